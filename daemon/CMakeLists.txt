@@ -9,9 +9,10 @@ if(NOT LIBUV_FOUND OR NOT CJSON_FOUND)
 endif()
 
 add_library(ringprof_views STATIC
-    profile/array.c profile/blob.c profile/combine.c profile/load.c profile/lookup.c
-    profile/noise.c profile/paths.c profile/profile.c profile/samples.c profile/save.c
-    profile/scopes.c profile/sequence.c profile/slows.c profile/stacks.c profile/stats.c
+    profile/array.c profile/blob.c profile/combine.c profile/estimates.c profile/load.c
+    profile/lookup.c profile/noise.c profile/paths.c profile/profile.c profile/samples.c
+    profile/save.c profile/scopes.c profile/sequence.c profile/settle.c profile/slows.c
+    profile/stacks.c profile/stats.c
     profile/symbols.c profile/symtab.c
     views/diff.c views/export.c views/failure.c views/figures.c views/folded.c views/grid.c
     views/heading.c views/health.c views/hits.c views/json.c views/live.c views/metrics.c

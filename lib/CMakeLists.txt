@@ -1,18 +1,18 @@
 # ringprof_core is shared with the daemon and the tests; the rest runs in the host only.
 add_library(ringprof_core OBJECT
-    core/chain.c core/clock.c core/drain.c core/flat.c core/heap.c core/histogram.c core/hits.c
-    core/link.c core/longest.c core/meanwhile.c core/plain.c core/ration.c core/retire.c
-    core/ring.c core/segment.c core/sink.c core/slow.c core/snapshot_write.c core/sort.c core/span.c
-    core/stack.c core/stall.c core/table.c core/text.c core/trail.c core/tree.c core/value.c
-    core/walk.c core/watch.c)
+    core/chain.c core/clock.c core/drain.c core/estimate.c core/flat.c core/heap.c core/histogram.c
+    core/hits.c core/link.c core/longest.c core/meanwhile.c core/open_calls.c core/plain.c
+    core/ration.c core/retire.c core/ring.c core/segment.c core/sink.c core/slow.c
+    core/snapshot_write.c core/sort.c core/span.c core/stack.c core/table.c core/text.c core/trail.c
+    core/tree.c core/value.c core/walk.c core/watch.c)
 add_library(ringprof_runtime OBJECT
     runtime/api.c runtime/budget.c runtime/calibrate.c runtime/classic.c runtime/collector.c
     runtime/descriptor.c runtime/dump.c runtime/fiber.c runtime/functions.c runtime/hooks.c
     runtime/life.c runtime/maps.c runtime/marks.c runtime/modules.c runtime/names.c runtime/os.c
     runtime/patches.c runtime/probe.c runtime/questions.c runtime/rules.c runtime/sampler.c
     runtime/session.c runtime/settings.c runtime/signature.c runtime/spans.c runtime/status.c
-    runtime/tap.c runtime/tap_timer.c runtime/threads.c runtime/trigger.c runtime/untimed.c
-    runtime/uplink.c runtime/vigil.c runtime/watchers.c runtime/writer.c)
+    runtime/tap.c runtime/tap_timer.c runtime/threads.c runtime/tick.c runtime/trigger.c
+    runtime/turns.c runtime/untimed.c runtime/uplink.c runtime/watchers.c runtime/writer.c)
 add_library(ringprof-xray STATIC xray/glue.c)
 set_target_properties(ringprof-xray PROPERTIES ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 foreach(part ringprof_core ringprof_runtime ringprof-xray)
@@ -21,6 +21,9 @@ foreach(part ringprof_core ringprof_runtime ringprof-xray)
         POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden INTERPROCEDURAL_OPTIMIZATION OFF)
     target_compile_options(${part} PRIVATE -fno-lto)
 endforeach()
+
+# The library's calls of its own public functions need not go through the loader's tables.
+target_compile_options(ringprof_runtime PRIVATE -fno-semantic-interposition)
 
 # Intel's cores from Skylake to Cascade Lake decode a jump slowly if it touches a 32-byte boundary.
 include(CheckCCompilerFlag)
@@ -37,7 +40,7 @@ foreach(flag -mbranches-within-32B-boundaries -Wa,-mbranches-within-32B-boundari
 endforeach()
 
 add_library(ringprof_reader STATIC EXCLUDE_FROM_ALL
-    core/replay.c core/snapshot_read.c $<TARGET_OBJECTS:ringprof_core>)
+    core/replay.c core/snapshot_read.c core/upgrade.c $<TARGET_OBJECTS:ringprof_core>)
 ringprof_configure(ringprof_reader)
 
 set(host_objects $<TARGET_OBJECTS:ringprof_core> $<TARGET_OBJECTS:ringprof_runtime>)

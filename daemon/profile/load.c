@@ -41,6 +41,8 @@ static void fold_facts(struct facts *sum, const struct facts *more, enum folding
     }
     if (folding >= FOLD_THREADS && more->state == PROCESS_STALE)
         sum->state = PROCESS_STALE;
+    sum->tick_ns = sum->processes ? min_u64(sum->tick_ns, more->tick_ns) : more->tick_ns;
+    sum->scope_cost_ns = max_u64(sum->scope_cost_ns, more->scope_cost_ns);
     sum->samples += more->samples;
     sum->sampled_ns += more->sampled_ns;
     sum->processes += max_u64(more->processes, 1);
@@ -247,9 +249,14 @@ static int add_node(struct load *load, const struct item *item)
     if (path == NONE)
         return -ENOMEM;
 
-    struct stats stats = {.calls = node->calls, .untimed = node->calls, .open = node->open};
+    struct weights weights = weights_check(node->weights);
+    struct stats stats = {.open = node->open, .weights.calls_variance = weights.calls_variance};
+    stats.calls = stats.untimed = stats.unplaced = excess_u64(node->calls, weights.untimed);
     if (!paths->list.at[path].is_untimed) {
-        stats.untimed = 0;
+        stats.calls = node->calls;
+        stats.untimed = min_u64(weights.untimed, node->calls);
+        stats.unplaced = 0;
+        stats.weights = weights;
         stats.timed_ns = node->timed_ns;
         stats.total_ns = excess_u64(node->timed_ns + node->partial_ns, node->earlier_ns);
         stats.min_ns = node->min_ns;

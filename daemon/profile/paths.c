@@ -59,27 +59,14 @@ uint32_t paths_next(const struct paths *paths, uint32_t path)
     return at[path].next_sibling;
 }
 
-void paths_settle(struct paths *paths, const struct scopes *scopes)
+struct stats paths_all(const struct paths *paths)
 {
-    struct path *at = paths->list.at;
-    for (uint32_t i = paths->list.count; i-- > 0;) {
-        struct stats *stats = &at[i].stats;
-        uint64_t children_ns = 0;
-        stats->idle_ns = 0;
-        stats->pauses = stats->own_pauses;
-        for (uint32_t child = at[i].first_child; child != NONE; child = at[child].next_sibling) {
-            if (scopes->list.at[at[child].scope].kind == NAME_SPAN)
-                continue;
-            children_ns += at[child].stats.total_ns;
-            stats->idle_ns += at[child].stats.idle_ns;
-            stats_add_pauses(&stats->pauses, at[child].stats.pauses);
-        }
-        stats->total_ns = at[i].depth ? max_u64(stats->total_ns, children_ns) : children_ns;
-        stats->self_ns =
-            scopes->list.at[at[i].scope].kind == NAME_SPAN ? 0 : stats->total_ns - children_ns;
-        if (scopes->list.at[at[i].scope].kind == NAME_IDLE)
-            stats->idle_ns += stats->self_ns;
+    struct stats all = {0};
+    for (uint32_t i = 0; i < paths->list.count; i++) {
+        all.total_ns += paths->list.at[i].depth ? 0 : paths->list.at[i].stats.total_ns;
+        all.idle_ns += paths->list.at[i].depth ? 0 : paths->list.at[i].stats.idle_ns;
     }
+    return all;
 }
 
 struct sorting {
@@ -128,6 +115,7 @@ static bool sum_tree(const struct paths *paths, uint32_t base, struct stats *sum
         if (nesting[path->scope]++) {
             share.total_ns = share.idle_ns = share.watched_ns = 0;
             share.pauses = (struct pauses){0};
+            share.total_error = (struct uncertainty){0};
         }
         if (!stats_add(&sums[path->scope], &share))
             return false;

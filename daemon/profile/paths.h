@@ -9,8 +9,10 @@
 struct path {
     uint32_t parent, first_child, next_sibling;
     uint32_t scope, depth;
-    uint32_t merged; /* in a thread's tree, the same path in the merged one */
-    bool is_untimed; /* it is, or lies under, the root `(untimed)` */
+    uint32_t merged;   /* in a thread's tree, the same path in the merged one */
+    bool is_untimed;   /* it is, or lies under, the root `(untimed)` */
+    uint64_t least_ns; /* while settling: the part of the total that is no estimate */
+    int64_t fitted_ns; /* what settling has added to the self time, to make estimates fit */
     struct stats stats;
 };
 
@@ -29,9 +31,8 @@ uint32_t paths_find(const struct paths *paths, uint32_t parent, uint32_t scope);
 /* The path after `path` in its tree, depth first; NONE after the last. Start at the base. */
 uint32_t paths_next(const struct paths *paths, uint32_t path);
 
-/* Works out self and idle times from the totals. A base's total becomes that of its roots.
- * Spans overlap, so they are in no other total and have no self time. */
-void paths_settle(struct paths *paths, const struct scopes *scopes);
+/* The totals and idle times of all the trees together, once they are settled. */
+struct stats paths_all(const struct paths *paths);
 
 typedef int (*paths_comparer)(const struct path *a, const struct path *b, const void *context);
 

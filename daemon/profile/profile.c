@@ -1,5 +1,8 @@
 #include "profile/profile.h"
 
+#include "profile/estimates.h"
+#include "profile/settle.h"
+
 #include <errno.h>
 #include <stdlib.h>
 
@@ -44,11 +47,14 @@ int profile_finish(struct profile *profile)
             qsort(&profile->events.at[events.first], events.count, sizeof *profile->events.at,
                   compare_events);
     }
-    paths_settle(&profile->by_thread, &profile->scopes);
     slows_settle(&profile->slows);
-    int error = merge_threads(profile);
+    int error = estimates_place(profile) ? merge_threads(profile) : -ENOMEM;
+    error = error || estimates_place_rest(profile) ? error : -ENOMEM;
+    /* Each for itself: what fits the threads' rougher estimates one by one would not average out.
+     */
+    settle_paths(&profile->by_thread, &profile->scopes);
     if (!error)
-        paths_settle(&profile->merged, &profile->scopes);
+        settle_paths(&profile->merged, &profile->scopes);
     return error;
 }
 
@@ -100,6 +106,35 @@ uint64_t profile_total_ns(const struct profile *profile)
 {
     const struct stats *all = &profile->merged.list.at[0].stats;
     return all->total_ns - all->idle_ns;
+}
+
+struct uncertainty profile_total_error(const struct profile *profile)
+{
+    struct uncertainty error = {0};
+    const struct path *at = profile->merged.list.at;
+    for (uint32_t root = at[0].first_child; root != NONE; root = at[root].next_sibling) {
+        if (profile->scopes.list.at[at[root].scope].kind == NAME_SCOPE)
+            uncertainty_add(&error, at[root].stats.total_error, 1);
+    }
+    return error;
+}
+
+bool profile_has_estimates(const struct profile *profile)
+{
+    for (uint32_t i = 0; i < profile->merged.list.count; i++) {
+        if (uncertainty_exists(profile->merged.list.at[i].stats.total_error))
+            return true;
+    }
+    return false;
+}
+
+bool profile_is_timed_only(const struct profile *profile)
+{
+    for (uint32_t i = 0; i < profile->threads.count; i++) {
+        if (!profile->processes.at[profile->threads.at[i].process].tick_ns)
+            return true;
+    }
+    return false;
 }
 
 uint64_t profile_overhead_ns(const struct profile *profile)

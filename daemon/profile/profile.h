@@ -91,6 +91,12 @@ bool profile_is_window(const struct profile *profile);
 
 /* Time in root scopes, without idle time and the probes' own cost. */
 uint64_t profile_total_ns(const struct profile *profile);
+struct uncertainty profile_total_error(const struct profile *profile);
 uint64_t profile_overhead_ns(const struct profile *profile);
+
+bool profile_has_estimates(const struct profile *profile);
+
+/* Whether some of it is from a library that made no estimates. */
+bool profile_is_timed_only(const struct profile *profile);
 
 #endif

@@ -51,7 +51,9 @@ static void put_thread(struct saving *saving, const struct thread *thread)
             .preempted_ns = stats->own_pauses.preempted_ns,
             .sampled_ns = stats->own_pauses.sampled_ns,
             .earlier_ns = excess_u64(stats->timed_ns, stats->total_ns),
+            .weights = stats->weights,
         };
+        node.weights.untimed = excess_u64(stats->untimed, stats->unplaced);
         snapshot_put(&saving->writer,
                      &(struct item){ITEM_NODE, .node = node, .buckets = stats->buckets,
                                     .bucket_count = stats->bucket_count});

@@ -60,4 +60,10 @@ const struct slow_lane *slows_own_lane(const struct slows *slows, const struct s
 
 void slows_free(struct slows *slows);
 
+/* Its enum precision. */
+static inline uint64_t slows_precision(const struct slow *call)
+{
+    return call->is.flags & SLOW_TICK ? PRECISION_MASK : call->is.flags & SLOW_UNTIMED;
+}
+
 #endif

@@ -2,6 +2,7 @@
 
 #include "core/layout.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -36,6 +37,26 @@ static bool add_buckets(struct stats *sum, const struct bucket *more, size_t mor
     return true;
 }
 
+void uncertainty_add(struct uncertainty *sum, struct uncertainty more, int sign)
+{
+    sum->variance = fmax(sum->variance + sign * more.variance, 0);
+    sum->bias_ns = fmax(sum->bias_ns + sign * more.bias_ns, 0);
+}
+
+uint64_t uncertainty_ns(struct uncertainty error)
+{
+    return round_u64(ceil(1.96 * sqrt(error.variance) + error.bias_ns));
+}
+
+/* With a `sign` of -1 it takes `more` out. */
+static void add_estimates(struct stats *sum, const struct stats *more, int sign)
+{
+    weights_add(&sum->weights, &more->weights, sign);
+    uncertainty_add(&sum->total_error, more->total_error, sign);
+    uncertainty_add(&sum->self_error, more->self_error, sign);
+    sum->calls_error = fmax(sum->calls_error + sign * more->calls_error, 0);
+}
+
 void stats_add_pauses(struct pauses *sum, struct pauses more)
 {
     sum->blocked_ns += more.blocked_ns;
@@ -45,12 +66,13 @@ void stats_add_pauses(struct pauses *sum, struct pauses more)
 
 bool stats_add(struct stats *sum, const struct stats *more)
 {
-    if (stats_timed_calls(more)) {
-        sum->min_ns = stats_timed_calls(sum) ? min_u64(sum->min_ns, more->min_ns) : more->min_ns;
+    if (stats_placed_calls(more)) {
+        sum->min_ns = stats_placed_calls(sum) ? min_u64(sum->min_ns, more->min_ns) : more->min_ns;
         sum->max_ns = max_u64(sum->max_ns, more->max_ns);
     }
     sum->calls += more->calls;
     sum->untimed += more->untimed;
+    sum->unplaced += more->unplaced;
     sum->open += more->open;
     sum->timed_ns += more->timed_ns;
     sum->total_ns += more->total_ns;
@@ -60,6 +82,7 @@ bool stats_add(struct stats *sum, const struct stats *more)
     stats_add_pauses(&sum->own_pauses, more->own_pauses);
     stats_add_pauses(&sum->pauses, more->pauses);
     sum->flags |= more->flags;
+    add_estimates(sum, more, 1);
     return add_buckets(sum, more->buckets, more->bucket_count);
 }
 
@@ -82,14 +105,14 @@ static void subtract_buckets(struct stats *stats, const struct stats *earlier)
  * by one, so it may have been narrowed before, to a bucket that has been emptied since. */
 static void narrow_extremes(struct stats *stats, const struct stats *earlier)
 {
-    if (!stats_timed_calls(earlier) || !stats->bucket_count)
+    if (!stats_placed_calls(earlier) || !stats->bucket_count)
         return;
-    uint64_t mean_ns = stats->timed_ns / max_u64(stats_timed_calls(stats), 1);
+    uint64_t mean_ns = stats->timed_ns / max_u64(stats_placed_calls(stats), 1);
     uint32_t lowest = stats->buckets[0].index,
              highest = stats->buckets[stats->bucket_count - 1].index;
     uint64_t low_ns = histogram_middle_ns(lowest), high_ns = histogram_middle_ns(highest);
     bool is_whole = !(stats->flags & (NODE_POOLED | NODE_PARTIAL_HISTOGRAM));
-    if (stats_timed_calls(stats) == 1)
+    if (stats_placed_calls(stats) == 1)
         low_ns = high_ns = mean_ns;
     if (stats->max_ns <= earlier->max_ns || (is_whole && histogram_index(stats->max_ns) > highest))
         stats->max_ns = max_u64(min_u64(max_u64(high_ns, mean_ns), stats->max_ns), stats->min_ns);
@@ -102,6 +125,7 @@ void stats_subtract(struct stats *stats, const struct stats *earlier)
 #define SUBTRACT(field) stats->field = excess_u64(stats->field, earlier->field)
     SUBTRACT(calls);
     SUBTRACT(untimed);
+    SUBTRACT(unplaced);
     SUBTRACT(timed_ns);
     SUBTRACT(total_ns);
     SUBTRACT(watched_ns);
@@ -109,13 +133,14 @@ void stats_subtract(struct stats *stats, const struct stats *earlier)
     SUBTRACT(own_pauses.preempted_ns);
     SUBTRACT(own_pauses.sampled_ns);
 #undef SUBTRACT
+    add_estimates(stats, earlier, -1);
     subtract_buckets(stats, earlier);
     narrow_extremes(stats, earlier);
 }
 
 uint64_t stats_percentile_ns(const struct stats *stats, uint32_t per_10000)
 {
-    uint64_t calls = stats_timed_calls(stats);
+    uint64_t calls = stats_placed_calls(stats);
     /* The last rank is known exactly. */
     if (calls < 10000 && calls * per_10000 > (calls - 1) * 10000)
         return stats->max_ns;

@@ -1,6 +1,8 @@
 #include "server/trend.h"
 
 #include "profile/combine.h"
+#include "profile/estimates.h"
+#include "profile/settle.h"
 #include "server/recorder.h"
 #include "server/upkeep.h"
 
@@ -36,8 +38,9 @@ static int read_standing(const struct trend *trend, struct series *series, struc
     int error = combine_load(&profile, FOLD_THREADS, &snapshot, 1);
     const struct paths *paths = &profile.by_thread;
     const char *name = trend->request->name;
+    error = error || estimates_place(&profile) ? error : -ENOMEM;
     if (!error)
-        paths_settle(&profile.by_thread, &profile.scopes);
+        settle_paths(&profile.by_thread, &profile.scopes);
     *standing = (struct standing){error ? 0 : profile.processes.at[0].taken_unix_ns};
     if (!error && paths->list.count)
         standing->busy_ns = paths->list.at[0].stats.total_ns - paths->list.at[0].stats.idle_ns;

@@ -11,6 +11,7 @@
 
 /* Two histograms can differ by this much from their buckets alone. */
 #define LEAST_FACTOR 1.05
+#define SURE_STALL_NS (10 * NS_PER_MS)
 
 /* In the order of the rows. */
 enum verdict { VERDICT_CHANGED, VERDICT_NEW, VERDICT_VANISHED, VERDICT_NOISE };
@@ -44,7 +45,15 @@ static bool exceeds(const struct request *request, const struct stats *lower,
     enum figure metric = request->metric;
     if (metric == FIGURE_MEAN || figure_rank(metric))
         return noise_is_exceeded(lower, higher, figure_rank(metric), factor);
-    return (double)figure_value(higher, metric) > factor * (double)figure_value(lower, metric);
+    if (metric == FIGURE_CALLS)
+        return (double)higher->calls - higher->calls_error >
+               factor * ((double)lower->calls + lower->calls_error);
+    /* An untimed call is seen for sure only if it stalls, so a shorter maximum may be too low. */
+    if (metric == FIGURE_MAX && lower->untimed && higher->max_ns < SURE_STALL_NS)
+        return false;
+    return noise_time_is_exceeded(figure_value(lower, metric), figure_error(lower, metric),
+                                  figure_value(higher, metric), figure_error(higher, metric),
+                                  factor);
 }
 
 static bool has_enough(const struct request *request, const struct stats *stats)
@@ -167,7 +176,7 @@ static void put_side_json(struct json *json, const char *key, const struct profi
 {
     json_open(json, key, '{');
     heading_put_window_json(json, profile);
-    figures_put_totals_json(json, profile);
+    figures_put_totals_json(json, profile, &profile->merged);
     json_close(json, '}');
 }
 
@@ -317,6 +326,9 @@ int diff_put_text(struct profile *profile, const struct request *request,
     heading_put(screen, diff.after);
     sink_puts(screen->sink, diff.changes.count ? "\n" : "\nNo such scope ran in either.\n");
     int printing = grid_finish(&grid, screen);
+    figures_put_estimates_note(
+        screen, profile_has_estimates(diff.before) || profile_has_estimates(diff.after),
+        profile_is_timed_only(diff.before) || profile_is_timed_only(diff.after));
     put_conclusion(&diff, screen);
     diff_close(&diff);
     return error ? error : printing;

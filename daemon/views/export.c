@@ -1,7 +1,9 @@
 #include "views/export.h"
 
 #include "core/value.h"
+#include "views/units.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #ifndef HAVE_PPROF
@@ -66,4 +68,14 @@ int export_stacks(struct paths *stacks, struct profile *profile, const struct re
     return error ? error
                  : stacks_fold(stacks, &profile->scopes, request->limit,
                                request->limit_bytes ? request->limit_bytes : UINT64_MAX);
+}
+
+void export_remark(const struct profile *profile, char remark[EXPORT_REMARK_BYTES])
+{
+    remark[0] = '\0';
+    if (profile_is_timed_only(profile))
+        snprintf(remark, EXPORT_REMARK_BYTES, "timed calls only");
+    else if (profile_has_estimates(profile))
+        snprintf(remark, EXPORT_REMARK_BYTES, "times are estimates; their sum is within %s",
+                 units_time(uncertainty_ns(profile_total_error(profile))).text);
 }

@@ -27,4 +27,8 @@ int export_stacks(struct paths *stacks, struct profile *profile, const struct re
 
 exporter pprof_put, folded_put, speedscope_put, trace_put, prometheus_put, page_put_html;
 
+/* For formats that have room for it: whether the times are estimates, or lack untimed calls. */
+#define EXPORT_REMARK_BYTES 96
+void export_remark(const struct profile *profile, char remark[EXPORT_REMARK_BYTES]);
+
 #endif

@@ -54,7 +54,7 @@ uint32_t figure_rank(enum figure figure)
 
 bool figure_exists(const struct stats *stats, enum figure figure)
 {
-    return figure < FIGURE_MIN || stats_timed_calls(stats);
+    return figure < FIGURE_MIN || stats_placed_calls(stats);
 }
 
 uint64_t figure_value(const struct stats *stats, enum figure figure)
@@ -68,9 +68,24 @@ uint64_t figure_value(const struct stats *stats, enum figure figure)
     if (!figure_exists(stats, figure))
         return 0;
     if (figure == FIGURE_MEAN)
-        return stats->timed_ns / max_u64(stats_timed_calls(stats), 1);
+        return stats->timed_ns / max_u64(stats_placed_calls(stats), 1);
     return figures[figure].per_10000 ? stats_percentile_ns(stats, figures[figure].per_10000)
                                      : plain[figure];
+}
+
+struct uncertainty figure_error(const struct stats *stats, enum figure figure)
+{
+    return figure == FIGURE_TOTAL  ? stats->total_error
+           : figure == FIGURE_SELF ? stats->self_error
+                                   : (struct uncertainty){0};
+}
+
+static bool is_estimate(const struct stats *stats, enum figure figure)
+{
+    return figure == FIGURE_CALLS ? stats->calls_error > 0
+           : figure < FIGURE_TOTAL
+               ? false
+               : uncertainty_exists(figure == FIGURE_SELF ? stats->self_error : stats->total_error);
 }
 
 static bool is_idle(const struct scopes *scopes, uint32_t scope)
@@ -114,6 +129,12 @@ void figures_put_numbers_json(struct json *json, const struct stats *stats)
     for (enum figure figure = FIGURE_CALLS; figure < FIGURE_NAME; figure++)
         json_number_or_null(json, figures[figure].field, figure_value(stats, figure),
                             figure_exists(stats, figure));
+    if (is_estimate(stats, FIGURE_TOTAL) || is_estimate(stats, FIGURE_SELF)) {
+        json_number(json, "total_error_ns", uncertainty_ns(stats->total_error));
+        json_number(json, "self_error_ns", uncertainty_ns(stats->self_error));
+    }
+    if (is_estimate(stats, FIGURE_CALLS))
+        json_number(json, "calls_error", round_u64(stats->calls_error));
 }
 
 void figures_put_json(struct json *json, const struct profile *profile, struct figure_row row)
@@ -132,33 +153,42 @@ void figures_put_json(struct json *json, const struct profile *profile, struct f
         json_bool(json, "partial_percentiles", true);
 }
 
-void figures_put_totals_json(struct json *json, const struct profile *profile)
+void figures_put_totals_json(struct json *json, const struct profile *profile,
+                             const struct paths *paths)
 {
-    json_number(json, "total_ns", profile_total_ns(profile));
-    json_number(json, "idle_ns", profile->merged.list.at[0].stats.idle_ns);
+    struct stats all = paths_all(paths);
+    json_number(json, "total_ns", all.total_ns - all.idle_ns);
+    if (profile_has_estimates(profile))
+        json_number(json, "total_error_ns", uncertainty_ns(profile_total_error(profile)));
+    json_bool(json, "timed_only", profile_is_timed_only(profile));
+    json_number(json, "idle_ns", all.idle_ns);
     json_number(json, "overhead_ns", profile_overhead_ns(profile));
     json_bool(json, "stale", profile_is_stale(profile));
 }
 
-enum { COLUMN_TIMED = 5, COLUMN_EXTRA = 11, COLUMNS };
+enum { COLUMN_ERROR = 2, COLUMN_TIMED = 6, COLUMN_EXTRA = 12, COLUMNS };
 
-void figures_start(struct figure_table *table, const struct profile *profile, enum figure share_of,
-                   enum figure sort)
+void figures_start(struct figure_table *table, const struct profile *profile,
+                   const struct paths *paths, enum figure share_of, enum figure sort)
 {
     bool is_flat = share_of == FIGURE_SELF;
+    struct stats all = paths_all(paths);
     *table = (struct figure_table){
         .columns = {{"SCOPE", true},
                     {is_flat ? "SELF" : "TOTAL"},
+                    {NULL, .spare = 2},
                     {"SHARE"},
                     {is_flat ? "TOTAL" : "SELF", .spare = 1},
                     {"CALLS"},
-                    {NULL},
+                    {NULL, .spare = 6},
                     {"MEAN", .spare = 5},
                     {"P50", .spare = 4},
                     {"P99", .spare = 2},
                     {"MAX", .spare = 3},
                     {profile->was_sampled ? "WAITING" : NULL, .spare = 1}},
         .profile = profile,
+        .busy_ns = all.total_ns - all.idle_ns,
+        .idle_ns = all.idle_ns,
         .share_of = share_of,
         .extra = sort,
     };
@@ -175,11 +205,14 @@ void figures_start(struct figure_table *table, const struct profile *profile, en
 void figure_add_cell(struct grid *grid, const struct stats *stats, enum figure figure)
 {
     uint64_t value = figure_value(stats, figure);
-    bool was_never_timed = !stats->total_ns && !stats_timed_calls(stats);
+    bool is_unknown = !stats->total_ns && !stats_placed_calls(stats);
     struct shown shown = figure < FIGURE_TOTAL ? units_count(value) : units_time(value);
-    grid_add(grid, figure >= FIGURE_TOTAL && (was_never_timed || !figure_exists(stats, figure))
-                       ? "-"
-                       : shown.text);
+    if (figure >= FIGURE_TOTAL && (is_unknown || !figure_exists(stats, figure))) {
+        grid_add(grid, "-");
+        return;
+    }
+    grid_add(grid, is_estimate(stats, figure) ? "~" : "");
+    grid_append(grid, shown.text);
 }
 
 void figures_add(struct figure_table *table, uint32_t indent, struct figure_row row)
@@ -190,7 +223,7 @@ void figures_add(struct figure_table *table, uint32_t indent, struct figure_row 
     struct grid *grid = &table->grid;
     bool is_flat = table->share_of == FIGURE_SELF, waits = is_idle(scopes, row.scope);
     uint64_t busy_ns = is_flat ? stats->self_ns : stats->total_ns - stats->idle_ns;
-    struct shown share = units_share(busy_ns, profile_total_ns(table->profile));
+    struct shown share = units_share(busy_ns, table->busy_ns);
     struct shown timed = units_share(stats_timed_calls(stats), stats->calls);
 
     grid->tone = waits ? TONE_FAINT : TONE_PLAIN;
@@ -202,9 +235,16 @@ void figures_add(struct figure_table *table, uint32_t indent, struct figure_row 
     bool is_span = scopes->list.at[row.scope].kind == NAME_SPAN;
     const struct stats *own = is_span ? &(const struct stats){0} : stats;
     figure_add_cell(grid, is_flat ? own : stats, table->share_of);
+    struct uncertainty error = figure_error(is_flat ? own : stats, table->share_of);
+    grid_add(grid, uncertainty_exists(error) ? units_time(uncertainty_ns(error)).text : "-");
     grid_add(grid, waits ? "idle" : is_span ? "span" : stats->total_ns ? share.text : "-");
     figure_add_cell(grid, is_flat ? stats : own, is_flat ? FIGURE_TOTAL : FIGURE_SELF);
-    figure_add_cell(grid, stats, FIGURE_CALLS);
+    /* The calls of a name are counted, but not those of each path. */
+    grid_add(grid,
+             is_estimate(stats, FIGURE_CALLS) || (!is_flat && stats->untimed > stats->unplaced)
+                 ? "~"
+                 : "");
+    grid_append(grid, units_count(stats->calls).text);
     grid_add(grid, stats->calls ? timed.text : "-");
     for (size_t i = 0; i < COUNT_OF(per_call); i++)
         figure_add_cell(grid, stats, per_call[i]);
@@ -218,6 +258,8 @@ void figures_add(struct figure_table *table, uint32_t indent, struct figure_row 
     table->watched_ns += stats->watched_ns;
     table->calls += stats->calls;
     table->untimed += stats->untimed;
+    table->unplaced += stats->unplaced;
+    table->has_estimates |= is_estimate(stats, FIGURE_TOTAL) || is_estimate(stats, FIGURE_SELF);
     table->open += stats->open;
     table->flags |= stats->flags;
 }
@@ -229,14 +271,32 @@ void figures_add_heading(struct figure_table *table, const char *heading)
         grid_add(&table->grid, i ? "" : heading);
 }
 
+void figures_put_estimates_note(const struct screen *screen, bool has_estimates, bool is_timed_only)
+{
+    if (has_estimates || is_timed_only)
+        sink_puts(screen->sink, "\n");
+    if (has_estimates)
+        screen_say(screen, TONE_FAINT,
+                   "~ An estimate for all calls, from those that the budget let be timed.");
+    if (is_timed_only)
+        screen_say(screen, TONE_WARNING,
+                   "Times that version 0.1 of the library recorded cover timed calls only.");
+}
+
 static void put_notes(const struct figure_table *table, const struct screen *screen,
                       uint64_t rows_left_out)
 {
     bool is_partly_watched = table->watched_ns && table->watched_ns < table->total_ns / 10 * 9;
     bool has_earlier_time = table->has_earlier_time && profile_is_window(table->profile);
-    if (rows_left_out || table->open || table->untimed || table->flags || table->has_partial ||
-        is_partly_watched || has_earlier_time)
+    bool is_timed_only = profile_is_timed_only(table->profile);
+    figures_put_estimates_note(screen, table->has_estimates, is_timed_only);
+    if (!table->has_estimates && !is_timed_only &&
+        (rows_left_out || table->open || table->unplaced || table->flags || table->has_partial ||
+         is_partly_watched || has_earlier_time))
         sink_puts(screen->sink, "\n");
+    if (table->has_estimates)
+        screen_say(screen, TONE_FAINT, "+/- is how far off %s may be, at 95%% confidence.",
+                   figures[table->share_of].title);
     if (rows_left_out)
         screen_say(screen, TONE_FAINT, "%s more row%s past the limit.",
                    units_count(rows_left_out).text, units_plural(rows_left_out));
@@ -250,18 +310,22 @@ static void put_notes(const struct figure_table *table, const struct screen *scr
         screen_say(screen, TONE_FAINT,
                    "WAITING is of the %s of this time in which sampling was on.",
                    units_share(table->watched_ns, table->total_ns).text);
-    if (table->untimed)
-        screen_say(screen, TONE_WARNING,
-                   "%s of these calls were counted but not timed; their time is in their callers' "
-                   "self time.",
-                   units_share(table->untimed, table->calls).text);
+    if (table->unplaced)
+        screen_say(
+            screen, TONE_WARNING,
+            "%s of these calls were counted, and no timed call stands for them; their time is "
+            "in their callers' self time.",
+            units_share(table->unplaced, table->calls).text);
     if (table->has_partial)
-        screen_say(screen, TONE_WARNING,
-                   "A partial function is too hot for the budget and takes turns, so its numbers "
-                   "cover only part of the time.");
+        screen_say(
+            screen, TONE_WARNING,
+            "A partial function is too hot for the budget, so it is switched on only in short "
+            "turns. Its calls are %s.",
+            is_timed_only ? "those of its turns" : "an estimate too, and its stalls are not seen");
     if (table->flags & NODE_ESTIMATED)
         screen_say(screen, TONE_WARNING,
-                   "~ An estimate: perf events were refused, and timers cannot see a thread wait.");
+                   "WAITING is an estimate: perf events were refused, and timers cannot see a "
+                   "thread wait.");
     if (table->flags & NODE_POOLED)
         screen_say(screen, TONE_WARNING,
                    "To save memory, some percentiles are those of all threads on that path.");
@@ -277,11 +341,11 @@ int figures_finish(struct figure_table *table, const struct screen *screen, uint
     bool has_rows = table->grid.cells.count || rows_left_out;
     heading_put(screen, profile);
     if (has_rows) {
-        screen_say(screen, TONE_PLAIN, "%s in scopes%s%s%s, after taking out %s of overhead",
-                   units_time(profile_total_ns(profile)).text, all->stats.idle_ns ? " and " : "",
-                   all->stats.idle_ns ? units_time(all->stats.idle_ns).text : "",
-                   all->stats.idle_ns ? " idle" : "",
-                   units_time(profile_overhead_ns(profile)).text);
+        screen_say(screen, TONE_PLAIN, "%s%s in scopes%s%s%s, after taking out %s of overhead",
+                   uncertainty_exists(profile_total_error(profile)) ? "~" : "",
+                   units_time(table->busy_ns).text, table->idle_ns ? " and " : "",
+                   table->idle_ns ? units_time(table->idle_ns).text : "",
+                   table->idle_ns ? " idle" : "", units_time(profile_overhead_ns(profile)).text);
         sink_puts(screen->sink, "\n");
     } else if (profile->processes.count) {
         screen_say(screen, TONE_PLAIN, "%s",
@@ -291,6 +355,7 @@ int figures_finish(struct figure_table *table, const struct screen *screen, uint
                    : profile_is_window(profile) ? "No such scope ran in that time."
                                                 : "No scope matches.");
     }
+    table->columns[COLUMN_ERROR].title = table->has_estimates ? "+/-" : NULL;
     table->columns[COLUMN_TIMED].title = table->untimed ? "TIMED" : NULL;
     int error = grid_finish(&table->grid, screen);
     put_notes(table, screen, rows_left_out);

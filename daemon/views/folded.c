@@ -5,6 +5,7 @@
 #include "views/heading.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -80,13 +81,17 @@ static void put_stacks_json(struct json *json, const struct paths *stacks)
 int speedscope_put(struct profile *profile, const struct request *request, struct sink *sink)
 {
     struct paths stacks;
-    char title[2 * LABEL_BYTES];
+    char title[2 * LABEL_BYTES + EXPORT_REMARK_BYTES], remark[EXPORT_REMARK_BYTES] = "";
     int error = export_stacks(&stacks, profile, request);
     if (error) {
         paths_free(&stacks);
         return error;
     }
     heading_title(profile, title);
+    if (!export_has_samples(profile, request))
+        export_remark(profile, remark);
+    if (remark[0])
+        snprintf(title + strlen(title), sizeof title - strlen(title), " (%s)", remark);
     struct json json = json_start(sink);
     json_string(&json, "$schema", "https://www.speedscope.app/file-format-schema.json");
     json_string(&json, "exporter", "ringprof " RINGPROF_RELEASE);

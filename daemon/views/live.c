@@ -322,8 +322,11 @@ static int put_table(const struct live *live, struct live_choice choice,
         screen_say(screen, TONE_PLAIN, "%s",
                    choice.match ? "No scope matches. Press / and Enter to see all."
                                 : "No scope was entered in this time.");
-    table_close(&table);
     int printing = grid_finish(&grid, screen);
+    if (!error)
+        figures_put_estimates_note(screen, profile_has_estimates(&table.profile),
+                                   profile_is_timed_only(&table.profile));
+    table_close(&table);
     return error ? error : printing;
 }
 

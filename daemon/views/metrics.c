@@ -8,6 +8,8 @@
 
 /* A process that started this long before a look was attached by then, unless it came late. */
 #define ATTACHED_NS (2 * NS_PER_S)
+/* Calls from this bucket on are stalls, which are not estimated. */
+#define FIRST_STALL_BUCKET 12
 #define LABEL_VALUE_BYTES (8 * NAME_MAX_BYTES + 1)
 
 const struct metric_bound metric_bounds[METRIC_BOUNDS] = {
@@ -18,11 +20,17 @@ const struct metric_bound metric_bounds[METRIC_BOUNDS] = {
     {250000000, "0.25"}, {500000000, "0.5"},  {1000000000, "1"},   {2500000000, "2.5"},
     {5000000000, "5"},   {10000000000, "10"}};
 
+struct sums {
+    uint64_t of[COUNTERS];
+    uint64_t placed;  /* the calls that the time is of */
+    uint64_t covered; /* those that the histogram is to be of: all, unless the library is too old */
+};
+
 /* One service's scope or function in the profile. */
 struct source {
     uint32_t service, kind, scope;
     uint32_t metric;
-    struct counters live, ended;
+    struct sums live, ended;
 };
 
 struct look {
@@ -97,8 +105,7 @@ static int count_processes(struct look *look)
     return 0;
 }
 
-static struct counters *counters_of(struct look *look, uint32_t process, uint32_t kind,
-                                    uint32_t scope)
+static struct sums *counters_of(struct look *look, uint32_t process, uint32_t kind, uint32_t scope)
 {
     struct source wanted = {look->services[process], kind, scope};
     uint32_t hash = lookup_hash(&wanted, offsetof(struct source, metric), 0), step = 0, index;
@@ -117,11 +124,32 @@ static struct counters *counters_of(struct look *look, uint32_t process, uint32_
                                                                        : &source->ended;
 }
 
-static void add_stats(struct counters *counters, const struct stats *stats)
+/* Scales buckets so that they add up to `calls`, leaving the stalls as they are if that can be. */
+static void scale_buckets(uint64_t buckets[METRIC_BOUNDS + 1], uint64_t calls)
 {
+    uint64_t shorter = 0, stalls = 0, so_far = 0, given = 0;
+    for (int i = 0; i <= METRIC_BOUNDS; i++)
+        *(i < FIRST_STALL_BUCKET ? &shorter : &stalls) += buckets[i];
+    bool keeps_stalls = shorter && calls >= stalls;
+    uint64_t from = shorter + (keeps_stalls ? 0 : stalls), to = calls - (keeps_stalls ? stalls : 0);
+    for (int i = 0;
+         from && from != to && i < (keeps_stalls ? FIRST_STALL_BUCKET : METRIC_BOUNDS + 1); i++) {
+        so_far += buckets[i];
+        buckets[i] = (uint64_t)(__extension__(unsigned __int128) so_far * to / from) - given;
+        given += buckets[i];
+    }
+}
+
+/* The self time is taken as it was before it was made to fit, so that the threads' errors cancel.
+ */
+static void add_path(struct sums *counters, const struct path *path, bool has_estimates)
+{
+    const struct stats *stats = &path->stats;
+    counters->placed += stats_placed_calls(stats);
+    counters->covered += has_estimates ? stats->calls : stats_placed_calls(stats);
     counters->of[COUNTER_CALLS] += stats->calls;
     counters->of[COUNTER_UNTIMED] += stats->untimed;
-    counters->of[COUNTER_SELF_NS] += stats->self_ns;
+    counters->of[COUNTER_SELF_NS] += stats->self_ns - (uint64_t)path->fitted_ns;
     counters->of[COUNTER_TIMED_NS] += stats->timed_ns;
     for (size_t i = 0, bound = 0; i < stats->bucket_count; i++) {
         while (bound < METRIC_BOUNDS &&
@@ -145,17 +173,17 @@ static int find_sources(struct look *look)
                                                        : METRIC_SCOPE;
             if (path->scope == NAME_UNTIMED)
                 continue;
-            struct counters *counters = counters_of(look, thread->process, kind, scope->plain);
+            struct sums *counters = counters_of(look, thread->process, kind, scope->plain);
             if (!counters)
                 return -ENOMEM;
-            add_stats(counters, &path->stats);
+            add_path(counters, path, profile->processes.at[thread->process].tick_ns != 0);
         }
     }
     for (uint32_t i = 0; i < profile->samples.nodes.count; i++) {
         const struct sample_node *node = &profile->samples.nodes.at[i];
         if (!node->samples)
             continue;
-        struct counters *counters =
+        struct sums *counters =
             counters_of(look, profile->samples.nodes.at[node->thread].process, METRIC_FUNCTION,
                         node->kind >= HIT_FRAME ? node->name : NAME_OTHER);
         if (!counters)
@@ -250,17 +278,51 @@ static int place_sources(struct look *look)
     return error;
 }
 
+static struct counters settle_sums(const struct sums *sums)
+{
+    struct counters counters;
+    memcpy(counters.of, sums->of, sizeof counters.of);
+    if ((int64_t)counters.of[COUNTER_SELF_NS] < 0)
+        counters.of[COUNTER_SELF_NS] = 0;
+    if (sums->placed && sums->covered > sums->placed)
+        counters.of[COUNTER_TIMED_NS] = round_u64((double)sums->of[COUNTER_TIMED_NS] *
+                                                  (double)sums->covered / (double)sums->placed);
+    scale_buckets(counters.of + COUNTER_BUCKETS, sums->covered);
+    return counters;
+}
+
+/* An estimate may fall a little, and a counter may not. So the buckets that have risen share the
+ * new calls. */
+static void add_rise(struct metric *metric, const struct counters *live,
+                     const struct counters *ended)
+{
+    uint64_t rises[COUNTERS], calls_before = 0, calls = 0;
+    for (int at = 0; at < COUNTERS; at++) {
+        uint64_t before = metric->live.of[at] + metric->ended.of[at],
+                 now = live->of[at] + ended->of[at];
+        rises[at] = excess_u64(now, before);
+        calls_before += at >= COUNTER_BUCKETS ? before : 0;
+        calls += at >= COUNTER_BUCKETS ? now : 0;
+    }
+    scale_buckets(rises + COUNTER_BUCKETS, excess_u64(calls, calls_before));
+    for (int at = 0; at < COUNTERS; at++)
+        metric->served.of[at] += rises[at];
+}
+
 static int book(struct look *look, uint64_t now_unix_ns)
 {
     struct ledger *ledger = look->ledger;
-    struct source *sums = calloc(ledger->metrics.count + 1, sizeof *sums);
+    struct {
+        struct counters live, ended;
+    } *sums = calloc(ledger->metrics.count + 1, sizeof *sums);
     if (!sums)
         return -ENOMEM;
     for (uint32_t i = 0; i < look->sources.count; i++) {
         const struct source *source = &look->sources.at[i];
+        struct counters live = settle_sums(&source->live), ended = settle_sums(&source->ended);
         for (int at = 0; at < COUNTERS; at++) {
-            sums[source->metric].live.of[at] += source->live.of[at];
-            sums[source->metric].ended.of[at] += source->ended.of[at];
+            sums[source->metric].live.of[at] += live.of[at];
+            sums[source->metric].ended.of[at] += ended.of[at];
         }
     }
     for (uint32_t i = 0; i < ledger->metrics.count; i++) {
@@ -269,9 +331,8 @@ static int book(struct look *look, uint64_t now_unix_ns)
         if (service->is_unreadable)
             continue;
         /* A process that has come late brings a past that is not this interval's. */
-        for (int at = 0; at < COUNTERS && service->older <= service->live; at++)
-            metric->served.of[at] += excess_u64(sums[i].live.of[at] + sums[i].ended.of[at],
-                                                metric->live.of[at] + metric->ended.of[at]);
+        if (service->older <= service->live)
+            add_rise(metric, &sums[i].live, &sums[i].ended);
         metric->live = sums[i].live;
         metric->ended = sums[i].ended;
     }

@@ -111,7 +111,8 @@ int now_put_json(struct profile *profile, const struct request *request, struct 
             json_open(json, NULL, '{');
             json_text(json, "name", scope->text, scope->length);
             json_string(json, "kind", scopes_kind(&profile->scopes, (uint32_t)open->is.name));
-            json_number_or_null(json, "age_ns", open->is.age_ns, open->is.timed);
+            json_number_or_null(json, "age_ns", open->is.age_ns, open->is.timed || open->is.age_ns);
+            json_bool(json, "approximate", !open->is.timed && open->is.age_ns);
             json_text(json, "tag", open->tag.length ? open->tag.text : NULL, open->tag.length);
             json_close(json, '}');
         }
@@ -140,7 +141,9 @@ static void add_thread(struct grid *grid, const struct profile *profile,
         const struct scope *scope = &profile->scopes.list.at[open->is.name];
         grid->tone = scope->kind == NAME_IDLE ? TONE_FAINT : TONE_PLAIN;
         grid_add(grid, i ? "" : heading);
-        grid_add(grid, open->is.timed ? units_time(open->is.age_ns).text : "untimed");
+        grid_add(grid, open->is.timed ? "" : open->is.age_ns ? "~" : "untimed");
+        if (open->is.timed || open->is.age_ns)
+            grid_append(grid, units_time(open->is.age_ns).text);
         grid_add_text(grid, 2 * i, scope->text, scope->length);
         if (scope->kind == NAME_IDLE)
             grid_append(grid, " (idle)");

@@ -12,7 +12,15 @@
 
 #define GZIP_WINDOW_BITS (15 + 16)
 
-enum { TEXT_COUNTED = 1, TEXT_COUNT, TEXT_TIMED, TEXT_NANOSECONDS, TEXT_TITLE, TEXT_FIRST_NAME };
+enum {
+    TEXT_COUNTED = 1,
+    TEXT_COUNT,
+    TEXT_TIMED,
+    TEXT_NANOSECONDS,
+    TEXT_TITLE,
+    TEXT_REMARK,
+    TEXT_FIRST_NAME
+};
 
 struct writer {
     ProtobufCBuffer buffer; /* first, so that its address is the writer's */
@@ -58,13 +66,17 @@ static void put_text(struct writer *writer, const char *text, size_t length)
 static void put_head(struct writer *writer, const struct profile *profile, bool has_samples)
 {
     char title[2 * LABEL_BYTES];
+    char remark[EXPORT_REMARK_BYTES] = "";
     heading_title(profile, title);
+    if (!has_samples)
+        export_remark(profile, remark);
     const char *texts[TEXT_FIRST_NAME] = {"",
                                           has_samples ? "samples" : "calls",
                                           "count",
                                           has_samples ? "cpu" : "wall",
                                           "nanoseconds",
-                                          title};
+                                          title,
+                                          remark};
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         put_text(writer, texts[i], strlen(texts[i]));
     Pprof__Unit counted = PPROF__UNIT__INIT, timed = PPROF__UNIT__INIT;
@@ -87,6 +99,8 @@ static void put_head(struct writer *writer, const struct profile *profile, bool 
     piece.duration_ns = (int64_t)max_u64(interval.to_unix_ns - interval.from_unix_ns, 1);
     piece.period_unit = &timed;
     piece.period = has_samples ? (int64_t)stacks_sample_ns(profile) : 1;
+    piece.n_comments = remark[0] != '\0';
+    piece.comments = &(int64_t){TEXT_REMARK};
     piece.default_unit = TEXT_TIMED;
     pprof__profile__pack_to_buffer(&piece, &writer->buffer);
 }

@@ -59,7 +59,7 @@ static void put_counters(const struct ledger *ledger, struct sink *sink)
                     {"ringprof_scope_untimed_calls_total", "Those of them that were not timed.",
                      COUNTER_UNTIMED},
                     {"ringprof_scope_self_seconds_total",
-                     "Time in the scope, less that in timed scopes inside it.", COUNTER_SELF_NS},
+                     "Time in the scope, less that in the scopes inside it.", COUNTER_SELF_NS},
                     {"ringprof_function_samples_total", "Samples taken in the function itself.",
                      COUNTER_CALLS, true}};
     char labels[LABELS_BYTES];
@@ -78,7 +78,8 @@ static void put_counters(const struct ledger *ledger, struct sink *sink)
 static void put_histograms(const struct ledger *ledger, struct sink *sink)
 {
     char labels[LABELS_BYTES];
-    put_family(sink, DURATION, "histogram", "How long the timed calls took.");
+    put_family(sink, DURATION, "histogram",
+               "How long the calls took; an estimate where some were not timed.");
     for (uint32_t i = 0; i < ledger->metrics.count; i++) {
         const uint64_t *counters = ledger->metrics.at[i].served.of;
         uint64_t calls = 0;

@@ -155,9 +155,10 @@ static void put_notes(const struct screen *screen, const struct profile *profile
                    units_count(facts->functions_resting).text);
     if (runs && facts->shed_names)
         screen_say(screen, TONE_FAINT,
-                   "%" PRIu64 ": To hold the budget, %s scope%s timed only now and then.",
+                   "%" PRIu64 ": To hold the budget, %s scope%s timed only now and then, %s.",
                    facts->pid, units_count(facts->shed_names).text,
-                   facts->shed_names == 1 ? " is" : "s are");
+                   facts->shed_names == 1 ? " is" : "s are",
+                   facts->tick_ns ? "so times are estimates" : "and times cover timed calls only");
     if (runs && facts->disabled_names)
         screen_say(screen, TONE_FAINT, "%" PRIu64 ": %s scope%s disabled.", facts->pid,
                    units_count(facts->disabled_names).text,

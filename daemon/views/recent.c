@@ -49,7 +49,8 @@ int recent_put_json(struct profile *profile, const struct request *request, stru
             json_number(json, "duration_ns", event->duration_ns);
             json_number(json, "age_ns", event->age_ns);
             json_bool(json, "open", event->open);
-            json_bool(json, "untimed", event->is_untimed);
+            json_bool(json, "untimed", event->precision & PRECISION_UNTIMED);
+            json_bool(json, "approximate", event->precision & PRECISION_TICK);
             json_close(json, '}');
         }
         json_close(json, ']');
@@ -80,8 +81,8 @@ int recent_put_text(struct profile *profile, const struct request *request,
             grid_add_text(&grid, 2 * depth_of(event), scope->text, scope->length);
             if (event->open)
                 grid_append(&grid, " (open)");
-            if (event->is_untimed)
-                grid_append(&grid, " (at least)");
+            if (event->precision)
+                grid_append(&grid, event->precision & PRECISION_TICK ? " (about)" : " (at least)");
         }
     }
     heading_put_above_threads(screen, profile, &grid,

@@ -64,7 +64,7 @@ int report_put_json(struct profile *profile, const struct request *request, stru
 {
     struct report report;
     int error = report_open(&report, profile, request, false);
-    figures_put_totals_json(json, profile);
+    figures_put_totals_json(json, profile, &profile->merged);
     json_open(json, "scopes", '[');
     for (uint32_t i = 0; i < report.shown; i++) {
         json_open(json, NULL, '{');
@@ -80,18 +80,20 @@ static void put_classic(const struct report *report, const struct profile *profi
                         struct sink *sink)
 {
     uint64_t clock_ns = profile->merged.list.at[0].stats.total_ns + profile_overhead_ns(profile);
-    uint64_t calls = 0, untimed = 0;
+    bool is_first_note = true;
     table_put_head(sink, clock_ns);
-    for (uint32_t i = 0; i < report->shown; i++) {
-        const struct stats *stats = report->rows.at[i].stats;
-        const struct scope *scope = &profile->scopes.list.at[report->rows.at[i].scope];
-        struct table_row row = {stats->total_ns, stats->self_ns, stats->calls + stats->open,
-                                stats->untimed,  scope->text,    scope->length};
-        table_put_row(sink, &row, clock_ns);
-        calls += row.calls;
-        untimed += row.untimed;
+    for (uint32_t i = 0; i < 2 * report->shown; i++) {
+        const struct figure_row *shown = &report->rows.at[i % report->shown];
+        const struct stats *stats = shown->stats;
+        const struct scope *scope = &profile->scopes.list.at[shown->scope];
+        struct table_row row = {stats->total_ns, stats->self_ns,  stats->calls + stats->open,
+                                stats->untimed,  stats->unplaced, scope->text,
+                                scope->length};
+        if (i < report->shown)
+            table_put_row(sink, &row, clock_ns);
+        else
+            table_put_note(sink, &row, &is_first_note);
     }
-    table_put_foot(sink, calls, untimed);
 }
 
 int report_put_text(struct profile *profile, const struct request *request,
@@ -103,7 +105,7 @@ int report_put_text(struct profile *profile, const struct request *request,
         put_classic(&report, profile, screen->sink);
     } else if (!error) {
         struct figure_table table;
-        figures_start(&table, profile, FIGURE_SELF, report.sort);
+        figures_start(&table, profile, &profile->merged, FIGURE_SELF, report.sort);
         for (uint32_t i = 0; i < report.shown; i++)
             figures_add(&table, 0, report.rows.at[i]);
         error = figures_finish(&table, screen, report.rows.count - report.shown);

@@ -63,6 +63,7 @@ static void open_event_json(struct json *json, const struct view *view,
     json_number(json, "duration_ns", passage->duration_ns);
     json_bool(json, "open", passage->flags & PASSAGE_OPEN);
     json_bool(json, "untimed", passage->flags & PASSAGE_UNTIMED);
+    json_bool(json, "approximate", passage->flags & PASSAGE_TICK);
 }
 
 static void put_lanes_json(struct json *json, const struct view *view, const struct slow *call)
@@ -102,6 +103,7 @@ static void put_call_json(struct json *json, const struct view *view, const stru
     json_time(json, "time", call->is.start_unix_ns);
     json_number(json, "duration_ns", call->is.duration_ns);
     json_bool(json, "untimed", call->is.flags & SLOW_UNTIMED);
+    json_bool(json, "approximate", call->is.flags & SLOW_TICK);
     json_number_or_null(json, "blocked_ns", call->is.blocked_ns, is_watched);
     json_number_or_null(json, "preempted_ns", call->is.preempted_ns, is_watched);
     json_number(json, "omitted_calls", timeline.omitted_calls);
@@ -144,7 +146,10 @@ static void add_row(struct grid *grid, const struct view *view, const struct ite
     bool has_usual = timeline_usual_ns(view->sums, passage->name, &usual_ns);
     snprintf(start, sizeof start, "%c%s", passage->early_ns ? '-' : '+',
              units_time(passage->early_ns + passage->start_ns).text);
-    snprintf(took, sizeof took, "%s%s", passage->flags ? ">" : "",
+    snprintf(took, sizeof took, "%s%s",
+             passage->flags == PRECISION_MASK ? "~"
+             : passage->flags                 ? ">"
+                                              : "",
              units_time(passage->duration_ns).text);
     grid_add(grid, thread);
     grid_add(grid, start);
@@ -159,7 +164,7 @@ static void add_timeline(struct grid *grid, const struct view *view, const struc
     char text[HEADING_BYTES];
     bool is_span = scope_of(view, call->is.name)->kind == NAME_SPAN;
     timeline_make(&timeline, view->profile, view->sums, call, ROWS_IN_TEXT);
-    timeline.rows[0].is.flags = call->is.flags & SLOW_UNTIMED;
+    timeline.rows[0].is.flags = slows_precision(call);
     for (uint32_t i = 0; i < timeline.count; i++) {
         const struct item_passage *passage = &timeline.rows[i].is;
         bool is_cause = i == timeline.cause && timeline.count > 1;
@@ -219,7 +224,9 @@ static int put_call_text(const struct screen *screen, const struct view *view,
     text_show_all(call->tag.text, call->tag.length, tag);
     sink_puts(screen->sink, "\n");
     screen_say(screen, TONE_BOLD, "%s took %s%s at %s%s%s%s", scope_of(view, call->is.name)->text,
-               call->is.flags & SLOW_UNTIMED ? "at least " : "",
+               call->is.flags & SLOW_TICK      ? "about "
+               : call->is.flags & SLOW_UNTIMED ? "at least "
+                                               : "",
                units_time(call->is.duration_ns).text,
                when_moment(call->is.start_unix_ns, true).text, pid, tag[0] ? ", tag " : "", tag);
     if (call->is.flags & SLOW_WATCHED)
@@ -244,9 +251,12 @@ static void put_shedding(const struct screen *screen, const struct view *view)
         return;
     sink_puts(screen->sink, "\n");
     screen_say(
-        screen, TONE_WARNING,
-        "%s of all calls were not timed. Those show only now and then, and > marks the least that "
-        "one took. `ringprof set TARGET budget=100%%` times them all.",
+        screen, TONE_FAINT,
+        profile_is_timed_only(view->profile)
+            ? "%s of all calls were not timed. Version 0.1 of the library saw those only now and "
+              "then, and > marks the least that one took."
+            : "%s of all calls were not timed. Of those, each that took 10 ms is seen, and ~ marks "
+              "a length that is right to within a kernel tick. Shorter ones may be missing.",
         units_share(untimed, calls).text);
 }
 
@@ -258,7 +268,7 @@ static void put_overdue(const struct screen *screen, const struct view *view,
     for (uint32_t i = 0; i < view->profile->open.count; i++) {
         const struct item_open *open = &view->profile->open.at[i].is;
         const struct scope *scope = scope_of(view, open->name);
-        if (scope->kind != NAME_IDLE && stats_timed_calls(&view->sums[open->name]) &&
+        if (scope->kind != NAME_IDLE && stats_placed_calls(&view->sums[open->name]) &&
             open->age_ns > 2 * view->sums[open->name].max_ns + OVERDUE_NS &&
             request_matches(request, scope->text, scope->length) &&
             (!oldest || open->age_ns > oldest->age_ns))

@@ -5,7 +5,7 @@
 
 bool timeline_usual_ns(const struct stats *sums, uint64_t scope, uint64_t *ns)
 {
-    bool is_known = stats_timed_calls(&sums[scope]) != 0;
+    bool is_known = stats_placed_calls(&sums[scope]) != 0;
     *ns = is_known ? stats_percentile_ns(&sums[scope], 5000) : 0;
     return is_known;
 }

@@ -48,7 +48,7 @@ static void put_label(struct trace *trace, const char *what, const char *label)
 struct slice {
     uint64_t name, start_unix_ns, duration_ns;
     const struct tag *tag;
-    bool is_at_least;
+    uint64_t flags; /* as a passage's */
 };
 
 /* Spans overlap, so each is a pair of events with an id. */
@@ -70,8 +70,8 @@ static void put_slice(struct trace *trace, struct slice slice)
         json_open(json, "args", '{');
         if (slice.tag && slice.tag->length)
             json_text(json, "tag", slice.tag->text, slice.tag->length);
-        if (slice.is_at_least)
-            json_bool(json, "at_least", true);
+        if (slice.flags)
+            json_bool(json, slice.flags == PRECISION_MASK ? "approximate" : "at_least", true);
         json_close(json, '}');
         json_close(json, '}');
     }
@@ -91,9 +91,9 @@ static void put_present(struct trace *trace)
         put_label(trace, "thread_name", thread->name);
         for (uint32_t i = 0; i < thread->events.count; i++) {
             const struct item_event *event = &profile->events.at[thread->events.first + i];
-            put_slice(trace,
-                      (struct slice){event->name, facts->taken_unix_ns - event->net_age_ns,
-                                     event->duration_ns, NULL, event->open || event->is_untimed});
+            put_slice(trace, (struct slice){event->name, facts->taken_unix_ns - event->net_age_ns,
+                                            event->duration_ns, NULL,
+                                            (event->open ? PASSAGE_OPEN : 0) | event->precision});
         }
     }
     for (uint32_t i = 0; i < profile->spans.count; i++) {
@@ -102,7 +102,7 @@ static void put_present(struct trace *trace)
         trace->pid = facts->pid;
         trace->tid = span->is.tid;
         put_slice(trace, (struct slice){span->is.name, facts->taken_unix_ns - span->is.age_ns,
-                                        span->is.age_ns, &span->tag, true});
+                                        span->is.age_ns, &span->tag, PASSAGE_OPEN});
     }
 }
 
@@ -123,7 +123,7 @@ static void put_lane(struct trace *trace, const struct slow *call, const struct 
         }
         trace->tid = has_threads ? passage->tid : trace->tid;
         put_slice(trace, (struct slice){passage->name, starts_ns[i], ends_ns[i] - starts_ns[i],
-                                        NULL, passage->flags != 0});
+                                        NULL, passage->flags});
     }
 }
 
@@ -140,7 +140,7 @@ static void put_slow_call(struct trace *trace, const struct slow *call, uint32_t
     put_label(trace, "process_name", label);
     put_label(trace, "thread_name", slows_own_lane(slows, call)->name);
     put_slice(trace, (struct slice){call->is.name, call->is.start_unix_ns, call->is.duration_ns,
-                                    &call->tag, call->is.flags & SLOW_UNTIMED});
+                                    &call->tag, slows_precision(call)});
     put_lane(trace, call, slows_own_lane(slows, call), scope->kind == NAME_SPAN);
     for (uint32_t i = 1; i < call->lanes.count; i++) {
         const struct slow_lane *lane = &slows->lanes.at[call->lanes.first + i];

@@ -132,7 +132,7 @@ int tree_put_json(struct profile *profile, const struct request *request, struct
 {
     struct tree tree;
     int error = tree_open(&tree, profile, request);
-    figures_put_totals_json(json, profile);
+    figures_put_totals_json(json, profile, tree.paths);
     json_open(json, "nodes", '[');
     for (uint32_t i = 0; i < tree.rows.count && !json->sink->error; i++) {
         const struct path *path = &tree.paths->list.at[tree.rows.at[i].path];
@@ -162,7 +162,7 @@ int tree_put_text(struct profile *profile, const struct request *request,
     struct tree tree;
     struct figure_table table;
     int error = tree_open(&tree, profile, request);
-    figures_start(&table, profile, FIGURE_TOTAL, tree.sort);
+    figures_start(&table, profile, tree.paths, FIGURE_TOTAL, tree.sort);
     for (uint32_t i = 0; !error && i < tree.rows.count; i++) {
         const struct path *path = &tree.paths->list.at[tree.rows.at[i].path];
         const struct thread *thread = tree.rows.at[i].thread;

@@ -112,7 +112,7 @@ function showNow({ page }) {
       name: tagged(call),
       thread: label(thread, i),
       depth: i,
-      first: showTime(call.age_ns),
+      first: (call.approximate ? "~" : "") + showTime(call.age_ns),
     })),
   );
   const spans = (page.now?.spans ?? []).map((span) => ({

@@ -81,13 +81,20 @@ function showScopes(report) {
     sort,
   );
   const hasUntimed = scopes.some((scope) => scope.untimed);
+  const hasEstimates = scopes.some((scope) => scope.total_error_ns || scope.self_error_ns);
   /** @type {(scope: Scope) => boolean} */
   const hasShare = (scope) => scope.kind !== "idle" && scope.kind !== "span";
   /** @type {(title: string, field: keyof Statistics) => Column<Scope>} */
   const time = (title, field) => ({
     title,
     sort: field,
-    cell: (scope) => showTime(scope.kind === "span" && field === "self_ns" ? null : scope[field]),
+    cell: (scope) => {
+      const ns = scope.kind === "span" && field === "self_ns" ? null : scope[field];
+      const error = field === "self_ns" ? scope.self_error_ns : scope.total_error_ns;
+      if (!error || ns === null) return showTime(ns);
+      const hasError = field === "self_ns" || field === "total_ns";
+      return make("span", hasError ? { title: `± ${showTime(error)}` } : {}, `~${showTime(ns)}`);
+    },
   });
   /** @type {(Column<Scope> | false)[]} */
   const columns = [
@@ -101,6 +108,7 @@ function showScopes(report) {
       ],
     },
     time("Self", "self_ns"),
+    hasEstimates && { title: "±", cell: (scope) => showTime(scope.self_error_ns || null) },
     {
       title: "Share",
       style: "share",
@@ -108,7 +116,7 @@ function showScopes(report) {
       part: (scope) => (hasShare(scope) ? scope.self_ns / report.total_ns : 0),
     },
     time("Total", "total_ns"),
-    { title: "Calls", sort: "calls", cell: (scope) => showCount(scope.calls) },
+    { title: "Calls", sort: "calls", cell: (scope) => (scope.calls_error ? "~" : "") + showCount(scope.calls) },
     hasUntimed && {
       title: "Timed",
       cell: (scope) => showShare(scope.calls - scope.untimed, scope.calls),
@@ -127,12 +135,15 @@ function showScopes(report) {
       }),
     style: (scope) => (isChosenScope(scope) ? "chosen" : scope.kind === "idle" ? "faint" : ""),
   });
-  const untimed =
-    "To hold the budget, some calls were only counted. Their time is in their callers' self time.";
+  const estimates =
+    "~ An estimate for all calls, from those that the budget let be timed. " +
+    "± is how far off Self may be, at 95% confidence.";
+  const timedOnly = "Times that version 0.1 of the library recorded cover timed calls only.";
   fill(
     "scopes",
     scopes.length ? rows : advice(search ? "No scope matches." : "No scope ran in this time."),
-    hasUntimed && advice(untimed, "note"),
+    hasEstimates && advice(estimates, "note"),
+    report.timed_only && advice(timedOnly, "note"),
   );
 }
 

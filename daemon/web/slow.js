@@ -5,9 +5,10 @@ function callKey(call) {
   return `${call.time} ${call.tid} ${call.duration_ns}`;
 }
 
-/** @param {{ duration_ns: number, untimed: boolean, open?: boolean }} call */
+/** @param {{ duration_ns: number, untimed: boolean, approximate: boolean, open?: boolean }} call */
 function showTook(call) {
-  return (call.untimed || call.open ? "≥ " : "") + showTime(call.duration_ns);
+  const mark = call.approximate && !call.open ? "~" : call.untimed || call.open ? "≥ " : "";
+  return mark + showTime(call.duration_ns);
 }
 
 /** @param {SlowCall} call @param {CallEvent} event @param {string} style */

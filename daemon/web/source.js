@@ -2,7 +2,8 @@
 
 /**
  * @typedef {{ calls: number, untimed: number, open: number, total_ns: number, self_ns: number,
- *   mean_ns: number | null, p50_ns: number | null, p99_ns: number | null, max_ns: number | null }} Statistics
+ *   mean_ns: number | null, p50_ns: number | null, p99_ns: number | null, max_ns: number | null,
+ *   total_error_ns?: number, self_error_ns?: number, calls_error?: number }} Statistics
  * @typedef {Statistics & { name: string, kind: string }} Scope
  * @typedef {Statistics & { from: string, to: string, busy_ns: number }} TimeWindow
  * @typedef {{ code: string, message: string }} Notice
@@ -10,17 +11,19 @@
  *   memory_bytes: number, budget: string, cost_ppm: number, sample: number, started: string,
  *   time: string, warnings: Notice[] }} Process
  * @typedef {{ name: string, depth: number, start_ns: number, duration_ns: number, open: boolean,
- *   untimed: boolean, usual_ns?: number | null, age_ns?: number, tid?: number }} CallEvent
+ *   untimed: boolean, approximate: boolean, usual_ns?: number | null, age_ns?: number, tid?: number }} CallEvent
  * @typedef {{ name: string, tid: number, events: CallEvent[] }} Lane
  * @typedef {{ name: string, kind: string, tag: string | null, pid: number, tid: number, thread: string,
- *   time: string, duration_ns: number, usual_ns: number | null, untimed: boolean,
+ *   time: string, duration_ns: number, usual_ns: number | null, untimed: boolean, approximate: boolean,
  *   blocked_ns: number | null, preempted_ns: number | null, omitted_calls: number,
  *   omitted_ns: number, cause: number | null, events: CallEvent[], meanwhile: Lane[] | null }} SlowCall
- * @typedef {{ name: string, tag?: string | null, kind?: string, age_ns: number | null }} OpenCall
+ * @typedef {{ name: string, tag?: string | null, kind?: string, age_ns: number | null,
+ *   approximate?: boolean }} OpenCall
  * @typedef {"scopes" | "scopes_by_thread" | "samples" | "samples_by_thread"} FlameKey
  * @typedef {Partial<Record<FlameKey, number[]>> & { names: string[], from?: string, to?: string,
  *   window_ns?: number, warnings?: Notice[], answer_cpu_ns: number, ps: { processes: Process[] },
- *   report?: { total_ns: number, idle_ns: number, stale: boolean, scopes: Scope[] },
+ *   report?: { total_ns: number, total_error_ns?: number, timed_only: boolean, idle_ns: number,
+ *     stale: boolean, scopes: Scope[] },
  *   histograms?: { name: string, kind: string, buckets: number[] }[], slow?: { calls: SlowCall[] },
  *   now?: { threads: { name: string, tid: number, open: OpenCall[] }[], spans: OpenCall[] },
  *   recent?: { threads: Lane[] } }} PageData

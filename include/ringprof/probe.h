@@ -11,9 +11,7 @@
 #ifdef __cplusplus
 extern "C" {
 #define RINGPROF_CAST_(type, value) reinterpret_cast<type>(value)
-#define RINGPROF_NARROW_(value) static_cast<int32_t>(value)
 #else
-#define RINGPROF_NARROW_(value) ((int32_t)(value))
 #define RINGPROF_CAST_(type, value) ((type)(value))
 #endif
 
@@ -25,6 +23,12 @@ extern "C" {
 #define RINGPROF_INLINE_ \
     static inline __attribute__((always_inline, unused, no_instrument_function))
 #define RINGPROF_LIKELY_(condition) __builtin_expect(!!(condition), 1)
+/* Both ways are hot; but on a busy server, which counts more than it times, jumps cost the most. */
+#if __GNUC__ >= 9 || (defined(__clang__) && __clang_major__ >= 11)
+#define RINGPROF_OFTEN_(condition) __builtin_expect_with_probability(!!(condition), 1, 0.7)
+#else
+#define RINGPROF_OFTEN_(condition) (condition)
+#endif
 
 /* glibc's other TLS models may call malloc. musl's never do, and it refuses this one in dlopen. */
 #ifdef __GLIBC__
@@ -43,16 +47,15 @@ extern "C" {
 #define RINGPROF_KIND_STEP_ (UINT64_C(1) << 18) /* an enter's kind; one more makes its exit */
 #define RINGPROF_DEPTH_STEP_ (UINT64_C(1) << 22)
 
-#define RINGPROF_NAME_SHIFT_ 22
-
-/* A gate is a name's switch. It holds the name with the kind of an enter while that is timed, and
- * with SHED while it is mostly only counted. It is OFF while the name is, and has no kind while
- * the library must decide. */
+/* A gate is a name's switch. It holds the name with the kind of an enter while that is timed. While
+ * it is mostly only counted, the top bits are the chance that a call is timed, and if inline code
+ * may count it, the low half is the name with the kind of an enter and SHED. It is OFF while the
+ * name is, and otherwise has no kind. The word of a call that is not timed has SHED too. */
 #define RINGPROF_GATE_SHED_ (UINT64_C(8) << 18)
 #define RINGPROF_GATE_OFF_ UINT64_C(2)
 
 #define RINGPROF_UNTIMED_DEPTH_ 64
-#define RINGPROF_PAGE_TALLIES_ 512
+#define RINGPROF_RANDOM_STEP_ 0x5851f42d
 
 #define RINGPROF_SITE_IDLE_ 1
 #define RINGPROF_SITE_SIGNATURE_ 2
@@ -63,28 +66,17 @@ struct ringprof_record_ {
     uint64_t word;
 };
 
-/* One thread's untimed calls of one name. */
-struct ringprof_tally_ {
-    uint64_t calls;
-    uint32_t next_turn; /* when the low half of `calls` gets here, the library takes over */
-    uint32_t reserved;
-};
-
-struct ringprof_untimed_ {
-    uint64_t count; /* of the untimed calls that are open */
-    uint64_t words[RINGPROF_UNTIMED_DEPTH_];
-    /* A shed name's tally is this far from the struct, plus its gate from the kind up; 0 for none.
-     */
-    int32_t tally_pages[64];
-};
-
 struct ringprof_writer_ {
     uint64_t state;  /* the depth; during a probe its word, whose kind guards against re-entry */
     uint64_t cursor; /* address of the next record */
     uint64_t limit;  /* at or past this the library takes over */
     uint64_t *head;  /* where the collector reads the cursor */
-    struct ringprof_untimed_ *untimed; /* NULL if the thread has no ring */
-    uint64_t reserved[3];
+    uint64_t zero; /* so that programs built against release 0.1 leave shed names to the library */
+    uint64_t *untimed; /* how many untimed calls are open, then their words; NULL without a ring */
+    char *tallies;     /* plus a shed gate's low half from the kind up: its count; or NULL */
+    uint64_t random;   /* odd */
+    uint64_t tick;     /* ringprof_tick_, when the thread last recorded the time for that */
+    const uint64_t *coarse_clock, *sample_head;
 };
 
 /* Only probes write to a site, so the code that holds it can be unloaded at any time. */
@@ -95,8 +87,7 @@ struct ringprof_site_ {
     uint64_t reserved;
 };
 
-/* An open call. `word` is that of its enter if it is timed; its place among the untimed calls plus
- * one if it is not; and 0 if there is nothing to end. */
+/* An open call. `word` is that of its enter, or 0 if there is nothing to end. */
 struct ringprof_scope_ {
     uint64_t word;
     uint64_t state;
@@ -105,11 +96,11 @@ struct ringprof_scope_ {
 extern __attribute__((visibility("default"))) RINGPROF_TLS_ struct ringprof_writer_ *ringprof_self_;
 extern __attribute__((visibility("default"))) const uint64_t ringprof_unbound_;
 
-RINGPROF_API_ struct ringprof_scope_ ringprof_enter_slow_(struct ringprof_site_ *site,
+RINGPROF_API_ struct ringprof_scope_ ringprof_enter_call_(struct ringprof_site_ *site,
                                                           uint64_t place);
 RINGPROF_API_ struct ringprof_scope_ ringprof_enter_named_(const char *text, size_t length,
                                                            uint64_t place);
-RINGPROF_API_ void ringprof_exit_slow_(uint64_t word, uint64_t state);
+RINGPROF_API_ void ringprof_exit_call_(uint64_t word, uint64_t state);
 RINGPROF_API_ void ringprof_begin_(struct ringprof_site_ *site, uint64_t stack);
 RINGPROF_API_ void ringprof_end_(void);
 
@@ -239,57 +230,59 @@ RINGPROF_INLINE_ int ringprof_put_(struct ringprof_writer_ *writer, uint64_t wor
     return 1;
 }
 
-/* One instruction, so that a signal handler's count cannot be lost. No other thread writes here. */
-RINGPROF_INLINE_ void ringprof_count_(struct ringprof_tally_ *tally)
+/* Rises with each tick of the kernel and each sample of the thread. The guard keeps it mapped. */
+RINGPROF_INLINE_ uint64_t ringprof_tick_(const struct ringprof_writer_ *writer)
 {
-#if defined(__x86_64__) && defined(__clang__)
-    __asm__ __volatile__("{addq $1, %0|add qword ptr %0, 1}" : "+m"(tally->calls) : : "cc");
-#elif defined(__x86_64__)
-    __asm__ __volatile__("{addq $1, %0|add %0, 1}" : "+m"(tally->calls) : : "cc");
-#else
-    __atomic_fetch_add(&tally->calls, 1, __ATOMIC_RELAXED);
-#endif
+    const uint64_t *clock = __atomic_load_n(&writer->coarse_clock, __ATOMIC_RELAXED);
+    const uint64_t *head = __atomic_load_n(&writer->sample_head, __ATOMIC_RELAXED);
+    return clock[0] * 1000000000 + clock[1] + RINGPROF_READ_(*head);
 }
 
-/* There is no guard. The word goes in twice, since until the count has moved a signal handler may
- * use the same place, and from then on it may read it. */
-RINGPROF_INLINE_ void ringprof_push_(struct ringprof_writer_ *writer,
-                                     struct ringprof_untimed_ *untimed, uint64_t at, uint64_t word)
+/* Pushes an untimed call, for which there is room. The next timed probe must then ask the library.
+ */
+RINGPROF_INLINE_ void ringprof_push_(struct ringprof_writer_ *writer, uint64_t *untimed,
+                                     uint64_t count, uint64_t word)
 {
-    __atomic_store_n(&untimed->words[at], word, __ATOMIC_RELAXED);
+    __atomic_store_n(&untimed[count + 1], word, __ATOMIC_RELAXED);
     /* order(untimed): release, or a reader could take an old word, or miss the call's count. */
-    __atomic_store_n(&untimed->count, at + 1, __ATOMIC_RELEASE);
-    __asm__ __volatile__("" ::: "memory");
-    __atomic_store_n(&untimed->words[at], word, __ATOMIC_RELAXED);
+    __atomic_store_n(untimed, count + 1, __ATOMIC_RELEASE);
     __atomic_store_n(&writer->limit, 0, __ATOMIC_RELAXED);
-    __asm__ __volatile__("" ::: "memory");
 }
 
-/* Counts a call of a shed name and gives its scope's word; or 0 if the library must do it. */
-RINGPROF_INLINE_ uint64_t ringprof_shed_(struct ringprof_writer_ *writer, uint64_t gate,
-                                         uint64_t place)
+/* With the guard set: counts and pushes a call of a shed name, or returns 0 if the library must. */
+RINGPROF_INLINE_ int ringprof_count_(struct ringprof_writer_ *writer, uint64_t *tally,
+                                     uint64_t gate, uint64_t word)
 {
-    struct ringprof_untimed_ *untimed = __atomic_load_n(&writer->untimed, __ATOMIC_RELAXED);
-    struct ringprof_tally_ *tally;
-    uint64_t at;
-    ptrdiff_t page;
+    uint64_t *untimed = writer->untimed;
+    uint64_t count = __atomic_load_n(untimed, __ATOMIC_RELAXED), random;
+    if (!RINGPROF_LIKELY_(ringprof_tick_(writer) == writer->tick) ||
+        !RINGPROF_LIKELY_(count < RINGPROF_UNTIMED_DEPTH_))
+        return 0;
+    random = writer->random * RINGPROF_RANDOM_STEP_;
+    if (!RINGPROF_LIKELY_(random >= gate))
+        return 0;
+    writer->random = random;
+#ifdef RINGPROF_SANITIZED_
+    __atomic_store_n(tally, __atomic_load_n(tally, __ATOMIC_RELAXED) + 1, __ATOMIC_RELAXED);
+#else
+    ++*tally;
+#endif
+    ringprof_push_(writer, untimed, count, word);
+    return 1;
+}
+
+/* With the guard set: pops the innermost untimed call, or returns 0 if the library must. */
+RINGPROF_INLINE_ int ringprof_pop_(struct ringprof_writer_ *writer, uint64_t word)
+{
+    uint64_t *untimed = writer->untimed, count;
     if (!RINGPROF_LIKELY_(untimed))
         return 0;
-    page = RINGPROF_READ_(
-        untimed->tally_pages[(gate >> RINGPROF_NAME_SHIFT_) / RINGPROF_PAGE_TALLIES_]);
-    at = __atomic_load_n(&untimed->count, __ATOMIC_RELAXED);
-    if (!RINGPROF_LIKELY_(page) || !RINGPROF_LIKELY_(at < RINGPROF_UNTIMED_DEPTH_))
+    count = __atomic_load_n(untimed, __ATOMIC_RELAXED);
+    if (!RINGPROF_LIKELY_(RINGPROF_READ_(untimed[count]) == word) ||
+        !RINGPROF_LIKELY_(ringprof_tick_(writer) == writer->tick))
         return 0;
-    tally =
-        RINGPROF_CAST_(struct ringprof_tally_ *,
-                       __builtin_assume_aligned(
-                           RINGPROF_CAST_(char *, untimed) + page + gate / RINGPROF_KIND_STEP_, 8));
-    if (!RINGPROF_LIKELY_(
-            RINGPROF_NARROW_(RINGPROF_READ_(tally->calls) - RINGPROF_READ_(tally->next_turn)) < 0))
-        return 0;
-    ringprof_count_(tally);
-    ringprof_push_(writer, untimed, at, gate - RINGPROF_GATE_SHED_ + RINGPROF_KIND_STEP_ + place);
-    return at + 1;
+    __atomic_store_n(untimed, count - 1, __ATOMIC_RELAXED);
+    return 1;
 }
 
 /* Opens the scope, or returns 0 if the library must. */
@@ -297,15 +290,26 @@ RINGPROF_INLINE_ int ringprof_open_(struct ringprof_scope_ *scope, uint64_t gate
 {
     struct ringprof_writer_ *writer = ringprof_own_writer_();
     scope->state = __atomic_load_n(&writer->state, __ATOMIC_RELAXED);
-    if (gate & RINGPROF_GATE_SHED_) {
-        scope->word = ringprof_shed_(writer, gate, place);
-        return scope->word != 0;
-    }
-    if (!RINGPROF_LIKELY_(gate & RINGPROF_KIND_STEP_ && !(scope->state & RINGPROF_KIND_)))
+    if (!RINGPROF_LIKELY_(!(scope->state & RINGPROF_KIND_)))
         return 0;
-    scope->word = gate | place;
-    if (ringprof_put_(writer, scope->word, scope->state + RINGPROF_DEPTH_STEP_))
-        return 1;
+    if (RINGPROF_OFTEN_(gate & RINGPROF_GATE_SHED_)) {
+        uint64_t name = gate & UINT32_MAX;
+        scope->word = name | place;
+        ringprof_state_(writer, scope->word);
+        if (RINGPROF_LIKELY_(writer->tallies) &&
+            ringprof_count_(
+                writer,
+                RINGPROF_CAST_(uint64_t *, __builtin_assume_aligned(
+                                               writer->tallies + name / RINGPROF_KIND_STEP_, 8)),
+                gate, scope->word)) {
+            ringprof_state_(writer, scope->state + RINGPROF_DEPTH_STEP_);
+            return 1;
+        }
+    } else if (RINGPROF_LIKELY_(gate & RINGPROF_KIND_STEP_)) {
+        scope->word = gate | place;
+        if (ringprof_put_(writer, scope->word, scope->state + RINGPROF_DEPTH_STEP_))
+            return 1;
+    }
     ringprof_state_(writer, scope->state);
     return 0;
 }
@@ -322,24 +326,23 @@ RINGPROF_INLINE_ struct ringprof_scope_ ringprof_enter_(struct ringprof_site_ *s
     place = ringprof_place_();
     if (RINGPROF_LIKELY_(ringprof_open_(&scope, gate, place)))
         return scope;
-    return ringprof_enter_slow_(site, place);
+    return ringprof_enter_call_(site, place);
 }
 
 RINGPROF_INLINE_ void ringprof_exit_(const struct ringprof_scope_ *scope)
 {
-    if (scope->word > RINGPROF_UNTIMED_DEPTH_) {
-        if (!ringprof_put_(ringprof_own_writer_(), scope->word + RINGPROF_KIND_STEP_, scope->state))
-            ringprof_exit_slow_(scope->word, scope->state);
-    } else if (scope->word) {
+    if (RINGPROF_OFTEN_(scope->word & RINGPROF_GATE_SHED_)) {
         struct ringprof_writer_ *writer = ringprof_own_writer_();
-        struct ringprof_untimed_ *untimed = __atomic_load_n(&writer->untimed, __ATOMIC_RELAXED);
-        if (!RINGPROF_LIKELY_(untimed))
+        ringprof_state_(writer, scope->word);
+        if (RINGPROF_LIKELY_(ringprof_pop_(writer, scope->word))) {
+            ringprof_state_(writer, scope->state);
             return;
-        __atomic_store_n(&untimed->count, scope->word - 1, __ATOMIC_RELAXED);
-        /* This ends the BEGINs that were left open inside. */
-        ringprof_state_(writer, scope->state);
-        __atomic_store_n(&writer->limit, 0, __ATOMIC_RELAXED);
+        }
+    } else if (!scope->word || ringprof_put_(ringprof_own_writer_(),
+                                             scope->word + RINGPROF_KIND_STEP_, scope->state)) {
+        return;
     }
+    ringprof_exit_call_(scope->word, scope->state);
 }
 
 #ifdef __cplusplus

@@ -8,7 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define RINGPROF_VERSION "0.1.0"
+#define RINGPROF_VERSION "0.2.0"
 
 /* A request that lives across callbacks and threads. It is a value, which may be copied and passed
  * on. All zero is no span, and the calls below do nothing with that. */
@@ -82,7 +82,7 @@ RINGPROF_API_ void ringprof_resume_again_(const ringprof_span *before);
 RINGPROF_API_ void ringprof_tag(const char *text, size_t length);
 
 /* Both clear `*span`, and a cancelled span is not counted. With a copy of a span that has ended
- * they do nothing; but one that was not timed is known as ended only for the next 4,096 such spans.
+ * they do nothing; but one that found no room is known as ended only for the next 4,096 such spans.
  */
 RINGPROF_API_ void ringprof_span_end(ringprof_span *span);
 RINGPROF_API_ void ringprof_span_cancel(ringprof_span *span);

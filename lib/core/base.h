@@ -58,6 +58,18 @@ static inline uint64_t excess_u64(uint64_t a, uint64_t b)
     return a > b ? a - b : 0;
 }
 
+/* The nearest whole number from 0 to INT64_MAX. */
+static inline uint64_t round_u64(double value)
+{
+    return value >= 0x1p63 ? INT64_MAX : value > 0 ? (uint64_t)(value + 0.5) : 0;
+}
+
+/* `value` plus `by`, but not below 0. */
+static inline uint64_t shift_u64(uint64_t value, double by)
+{
+    return by < 0 ? excess_u64(value, round_u64(-by)) : value + round_u64(by);
+}
+
 /* Copies bytes that other threads may read or write meanwhile. */
 static inline void copy_shared(char *to, const char *from, size_t length)
 {

@@ -5,19 +5,34 @@
 #include "core/stack.h"
 #include "core/trail.h"
 
+/* The quick loop stores the clock only when it is done, and an untimed call would begin too early.
+ */
+static void recover_clock(const struct segment *segment, struct slot *slot)
+{
+    const struct record *last = segment_at(segment, ring_tail(slot) - (uint32_t)sizeof *last);
+    if (!slot->leaf.quick_from || slot->leaf.quick_from == ring_tail(slot) ||
+        last->ticks < slot->drained.ticks)
+        return;
+    uint64_t rate = last->ticks & CLOCK_TICKS_ARE_NS ? CLOCK_RATE_ONE : segment->header->rate.rate;
+    net_clock_advance(&slot->clock,
+                      slot->drained.ns + clock_scale(last->ticks - slot->drained.ticks, rate), 0);
+}
+
 void drain_recover(struct segment *segment, struct slot *slot)
 {
-    for (uint32_t depth; (depth = stack_depth(slot));) {
-        const struct frame *top = &stack_frames(segment, slot)[depth];
-        if (!(top->word & WORD_LATE) || top->place != PLACE_SIGHTED)
-            break;
-        slot->commit = (slot->commit >> 32 << 32) | (depth - 1);
-    }
+    recover_clock(segment, slot);
     if (slot->leaf.commit != slot->commit)
         return;
     struct node *node = tree_node(segment, slot->leaf.node);
     node->calls = slot->leaf.calls_before;
     node->timed_ns = slot->leaf.timed_before_ns;
+}
+
+/* The quick loop takes a while to set up, and knows nothing of turns. */
+static bool is_plain(const struct segment *segment, const struct slot *slot, uint64_t word)
+{
+    return word == stack_frames(segment, slot)[stack_depth(slot)].quick_exit ||
+           ((word & WORD_KIND_MASK & ~WORD_MANUAL) == WORD_ENTER && !segment->turn.weight);
 }
 
 static void apply_until(struct segment *segment, struct slot *slot,
@@ -28,11 +43,13 @@ static void apply_until(struct segment *segment, struct slot *slot,
         if (end <= tail || end - tail > BLOCK_BYTES || end - tail < sizeof(struct record) ||
             !segment_spend(segment, 8))
             return;
-        plain_apply(segment, slot, window, end);
-        if (ring_tail(slot) >= end)
-            return;
-        const struct record *record = segment_at(segment, ring_tail(slot));
-        stack_apply(segment, slot, *record, clock_window_ns(window, record->ticks));
+        const struct record *next = segment_at(segment, tail);
+        if (is_plain(segment, slot, next->word))
+            plain_apply(segment, slot, window,
+                        segment->turn.weight ? tail + (uint32_t)sizeof *next : end);
+        if (ring_tail(slot) != tail)
+            continue;
+        stack_apply(segment, slot, *next, clock_window_ns(window, next->ticks));
     }
 }
 
@@ -97,6 +114,12 @@ void drain_to(struct drain *drain, uint64_t ns)
         segment_note_progress(segment);
         segment_free_block(segment, chunk);
     }
+}
+
+uint64_t drain_last_ns(const struct drain *drain)
+{
+    const struct record *last = segment_at(drain->segment, drain->head - (uint32_t)sizeof *last);
+    return ring_tail(drain->slot) == drain->head ? 0 : clock_window_ns(&drain->window, last->ticks);
 }
 
 void drain_finish(struct drain *drain, struct clock_pair before)

@@ -22,6 +22,9 @@ void drain_finish(struct drain *drain, struct clock_pair before);
 /* In between: applies only those made up to that time. */
 void drain_to(struct drain *drain, uint64_t ns);
 
+/* The time of the last record that it will apply, or 0 if there is none. */
+uint64_t drain_last_ns(const struct drain *drain);
+
 /* The first two at once. */
 void drain_slot(struct segment *segment, struct slot *slot, uint32_t head, struct clock_pair before,
                 struct clock_pair after);

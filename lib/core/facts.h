@@ -65,7 +65,8 @@ enum clock_kind { CLOCK_KIND_MONOTONIC, CLOCK_KIND_TSC, CLOCK_KIND_CNTVCT };
     X(answer_cpu_ns)     /* what its last snapshot for the daemon cost the collector */          \
     X(unended_spans)                                                                             \
     X(window_unix_ns)  /* if set, the numbers are of the time from then until they were taken */ \
-    X(damaged_windows) /* files of the history that the window had to do without */
+    X(damaged_windows) /* files of the history that the window had to do without */              \
+    X(tick_ns)         /* the kernel's; 0 if the library made no estimates */
 
 struct facts {
 #define X(field) uint64_t field;

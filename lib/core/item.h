@@ -9,6 +9,7 @@
 
 #include "core/facts.h"
 #include "core/histogram.h"
+#include "core/weights.h"
 
 /* The numbers are those of the snapshot format. */
 enum item_type {
@@ -56,13 +57,14 @@ struct item_node {
     uint64_t depth; /* 1 for a root */
     uint64_t name, flags;
     uint64_t calls, open;
-    uint64_t timed_ns;   /* of finished, timed calls */
-    uint64_t partial_ns; /* of open calls, and of untimed ones while they were seen open */
+    uint64_t timed_ns;   /* of the finished calls */
+    uint64_t partial_ns; /* of open calls, and of those whose end is not known */
     uint64_t min_ns, max_ns;
     uint64_t watched_ns; /* of the total: while the thread was being sampled */
     /* Of the self time. With timers only the last is known, and is an estimate of the rest. */
     uint64_t blocked_ns, preempted_ns, sampled_ns;
     uint64_t earlier_ns; /* in a window, the part of `timed_ns` that lies before it */
+    struct weights weights;
 };
 
 enum hit_kind {
@@ -83,8 +85,22 @@ struct item_hit {
     uint64_t function; /* a frame's, once symbols have been looked up */
 };
 
+/* Flags for the duration of a call that was not timed. */
+enum precision {
+    PRECISION_UNTIMED = 1, /* alone: the call took at least that long */
+    PRECISION_TICK = 4,    /* a stall, whose duration is right to within a kernel tick */
+    PRECISION_MASK = 5,
+};
+
+enum passage_flag {
+    PASSAGE_UNTIMED = PRECISION_UNTIMED,
+    PASSAGE_OPEN = 2, /* it had not ended */
+    PASSAGE_TICK = PRECISION_TICK,
+};
+
 struct item_open {
-    uint64_t name, timed, age_ns;
+    uint64_t name, timed;
+    uint64_t age_ns; /* if it is not timed: 0, or right to within a kernel tick */
 };
 
 struct item_event {
@@ -92,7 +108,7 @@ struct item_event {
     uint64_t age_ns;     /* from its start to the moment of the profile */
     uint64_t net_age_ns; /* the same, less the probes' cost, so that durations nest */
     uint64_t duration_ns;
-    uint64_t is_untimed; /* the duration is only that for which it was seen open */
+    uint64_t precision; /* an enum precision */
 };
 
 struct item_span {
@@ -100,10 +116,11 @@ struct item_span {
 };
 
 enum slow_flag {
-    SLOW_UNTIMED = 1,   /* the duration is only that for which it was seen open */
+    SLOW_UNTIMED = 1,   /* without SLOW_TICK, it took at least that long */
     SLOW_WATCHED = 2,   /* the time off the processor is known */
     SLOW_HAS_LANES = 4, /* the other threads were looked at */
     SLOW_IN_FIBER = 8,
+    SLOW_TICK = 16, /* the duration is right to within a kernel tick */
 };
 
 struct item_slow {
@@ -128,7 +145,7 @@ struct item_passage {
 struct item {
     enum item_type type;
     union {
-        uint64_t numbers[14];
+        uint64_t numbers[sizeof(struct item_node) / sizeof(uint64_t)];
         struct item_name name;
         struct item_thread thread;
         struct item_node node;

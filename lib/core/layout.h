@@ -22,10 +22,14 @@
 #include "core/clock.h"
 #include "core/facts.h"
 #include "core/histogram.h"
+#include "core/item.h"
 #include "core/record.h"
+#include "core/weights.h"
 
 #define SEGMENT_MAGIC UINT64_C(0x746e656d67657372) /* "rsegment" */
-#define SEGMENT_VERSION 1
+/* The daemon reads the segments of every earlier version too, so what it reads stays in its place.
+ * core/upgrade.h deals with what has changed. */
+#define SEGMENT_VERSION 2
 #define SEGMENT_MIN_CAP_BYTES MIB
 #define SEGMENT_MAX_CAP_BYTES (1024 * MIB)
 #define BLOCK_BYTES (8 * KIB)
@@ -33,6 +37,7 @@
 #define MAX_DEPTH 500
 #define SLOT_FRAMES 23
 #define UNTIMED_DEPTH 64
+#define TAGGED_DEPTH 16
 #define SLOT_BEGUN 256
 #define SLOT_TALLY_PAGES 64
 #define HEAP_CLASSES 32
@@ -68,7 +73,8 @@ enum node_flag {
     NODE_ESTIMATED = 4,         /* it was sampled by timers, which cannot see a thread wait */
 };
 
-/* One call path. A timed call touches the first 64 bytes only. */
+/* One call path. Its calls, their time and its histogram include the untimed calls that the timed
+ * ones stand for. An ordinary timed call touches the first 64 bytes only. */
 struct node {
     uint64_t calls;
     uint64_t timed_ns;
@@ -86,43 +92,54 @@ struct node {
     uint32_t children;
     uint32_t octaves;
     uint32_t pool_node; /* if set, that node's histogram takes our durations */
-    uint32_t reserved;
+    uint32_t weights;   /* its struct weights, or 0 if every call was timed */
     uint64_t watched_ns, blocked_ns, preempted_ns;
 };
 _Static_assert(sizeof(struct node) == 128, "a node is two cache lines");
 
 enum frame_flag {
-    FRAME_FULL = 1,  /* calls inside it are too deep */
-    FRAME_NOTED = 2, /* its notes have been set up */
+    FRAME_FULL = 1,     /* calls inside it are too deep */
+    FRAME_NOTED = 2,    /* its notes have been set up */
+    FRAME_WEIGHTED = 4, /* it is timed, and stands for more calls than itself */
+    FRAME_RESTING = 8,  /* the same, of a function that is patched only part of the time */
+    FRAME_DENSE = 16,   /* when it began, the thread had been reading the clock often */
 };
 
-/* What few calls have. */
+/* What only some calls need, set up when they first do. */
 struct notes {
     uint64_t blocked_ns, preempted_ns;
     uint32_t longest; /* of the calls inside it that have left the thread's events */
     uint32_t tag;
 };
 
-/* An open call. It keeps its node's sums from before, so that closing it twice does no harm. */
+/* An open call. */
 struct frame {
-    uint64_t calls_before;
-    uint64_t timed_before_ns;
+    union {
+        /* With a quick exit: its node's sums, so that closing it twice does no harm. */
+        struct {
+            uint64_t calls_before;
+            uint64_t timed_before_ns;
+        };
+        /* With FRAME_WEIGHTED. */
+        struct {
+            uint32_t weight;
+            uint32_t lead_ns;    /* from the thread's record before to its start */
+            uint64_t resting_ns; /* of its children's time, what resting functions stand for */
+        };
+    };
     uint64_t start_ns;
     uint64_t start_net_ns;
-    uint64_t quick_exit; /* the word that closes it as a timed call, or 0 */
+    uint64_t quick_exit; /* the word that closes it as an ordinary timed call, or 0 */
     uint64_t anchor;     /* the stack address of the innermost block scope up to here | 1, or 0 */
     uint64_t word;
     uint32_t node;
     uint16_t flags;
-    uint8_t place; /* of a late enter */
+    uint8_t place; /* see WORD_UNWIND */
     uint8_t tag_length;
     uint64_t first_event; /* the thread's count of events when it began */
     uint64_t children_ns;
     struct notes notes;
 };
-
-/* The place of a frame that stands for a moment only, to become an event. */
-#define PLACE_SIGHTED UINT8_MAX
 
 /* What undoes the last call that had no frame, for as long as the slot's commit is this one. */
 struct leaf {
@@ -130,6 +147,7 @@ struct leaf {
     uint64_t timed_before_ns;
     uint64_t commit;
     uint32_t node;
+    uint32_t quick_from; /* while the drain's quick loop runs, the tail that it began at */
 };
 
 /* A call that has ended. */
@@ -137,16 +155,10 @@ struct event {
     uint64_t start_ns;
     uint64_t start_net_ns;
     uint64_t duration_ns;
-    uint32_t node; /* plus EVENT_UNTIMED if the duration is only that for which it was seen open */
+    uint32_t node; /* plus its enum precision */
     float children_ns;
 };
 #define EVENTS_KEPT (BLOCK_BYTES / sizeof(struct event))
-#define EVENT_UNTIMED UINT32_C(1)
-
-enum passage_flag {
-    PASSAGE_UNTIMED = 1, /* as EVENT_UNTIMED */
-    PASSAGE_OPEN = 2,    /* it had not ended */
-};
 
 /* A call as part of a timeline. */
 struct passage {
@@ -171,6 +183,8 @@ enum span_state {
     SPAN_CLOSING = 4, /* a thread has won the right to end it */
     SPAN_ENDED = 8,
     SPAN_CANCELLED = 16,
+    SPAN_SHED = 32,    /* it is kept only if it stalls */
+    SPAN_KNOWN = 64,   /* a ring has a record of it, so only the collector may free it */
     SPAN_STATES = 255, /* a free span has none; the bits above count its uses */
 };
 
@@ -181,7 +195,8 @@ struct span {
     uint32_t name;
     uint32_t tid;
     char tag[TAG_BYTES];
-    uint32_t tag_length;
+    uint16_t tag_length;
+    uint16_t stands_for; /* how many other spans */
 
     /* Written by the collector. */
     uint32_t longest; /* of the calls on its behalf */
@@ -190,49 +205,32 @@ struct span {
 };
 _Static_assert(sizeof(struct span) == 128, "spans share no cache line");
 
-/* This and the next are laid out as in <ringprof/probe.h>. */
+/* One thread's untimed calls of one name. */
 struct tally {
     uint64_t untimed; /* open ones too */
-    uint32_t next_turn;
+    uint32_t reserved;
     uint32_t noted; /* collector: `untimed` when the budget last looked */
 };
-
-struct untimed {
-    uint64_t count;
-    uint64_t words[UNTIMED_DEPTH]; /* outermost first; one without a name stands for nothing */
-    uint32_t tally_pages[SLOT_TALLY_PAGES]; /* see ring_tally_bias; or 0 */
-};
-/* Marks the word of a call that the collector has heard of. */
-#define UNTIMED_RECORDED WORD_EXIT
 #define PAGE_TALLIES (BLOCK_BYTES / sizeof(struct tally))
 
-/* The last tag that was given to an untimed call. */
-struct untimed_tag {
-    uint64_t tally; /* of the call's name, which tells it from the next call in its place */
-    uint32_t name;
-    uint16_t place; /* among the untimed calls plus one; 0 while it is being written */
-    uint16_t length;
-    char text[TAG_BYTES];
+/* The innermost of a thread's open calls, for as long as they are neither timed nor recorded. */
+struct untimed {
+    uint64_t count;
+    uint64_t words[UNTIMED_DEPTH];          /* of their enters, outermost first */
+    uint32_t tally_pages[SLOT_TALLY_PAGES]; /* see ring_tally_bias; or 0 */
+};
+/* Marks the word of one that has a tag. */
+#define UNTIMED_TAGGED WORD_EXIT
+
+struct untimed_tags {
+    uint64_t texts[TAGGED_DEPTH][TAG_BYTES / 8];
+    uint8_t lengths[TAGGED_DEPTH];
 };
 
-#define SIGHTING_NAMES 12
-
-/* Untimed calls that the collector found open, and has not heard of. */
-struct sighting {
-    uint64_t since_ns, last_ns;
-    uint64_t tally; /* of the innermost one's name */
-    uint32_t head;
-    uint8_t first, count; /* their places; `count` is 0 for none */
-    uint8_t tag_place, tag_length;
-    uint32_t names[SIGHTING_NAMES];
-    char tag[TAG_BYTES];
-};
-
-/* A BEGIN that awaits its END. */
+/* The BEGINs that await their ENDs. */
 struct begun {
-    uint64_t word;
-    uint32_t depth;
-    uint32_t place; /* among the untimed calls plus one, or 0 */
+    uint64_t words[SLOT_BEGUN]; /* without a kind if there is nothing to end */
+    uint32_t depths[SLOT_BEGUN];
 };
 
 /* A thread's net clock is the system clock less all that the probes have cost it. */
@@ -262,9 +260,9 @@ struct slot {
     uint32_t reserved[10];
     char label[LABEL_BYTES];
     struct untimed untimed;
-    struct begun begun[SLOT_BEGUN];
-    struct untimed_tag untimed_tag;
-    uint64_t padding[6];
+    struct untimed_tags untimed_tags;
+    struct begun begun;
+    uint64_t padding[14];
 
     /* Written by the collector, once the thread has made the slot live. */
     struct node root;
@@ -288,10 +286,17 @@ struct slot {
     uint64_t turned_ns; /* when `lately[0]` was begun */
     uint32_t lately[2]; /* the longest of the events that were sifted of late, and before that */
     struct behalf behalf;
-    struct sighting sighting;
+    uint64_t long_gap_ns;   /* between readings of the clock: the longest, fading */
+    uint64_t usual_lead_ns; /* the same before a weighted call: the running mean */
+    /* Of untimed calls that have no frames yet. They hold while the clock stands at `clock_ns`. */
+    struct {
+        uint64_t blocked_ns, preempted_ns, clock_ns;
+    } untimed_pauses;
 };
 _Static_assert(sizeof(struct slot) <= BLOCK_BYTES, "a slot is one block");
 _Static_assert(offsetof(struct slot, root) % 64 == 0, "the two sides share no cache line");
+_Static_assert(offsetof(struct slot, untimed) == 184 && offsetof(struct slot, behalf) == 7880,
+               "as in version 1");
 
 struct thread_group {
     struct node root;
@@ -371,6 +376,7 @@ struct header {
 };
 _Static_assert(offsetof(struct header, doorbell) == 12, "every daemon can wake every host");
 _Static_assert(offsetof(struct header, spans) == 128, "the two sides share no cache line");
+_Static_assert(offsetof(struct header, facts) == 1416, "as in version 1");
 _Static_assert(sizeof(struct header) <= BLOCK_BYTES, "the header is one block");
 
 #endif

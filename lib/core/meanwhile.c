@@ -1,5 +1,6 @@
 #include "core/meanwhile.h"
 
+#include "core/open_calls.h"
 #include "core/retire.h"
 #include "core/ring.h"
 #include "core/span.h"
@@ -63,7 +64,16 @@ static void look_at(struct search *search, const struct slot *slot)
     search->likeness = 0;
     search->steps++;
     net_clock_advance(&clock, slot->drained.ns, 0);
-    for (uint32_t depth = stack_sure_depth(segment, slot); depth; depth--)
+    struct open_calls open;
+    open_calls_read(segment, slot, &open);
+    uint64_t stall_ns = open_calls_stall_ns(segment, slot, &open, slot->drained.ns);
+    for (uint32_t i = 0; stall_ns && i < open.untimed_count; i++)
+        consider(search,
+                 (struct passage){slot->drained.ns - stall_ns, stall_ns,
+                                  i + 1 < open.untimed_count ? (float)stall_ns : 0,
+                                  word_name(open.untimed[i]), ring_tid(slot),
+                                  (uint16_t)(open.depth + 1 + i), PASSAGE_OPEN | PRECISION_MASK});
+    for (uint32_t depth = open.depth; depth; depth--)
         consider(search, trail_open_passage(segment, slot, depth, clock.net_ns));
     for (uint64_t i = slot->event_count; i != trail_first_event(slot); i--) {
         const struct event *event = trail_event(segment, slot, i - 1);

@@ -275,6 +275,8 @@ void plain_apply(struct segment *segment, struct slot *slot, const struct clock_
         .rate = window->rate,
         .span_ticks = window->quick_ticks,
     };
+    slot->leaf.quick_from = ring_tail(slot);
+    program_order();
     for (enum stop stop = STOP_AT_TIME; stop != STOP_AT_RECORD;) {
         uint64_t count = slot->event_count;
         at.event = slot->events ? (struct event *)trail_event(segment, slot, count)
@@ -295,4 +297,6 @@ void plain_apply(struct segment *segment, struct slot *slot, const struct clock_
     slot->leaf.commit = 0;
     /* Were we stopped before this, the older clock would only take less overhead out. */
     slot->clock = clock_at(&run, &at);
+    program_order();
+    slot->leaf.quick_from = 0;
 }

@@ -3,22 +3,15 @@
 #include "core/facts.h"
 #include "core/sort.h"
 
-/* Shares of the budget. Costs are estimates, so shedding aims well below the line; it ends a little
- * below it, so as not to flap. */
-#define AIM 0.5
+/* While names are shed, timing gets this share of the budget, whatever counting takes. */
+#define FOR_TIMING 0.25
+/* Shedding ends a little below the budget, so as not to flap. */
 #define RELEASE 0.9
-#define FADING 0.99
-/* Among shed calls, a timed one goes through the library at both ends, with its branches
- * mispredicted. On memcached that came to about this many ordinary ones. */
+/* Among shed calls, a timed one takes the slow path with its branches mispredicted, and has the
+ * calls around it recorded. That comes to about this many ordinary ones. */
 #define COST_AMONG_SHED 4
-/* Counting is measured in a tight loop. With memcached's cold caches it cost this much more. */
-#define COLD_COUNTING 4
-/* What looking for stalls takes while names are shed. */
-#define FOR_STALLS 0.15
-/* What timing keeps when counting has taken all the rest. */
-#define LEAST_TIMING 0.04
-/* Of what timing may cost, this is spread evenly, so that every name is timed now and then. */
-#define SPREAD 0.25
+/* So many calls a second are timed at any budget, since there is no estimate without them. */
+#define LEAST_TIMED 1000
 
 static uint64_t calls_of(const struct demand *demand)
 {
@@ -42,21 +35,46 @@ static bool is_longer(const void *a, const void *b, const void *context)
            demands[((const struct ration *)b)->name].usual_ns;
 }
 
-/* Grants `timeable` calls, to the names with the longest calls first. */
+static double time_of(const struct demand *demand)
+{
+    return (double)calls_of(demand) * (double)(demand->usual_ns + 1);
+}
+
+/* A name's part of half of the calls: as much for its percentiles, which all names need alike, as
+ * for its total, which matters by its size. */
+static double sure_grant(const struct demand *demand, double timeable, uint32_t count,
+                         double all_ns)
+{
+    return least(timeable / 4 * (1.0 / count + time_of(demand) / all_ns), (double)calls_of(demand));
+}
+
+/* Grants `timeable` calls. What is left after the sure grants goes to timing names in full, the
+ * longest calls first, so that requests give way last; and the rest to the other names by their
+ * time. */
 static void share_out(double timeable, const struct demand *demands, struct ration *rations,
                       uint32_t count)
 {
-    double each = timeable * SPREAD / count;
+    double all_ns = 0, shed_ns = 0, left = timeable;
     for (uint32_t i = 0; i < count; i++)
-        timeable -= least(each, (double)calls_of(&demands[rations[i].name]));
+        all_ns += time_of(&demands[rations[i].name]);
+    for (uint32_t i = 0; i < count; i++)
+        left -= sure_grant(&demands[rations[i].name], timeable, count, all_ns);
     sort_in_place(rations, count, sizeof *rations, is_longer, demands);
     for (uint32_t i = 0; i < count; i++) {
-        double calls = (double)calls_of(&demands[rations[i].name]);
-        double more = least(most(calls - each, 0), most(timeable, 0));
-        timeable -= more;
-        if (each + more + 0.5 < calls)
-            rations[i].period =
-                (uint32_t)least(calls / most(each + more, 1e-9) + 1, RATION_LONGEST_PERIOD);
+        const struct demand *demand = &demands[rations[i].name];
+        double more = (double)calls_of(demand) - sure_grant(demand, timeable, count, all_ns);
+        rations[i].period = more > left + 0.5;
+        left -= rations[i].period ? 0 : more;
+        shed_ns += rations[i].period ? time_of(demand) : 0;
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        const struct demand *demand = &demands[rations[i].name];
+        if (!rations[i].period)
+            continue;
+        double granted =
+            sure_grant(demand, timeable, count, all_ns) + most(left, 0) * time_of(demand) / shed_ns;
+        rations[i].period = (uint32_t)least((double)calls_of(demand) / most(granted, 1e-9) + 1,
+                                            RATION_LONGEST_PERIOD);
     }
 }
 
@@ -77,15 +95,13 @@ struct verdict ration_decide(const struct load *load, struct demand *demands, ui
         rations[verdict.count++] = (struct ration){name, 0};
     }
     double counted_ns = (calls - timed - missed) * load->counting_ns;
-    double cost_ns = timed * load->timing_ns * (load->was_shedding ? COST_AMONG_SHED : 1) +
-                     counted_ns + (double)load->collector_ns;
+    double timing_ns = load->timing_ns * (load->was_shedding ? COST_AMONG_SHED : 1);
+    double cost_ns = timed * timing_ns + counted_ns + (double)load->collector_ns;
     /* With few calls the collector's time is mostly its waking, which more calls do not add to. */
-    double drain_ns = least((double)load->collector_ns / most(timed, 1), 3 * load->timing_ns);
-    double call_ns = most(load->timing_ns + drain_ns, 1);
-    /* That cannot be measured while names are shed, so it fades, and timing gets another try. */
-    verdict.drain_ns = load->was_shedding
-                           ? least(drain_ns, most(FADING * load->drain_ns, load->timing_ns))
-                           : drain_ns;
+    double drain_ns = least((double)load->collector_ns / most(timed, 1), 3 * timing_ns);
+    double call_ns = most(timing_ns + drain_ns, 1);
+    /* What it takes when all calls are timed cannot be measured while names are shed. */
+    verdict.drain_ns = load->was_shedding ? least(drain_ns, load->drain_ns) : drain_ns;
     double usual_call_ns = load->timing_ns + verdict.drain_ns;
 
     /* The budget is a share of the time that the host's threads ran, and of no more than lets the
@@ -105,13 +121,10 @@ struct verdict ration_decide(const struct load *load, struct demand *demands, ui
                                           : calls * call_ns > allowed_ns);
     /* One burst that a whole thread's share would cover is let pass. */
     if (verdict.is_over && (load->was_over || calls * call_ns > share * wall_ns)) {
-        double timing_ns =
-            most(AIM * allowed_ns - (calls - missed) * COLD_COUNTING * load->counting_ns,
-                 LEAST_TIMING * allowed_ns);
-        share_out(timing_ns / (COST_AMONG_SHED * load->timing_ns + drain_ns + 1), demands, rations,
-                  verdict.count);
+        double among_shed_ns = call_ns * (load->was_shedding ? 1 : COST_AMONG_SHED);
+        share_out(most(FOR_TIMING * allowed_ns / among_shed_ns, LEAST_TIMED * wall_ns / NS_PER_S),
+                  demands, rations, verdict.count);
     }
-    verdict.stall_cores = FOR_STALLS * allowed_ns / wall_ns;
     for (uint32_t i = 0; i < verdict.count; i++) {
         struct demand *demand = &demands[rations[i].name];
         demand->calls_per_ns = (float)((double)calls_of(demand) / wall_ns);

@@ -14,7 +14,16 @@ struct demand {
     uint64_t usual_ns; /* its mean when it was last timed */
     float calls_per_ns;
     uint32_t timed_before; /* in all earlier windows, modulo 2^32 */
-    bool is_unpatched;
+    bool is_unpatched, is_resting;
+
+    /* Of a resting function. */
+    struct {
+        bool is_patched, takes_part; /* in the present turn */
+        uint32_t timed_before, tallied_before, counted;
+        float rate; /* calls for each nanosecond of the host's CPU time */
+        float
+            owed; /* calls that have yet to be added to its count; below 0 if too many have been */
+    } turn;
 };
 
 struct load {
@@ -32,14 +41,13 @@ struct ration {
     uint32_t period; /* about one call in this many is timed; 0 for all */
 };
 
-#define RATION_LONGEST_PERIOD (UINT32_C(1) << 28)
+#define RATION_LONGEST_PERIOD (UINT32_C(1) << 20)
 
 struct verdict {
     uint64_t cost_ppm, counting_ppm; /* in the window */
     uint32_t count;                  /* of rations: one for each name that was called */
     bool is_over;
-    double drain_ns;    /* what a call would cost the collector if all were timed */
-    double stall_cores; /* the CPU time for each second that looking for stalls may take */
+    double drain_ns; /* what a call would cost the collector if all were timed */
 };
 
 /* Empties the demands for the next window. `rations` has room for `name_count`. */

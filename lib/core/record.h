@@ -22,23 +22,31 @@ _Static_assert(sizeof(struct record) == 16, "the record is ABI");
 #define WORD_EXIT WORD_KIND(2)
 /* With an enter or exit: made by BEGIN or END, so not tied to a frame of the thread's stack. */
 #define WORD_MANUAL WORD_KIND(4)
-/* With an enter: an untimed call, which the writer has counted, began earlier. With an exit: the
- * call ended earlier, when there was no room, and the writer has counted it. */
+/* Of an untimed call, which the writer counted when it began. Its enter is recorded late, if at
+ * all, and has no time: the call began within a kernel tick of the record before.
+ *
+ * An exit that differs from its enter in this bit found no room in the ring. It has no time either,
+ * and the writer has counted the call. */
 #define WORD_LATE WORD_KIND(8)
-/* The untimed calls have ended from the place in the low bits on. */
+/* Only in segments of version 1, whose untimed calls have no exits: those from the place in the low
+ * bits on have ended. A late enter has its place in the low bits of its ticks. */
 #define WORD_UNWIND WORD_KIND(11)
-/* A late enter's place among the thread's untimed calls is in these bits of its ticks. */
 #define TICKS_PLACE_MASK UINT64_C(63)
 /* The time from a pause to the next resume is the profiler's own. A resume may also carry what the
- * probes cost now. */
+ * probes cost now. A pause alone only tells the time. */
 #define WORD_PAUSE WORD_KIND(3)
 #define WORD_RESUME WORD_KIND(7)
 #define RESUME_COST_IS_NS UINT64_C(1)
-/* A mark's type is in its low byte. That of a tag has the tag's length in the next, and is followed
- * by records of the same ticks whose words are the text. The other has a span's id in place of name
- * and stack, or 0 when the thread no longer works for one. */
+/* A mark's type is in its low byte. The records that belong to it have the same ticks. */
 #define WORD_MARK WORD_KIND(15)
-enum mark { MARK_TAG, MARK_BEHALF };
+enum mark {
+    MARK_TAG,    /* the next byte is the tag's length, and the next records' words are its text */
+    MARK_BEHALF, /* in place of name and stack, the id of the span that the thread works for, or 0
+                  */
+    MARK_LATE_BEHALF, /* the same without a time */
+    MARK_WEIGHT,      /* the upper half is how many calls the enter after it stands for */
+    MARK_NOTHING,
+};
 #define TAG_BYTES 64
 
 static inline uint32_t tag_records(size_t length)

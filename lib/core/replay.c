@@ -4,6 +4,7 @@
 #include "core/meanwhile.h"
 #include "core/ring.h"
 #include "core/span.h"
+#include "core/upgrade.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -110,7 +111,7 @@ int replay_open(struct replay *replay, replay_reader read, void *context, int64_
     struct header untrusted;
     if (!read(context, &untrusted, 0, sizeof untrusted) || untrusted.magic != SEGMENT_MAGIC)
         return -EPROTO;
-    if (untrusted.version != SEGMENT_VERSION)
+    if (!untrusted.version || untrusted.version > SEGMENT_VERSION)
         return -EPROTONOSUPPORT;
     if (untrusted.cap_bytes < SEGMENT_MIN_CAP_BYTES || untrusted.cap_bytes > SEGMENT_MAX_CAP_BYTES)
         return -EPROTO;
@@ -133,6 +134,7 @@ int replay_open(struct replay *replay, replay_reader read, void *context, int64_
     replay->now.ticks += hardware ? 0 : (uint64_t)clock_shift_ns;
 
     journal_recover(segment);
+    upgrade_header(segment);
     clock_rate_update(&segment->header->rate, replay->now);
     for (uint32_t i = 0; i < count; i++) {
         struct slot *slot = ring_slot(segment, starts[i].offset);
@@ -140,6 +142,7 @@ int replay_open(struct replay *replay, replay_reader read, void *context, int64_
             continue;
         drain_recover(segment, slot);
         drain_slot(segment, slot, ring_head(segment, slot), replay->now, replay->now);
+        upgrade_slot(segment, slot);
     }
     span_recover(segment);
     meanwhile_settle(segment, replay->now.ns);

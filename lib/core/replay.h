@@ -16,7 +16,7 @@ struct replay {
 };
 
 /* Copies the segment and drains its rings. -EPROTO if it is no segment, -EPROTONOSUPPORT if it is
- * of another version. `clock_shift_ns` is how far the host's monotonic clock is ahead of ours, in
+ * of a later version. `clock_shift_ns` is how far the host's monotonic clock is ahead of ours, in
  * another time namespace. */
 int replay_open(struct replay *replay, replay_reader read, void *context, int64_t clock_shift_ns);
 void replay_close(struct replay *replay);

@@ -47,13 +47,8 @@ static struct thread_group *group_named(struct segment *segment, const char *lab
 /* They have been counted already. */
 static void retire_untimed(struct segment *segment, struct slot *slot)
 {
-    uint64_t count = load_relaxed(&slot->untimed.count);
+    segment->header->facts.unended += min_u64(load_relaxed(&slot->untimed.count), UNTIMED_DEPTH);
     store_relaxed(&slot->untimed.count, 0);
-    for (uint32_t i = 0; i < UNTIMED_DEPTH; i++) {
-        segment->header->facts.unended +=
-            i < count && word_name(load_relaxed(&slot->untimed.words[i]));
-        store_relaxed(&slot->untimed.words[i], 0);
-    }
 }
 
 static void retire_tallies(struct segment *segment, struct slot *slot, struct thread_group *group)
@@ -88,6 +83,7 @@ static void release(struct segment *segment, struct slot *slot)
     store_relaxed(&slot->functions, 0);
     store_relaxed(&slot->dropped, 0);
     slot->events = 0;
+    slot->long_gap_ns = slot->usual_lead_ns = 0;
     slot->clock = (struct net_clock){0, 0};
     slot->cost_ns = (struct probe_cost){0, 0};
     segment_push(segment, &segment->header->free_slots, segment_offset(segment, slot));

@@ -67,7 +67,7 @@ static inline void ring_end_pass(struct segment *segment, uint32_t queued)
 /* Writer only. The thread's tally for a name, or NULL if there is no memory for it. */
 struct tally *ring_make_tally(struct segment *segment, struct slot *slot, uint32_t name);
 
-/* A page's entry is its block less this, modulo 2^32, which leaves inline code one addition. */
+/* A page's entry is its block less this, modulo 2^32. */
 static inline uint32_t ring_tally_bias(const struct segment *segment, const struct slot *slot,
                                        uint32_t page)
 {

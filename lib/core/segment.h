@@ -34,6 +34,11 @@ struct segment {
     uint32_t demand_mask;
     uint64_t timed_calls, timed_spans;    /* the first includes the second */
     uint64_t timeline_spans, timeline_ns; /* the ended spans that this pass has given a timeline */
+    /* While the records of a turn of the resting functions are drained: how many calls each of
+     * theirs stands for, and what each record has cost beyond a scope's. Otherwise 0. */
+    struct {
+        uint32_t weight, cost_ns;
+    } turn;
     /* Makes the segment accessible up to `bytes`. NULL if all of it is. */
     bool (*open)(struct segment *segment, uint32_t bytes);
 };

@@ -8,7 +8,7 @@
 #define SNAPSHOT_MAGIC "\x89RINGPROF\r\n\x1a"
 #define SNAPSHOT_MAGIC_BYTES 12
 #define SNAPSHOT_HEADER_BYTES 16
-#define SNAPSHOT_VERSION 1
+#define SNAPSHOT_VERSION 2
 
 /* CRC-32 as in zlib and PNG, four bytes at a time. */
 struct checksum {

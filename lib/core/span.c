@@ -1,5 +1,6 @@
 #include "core/span.h"
 
+#include "core/estimate.h"
 #include "core/heap.h"
 #include "core/retire.h"
 #include "core/ring.h"
@@ -58,31 +59,40 @@ static bool make_table(struct segment *segment)
     return table_of(segment) != 0;
 }
 
-uint64_t span_begin(struct segment *segment, uint32_t name, uint32_t tid, uint64_t now_ns,
-                    bool *needs_collector)
+static uint64_t begin_at(const struct segment *segment, uint64_t place,
+                         const struct span_start *start)
+{
+    place &= span_capacity(segment) - 1;
+    struct span *span = span_at(segment, place);
+    uint64_t state = load_relaxed(&span->state), next = state + SPAN_STATES + 1;
+    /* order(span): acquire, so the collector has finished reading the last span here. */
+    if (state & SPAN_STATES || !swap_if_acq_rel(&span->state, &state, next | SPAN_BUSY))
+        return 0;
+    store_relaxed(&span->start_ns, start->now_ns);
+    store_relaxed(&span->name, start->name);
+    store_relaxed(&span->tid, start->tid);
+    store_relaxed(&span->tag_length, 0);
+    store_relaxed(&span->stands_for, (uint16_t)excess_u64(start->weight, 1));
+    /* order(span): release, or the collector could show the last span's name and start. */
+    store_release(&span->state, next | SPAN_OPEN | (start->weight ? 0 : SPAN_SHED));
+    return id_of(next, place);
+}
+
+uint64_t span_begin(struct segment *segment, struct span_start start, bool *needs_collector)
 {
     if (!table_of(segment) && !make_table(segment))
         return 0;
+    uint64_t id = start.hint && !start.weight ? begin_at(segment, start.hint, &start) : 0;
+    if (id)
+        return id;
     uint64_t turn = add_relaxed(&segment->header->spans_begun, 1), scatter = turn;
     *needs_collector = turn % (span_capacity(segment) / 8) == 0;
     /* Spans that stay open lie in runs, so after the first try we look anywhere. */
-    for (int try = 0; try < MOST_TRIES; try++, turn = scatter >> 33) {
-        uint32_t place = (uint32_t)turn & (span_capacity(segment) - 1);
-        struct span *span = span_at(segment, place);
-        uint64_t state = load_relaxed(&span->state), next = state + SPAN_STATES + 1;
+    for (int try = 0; !id && try < MOST_TRIES; try++, turn = scatter >> 33) {
+        id = begin_at(segment, turn, &start);
         scatter = scatter * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
-        /* order(span): acquire, so the collector has finished reading the last span here. */
-        if (state & SPAN_STATES || !swap_if_acq_rel(&span->state, &state, next | SPAN_BUSY))
-            continue;
-        store_relaxed(&span->start_ns, now_ns);
-        store_relaxed(&span->name, name);
-        store_relaxed(&span->tid, tid);
-        store_relaxed(&span->tag_length, 0);
-        /* order(span): release, or the collector could show the last span's name and start. */
-        store_release(&span->state, next | SPAN_OPEN);
-        return id_of(next, place);
     }
-    return 0;
+    return id;
 }
 
 /* Sets `bit` in an open span that has none of `unless`. Nobody waits: the loser does nothing. */
@@ -109,7 +119,7 @@ void span_tag(struct segment *segment, uint64_t id, const char *text, size_t len
     if (!span)
         return;
     copy_shared(span->tag, text, length);
-    store_relaxed(&span->tag_length, (uint32_t)length);
+    store_relaxed(&span->tag_length, (uint16_t)length);
     let_go(span);
 }
 
@@ -122,27 +132,43 @@ void span_rename(struct segment *segment, uint64_t id, uint32_t name)
     let_go(span);
 }
 
+bool span_make_known(struct segment *segment, uint64_t id)
+{
+    return seize(segment, id, SPAN_KNOWN, SPAN_CLOSING);
+}
+
 static void mark_ended(const struct segment *segment, uint32_t place)
 {
     /* order(ended): release, so that whoever sees the bit sees the state. */
     __atomic_fetch_or(bits_at(segment, place), UINT64_C(1) << place % 64, __ATOMIC_RELEASE);
 }
 
-static bool finish(struct segment *segment, uint64_t id, uint64_t now_ns)
+static void hand_over(struct segment *segment, uint64_t id, uint64_t now_ns)
 {
-    struct span *span = seize(segment, id, SPAN_CLOSING, SPAN_CLOSING);
-    if (!span)
-        return false;
+    struct span *span = span_at(segment, id);
     store_relaxed(&span->end_ns, now_ns);
     /* order(span): release, or the collector could take the end of the last span here. */
     __atomic_fetch_or(&span->state, SPAN_ENDED | (now_ns ? 0 : SPAN_CANCELLED), __ATOMIC_RELEASE);
     mark_ended(segment, (uint32_t)id & (span_capacity(segment) - 1));
-    return true;
 }
 
-void span_end(struct segment *segment, uint64_t id, uint64_t now_ns)
+uint32_t span_end(struct segment *segment, uint64_t id, uint64_t now_ns)
 {
-    finish(segment, id, now_ns);
+    struct span *span = seize(segment, id, SPAN_CLOSING, SPAN_CLOSING);
+    if (!span)
+        return NAME_NONE;
+    uint64_t state = load_relaxed(&span->state);
+    uint32_t name = load_relaxed(&span->name);
+    if (!(state & SPAN_SHED) ||
+        estimate_is_stall(segment, excess_u64(now_ns, load_relaxed(&span->start_ns)))) {
+        hand_over(segment, id, now_ns);
+        return NAME_NONE;
+    }
+    if (state & (SPAN_KNOWN | SPAN_BUSY))
+        hand_over(segment, id, 0);
+    else
+        store_release(&span->state, state & ~(uint64_t)SPAN_STATES); /* order(span) */
+    return now_ns ? name : NAME_NONE;
 }
 
 bool span_any_has_ended(const struct segment *segment)
@@ -195,16 +221,18 @@ bool span_read(const struct segment *segment, uint32_t place, struct span *copy)
     /* Reading a page that was never touched would allocate it. */
     if (!span || place > load_relaxed(&segment->header->spans_begun))
         return false;
-    /* Only we free a span, so it stays the same one while we read. */
     copy->state = load_acquire(&span->state); /* order(span) */
     if (!(copy->state & SPAN_OPEN) || copy->state & SPAN_CANCELLED || span->counted == copy->state)
         return false;
     copy->start_ns = load_relaxed(&span->start_ns);
     copy->name = load_relaxed(&span->name);
     copy->tid = load_relaxed(&span->tid);
-    copy->tag_length = (uint32_t)min_u64(load_relaxed(&span->tag_length), TAG_BYTES);
+    copy->stands_for = load_relaxed(&span->stands_for);
+    copy->tag_length = (uint16_t)min_u64(load_relaxed(&span->tag_length), TAG_BYTES);
     copy_shared(copy->tag, span->tag, copy->tag_length);
-    return true;
+    /* order(span): acquire, so that a shed span whose place has been used again shows. */
+    __atomic_thread_fence(__ATOMIC_ACQUIRE);
+    return load_relaxed(&span->state) >> 8 == copy->state >> 8;
 }
 
 static void keep(struct segment *segment, const struct span *span, const struct span *copy)
@@ -241,20 +269,15 @@ static void count(struct segment *segment, struct span *span, const struct span 
         at && copy->name >= NAME_FIRST_FREE && tree_node(segment, at)->name == copy->name
             ? tree_node(segment, at)
             : NULL;
-    uint64_t *calls =
-        node ? &node->calls : &segment_name(segment, copy->name)->untimed_by_collector;
-    if (node) {
-        node->min_ns = min_u64(node->min_ns, ns);
-        node->max_ns = max_u64(node->max_ns, ns);
-        journal_note(segment, &node->timed_ns, node->timed_ns + ns);
-    }
-    journal_note(segment, calls, *calls + 1);
+    uint64_t *untimed = &segment_name(segment, copy->name)->untimed_by_collector;
+    uint32_t weight = estimate_is_stall(segment, ns) ? 1 : copy->stands_for + 1U;
     journal_note(segment, &span->counted, copy->state);
-    journal_commit(segment);
-    uint32_t bucket = histogram_index(ns);
-    struct octave *octave = node ? tree_octave(segment, node, bucket / OCTAVE_BUCKETS) : NULL;
-    if (octave)
-        octave->counts[bucket % OCTAVE_BUCKETS]++;
+    if (node) {
+        estimate_add(segment, node, (struct estimated_call){ns, ns, weight});
+    } else {
+        journal_note(segment, untimed, *untimed + 1);
+        journal_commit(segment);
+    }
     segment_note_demand(segment, copy->name, ns);
     segment->timed_spans++;
     if (ns >= slow_least_ns(segment, copy->name))
@@ -294,8 +317,9 @@ void span_recover(struct segment *segment)
 /* It counts as untimed, and its end will have no effect. */
 static bool give_up(struct segment *segment, uint32_t place, const struct span *copy)
 {
-    if (!finish(segment, id_of(copy->state, place), 0))
+    if (!seize(segment, id_of(copy->state, place), SPAN_CLOSING, SPAN_CLOSING))
         return false;
+    hand_over(segment, place, 0);
     segment_name(segment, copy->name)->untimed_by_collector++;
     take(segment, place, 0);
     return true;

@@ -3,6 +3,9 @@
  *
  *   free -> BUSY -> OPEN -> CLOSING -> ENDED -> free, and OPEN gains BUSY during a change
  *
+ * A shed span has its place and its tag too, since it may stall. If it does not, the thread that
+ * ends it frees it, and the collector has no work.
+ *
  * An id holds a span's place and how often that has been used, so a stale one matches nothing. */
 #ifndef CORE_SPAN_H
 #define CORE_SPAN_H
@@ -16,15 +19,27 @@ static inline uint32_t span_capacity(const struct segment *segment)
     return (segment->mask + 8) / 32 / (uint32_t)sizeof(struct span);
 }
 
-/* These four are lock-free. The first gives 0 if there is no room, and may ask for the collector.
+/* A span to be begun. */
+struct span_start {
+    uint32_t name, tid;
+    uint64_t now_ns;
+    uint32_t weight; /* how many spans it stands for, up to SPAN_MOST_WEIGHT; 0 if it is shed */
+    uint64_t hint; /* 0, or the id of one that this thread has freed, whose place is in its cache */
+};
+#define SPAN_MOST_WEIGHT (UINT16_MAX + 1)
+
+/* These five are lock-free. The first gives 0 if there is no room, and may ask for the collector.
  */
-uint64_t span_begin(struct segment *segment, uint32_t name, uint32_t tid, uint64_t now_ns,
-                    bool *needs_collector);
+uint64_t span_begin(struct segment *segment, struct span_start start, bool *needs_collector);
 void span_tag(struct segment *segment, uint64_t id, const char *text, size_t length);
 void span_rename(struct segment *segment, uint64_t id, uint32_t name);
 
-/* With a time of 0 the span is cancelled. */
-void span_end(struct segment *segment, uint64_t id, uint64_t now_ns);
+/* Before a record names the span. False if it has ended. */
+bool span_make_known(struct segment *segment, uint64_t id);
+
+/* With a time of 0 the span is cancelled. Gives the name of a shed span that has not stalled, which
+ * the caller must count; or else NAME_NONE. */
+uint32_t span_end(struct segment *segment, uint64_t id, uint64_t now_ns);
 
 /* The rest is for the collector. */
 

@@ -87,23 +87,14 @@ HOT_INLINE uint32_t stack_surviving(const struct frame *frames, uint32_t depth, 
  * having moved the tail, popped a frame or made the loop's next try succeed. */
 void stack_apply(struct segment *segment, struct slot *slot, struct record record, uint64_t ns);
 
-/* Closes the call that a late exit belongs to, if it is open, without moving the tail. */
-void stack_drop(struct segment *segment, struct slot *slot, uint64_t late_exit);
+/* Closes the call whose exit found no room, if it is open, without moving the tail. */
+void stack_drop(struct segment *segment, struct slot *slot, uint64_t dropped_exit);
 
-/* The untimed calls have ended from that place on. */
+/* As WORD_UNWIND. */
 void stack_unwind(struct segment *segment, struct slot *slot, uint32_t place);
-
-/* For untimed calls that were seen open from `ns` on: they become events, and nothing else. Each
- * push that gives true is popped before the next record. */
-bool stack_push_sighted(struct segment *segment, struct slot *slot, uint32_t name, uint64_t ns);
-void stack_pop_sighted(struct segment *segment, struct slot *slot, uint64_t seen_ns);
 
 /* Gives back the frames of a deep stack. */
 void stack_free(struct segment *segment, uint64_t frames);
-
-/* The depth of the innermost timed call. Untimed ones end without a record, so those inside it may
- * be over. */
-uint32_t stack_sure_depth(const struct segment *segment, const struct slot *slot);
 
 /* Closes the innermost calls whose functions can no longer say that they have ended. */
 void stack_end_unpatched(struct segment *segment, struct slot *slot);

@@ -55,17 +55,21 @@ void table_put_row(struct sink *sink, const struct table_row *row, uint64_t cloc
     sink_puts(sink, "   ");
     put_ratio(sink, row->self_ns, clock_ns);
     sink_printf(sink, " %7" PRIu64 " ", row->calls);
-    put_ms(sink, 10, row->self_ns / max_u64(row->calls - row->untimed, 1));
+    put_ms(sink, 10, row->self_ns / max_u64(excess_u64(row->calls, row->unplaced), 1));
     sink_puts(sink, "    ");
     text_put_shown(sink, row->text, row->text_length);
     sink_puts(sink, ",\n");
 }
 
-void table_put_foot(struct sink *sink, uint64_t calls, uint64_t untimed)
+void table_put_note(struct sink *sink, const struct table_row *row, bool *is_first)
 {
-    if (untimed)
-        sink_printf(sink,
-                    "\n%" PRIu64 " of %" PRIu64 " calls were counted but not timed; their time is "
-                    "in their callers'.\n",
-                    untimed, calls);
+    if (!row->untimed)
+        return;
+    sink_puts(sink, *is_first ? "\n~ " : "~ ");
+    *is_first = false;
+    text_put_shown(sink, row->text, row->text_length);
+    sink_printf(
+        sink, ": %" PRIu64 " of %" PRIu64 " calls were counted but not timed; their time is %s.\n",
+        row->untimed, row->calls,
+        row->unplaced < row->untimed ? "an estimate" : "in their callers'");
 }

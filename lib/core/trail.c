@@ -1,5 +1,6 @@
 #include "core/trail.h"
 
+#include "core/estimate.h"
 #include "core/heap.h"
 #include "core/retire.h"
 #include "core/ring.h"
@@ -22,7 +23,7 @@ struct passage trail_passage(const struct segment *segment, const struct slot *s
                             node->name,
                             ring_tid(slot),
                             (uint16_t)node->depth,
-                            event->node & EVENT_UNTIMED ? PASSAGE_UNTIMED : 0};
+                            (uint16_t)(event->node & PRECISION_MASK)};
 }
 
 struct passage trail_open_passage(const struct segment *segment, const struct slot *slot,
@@ -36,7 +37,7 @@ struct passage trail_open_passage(const struct segment *segment, const struct sl
                             word_name(frame->word),
                             ring_tid(slot),
                             (uint16_t)depth,
-                            PASSAGE_OPEN | (frame->word & WORD_LATE ? PASSAGE_UNTIMED : 0)};
+                            PASSAGE_OPEN | (frame->word & WORD_LATE ? PRECISION_MASK : 0)};
 }
 
 /* Inside one thread, starts are on the net clock, so that durations nest. */
@@ -84,10 +85,27 @@ const char *trail_own_tag(const struct segment *segment, const struct frame *fra
 
 void trail_add_pause(struct segment *segment, struct slot *slot, uint64_t ns, bool was_blocked)
 {
-    for (uint32_t depth = stack_sure_depth(segment, slot); depth; depth--) {
+    for (uint32_t depth = stack_depth(slot); depth; depth--) {
         struct notes *notes = notes_of(&stack_frames(segment, slot)[depth]);
         *(was_blocked ? &notes->blocked_ns : &notes->preempted_ns) += ns;
     }
+}
+
+void trail_keep_pause(struct slot *slot, uint64_t ns, bool was_blocked)
+{
+    uint64_t clock_ns = slot->clock.net_ns + slot->clock.skew_ns;
+    if (slot->untimed_pauses.clock_ns != clock_ns)
+        slot->untimed_pauses.blocked_ns = slot->untimed_pauses.preempted_ns = 0;
+    slot->untimed_pauses.clock_ns = clock_ns;
+    *(was_blocked ? &slot->untimed_pauses.blocked_ns : &slot->untimed_pauses.preempted_ns) += ns;
+}
+
+void trail_take_pauses(const struct slot *slot, struct frame *frame)
+{
+    if (slot->untimed_pauses.clock_ns != frame->start_ns)
+        return;
+    notes_of(frame)->blocked_ns = slot->untimed_pauses.blocked_ns;
+    notes_of(frame)->preempted_ns = slot->untimed_pauses.preempted_ns;
 }
 
 /* A call without a tag has that of the innermost call around it. */
@@ -124,8 +142,9 @@ static void keep(struct segment *segment, const struct slot *slot, const struct 
 {
     const struct event *event = trail_event(segment, slot, slot->event_count - 1);
     struct slow_call call;
-    bool is_untimed = event->node & EVENT_UNTIMED;
-    bool is_watched = slot->is_watched && !is_untimed && event->start_ns >= slot->watched_from_ns &&
+    bool is_untimed = event->node & PRECISION_UNTIMED, is_stall = event->node & PRECISION_TICK;
+    bool is_watched = slot->is_watched && is_untimed == is_stall &&
+                      event->start_ns >= slot->watched_from_ns &&
                       segment->header->facts.sampler != SAMPLER_TIMERS;
     segment_spend(
         segment,
@@ -138,8 +157,8 @@ static void keep(struct segment *segment, const struct slot *slot, const struct 
     call.is = (struct item_slow){
         .name = name,
         .tid = ring_tid(slot),
-        .flags = (is_untimed ? SLOW_UNTIMED : 0) | (is_watched ? SLOW_WATCHED : 0) |
-                 (slot->is_fiber ? SLOW_IN_FIBER : 0),
+        .flags = (is_untimed ? SLOW_UNTIMED : 0) | (is_stall ? SLOW_TICK : 0) |
+                 (is_watched ? SLOW_WATCHED : 0) | (slot->is_fiber ? SLOW_IN_FIBER : 0),
         .duration_ns = event->duration_ns,
         .children_ns = closed ? closed->children_ns : 0,
         .calls = closed ? excess_u64(slot->event_count - 1, closed->first_event) : 0,
@@ -213,8 +232,6 @@ void trail_set_behalf(struct segment *segment, struct slot *slot, uint64_t id)
     const struct frame *frames = stack_frames(segment, slot);
     uint32_t deepest = span ? stack_depth(slot) : 0;
     segment_spend(segment, excess_u64(deepest, slot->behalf.depth));
-    while (deepest > slot->behalf.depth && frames[deepest].word & WORD_LATE)
-        deepest--;
     for (uint32_t depth = deepest; depth > slot->behalf.depth; depth--)
         give_to_span(segment, &slot->behalf, span,
                      trail_open_passage(segment, slot, depth, slot->clock.net_ns),
@@ -282,8 +299,12 @@ static void sift(struct segment *segment, struct slot *slot)
 void trail_after_close(struct segment *segment, struct slot *slot, struct frame *closed,
                        uint32_t name)
 {
-    if (slot->events && trail_event(segment, slot, slot->event_count - 1)->duration_ns >=
-                            slow_least_ns(segment, name))
+    const struct event *event = trail_event(segment, slot, slot->event_count - 1);
+    /* Of a short untimed call, no more is known than that a timed one was inside it. */
+    bool is_unknown = closed && closed->word & WORD_LATE &&
+                      !estimate_is_stall(segment, event->duration_ns) &&
+                      !(event->node & PRECISION_TICK);
+    if (slot->events && !is_unknown && event->duration_ns >= slow_least_ns(segment, name))
         keep(segment, slot, closed, name);
     if (segment->demands)
         segment->demands[name & segment->demand_mask].slow_ns = slow_least_ns(segment, name);
@@ -307,8 +328,6 @@ void trail_turn(struct segment *segment, struct slot *slot)
 void trail_release(struct segment *segment, struct slot *slot)
 {
     trail_set_behalf(segment, slot, 0);
-    slot->sighting.count = 0;
-    store_relaxed(&slot->untimed_tag.place, 0);
     longest_free(segment, &slot->lately[0]);
     longest_free(segment, &slot->lately[1]);
 }

@@ -28,6 +28,10 @@ const char *trail_own_tag(const struct segment *segment, const struct frame *fra
 /* Adds to every open call. */
 void trail_add_pause(struct segment *segment, struct slot *slot, uint64_t ns, bool was_blocked);
 
+/* The same for the untimed calls inside those, each of which takes it when it gets its frame. */
+void trail_keep_pause(struct slot *slot, uint64_t ns, bool was_blocked);
+void trail_take_pauses(const struct slot *slot, struct frame *frame);
+
 /* From the thread's last record on, it works for that span, or for none. */
 void trail_set_behalf(struct segment *segment, struct slot *slot, uint64_t span);
 

@@ -2,8 +2,12 @@
 
 #include "core/heap.h"
 
+#include <string.h>
+
 #define FIRST_TABLE_LOG 3
 #define LAST_TABLE_LOG 22
+#define WEIGHTS_BYTES 64
+_Static_assert(sizeof(struct weights) <= WEIGHTS_BYTES, "weights fit their size class");
 
 static void free_table(struct segment *segment, uint32_t table)
 {
@@ -90,13 +94,45 @@ uint32_t tree_child(struct segment *segment, struct node *parent, uint32_t name,
     return child;
 }
 
-uint64_t *tree_untimed(struct segment *segment, struct node *root, uint32_t name)
+struct node *tree_untimed_node(struct segment *segment, struct node *root, uint32_t name)
 {
     uint32_t node = find_or_add(segment, root, NAME_UNTIMED, NEED_PATH);
     if (node)
         node = find_or_add(segment, tree_node(segment, node), name, NEED_PATH);
-    return node ? &tree_node(segment, node)->calls
-                : &segment_name(segment, name)->untimed_by_collector;
+    return node ? tree_node(segment, node) : NULL;
+}
+
+uint64_t *tree_untimed(struct segment *segment, struct node *root, uint32_t name)
+{
+    struct node *node = tree_untimed_node(segment, root, name);
+    return node ? &node->calls : &segment_name(segment, name)->untimed_by_collector;
+}
+
+struct weights tree_weights(const struct segment *segment, const struct node *node)
+{
+    return node->weights ? *(struct weights *)segment_at(segment, node->weights)
+                         : (struct weights){0};
+}
+
+static void note_weights(struct segment *segment, const struct node *node, struct weights weights)
+{
+    uint64_t *fields = segment_at(segment, node->weights), values[sizeof weights / sizeof *fields];
+    memcpy(values, &weights, sizeof values);
+    for (size_t i = 0; i < COUNT_OF(values); i++) {
+        if (fields[i] != values[i])
+            journal_note(segment, &fields[i], values[i]);
+    }
+}
+
+bool tree_add_weights(struct segment *segment, struct node *node, const struct weights *more)
+{
+    if (!node->weights)
+        node->weights = heap_take(segment, WEIGHTS_BYTES, NEED_VITAL);
+    struct weights sum = tree_weights(segment, node);
+    weights_add(&sum, more, 1);
+    if (node->weights)
+        note_weights(segment, node, sum);
+    return node->weights;
 }
 
 struct octave *tree_octave(struct segment *segment, struct node *node, uint32_t index)
@@ -172,6 +208,11 @@ static struct node *absorb_node(struct segment *segment, struct node *root, stru
     if (parent && !untimed && from->name != NAME_UNTIMED)
         child = tree_child(segment, parent, from->name, true);
     struct node *to = child ? tree_node(segment, child) : NULL;
+    struct weights weights = tree_weights(segment, from);
+    if (to && from->weights && !tree_add_weights(segment, to, &weights))
+        to = NULL;
+    if (from->weights)
+        note_weights(segment, from, (struct weights){0});
     if (to) {
         to->flags |= from->flags;
         to->min_ns = min_u64(to->min_ns, from->min_ns);
@@ -184,7 +225,9 @@ static struct node *absorb_node(struct segment *segment, struct node *root, stru
         journal_move(segment, &to->preempted_ns, &from->preempted_ns);
         journal_move(segment, &to->sampled_ns, &from->sampled_ns);
     } else if (from->calls) {
-        journal_move(segment, tree_untimed(segment, root, from->name), &from->calls);
+        uint64_t *calls = tree_untimed(segment, root, from->name);
+        journal_note(segment, calls, *calls + excess_u64(from->calls, weights.untimed));
+        journal_note(segment, &from->calls, 0);
     }
     journal_commit(segment);
     absorb_histogram(segment, to, from);
@@ -211,6 +254,8 @@ void tree_absorb(struct segment *segment, struct node *to, struct node *from)
             return;
         *tree_table_slot(segment, cursor.path[cursor.depth].node->table,
                          cursor.path[cursor.depth].next_slot - 1) = 0;
+        if (node->weights)
+            heap_free(segment, node->weights, WEIGHTS_BYTES);
         heap_free(segment, segment_offset(segment, node), sizeof *node);
     }
 }

@@ -50,8 +50,17 @@ HOT_INLINE uint32_t tree_find(const struct segment *segment, const struct node *
  * has no room, 0. With `may_pool` a new child shares its histogram when memory is short. */
 uint32_t tree_child(struct segment *segment, struct node *parent, uint32_t name, bool may_pool);
 
-/* The counter for untimed calls of a name: under the root's `(untimed)` if there is room. */
+/* The node of that name under the root's `(untimed)`, or NULL if there is no room. */
+struct node *tree_untimed_node(struct segment *segment, struct node *root, uint32_t name);
+
+/* The counter for untimed calls of a name: that node's, or else the name's own. */
 uint64_t *tree_untimed(struct segment *segment, struct node *root, uint32_t name);
+
+/* The node's weights, which are zero if it has none. */
+struct weights tree_weights(const struct segment *segment, const struct node *node);
+
+/* Notes in the journal that `more` is added to them. False if there is no memory for them. */
+bool tree_add_weights(struct segment *segment, struct node *node, const struct weights *more);
 
 /* The node's octave of that index, made if need be; NULL at the cap. */
 struct octave *tree_octave(struct segment *segment, struct node *node, uint32_t index);

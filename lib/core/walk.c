@@ -1,6 +1,8 @@
 #include "core/walk.h"
 
+#include "core/estimate.h"
 #include "core/hits.h"
+#include "core/open_calls.h"
 #include "core/retire.h"
 #include "core/ring.h"
 #include "core/slow.h"
@@ -24,13 +26,11 @@ struct walk {
 /* A live thread at the moment of the walk. */
 struct moment {
     const struct frame *frames;
-    uint32_t depth;
-    uint32_t sure_depth;
+    uint32_t depth; /* of the frames, with those that `open` knows to have been left */
+    struct open_calls open;
+    uint64_t stall_ns; /* of the untimed calls among those */
     struct net_clock clock;
-    uint64_t last_record_net_ns;
     bool is_watched;
-    uint32_t untimed_count;
-    uint32_t untimed[UNTIMED_DEPTH]; /* the names of those that are open; 0 for none */
 };
 
 static void emit(struct walk *walk, const struct item *item)
@@ -111,24 +111,33 @@ static size_t gather_buckets(const struct segment *segment, const struct node *n
     return count;
 }
 
+/* The start of an untimed call is known too roughly to matter, unless it has been open for long. */
+static uint64_t open_ns(const struct walk *walk, const struct moment *moment, uint32_t depth)
+{
+    const struct frame *frame = &moment->frames[depth];
+    uint64_t ns = excess_u64(moment->clock.net_ns, frame->start_net_ns);
+    bool is_known = !(frame->word & WORD_LATE) || estimate_is_stall(walk->segment, ns);
+    return is_known && depth <= moment->open.depth ? ns : 0;
+}
+
 static void emit_node(struct walk *walk, const struct node *node, uint32_t depth,
                       const struct moment *moment)
 {
     struct bucket buckets[HISTOGRAM_BUCKETS];
-    struct item item = {ITEM_NODE,
-                        .node = {depth, listed_name(walk, node->name), node->flags, node->calls, 0,
-                                 node->timed_ns, node->partial_ns},
-                        .buckets = buckets,
-                        .bucket_count = gather_buckets(walk->segment, node, buckets)};
+    struct item item = {
+        ITEM_NODE,
+        .node = {depth, listed_name(walk, node->name), node->flags, node->calls, 0, node->timed_ns,
+                 node->partial_ns, .weights = tree_weights(walk->segment, node)},
+        .buckets = buckets, .bucket_count = gather_buckets(walk->segment, node, buckets)};
     if (moment && depth <= moment->depth &&
         tree_node(walk->segment, moment->frames[depth].node) == node) {
         const struct frame *frame = &moment->frames[depth];
-        item.node.calls = frame->calls_before;
-        item.node.timed_ns = frame->timed_before_ns;
-        item.node.open = !(frame->word & WORD_LATE);
-        item.node.partial_ns += excess_u64(depth <= moment->sure_depth ? moment->clock.net_ns
-                                                                       : moment->last_record_net_ns,
-                                           frame->start_net_ns);
+        if (frame->quick_exit) {
+            item.node.calls = frame->calls_before;
+            item.node.timed_ns = frame->timed_before_ns;
+        }
+        item.node.open = !(frame->word & WORD_LATE) && depth <= moment->open.depth;
+        item.node.partial_ns += open_ns(walk, moment, depth);
     }
     uint64_t total_ns = item.node.timed_ns + item.node.partial_ns;
     uint64_t watched_ns = node->watched_ns + (moment && moment->is_watched ? total_ns : 0);
@@ -159,15 +168,51 @@ static void emit_tree(struct walk *walk, struct node *root, const struct moment 
 }
 
 /* A path may come more than once in a thread, and readers add them up. */
-static void emit_untimed(struct walk *walk, bool *has_root, uint32_t name, uint64_t calls,
-                         uint64_t open)
+static void emit_untimed(struct walk *walk, bool *has_root, uint32_t name, uint64_t calls)
 {
-    if ((!calls && !open) || !is_listed(walk, name))
+    if (!calls || !is_listed(walk, name))
         return;
     if (!*has_root)
         emit(walk, &(struct item){ITEM_NODE, .node = {1, NAME_UNTIMED}});
     *has_root = true;
-    emit(walk, &(struct item){ITEM_NODE, .node = {2, name, 0, calls, open}});
+    emit(walk, &(struct item){ITEM_NODE, .node = {2, name, 0, calls}});
+}
+
+static uint32_t count_open(const struct moment *moment)
+{
+    return (uint32_t)min_u64(moment->open.depth + moment->open.untimed_count, MAX_DEPTH);
+}
+
+static uint64_t open_word(const struct moment *moment, uint32_t depth)
+{
+    return depth <= moment->open.depth ? moment->frames[depth].word
+                                       : moment->open.untimed[depth - moment->open.depth - 1];
+}
+
+/* The path of the open calls again, to count the untimed ones, which may have no node. */
+static void emit_open_untimed(struct walk *walk, const struct moment *moment)
+{
+    uint32_t deepest = count_open(moment);
+    while (deepest && !(open_word(moment, deepest) & WORD_LATE))
+        deepest--;
+    for (uint32_t depth = 1; depth <= deepest; depth++) {
+        uint64_t word = open_word(moment, depth);
+        uint64_t ns = depth > moment->open.depth ? moment->stall_ns : 0;
+        emit(walk,
+             &(struct item){ITEM_NODE, .node = {depth, listed_name(walk, word_name(word)),
+                                                .open = (word & WORD_LATE) != 0, .partial_ns = ns,
+                                                .watched_ns = moment->is_watched ? ns : 0}});
+    }
+}
+
+/* The timed calls that a longjmp has left count as they will once the collector knows of it. */
+static void emit_abandoned(struct walk *walk, const struct moment *moment)
+{
+    bool has_root = false;
+    for (uint32_t depth = moment->open.depth + 1; depth <= moment->depth; depth++) {
+        uint64_t word = moment->frames[depth].word;
+        emit_untimed(walk, &has_root, word_name(word), !(word & WORD_LATE));
+    }
 }
 
 /* A tally counts a call when it begins. */
@@ -176,14 +221,17 @@ static void emit_tallies(struct walk *walk, const struct slot *slot, const struc
     bool has_root = false;
     for (uint32_t first = 0; first < SLOT_TALLY_PAGES * PAGE_TALLIES; first += PAGE_TALLIES) {
         const struct tally *page = ring_tally(walk->segment, slot, first);
-        if (!page || !segment_spend(walk->segment, PAGE_TALLIES / 8))
+        uint16_t open[PAGE_TALLIES] = {0};
+        if (!page || !segment_spend(walk->segment, (PAGE_TALLIES + count_open(moment)) / 8))
             continue;
-        for (uint32_t i = 0; i < PAGE_TALLIES; i++) {
-            uint64_t begun = load_relaxed(&page[i].untimed), open = 0;
-            for (uint32_t at = 0; open < begun && at < moment->untimed_count; at++)
-                open += moment->untimed[at] == first + i;
-            emit_untimed(walk, &has_root, first + i, begun - open, open);
+        for (uint32_t depth = count_open(moment); depth; depth--) {
+            uint64_t word = open_word(moment, depth);
+            if (word & WORD_LATE && word_name(word) - first < PAGE_TALLIES)
+                open[word_name(word) - first]++;
         }
+        for (uint32_t i = 0; i < PAGE_TALLIES; i++)
+            emit_untimed(walk, &has_root, first + i,
+                         excess_u64(load_relaxed(&page[i].untimed), open[i]));
     }
 }
 
@@ -198,49 +246,44 @@ static void emit_events(struct walk *walk, const struct slot *slot, const struct
                                   .event = {listed_name(walk, node->name), node->depth, 0,
                                             excess_u64(walk->now_ns, event->start_ns),
                                             excess_u64(moment->clock.net_ns, event->start_net_ns),
-                                            event->duration_ns, event->node & EVENT_UNTIMED}});
+                                            event->duration_ns, event->node & PRECISION_MASK}});
     }
 }
 
-static void emit_open(struct walk *walk, const struct moment *moment)
+static void emit_open(struct walk *walk, const struct slot *slot, const struct moment *moment)
 {
-    uint32_t untimed_shown = 0;
-    for (uint32_t depth = 1; depth <= moment->sure_depth; depth++) {
-        const struct frame *frame = &moment->frames[depth];
-        uint32_t name = listed_name(walk, word_name(frame->word));
-        uint64_t age_ns = excess_u64(walk->now_ns, frame->start_ns);
-        uint64_t net_ns = excess_u64(moment->clock.net_ns, frame->start_net_ns);
-        bool is_timed = !(frame->word & WORD_LATE);
-        struct item open = {ITEM_OPEN, .open = {name, is_timed, is_timed ? age_ns : 0}};
-        open.text = trail_own_tag(walk->segment, frame, &open.text_length);
+    for (uint32_t depth = 1; depth <= count_open(moment); depth++) {
+        uint64_t word = open_word(moment, depth), tag[TAG_BYTES / 8];
+        uint64_t age_ns = moment->stall_ns, net_ns = moment->stall_ns;
+        bool is_timed = !(word & WORD_LATE);
+        struct item open = {ITEM_OPEN, .open = {listed_name(walk, word_name(word)), is_timed}};
+        if (depth <= moment->open.depth) {
+            net_ns = open_ns(walk, moment, depth);
+            age_ns =
+                is_timed || net_ns ? excess_u64(walk->now_ns, moment->frames[depth].start_ns) : 0;
+            open.text = trail_own_tag(walk->segment, &moment->frames[depth], &open.text_length);
+        } else {
+            open.text_length =
+                open_calls_tag(slot, &moment->open, depth - moment->open.depth - 1, tag);
+            open.text = (const char *)tag;
+        }
+        open.open.age_ns = age_ns;
         emit(walk, &open);
-        if (is_timed)
+        if (is_timed || age_ns)
             emit(walk,
-                 &(struct item){ITEM_EVENT, .event = {name, depth, 1, age_ns, net_ns, net_ns}});
-        else
-            untimed_shown = frame->place + 1U;
-    }
-    for (uint32_t at = untimed_shown; at < moment->untimed_count; at++) {
-        if (moment->untimed[at])
-            emit(walk, &(struct item){ITEM_OPEN, .open = {listed_name(walk, moment->untimed[at])},
-                                      .text = ""});
+                 &(struct item){ITEM_EVENT, .event = {open.open.name, depth, 1, age_ns, net_ns,
+                                                      net_ns, is_timed ? 0 : PRECISION_MASK}});
     }
 }
 
 /* Before the tallies are read, so that no call that had ended is taken for open. */
 static struct moment take_moment(const struct walk *walk, const struct slot *slot)
 {
-    struct moment moment = {stack_frames(walk->segment, slot),
-                            stack_depth(slot),
-                            stack_sure_depth(walk->segment, slot),
-                            slot->clock,
-                            slot->clock.net_ns,
-                            slot->is_watched};
+    struct moment moment = {stack_frames(walk->segment, slot), stack_depth(slot),
+                            .clock = slot->clock, .is_watched = slot->is_watched};
     net_clock_advance(&moment.clock, walk->now_ns, 0);
-    /* order(untimed): acquire, so the words below the count are there, and their calls counted. */
-    moment.untimed_count = (uint32_t)min_u64(load_acquire(&slot->untimed.count), UNTIMED_DEPTH);
-    for (uint32_t at = 0; at < moment.untimed_count; at++)
-        moment.untimed[at] = word_name(load_relaxed(&slot->untimed.words[at]));
+    open_calls_read(walk->segment, slot, &moment.open);
+    moment.stall_ns = open_calls_stall_ns(walk->segment, slot, &moment.open, walk->now_ns);
     return moment;
 }
 
@@ -256,11 +299,13 @@ static void emit_slot(struct walk *walk, struct slot *slot, bool is_live)
     emit_thread(walk, (struct item_thread){kind, is_live ? ring_tid(slot) : 0, 1, overhead_ns},
                 label);
     emit_tree(walk, &slot->root, &moment);
+    emit_open_untimed(walk, &moment);
+    emit_abandoned(walk, &moment);
     emit_tallies(walk, slot, &moment);
     if (!is_live || walk->detail != DETAIL_ALL)
         return;
     emit_events(walk, slot, &moment);
-    emit_open(walk, &moment);
+    emit_open(walk, slot, &moment);
 }
 
 static void emit_open_spans(struct walk *walk)
@@ -290,7 +335,7 @@ static void emit_shared(struct walk *walk)
     for (uint32_t id = NAME_OTHER; id < walk->name_count; id++) {
         const struct name *name = segment_name(walk->segment, id);
         emit_untimed(walk, &has_root, id,
-                     load_relaxed(&name->untimed_by_probes) + name->untimed_by_collector, 0);
+                     load_relaxed(&name->untimed_by_probes) + name->untimed_by_collector);
     }
 }
 

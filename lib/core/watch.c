@@ -22,15 +22,9 @@ void watch_switch(struct segment *segment, struct slot *slot, bool on, uint64_t 
     struct net_clock clock = slot->clock;
     net_clock_advance(&clock, now_ns, 0);
     const struct frame *frames = stack_frames(segment, slot);
-    for (uint32_t depth = stack_sure_depth(segment, slot); depth; depth--)
+    for (uint32_t depth = stack_depth(slot); depth; depth--)
         tree_node(segment, frames[depth].node)->watched_ns +=
             sign * excess_u64(clock.net_ns, frames[depth].start_net_ns);
     slot->watched_from_ns = now_ns;
     slot->is_watched = on;
-}
-
-struct node *watch_node(const struct segment *segment, const struct slot *slot)
-{
-    uint32_t depth = slot ? stack_sure_depth(segment, slot) : 0;
-    return depth ? tree_node(segment, stack_frames(segment, slot)[depth].node) : NULL;
 }

@@ -7,7 +7,4 @@
 
 void watch_switch(struct segment *segment, struct slot *slot, bool on, uint64_t now_ns);
 
-/* The innermost timed call's node, or NULL. */
-struct node *watch_node(const struct segment *segment, const struct slot *slot);
-
 #endif

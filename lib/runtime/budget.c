@@ -2,11 +2,13 @@
 
 #include "core/ration.h"
 #include "core/ring.h"
+#include "core/span.h"
 #include "runtime/calibrate.h"
 #include "runtime/names.h"
 #include "runtime/os.h"
 #include "runtime/patches.h"
 #include "runtime/settings.h"
+#include "runtime/turns.h"
 
 #include <sys/mman.h>
 
@@ -26,7 +28,7 @@ static struct {
     uint64_t start_ns, process_cpu_ns, collector_cpu_ns;
     uint64_t busiest_thread_calls;
     uint32_t budget_ppm;
-    double drain_ns, stall_cores;
+    double drain_ns;
     bool is_over, is_shedding;
 } window;
 
@@ -62,7 +64,8 @@ static void ration_spans(const struct segment *segment, uint32_t count)
         granted += table.demands[ration->name].calls_per_ns / (double)max_u64(ration->period, 1);
     }
     store_relaxed(&session_get()->span_period,
-                  granted < calls ? (uint32_t)(calls / granted + 0.5) : 0);
+                  granted < calls ? (uint32_t)min_u64(round_u64(calls / granted), SPAN_MOST_WEIGHT)
+                                  : 0);
 }
 
 static size_t table_bytes(uint32_t capacity)
@@ -103,12 +106,6 @@ void budget_note_thread(struct segment *segment, struct slot *slot)
         tally->noted += untimed;
         table.demands[name].untimed += untimed;
         calls += untimed;
-        /* A wait that was drawn under a heavier load must not outlast it. The thread may overwrite
-         * this, and then we do it again next time. */
-        int32_t wait = (int32_t)(load_relaxed(&tally->next_turn) - tally->noted);
-        if (wait / 4 > (int32_t)names_period(name))
-            store_relaxed(&tally->next_turn,
-                          tally->noted + (uint32_t)wait % (names_period(name) + 1));
     }
     window.busiest_thread_calls = max_u64(window.busiest_thread_calls, calls);
 }
@@ -138,7 +135,7 @@ static void close_window(struct segment *segment, uint64_t now_ns)
     uint32_t count = names_count();
     if (counting_ns == 0 && window.busiest_thread_calls)
         counting_ns = calibrate_counting_ns();
-    patches_add_demand(segment, now_ns - window.start_ns);
+    turns_catch_up(segment);
     struct load load = {
         .wall_ns = now_ns - window.start_ns,
         .process_ns = excess_u64(clock_ns(CLOCK_PROCESS_CPUTIME_ID), window.process_cpu_ns),
@@ -169,7 +166,6 @@ static void close_window(struct segment *segment, uint64_t now_ns)
     window.is_shedding = is_shedding;
     window.is_over = verdict.is_over;
     window.drain_ns = verdict.drain_ns;
-    window.stall_cores = verdict.stall_cores;
     segment->timed_calls = segment->timed_spans = 0;
     open_window(now_ns);
 }
@@ -187,9 +183,4 @@ uint64_t budget_review(struct segment *segment, uint64_t now_ns)
     if (is_flood || now_ns >= window.start_ns + WINDOW_NS)
         close_window(segment, now_ns);
     return window.is_over || facts->functions_resting ? window.start_ns + WINDOW_NS : UINT64_MAX;
-}
-
-double budget_for_stalls(const struct facts *facts)
-{
-    return facts->shed_names ? window.stall_cores : 0;
 }

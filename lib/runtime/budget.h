@@ -17,7 +17,4 @@ void budget_excuse(uint64_t cpu_ns);
 /* Call after each drain. Gives the time by which it must be called again, or UINT64_MAX. */
 uint64_t budget_review(struct segment *segment, uint64_t now_ns);
 
-/* The share of a core that looking for stalls may take now. */
-double budget_for_stalls(const struct facts *facts);
-
 #endif

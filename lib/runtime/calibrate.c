@@ -1,5 +1,6 @@
 #include "runtime/calibrate.h"
 
+#include "runtime/tick.h"
 #include "runtime/writer.h"
 
 #include <ringprof/probe.h>
@@ -53,14 +54,14 @@ uint64_t calibrate_resume(struct probe_cost *estimate, bool hardware_clock)
 
 double calibrate_counting_ns(void)
 {
-    struct {
-        struct ringprof_untimed_ untimed;
-        struct ringprof_tally_ tallies[NAME_FIRST_FREE];
-    } dummy = {.tallies[NAME_OTHER].next_turn = INT32_MAX};
-    dummy.untimed.tally_pages[0] =
-        (int32_t)(sizeof dummy.untimed - RINGPROF_GATE_SHED_ / WORD_ENTER);
-    struct writer writer = {.abi = {.untimed = &dummy.untimed}};
-    const uint64_t gate = word_of_name(NAME_OTHER) | RINGPROF_GATE_SHED_;
+    const uint64_t gate = word_of_name(NAME_OTHER) | RINGPROF_GATE_SHED_ | WORD_ENTER;
+    uint64_t untimed[2] = {0, 0}, tally = 0;
+    /* Nothing may send this writer to the library: it sees no tick, and no call is timed. */
+    struct writer writer = {.abi = {.untimed = untimed,
+                                    .tallies = (char *)((uintptr_t)&tally - gate / WORD_ENTER),
+                                    .random = UINT64_C(1) << 63,
+                                    .coarse_clock = tick_nothing,
+                                    .sample_head = tick_nothing}};
     struct ringprof_site_ site = {&gate};
     struct writer *own = writer_self();
     uint64_t quickest_ns = UINT64_MAX;

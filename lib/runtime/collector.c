@@ -11,9 +11,10 @@
 #include "runtime/settings.h"
 #include "runtime/status.h"
 #include "runtime/threads.h"
+#include "runtime/tick.h"
 #include "runtime/trigger.h"
+#include "runtime/turns.h"
 #include "runtime/uplink.h"
-#include "runtime/vigil.h"
 #include "runtime/writer.h"
 
 #include <errno.h>
@@ -84,6 +85,7 @@ static int set_up(void)
         descriptor_close(&own.file);
         return -ENOMEM;
     }
+    turns_reset();
     own.chores_due_ns = clock_ns(CLOCK_MONOTONIC) + CHORE_PERIOD_NS;
     if (resumes)
         threads_close_calls(&own.segment, own.stopped_ns);
@@ -91,6 +93,7 @@ static int set_up(void)
         status_introduce(&own.segment, shared.options.forked);
     own.segment.header->facts.state = PROCESS_LIVE;
     status_apply_settings(&own.segment);
+    tick_check(&own.segment);
     threads_drain(&own.segment);
     /* Before the first probe, so that even a child that lives for a moment is counted. */
     uplink_attach(&own.segment.header->facts, &own.file);
@@ -116,6 +119,7 @@ static struct dump take_moment(void)
     status_refresh(&own.segment);
     rules_catch_up(&own.segment.header->facts);
     uint64_t now_ns = threads_drain(&own.segment).ns;
+    turns_catch_up(&own.segment);
     budget_review(&own.segment, now_ns);
     return (struct dump){&own.segment, now_ns};
 }
@@ -171,6 +175,7 @@ static bool do_chores(uint64_t now_ns)
         threads_rename(&own.segment);
         rules_catch_up(&own.segment.header->facts);
         status_check_clock(&own.segment);
+        tick_check(&own.segment);
         status_refresh(&own.segment);
         uplink_attach(&header->facts, &own.file);
     }
@@ -235,6 +240,9 @@ static void *collect(void *unused)
         uint32_t bell = load_seq_cst(&own.segment.header->doorbell);
         if ((end = load_acquire(&shared.end))) /* order(shared) */
             break;
+        uint64_t undisturbed_ns = turns_end_timing(&own.segment);
+        if (undisturbed_ns)
+            sleep_unless_rung(bell, clock_ns(CLOCK_MONOTONIC), undisturbed_ns);
         serve();
         uint64_t now_ns = threads_drain(&own.segment).ns;
         session_keep_headroom();
@@ -242,10 +250,8 @@ static void *collect(void *unused)
         if (!do_chores(now_ns))
             break;
         uint64_t due_ns = budget_review(&own.segment, now_ns);
-        due_ns = min_u64(due_ns, patches_review(&own.segment, now_ns));
+        due_ns = min_u64(due_ns, turns_review(&own.segment, patches_switch_resting));
         due_ns = min_u64(due_ns, sampler_review(&own.segment, settings.sample_hz, now_ns));
-        due_ns =
-            min_u64(due_ns, vigil_review(budget_for_stalls(&own.segment.header->facts), now_ns));
         sleep_unless_rung(bell, clock_ns(CLOCK_MONOTONIC), due_ns);
     }
     finish(end ? (enum collector_end)(end - 1) : COLLECTOR_EXIT);

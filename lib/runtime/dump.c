@@ -69,13 +69,15 @@ static void put_rows(struct sink *sink, const struct job *job, const struct flat
     sort_in_place(names, count, sizeof *names,
                   job->numbered_only ? has_lower_number : has_more_self_time, flat->sums);
 
-    uint64_t calls = 0, untimed = 0;
+    bool is_first_note = true;
     table_put_head(sink, flat->clock_ns);
-    for (uint32_t i = 0; i < count; i++) {
+    for (uint32_t line = 0; line < 2 * count; line++) {
+        uint32_t i = line % count;
         const struct flat_sum *sum = &flat->sums[names[i]];
-        struct table_row row = {sum->total_ns, sum->self_ns > 0 ? (uint64_t)sum->self_ns : 0,
-                                sum->calls,    sum->untimed,
-                                "(other)",     strlen("(other)")};
+        struct table_row row = {sum->total_ns,      sum->self_ns > 0 ? (uint64_t)sum->self_ns : 0,
+                                sum->calls,         sum->untimed,
+                                flat_unplaced(sum), "(other)",
+                                strlen("(other)")};
         if (names[i] != NAME_OTHER)
             row.text = walk_name_text(job->dump.segment, names[i], &row.text_length);
         const struct name *name = segment_name(job->dump.segment, names[i]);
@@ -87,11 +89,11 @@ static void put_rows(struct sink *sink, const struct job *job, const struct flat
             row.text_length = text_place(place, module, length, row.text, row.text_length);
             row.text = place;
         }
-        table_put_row(sink, &row, flat->clock_ns);
-        calls += sum->calls;
-        untimed += sum->untimed;
+        if (line < count)
+            table_put_row(sink, &row, flat->clock_ns);
+        else
+            table_put_note(sink, &row, &is_first_note);
     }
-    table_put_foot(sink, calls, untimed);
 }
 
 static int fill_table(struct sink *sink, void *context)
@@ -109,7 +111,10 @@ static int fill_table(struct sink *sink, void *context)
         sink_printf(sink, ", pid %" PRIu64 ", at %s. Times are in ms.\n\n", job->facts.pid, time);
     }
     int error = walk_segment(job->dump.segment, &job->facts, job->dump.now_ns, DETAIL_TOTALS,
-                             flat_add, &flat);
+                             flat_add_counts, &flat);
+    if (!error)
+        error = walk_segment(job->dump.segment, &job->facts, job->dump.now_ns, DETAIL_TOTALS,
+                             flat_add_times, &flat);
     put_rows(sink, job, &flat, (uint32_t *)(flat.sums + flat.name_count));
     munmap(flat.sums, bytes);
     return error;

@@ -5,13 +5,12 @@
 #include "runtime/probe.h"
 #include "runtime/writer.h"
 
-#define NO_SCOPE (UNTIMED_DEPTH + 1)
-
 /* Addresses are their low halves. */
 struct entry {
-    uint64_t word, state;
+    uint64_t word; /* of its enter, were it timed */
+    uint64_t state;
     uint32_t function, call_site, stack;
-    uint32_t untimed_place; /* 0 if the call is timed */
+    uint32_t scope_kind; /* the kind of its scope's word, plus 1 if the rest of that is `word`'s */
 };
 
 struct calls {
@@ -112,9 +111,9 @@ void functions_enter(uint32_t name, struct function_call call, uintptr_t frame, 
     }
     struct ringprof_scope_ scope = probe_enter(gate, place);
     entry.state = scope.state;
-    if (scope.word <= UNTIMED_DEPTH)
-        entry.untimed_place = scope.word ? (uint32_t)scope.word : NO_SCOPE;
-    /* Twice, as in ringprof_push_. */
+    entry.scope_kind = (uint32_t)(scope.word & WORD_KIND_MASK) | (word_name(scope.word) != 0);
+    /* Twice, since until the count has moved a signal handler may use the same place, and from then
+     * on it may read it. */
     uint32_t at = calls->count;
     calls->entries[at] = entry;
     program_order();
@@ -159,7 +158,6 @@ void functions_exit(struct function_call call, bool frame_is_gone)
     program_order();
     calls->count = at;
     calls->excess = 0;
-    if (entry.untimed_place != NO_SCOPE)
-        ringprof_exit_(&(struct ringprof_scope_){
-            entry.untimed_place ? entry.untimed_place : entry.word, entry.state});
+    uint64_t word = (entry.scope_kind & 1 ? entry.word : 0) | (entry.scope_kind & WORD_KIND_MASK);
+    ringprof_exit_(&(struct ringprof_scope_){word, entry.state});
 }

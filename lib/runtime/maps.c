@@ -22,6 +22,7 @@ static bool is_stale = true;
 struct beginning {
     uintptr_t address;
     uint64_t inode;
+    bool is_set; /* false before the first line */
 };
 
 static char *after_field(char *at)
@@ -31,13 +32,17 @@ static char *after_field(char *at)
 }
 
 /* START-END PERMISSIONS OFFSET DEVICE INODE PATH */
-static void take_line(char *line, struct beginning *file)
+static void take_line(char *line, void *context)
 {
+    struct beginning *file = context;
     char *permissions = after_field(line), *offset = after_field(permissions);
     char *inode = after_field(after_field(offset)), *path = after_field(inode), *dash;
     uintptr_t start = strtoull(line, &dash, 16);
+    /* The old list stays if there is no new one to be had. */
+    range_count = file->is_set ? range_count : 0;
+    file->is_set = true;
     if (strtoull(offset, NULL, 16) == 0)
-        *file = (struct beginning){start, strtoull(inode, NULL, 10)};
+        *file = (struct beginning){start, strtoull(inode, NULL, 10), true};
     if (*dash != '-' || strnlen(permissions, 3) < 3 || permissions[2] != 'x' ||
         range_count == MAX_RANGES)
         return;
@@ -49,27 +54,45 @@ static void take_line(char *line, struct beginning *file)
                                            module_name(&module, path[0] ? path : "[anonymous]")};
 }
 
-static void read_ranges(void)
+static void read_lines(void (*take)(char *line, void *context), void *context)
 {
     char text[2 * PATH_BYTES];
-    struct beginning file = {0};
     size_t used = 0;
     int fd = open("/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
-    is_stale = false;
     if (fd < 0)
         return;
-    range_count = 0;
     for (ssize_t more; (more = read(fd, text + used, sizeof text - used)) > 0;) {
         char *line = text, *end = text + used + more;
         for (char *newline; (newline = memchr(line, '\n', (size_t)(end - line)));) {
             *newline = '\0';
-            take_line(line, &file);
+            take(line, context);
             line = newline + 1;
         }
         used = (size_t)(end - line);
         memmove(text, line, used);
     }
     close(fd);
+}
+
+struct search {
+    const char *name;
+    uintptr_t start;
+};
+
+static void match_line(char *line, void *context)
+{
+    struct search *search = context;
+    char *permissions = after_field(line),
+         *inode = after_field(after_field(after_field(permissions)));
+    if (permissions[0] == 'r' && strcmp(after_field(inode), search->name) == 0)
+        search->start = strtoull(line, NULL, 16);
+}
+
+uintptr_t maps_find(const char *name)
+{
+    struct search search = {name};
+    read_lines(match_line, &search);
+    return search.start;
 }
 
 void maps_forget(void)
@@ -80,7 +103,8 @@ void maps_forget(void)
 uint64_t maps_frame(uintptr_t address)
 {
     if (is_stale)
-        read_ranges();
+        read_lines(take_line, &(struct beginning){0});
+    is_stale = false;
     uint32_t low = 0, high = range_count;
     while (low < high) {
         uint32_t middle = (low + high) / 2;

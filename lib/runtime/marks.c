@@ -1,15 +1,26 @@
 #include "runtime/marks.h"
 
+#include "core/span.h"
 #include "core/text.h"
 #include "runtime/untimed.h"
 
 #include <ringprof/ringprof.h>
 
+static void tell_behalf(struct writer *writer, enum mark mark, uint64_t ticks)
+{
+    uint64_t span = writer->behalf;
+    if (span & MARKS_SHED_SPAN &&
+        !span_make_known(&session_get()->segment, span & ~MARKS_SHED_SPAN))
+        span = 0;
+    ringprof_append_(&writer->abi, writer->abi.cursor, ticks,
+                     span << WORD_NAME_SHIFT | WORD_MARK | mark);
+    writer->behalf_told = writer->behalf;
+}
+
 void marks_pay(struct writer *writer)
 {
-    if (marks_owed(writer))
-        writer_put(writer, writer->behalf << WORD_NAME_SHIFT | WORD_MARK | MARK_BEHALF);
-    writer->behalf_told = writer->behalf;
+    if (writer->behalf != writer->behalf_told)
+        tell_behalf(writer, MARK_LATE_BEHALF, writer_last_ticks(writer));
 }
 
 uint64_t marks_set_behalf(uint64_t span)
@@ -19,39 +30,23 @@ uint64_t marks_set_behalf(uint64_t span)
     struct writer *writer = span != before ? writer_acquire(word, &state) : NULL;
     if (!writer)
         return before;
+    bool must_tell = writer->behalf_told || (span && !(span & MARKS_SHED_SPAN));
+    must_tell = must_tell && untimed_record(writer, 1);
     writer->behalf = span;
-    untimed_before_enter(writer, word);
-    if (writer_make_room(writer, 1))
-        marks_pay(writer);
+    if (must_tell)
+        tell_behalf(writer, MARK_BEHALF, writer_read_clock(writer));
     writer_release(writer, state);
     return before;
 }
 
-/* For the collector to find, should the call stall. */
-static void tag_untimed(struct slot *slot, uint32_t place, const char *text, size_t length)
+/* Not memcpy: in a host under a race detector, that would be checked. The words are zero. */
+static void copy_text(uint64_t *words, const char *text, size_t length)
 {
-    struct untimed_tag *tag = &slot->untimed_tag;
-    uint32_t name = word_name(load_relaxed(&slot->untimed.words[place - 1]));
-    const struct tally *tally = ring_tally(&session_get()->segment, slot, name);
-    if (!tally)
-        return;
-    store_relaxed(&tag->place, 0);
-    /* order(tag): release twice, or the collector could take half of a tag, or another call's. */
-    __atomic_thread_fence(__ATOMIC_RELEASE);
-    copy_shared(tag->text, text, length);
-    store_relaxed(&tag->length, (uint16_t)length);
-    store_relaxed(&tag->name, name);
-    store_relaxed(&tag->tally, load_relaxed(&tally->untimed));
-    store_release(&tag->place, (uint16_t)place);
-}
-
-static void tag_timed(struct writer *writer, uint64_t word, const char *text, size_t length)
-{
-    uint64_t words[1 + TAG_BYTES / 8] = {WORD_MARK | length << 8 | MARK_TAG};
-    for (size_t i = 0; i < length; i++)
-        ((char *)&words[1])[i] = text[i];
-    if (!untimed_before_enter(writer, word) && writer_make_room(writer, tag_records(length)))
-        writer_put_group(writer, words, tag_records(length));
+    size_t at = 0;
+    for (; at + 8 <= length; at += 8)
+        __builtin_memcpy(&words[at / 8], text + at, 8);
+    for (size_t end = length; end > at; end--)
+        words[at / 8] = words[at / 8] << 8 | (unsigned char)text[end - 1];
 }
 
 void ringprof_tag(const char *text, size_t length)
@@ -61,13 +56,11 @@ void ringprof_tag(const char *text, size_t length)
         text && !writer_is_stand_in(writer_self()) ? writer_acquire(word, &state) : NULL;
     if (!writer)
         return;
-    const struct untimed *stack = &writer->slot->untimed;
-    uint32_t place = (uint32_t)min_u64(load_relaxed(&stack->count), UNTIMED_DEPTH);
     length = text_clip(text, length, TAG_BYTES);
-    bool is_untimed = place && !(load_relaxed(&stack->words[place - 1]) & UNTIMED_RECORDED);
-    if (!writer_is_too_deep(writer) && is_untimed)
-        tag_untimed(writer->slot, place, text, length);
-    else if (!writer_is_too_deep(writer))
-        tag_timed(writer, word, text, length);
+    uint64_t words[1 + TAG_BYTES / 8] = {WORD_MARK | length << 8 | MARK_TAG};
+    copy_text(words + 1, text, length);
+    if (!writer_is_too_deep(writer) && !untimed_tag(writer, words + 1, length) &&
+        untimed_record(writer, tag_records(length)))
+        writer_put_group(writer, words, tag_records(length), writer_last_ticks(writer));
     writer_release(writer, state);
 }

@@ -5,16 +5,14 @@
 
 #include "runtime/writer.h"
 
+/* Marks the id of a span that is shed. A ring hears of it only along with some other record. */
+#define MARKS_SHED_SPAN (UINT64_C(1) << 62)
+
 /* Has the calling thread work for that span, or for none, and gives the one before. */
 uint64_t marks_set_behalf(uint64_t span);
 
-/* If the ring was full then, the next timed enter tells the collector. It needs the writer's guard,
- * and room for this many records. */
-static inline uint32_t marks_owed(const struct writer *writer)
-{
-    return writer->behalf != writer->behalf_told;
-}
-
+/* Tells the collector of that, if it has not heard yet. It needs the writer's guard, and room for
+ * one record. */
 void marks_pay(struct writer *writer);
 
 #endif

@@ -8,7 +8,8 @@
 
 #define MAX_CHAIN 4096
 
-enum name_switch { SWITCH_DISABLED = 1, SWITCH_SHED = 2 };
+/* A name's switches are its period, and this. */
+#define SWITCH_DISABLED (UINT32_C(1) << 31)
 
 struct entry {
     uint32_t next;
@@ -20,7 +21,6 @@ struct entry {
     uint32_t number;
     uint32_t label;
     uint32_t switches;
-    uint32_t period;
 };
 
 struct table {
@@ -204,10 +204,11 @@ static uint64_t gate_for(uint32_t name, uint32_t switches)
 {
     if (switches & SWITCH_DISABLED)
         return RINGPROF_GATE_OFF_;
-    if (!(switches & SWITCH_SHED))
+    if (switches < 2)
         return word_of_name(name) | WORD_ENTER;
-    /* Inline code counts only the names that can have a tally. */
-    return word_of_name(name) | (name < SLOT_TALLY_PAGES * PAGE_TALLIES ? RINGPROF_GATE_SHED_ : 0);
+    /* Inline code knows a thread's first page of tallies only. */
+    return (GATE_CHANCE_ONE + switches / 2) / switches << WORD_STACK_SHIFT | word_of_name(name) |
+           (name < PAGE_TALLIES ? RINGPROF_GATE_SHED_ | WORD_ENTER : 0);
 }
 
 static void publish(struct segment *segment, const struct table *table, uint32_t name)
@@ -348,11 +349,11 @@ const char *names_scope_text(uint32_t name, size_t *length)
     return table->text + entry->text_at;
 }
 
-static bool set_switch(uint32_t name, enum name_switch which, bool on)
+static bool set_switches(uint32_t name, uint32_t which, uint32_t value)
 {
     struct table *table = table_get();
     uint32_t before = load_relaxed(&table->entries[name].switches);
-    uint32_t after = on ? before | which : before & ~(uint32_t)which;
+    uint32_t after = (before & ~which) | value;
     if (after == before)
         return false;
     /* order(switch): the next probe opens the gate anew. */
@@ -363,17 +364,15 @@ static bool set_switch(uint32_t name, enum name_switch which, bool on)
 
 bool names_disable(uint32_t name, bool disables)
 {
-    return set_switch(name, SWITCH_DISABLED, disables);
+    return set_switches(name, SWITCH_DISABLED, disables ? SWITCH_DISABLED : 0);
 }
 
 uint32_t names_period(uint32_t name)
 {
-    return load_relaxed(&table_get()->entries[name].period);
+    return load_relaxed(&table_get()->entries[name].switches) & ~SWITCH_DISABLED;
 }
 
 void names_shed(uint32_t name, uint32_t period)
 {
-    if (names_period(name) != period)
-        store_relaxed(&table_get()->entries[name].period, period);
-    set_switch(name, SWITCH_SHED, period != 0);
+    set_switches(name, ~SWITCH_DISABLED, period);
 }

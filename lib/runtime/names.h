@@ -9,6 +9,21 @@
 #include "core/record.h"
 #include "runtime/session.h"
 
+/* A shed name's call is timed if a random number is below its gate. */
+#define GATE_CHANCE_ONE (UINT64_C(1) << (64 - WORD_STACK_SHIFT))
+
+static inline bool names_gate_is_shed(uint64_t gate)
+{
+    return gate >> WORD_STACK_SHIFT;
+}
+
+/* How many calls of a shed name each timed one stands for. */
+static inline uint32_t names_gate_weight(uint64_t gate)
+{
+    uint64_t chance = max_u64(gate >> WORD_STACK_SHIFT, 1);
+    return (uint32_t)((GATE_CHANCE_ONE + chance / 2) / chance);
+}
+
 struct name_request {
     const char *text;
     size_t length;
@@ -59,7 +74,7 @@ const char *names_scope_text(uint32_t name, size_t *length);
 /* False if it was so already. */
 bool names_disable(uint32_t name, bool disables);
 
-/* Has about one call in `period` timed, or all of them for 0. */
+/* Has each call timed with a chance of one in `period`, or all of them for 0. */
 void names_shed(uint32_t name, uint32_t period);
 
 #endif

@@ -18,6 +18,12 @@ bool os_on_signal_stack(void);
 
 bool os_thread_exists(uint32_t tid);
 
+/* The kernel's encoding of a thread's CPU clock. */
+static inline clockid_t os_thread_clock(uint32_t tid)
+{
+    return (clockid_t)(~tid << 3 | 6);
+}
+
 /* Zeroed private memory, or NULL. */
 void *os_map(size_t bytes);
 

@@ -7,7 +7,8 @@
 #include "runtime/modules.h"
 #include "runtime/names.h"
 #include "runtime/os.h"
-#include "runtime/settings.h"
+#include "runtime/turns.h"
+#include "runtime/writer.h"
 #include "xray/glue.h"
 
 #include <errno.h>
@@ -16,11 +17,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define TURN_NS NS_PER_MS
-#define SHORTEST_REST_NS (250 * NS_PER_MS)
-#define LONGEST_REST_NS (60 * NS_PER_S)
-/* Turns get this share of the budget. */
-#define TURNS_SHARE 0.25
 /* So many decisions in a row must find room for a function before it stops resting. */
 #define CALM_WINDOWS 4
 /* The entry sled, and how far up the stack the return into it lies at most. */
@@ -34,15 +30,8 @@ static struct function {
     uintptr_t address;
     uint32_t name; /* once it has been called */
     uint8_t state, calm_windows;
-    float calls_per_ns; /* in its last turn */
-    uint32_t calls_in_turn;
 } * functions;
 static int32_t last_id;
-
-static struct {
-    uint64_t began_ns, due_ns, patching_ns;
-    bool is_on;
-} turn;
 
 void ringprof_xray_offer_(const struct xray *xray)
 {
@@ -64,24 +53,31 @@ find_return(const uintptr_t *words, uintptr_t function)
     return NULL;
 }
 
-static void on_event(int32_t id, int event)
+static OUT_OF_LINE void enter(struct function *function, const uintptr_t *stack)
 {
-    struct function *function = &functions[id];
     struct function_call call = {function->address};
-    if (event == XRAY_EXIT || event == XRAY_TAIL_EXIT) {
-        functions_exit(call, false);
-        return;
-    }
     /* order(meaning): acquire, so the name's entry is whole. */
     uint32_t name = load_acquire(&function->name), stamp;
     if (unlikely(!name)) {
         name = module_function_name(call.function, &stamp);
         store_release(&function->name, name); /* order(meaning) */
     }
-    const uintptr_t *return_slot = find_return(__builtin_dwarf_cfa(), call.function);
+    const uintptr_t *return_slot = find_return(stack, call.function);
     call.call_site = return_slot ? *return_slot : 0;
-    call.stack = (uintptr_t)__builtin_dwarf_cfa();
+    call.stack = (uintptr_t)stack;
     functions_enter(name, call, return_slot ? (uintptr_t)(return_slot + 1) : 0, 0);
+}
+
+static void on_event(int32_t id, int event)
+{
+    struct function *function = &functions[id];
+    uint32_t phase = load_relaxed(&turns_phase);
+    if (event == XRAY_EXIT || event == XRAY_TAIL_EXIT)
+        functions_exit((struct function_call){function->address}, false);
+    else if (phase == TURN_TIMING || load_relaxed(&function->state) != FUNCTION_RESTING)
+        enter(function, __builtin_dwarf_cfa());
+    else if (phase != TURN_NONE)
+        writer_count_anywhere(load_relaxed(&function->name));
 }
 
 bool patches_exist(void)
@@ -128,6 +124,17 @@ static bool set_patched(struct segment *segment, int32_t id, bool on)
     return (on ? offered->patch(id) : offered->unpatch(id)) == XRAY_SUCCESS;
 }
 
+static void set_state(struct segment *segment, int32_t id, enum function_state state)
+{
+    struct demand *demand = &segment->demands[name_of(id)];
+    if (demand->is_resting != (state == FUNCTION_RESTING)) {
+        demand->is_resting = state == FUNCTION_RESTING;
+        demand->turn.takes_part = demand->turn.is_patched = false;
+        demand->turn.rate = 0;
+    }
+    store_relaxed(&functions[id].state, (uint8_t)state);
+}
+
 static void count_functions(struct segment *segment)
 {
     struct facts *facts = &segment->header->facts;
@@ -166,29 +173,18 @@ int64_t patches_switch(struct segment *segment, int chosen, bool on)
         if (is_so || set_patched(segment, id, on))
             count++;
         if (!is_so)
-            functions[id].state = on ? FUNCTION_ON : FUNCTION_OFF;
+            set_state(segment, id, on ? FUNCTION_ON : FUNCTION_OFF);
     }
     count_functions(segment);
     return count;
 }
 
-void patches_add_demand(struct segment *segment, uint64_t wall_ns)
-{
-    /* Doubled, since a turn slows the calls that it counts. */
-    for (int32_t id = 1; segment->header->facts.functions_resting && id <= last_id; id++) {
-        if (functions[id].state == FUNCTION_RESTING)
-            segment->demands[name_of(id)].missed =
-                (uint64_t)(2 * functions[id].calls_per_ns * (float)wall_ns);
-    }
-}
-
 static void rest(struct segment *segment, int32_t id)
 {
-    struct function *function = &functions[id];
     set_patched(segment, id, false);
-    function->state = FUNCTION_RESTING;
-    function->calls_per_ns = segment->demands[name_of(id)].calls_per_ns;
+    set_state(segment, id, FUNCTION_RESTING);
     store_relaxed(&segment_name(segment, name_of(id))->ready, 2);
+    turns_hurry();
 }
 
 void patches_follow_budget(struct segment *segment)
@@ -200,61 +196,27 @@ void patches_follow_budget(struct segment *segment)
             continue;
         bool is_too_hot = names_period(name) != 0;
         names_shed(name, 0);
+        segment->demands[name].is_resting = function->state == FUNCTION_RESTING;
         segment->demands[name].is_unpatched =
-            function->state == FUNCTION_OFF || (function->state == FUNCTION_RESTING && !turn.is_on);
+            function->state == FUNCTION_OFF ||
+            (function->state == FUNCTION_RESTING && !segment->demands[name].turn.is_patched);
         function->calm_windows = is_too_hot ? 0 : (uint8_t)(function->calm_windows + 1);
         if (function->state == FUNCTION_ON && is_too_hot)
             rest(segment, id);
         if (function->state == FUNCTION_RESTING && function->calm_windows >= CALM_WINDOWS &&
             set_patched(segment, id, true))
-            function->state = FUNCTION_ON;
+            set_state(segment, id, FUNCTION_ON);
     }
     if (functions)
         count_functions(segment);
 }
 
-/* They take their turn together, so that calls among them keep their paths. Gives their calls. */
-static uint64_t switch_resting(struct segment *segment, bool on, uint64_t now_ns)
+void patches_switch_resting(struct segment *segment)
 {
-    uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID), calls = 0;
     for (int32_t id = 1; id <= last_id; id++) {
-        struct function *function = &functions[id];
-        if (function->state != FUNCTION_RESTING)
-            continue;
         const struct demand *demand = &segment->demands[name_of(id)];
-        set_patched(segment, id, on);
-        function->calls_in_turn =
-            (uint32_t)(demand->timed_before + demand->timed) - (on ? 0 : function->calls_in_turn);
-        if (on)
-            continue;
-        calls += function->calls_in_turn;
-        function->calls_per_ns = (float)function->calls_in_turn / (float)(now_ns - turn.began_ns);
+        if (functions[id].state == FUNCTION_RESTING &&
+            demand->is_unpatched == demand->turn.is_patched)
+            set_patched(segment, id, demand->turn.is_patched);
     }
-    turn.is_on = on;
-    turn.patching_ns = (on ? 0 : turn.patching_ns) + clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
-    return calls;
-}
-
-uint64_t patches_review(struct segment *segment, uint64_t now_ns)
-{
-    const struct facts *facts = &segment->header->facts;
-    if (!facts->functions_resting) {
-        turn.is_on = false;
-        return UINT64_MAX;
-    }
-    if (now_ns < turn.due_ns)
-        return turn.due_ns;
-    if (!turn.is_on) {
-        turn.began_ns = now_ns;
-        switch_resting(segment, true, now_ns);
-        return turn.due_ns = clock_ns(CLOCK_MONOTONIC) + TURN_NS;
-    }
-    /* The rest is as long as it takes to earn what the turn has cost. */
-    uint64_t calls = switch_resting(segment, false, now_ns);
-    double cost_ns =
-        (double)(calls * (PATCHES_COST_FACTOR + 1) * facts->scope_cost_ns + 2 * turn.patching_ns);
-    double rest_ns =
-        cost_ns * BUDGET_ALL_PPM / TURNS_SHARE / (double)max_u64(settings.budget_ppm, 1);
-    return turn.due_ns =
-               now_ns + max_u64(min_u64((uint64_t)rest_ns, LONGEST_REST_NS), SHORTEST_REST_NS);
 }

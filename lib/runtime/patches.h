@@ -21,13 +21,10 @@ int patches_list(const struct segment *segment, item_consumer consume, void *con
  * was, or -EPERM if the system forbids changing code. */
 int64_t patches_switch(struct segment *segment, int chosen, bool on);
 
-/* Around each of the budget's decisions: tells it of the calls that were missed, and then rests
- * the functions that it has shed. */
-void patches_add_demand(struct segment *segment, uint64_t wall_ns);
+/* After each of the budget's decisions: rests the functions that it has shed. */
 void patches_follow_budget(struct segment *segment);
 
-/* After a drain: gives the resting functions their turn when it is due. Gives the time by which it
- * must be called again, or UINT64_MAX. */
-uint64_t patches_review(struct segment *segment, uint64_t now_ns);
+/* A turns_switch. */
+void patches_switch_resting(struct segment *segment);
 
 #endif

@@ -1,26 +1,23 @@
 #include "runtime/probe.h"
 
-#include "runtime/marks.h"
 #include "runtime/names.h"
 #include "runtime/untimed.h"
 #include "runtime/writer.h"
 
 #include <ringprof/ringprof.h>
 
-#include <string.h>
-
-_Static_assert(RINGPROF_KIND_ == WORD_KIND_MASK && RINGPROF_KIND_STEP_ == WORD_ENTER,
+_Static_assert(RINGPROF_KIND_ == WORD_KIND_MASK && RINGPROF_KIND_STEP_ == WORD_ENTER &&
+                   RINGPROF_GATE_SHED_ == WORD_LATE,
                "the header and the core agree on a word");
-_Static_assert(sizeof(struct ringprof_writer_) == 64 && sizeof(struct ringprof_site_) == 32 &&
-                   sizeof(struct ringprof_record_) == sizeof(struct record),
+_Static_assert(offsetof(struct ringprof_writer_, zero) == 32 &&
+                   sizeof(struct ringprof_site_) == 32 &&
+                   sizeof(struct ringprof_record_) == sizeof(struct record) &&
+                   RINGPROF_UNTIMED_DEPTH_ == UNTIMED_DEPTH &&
+                   RINGPROF_DEPTH_STEP_ / RINGPROF_KIND_STEP_ == sizeof(struct tally),
                "these layouts are ABI");
 
-_Static_assert(sizeof(struct ringprof_untimed_) == sizeof(struct untimed) &&
-                   sizeof(struct ringprof_tally_) == sizeof(struct tally) &&
-                   RINGPROF_UNTIMED_DEPTH_ == UNTIMED_DEPTH &&
-                   RINGPROF_PAGE_TALLIES_ == PAGE_TALLIES && RINGPROF_GATE_SHED_ == WORD_LATE &&
-                   RINGPROF_DEPTH_STEP_ / RINGPROF_KIND_STEP_ == sizeof(struct tally),
-               "the header and the core agree on untimed calls");
+/* The word of a call that has been counted, and is on neither stack. */
+#define WORD_LOST (WORD_ENTER | WORD_LATE)
 
 static const struct ringprof_scope_ no_scope = {0, 0};
 
@@ -28,41 +25,92 @@ static const struct ringprof_scope_ no_scope = {0, 0};
 static void prune_begun(struct writer *writer, uint64_t state)
 {
     while (writer->begun &&
-           writer->slot->begun[writer->begun - 1].depth >= state / RINGPROF_DEPTH_STEP_) {
-        const struct begun *begun = &writer->slot->begun[--writer->begun];
-        if (begun->place)
-            untimed_forget(writer, begun->place, begun->word);
+           writer->slot->begun.depths[writer->begun - 1] >= state / RINGPROF_DEPTH_STEP_) {
+        writer->begun--;
         writer->begun_excess = 0;
     }
 }
 
-/* False if the call is to go untimed, and has yet to be counted. */
-static bool enter_timed(struct writer *writer, uint64_t gate, uint64_t word)
+/* How many calls this one stands for if it is timed, or 0 if it is not to be. */
+static uint32_t draw_weight(struct writer *writer, uint64_t gate)
 {
-    uint32_t name = word_name(word),
-             records = untimed_before_enter(writer, word) + marks_owed(writer) + 1;
-    if ((!(gate & WORD_ENTER) && !writer_takes_turn(writer, name, names_period(name))) ||
-        writer_is_too_deep(writer) || !writer_make_room(writer, records))
-        return false;
-    marks_pay(writer);
-    untimed_record(writer);
-    writer_put(writer, word);
-    return true;
+    uint64_t weight = 1;
+    if (names_gate_is_shed(gate))
+        weight = writer_random(writer) < gate ? names_gate_weight(gate) : 0;
+    uint32_t thinning =
+        (uint32_t)min_u64(UINT32_C(1) << writer->thinning, UINT32_MAX / max_u64(weight, 1));
+    return thinning == 1 || writer_draws_one_in(writer, thinning) ? (uint32_t)weight * thinning : 0;
 }
 
-static void leave_timed(struct writer *writer, uint64_t word)
+/* Among untimed calls the ring is cold. So the clock is read once the places of the enter and the
+ * exit have been fetched, or that wait would be in the call's time, and be multiplied by its
+ * weight. */
+static void put_weighted(struct writer *writer, uint64_t word, uint32_t weight)
 {
-    untimed_before_exit(writer, word);
-    if (writer_make_room(writer, 1) || writer_has_reserve(writer)) {
-        writer_put(writer, word_exit(word));
+    struct record *records = (struct record *)(uintptr_t)writer->abi.cursor;
+    const uint64_t words[] = {(uint64_t)weight << 32 | WORD_MARK | MARK_WEIGHT, word};
+    for (size_t i = 0; i <= COUNT_OF(words); i++) {
+        (void)*(volatile uint64_t *)&records[i].word;
+        store_relaxed(&records[i].word, 0);
+    }
+    writer_put_group(writer, words, COUNT_OF(words),
+                     writer->hardware_clock ? clock_hardware_ticks() : writer_read_clock(writer));
+}
+
+/* Gives the word that `leave` needs. `state` is the writer's from before. */
+static uint64_t enter(struct writer *writer, uint64_t gate, uint64_t word, uint64_t state)
+{
+    uint32_t weight = draw_weight(writer, gate);
+    if (writer->lost_depth && !(writer->lost_word & WORD_MANUAL) &&
+        word_proves_left(writer->lost_word, word, writer->slot->stack_top))
+        writer->lost_depth = 0;
+    if (weight != 1 || !writer_is_settled(writer))
+        untimed_notice_tick(writer);
+    if (weight && untimed_record(writer, 3)) {
+        if (weight == 1)
+            writer_put(writer, word);
+        else
+            put_weighted(writer, word, weight);
+        return word;
+    }
+    /* The ring may have been full. */
+    untimed_notice_tick(writer);
+    if (writer_is_too_deep(writer)) {
+        writer_count(writer, word_name(word));
+        return WORD_LOST;
+    }
+    if (untimed_push(writer, word | WORD_LATE))
+        return word | WORD_LATE;
+    writer->lost_depth = (uint32_t)(state / RINGPROF_DEPTH_STEP_) + 1;
+    writer->lost_word = word;
+    return WORD_LOST;
+}
+
+/* `ticks` is the time of the exit, or 0 if that has not been read. */
+static void leave(struct writer *writer, uint64_t word, uint64_t ticks)
+{
+    if (word == WORD_LOST)
+        return;
+    uint64_t cursor = writer->abi.cursor;
+    if (load_relaxed(&writer->slot->untimed.count))
+        untimed_notice_tick(writer);
+    if (untimed_pop(writer, word))
+        return;
+    /* Into the reserve first, or the call's time would hold the way to the next chunk. */
+    if (writer_has_reserve(writer) || writer_make_room(writer, 1)) {
+        bool is_in_order = ticks && writer->abi.cursor == cursor;
+        ringprof_append_(&writer->abi, writer->abi.cursor,
+                         is_in_order ? ticks : writer_read_clock(writer), word_exit(word));
+        writer_make_room(writer, 1);
         return;
     }
     /* order(dropped): release, so a reader that sees it also sees the head that it follows. */
-    store_release(&writer->slot->dropped, word_exit(word) | WORD_LATE);
-    writer_count(writer, word_name(word));
+    store_release(&writer->slot->dropped, word_exit(word) ^ WORD_LATE);
+    if (!(word & WORD_LATE))
+        writer_count(writer, word_name(word));
 }
 
-static struct ringprof_scope_ enter_block(uint64_t gate, uint64_t place)
+static OUT_OF_LINE struct ringprof_scope_ enter_slowly(uint64_t gate, uint64_t place)
 {
     if (gate == RINGPROF_GATE_OFF_)
         return no_scope;
@@ -73,23 +121,43 @@ static struct ringprof_scope_ enter_block(uint64_t gate, uint64_t place)
         return no_scope;
     }
     prune_begun(writer, scope.state);
-    bool is_timed = enter_timed(writer, gate, scope.word);
-    if (!is_timed)
-        scope.word = untimed_push(writer, scope.word);
-    writer_release(writer, scope.state + (is_timed ? RINGPROF_DEPTH_STEP_ : 0));
+    scope.word = enter(writer, gate, scope.word, scope.state);
+    writer_release(writer, scope.state + RINGPROF_DEPTH_STEP_);
     return scope;
 }
 
-struct ringprof_scope_ ringprof_enter_slow_(struct ringprof_site_ *site, uint64_t place)
+/* As inline code does, for any shed name. */
+HOT_INLINE bool count_quickly(struct ringprof_scope_ *scope, uint64_t gate, uint64_t place)
 {
-    return enter_block(names_site_gate(site), place);
+    struct writer *writer = writer_self();
+    *scope =
+        (struct ringprof_scope_){word_of_name(word_name(gate)) | WORD_LATE | WORD_ENTER | place,
+                                 load_relaxed(&writer->abi.state)};
+    if (unlikely(scope->state & WORD_KIND_MASK))
+        return false;
+    ringprof_state_(&writer->abi, scope->word);
+    uint64_t *tally = writer_tally(writer, word_name(gate));
+    bool is_counted = likely(tally) && ringprof_count_(&writer->abi, tally, gate, scope->word);
+    ringprof_state_(&writer->abi, scope->state + (is_counted ? RINGPROF_DEPTH_STEP_ : 0));
+    return is_counted;
 }
 
 struct ringprof_scope_ probe_enter(uint64_t gate, uint64_t place)
 {
     struct ringprof_scope_ scope;
-    return ringprof_open_(&scope, gate, place) ? scope : enter_block(gate, place);
+    return (names_gate_is_shed(gate) ? count_quickly(&scope, gate, place)
+                                     : ringprof_open_(&scope, gate, place))
+               ? scope
+               : enter_slowly(gate, place);
 }
+
+struct ringprof_scope_ ringprof_enter_call_(struct ringprof_site_ *site, uint64_t place)
+{
+    return probe_enter(names_site_gate(site), place);
+}
+
+struct ringprof_scope_ ringprof_enter_slow_(struct ringprof_site_ *site, uint64_t place)
+    __attribute__((alias("ringprof_enter_call_")));
 
 struct ringprof_scope_ ringprof_enter_named_(const char *text, size_t length, uint64_t place)
 {
@@ -97,17 +165,32 @@ struct ringprof_scope_ ringprof_enter_named_(const char *text, size_t length, ui
     return probe_enter(names_gate(name), place);
 }
 
-void ringprof_exit_slow_(uint64_t word, uint64_t state)
+/* The guard is set. A timed call's clock is read first, so that all this is not in its time. */
+static OUT_OF_LINE void leave_slowly(uint64_t word, uint64_t state)
 {
     struct writer *writer = writer_self();
+    uint64_t ticks = writer->hardware_clock && !(word & WORD_LATE) ? ringprof_ticks_() : 0;
     if (writer_is_stand_in(writer))
         return;
     if (writer_is_usable(writer)) {
         prune_begun(writer, state);
-        leave_timed(writer, word);
+        leave(writer, word, ticks);
     }
     writer_release(writer, state);
 }
+
+void ringprof_exit_call_(uint64_t word, uint64_t state)
+{
+    struct ringprof_writer_ *writer = ringprof_self_;
+    if (word & WORD_LATE &&
+        (ringprof_pop_(writer, word) || ringprof_pop_(writer, word | UNTIMED_TAGGED)))
+        ringprof_state_(writer, state);
+    else
+        leave_slowly(word, state);
+}
+
+void ringprof_exit_slow_(uint64_t word, uint64_t state)
+    __attribute__((alias("ringprof_exit_call_")));
 
 void probe_begin(uint32_t name, uint64_t gate, uint64_t stack)
 {
@@ -130,13 +213,10 @@ void probe_begin(uint32_t name, uint64_t gate, uint64_t stack)
     }
     /* Its place in the stack of BEGINs tells it from the other open calls of its name. */
     uint64_t word = stack | word_of_name(name) | WORD_MANUAL | WORD_ENTER | writer->begun;
-    struct begun begun = {word, (uint32_t)(state / RINGPROF_DEPTH_STEP_)};
-    bool is_timed = !is_off && enter_timed(writer, gate, word);
-    if (!is_off && !is_timed)
-        begun.place = untimed_push(writer, word);
-    if (!is_timed && !begun.place)
-        begun.word &= ~WORD_KIND_MASK;
-    writer->slot->begun[writer->begun++] = begun;
+    uint64_t entered = is_off ? WORD_LOST : enter(writer, gate, word, state);
+    writer->slot->begun.words[writer->begun] =
+        entered == WORD_LOST ? word & ~WORD_KIND_MASK : entered;
+    writer->slot->begun.depths[writer->begun++] = (uint32_t)(state / RINGPROF_DEPTH_STEP_);
     writer_release(writer, state + RINGPROF_DEPTH_STEP_);
 }
 
@@ -145,17 +225,15 @@ static uint64_t end_begun(struct writer *writer, uint32_t name, uint64_t state)
     struct slot *slot = writer->slot;
     prune_begun(writer, state);
     uint32_t at = writer->begun;
-    while (name && at && word_name(slot->begun[at - 1].word) != name)
+    while (name && at && word_name(slot->begun.words[at - 1]) != name)
         at--;
     if (writer->begun_excess) {
         writer->begun_excess--;
     } else if (at) {
-        const struct begun *begun = &slot->begun[writer->begun = at - 1];
-        if (begun->place)
-            untimed_pop(writer, begun->place, begun->word);
-        else if (begun->word & WORD_KIND_MASK)
-            leave_timed(writer, begun->word);
-        return begun->depth * RINGPROF_DEPTH_STEP_;
+        writer->begun = --at;
+        if (slot->begun.words[at] & WORD_KIND_MASK)
+            leave(writer, slot->begun.words[at], 0);
+        return slot->begun.depths[at] * RINGPROF_DEPTH_STEP_;
     } else if (writer->forgiven_ends) {
         writer->forgiven_ends--;
     } else {

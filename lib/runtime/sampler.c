@@ -1,6 +1,7 @@
 #include "runtime/sampler.h"
 
 #include "core/hits.h"
+#include "core/open_calls.h"
 #include "core/ring.h"
 #include "core/stack.h"
 #include "core/trail.h"
@@ -8,6 +9,7 @@
 #include "runtime/maps.h"
 #include "runtime/names.h"
 #include "runtime/os.h"
+#include "runtime/tick.h"
 #include "runtime/watchers.h"
 
 #include <stdio.h>
@@ -87,40 +89,74 @@ static uint32_t put_frames(uint64_t *keys, const struct tap_record *sample)
     return count;
 }
 
-static void add_sample(struct segment *segment, struct watcher *watcher, const struct slot *slot,
-                       const struct tap_record *sample)
+/* Where a thread was at the moment that has been drained up to. */
+struct context {
+    struct slot *slot;      /* NULL if it has no scopes */
+    struct open_calls open; /* its untimed calls count only after its last record */
+};
+
+static uint32_t depth_of(const struct context *context)
+{
+    return (uint32_t)min_u64(context->open.depth + context->open.untimed_count, MAX_DEPTH);
+}
+
+static uint32_t name_at(const struct segment *segment, const struct context *context,
+                        uint32_t depth)
+{
+    return word_name(depth <= context->open.depth
+                         ? stack_frames(segment, context->slot)[depth].word
+                         : context->open.untimed[depth - context->open.depth - 1]);
+}
+
+/* Of the innermost call, or NULL. */
+static struct node *node_of(struct segment *segment, const struct context *context)
+{
+    if (!depth_of(context))
+        return NULL;
+    uint32_t node = stack_frames(segment, context->slot)[context->open.depth].node;
+    for (uint32_t depth = context->open.depth + 1; node && depth <= depth_of(context); depth++)
+        node = tree_child(segment, tree_node(segment, node), name_at(segment, context, depth),
+                          context->slot->index != 0);
+    return node ? tree_node(segment, node) : NULL;
+}
+
+static void add_sample(struct segment *segment, struct watcher *watcher,
+                       const struct context *context, const struct tap_record *sample)
 {
     uint64_t keys[1 + MAX_DEPTH + TAP_MAX_FRAMES + 5];
     uint64_t weight = sample->type == TAP_TIMER_SAMPLE ? sample->misc : 1;
-    uint32_t context = 0, name = (uint32_t)max_u64(thread_name(watcher, slot), NAME_OTHER);
-    keys[context++] = hit_key(HIT_THREAD, name, watcher->shown_tid);
-    for (uint32_t depth = slot ? stack_sure_depth(segment, slot) : 0; context <= depth; context++)
-        keys[context] = hit_key(HIT_SCOPE, word_name(stack_frames(segment, slot)[context].word), 0);
-    hits_add(segment, keys, context, context + put_frames(keys + context, sample), weight);
+    uint32_t count = 0, name = (uint32_t)max_u64(thread_name(watcher, context->slot), NAME_OTHER);
+    keys[count++] = hit_key(HIT_THREAD, name, watcher->shown_tid);
+    for (; count <= depth_of(context); count++)
+        keys[count] = hit_key(HIT_SCOPE, name_at(segment, context, count), 0);
+    hits_add(segment, keys, count, count + put_frames(keys + count, sample), weight);
 
     segment->header->facts.sampled_ns += weight * (NS_PER_S / state.hz);
-    struct node *node = watch_node(segment, slot);
-    if (node && sample->type == TAP_TIMER_SAMPLE)
+    struct node *node = sample->type == TAP_TIMER_SAMPLE ? node_of(segment, context) : NULL;
+    if (node)
         node->sampled_ns += weight * (NS_PER_S / state.hz);
 }
 
 /* A thread that is not running enters and leaves nothing, so all of the pause is one node's. */
-static void add_pause(struct segment *segment, struct watcher *watcher, struct slot *slot,
-                      uint64_t ns)
+static void add_pause(struct segment *segment, struct watcher *watcher,
+                      const struct context *context, uint64_t ns)
 {
-    struct node *node = watch_node(segment, slot);
-    if (node && watcher->pause >= PAUSE_BLOCKED &&
-        segment->header->facts.sampler != SAMPLER_TIMERS) {
+    bool counts =
+        watcher->pause >= PAUSE_BLOCKED && segment->header->facts.sampler != SAMPLER_TIMERS;
+    struct node *node = counts ? node_of(segment, context) : NULL;
+    if (node) {
         bool was_blocked = watcher->pause == PAUSE_BLOCKED;
         uint64_t paused_ns = excess_u64(ns, watcher->paused_ns);
         *(was_blocked ? &node->blocked_ns : &node->preempted_ns) += paused_ns;
-        trail_add_pause(segment, slot, paused_ns, was_blocked);
+        trail_add_pause(segment, context->slot, paused_ns, was_blocked);
+        if (context->open.untimed_count)
+            trail_keep_pause(context->slot, paused_ns, was_blocked);
     }
     watcher->paused_ns = max_u64(watcher->paused_ns, ns);
 }
 
-static void take_record(struct segment *segment, struct watcher *watcher, struct slot *slot,
-                        const struct tap_record *record, uint64_t ns)
+static void take_record(struct segment *segment, struct watcher *watcher,
+                        const struct context *context, const struct tap_record *record, uint64_t ns)
 {
     bool comes_back = record->type == TAP_SWITCH && !(record->misc & TAP_MISC_OUT);
     if (comes_back && watcher->pause == PAUSE_UNKNOWN)
@@ -128,12 +164,12 @@ static void take_record(struct segment *segment, struct watcher *watcher, struct
     /* Any other record shows that the thread has been running. */
     if (!comes_back)
         watcher->pause = PAUSE_NONE;
-    add_pause(segment, watcher, slot, ns);
+    add_pause(segment, watcher, context, ns);
     watcher->pause = PAUSE_NONE;
     switch (record->type) {
     case TAP_SAMPLE:
     case TAP_TIMER_SAMPLE:
-        add_sample(segment, watcher, slot, record);
+        add_sample(segment, watcher, context, record);
         break;
     case TAP_SWITCH:
         if (!comes_back)
@@ -177,26 +213,42 @@ void sampler_join(struct drain *drain)
                  watcher ? watcher->attached_ns : drain->slot->drained.ns);
     if (!watcher)
         return;
-    for (uint64_t ns; (ns = tap_next(&watcher->tap, until_ns, &record));) {
-        drain_to(drain, ns);
-        take_record(drain->segment, watcher, drain->slot, &record, ns);
-    }
-    /* Records after the last switch show that the news of its return was lost. */
-    if (ring_tail(drain->slot) != drain->head)
-        watcher->pause = PAUSE_NONE;
-    add_pause(drain->segment, watcher, drain->slot, until_ns);
+    watcher->writer = &session_get()->writers[drain->slot->index];
+    tick_watch_samples(watcher->writer, &watcher->tap.page->head);
     watcher->is_drained = true;
+
+    /* A probe that follows a sample records the untimed calls, as of before it. So the ring tells
+     * of all samples up to its last record, and the thread's own stack of those since. */
+    struct context context = {drain->slot};
+    for (uint64_t ns, last_ns = drain_last_ns(drain);
+         (ns = tap_next(&watcher->tap, last_ns, &record));) {
+        drain_to(drain, ns);
+        context.open.depth = stack_depth(drain->slot);
+        take_record(drain->segment, watcher, &context, &record, ns);
+    }
+    bool has_run = ring_tail(drain->slot) != drain->head;
+    drain_to(drain, UINT64_MAX);
+    /* Records after the last switch show that the news of its return was lost. */
+    if (has_run)
+        watcher->pause = PAUSE_NONE;
+    open_calls_read(drain->segment, drain->slot, &context.open);
+    if (!context.open.is_current)
+        return;
+    for (uint64_t ns; (ns = tap_next(&watcher->tap, until_ns, &record));)
+        take_record(drain->segment, watcher, &context, &record, ns);
+    add_pause(drain->segment, watcher, &context, until_ns);
 }
 
 void sampler_take_rest(struct segment *segment, uint64_t until_ns)
 {
+    static const struct context nowhere;
     struct watchers watchers = watchers_get();
     struct tap_record record;
     for (uint32_t i = 0; i < watchers.count; i++) {
         struct watcher *watcher = &watchers.all[i];
         for (uint64_t ns; watcher->tid && !watcher->is_drained &&
                           (ns = tap_next(&watcher->tap, until_ns, &record));)
-            take_record(segment, watcher, NULL, &record, ns);
+            take_record(segment, watcher, &nowhere, &record, ns);
         watcher->is_drained = false;
         if (watcher->tid && watcher->has_ended)
             watchers_close(watcher);
@@ -205,9 +257,7 @@ void sampler_take_rest(struct segment *segment, uint64_t until_ns)
 
 static void change_rate(struct segment *segment, uint32_t hz, uint64_t now_ns)
 {
-    struct watchers watchers = watchers_get();
-    for (uint32_t i = 0; i < watchers.count; i++)
-        watchers_close(&watchers.all[i]);
+    watchers_close_all();
     for (struct slot *slot = ring_first_slot(segment); slot;
          slot = ring_slot(segment, slot->next)) {
         if (ring_is_live(slot))

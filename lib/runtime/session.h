@@ -14,20 +14,21 @@ struct writer {
     struct slot *slot;
     uint64_t room_end;      /* enters may be recorded below this address */
     uint64_t inline_limit;  /* the most that abi.limit may be */
-    uint32_t recorded;      /* how many of the untimed calls the collector has heard of */
+    uint64_t lost_word;     /* of the call at `lost_depth` */
     uint32_t begun;         /* entries of slot->begun */
     uint32_t begun_excess;  /* open BEGINs beyond those */
     uint32_t forgiven_ends; /* ENDs that may come for BEGINs from before a fork or a stop */
+    uint32_t lost_depth;    /* of an open call that found room on neither stack, or 0 */
     uint32_t epoch;
-    uint32_t chunks;
+    uint32_t chunks, ticks; /* counts, by which it is time to calibrate */
     uint32_t next_chunk;    /* one that has been taken, until the head is in it */
     struct probe_cost cost; /* in sixteenths of a tick */
-    uint32_t random;
-    uint64_t behalf;      /* the span that it works for */
-    uint64_t behalf_told; /* the one that the collector has heard of */
-    uint32_t fiber_phase; /* of a fiber's writer: an enum fiber_phase */
+    uint64_t behalf;        /* the span that it works for */
+    uint64_t behalf_told;   /* the one that the collector has heard of */
+    uint32_t fiber_phase;   /* of a fiber's writer: an enum fiber_phase */
+    uint8_t thinning;       /* while the queue is nearly full, one call in 2^this is timed */
     bool hardware_clock;
-    bool must_unwind; /* it has yet to hear that those past `recorded` have ended */
+    bool has_missed_tick; /* there was no room to record it */
 } __attribute__((aligned(64)));
 _Static_assert(sizeof(struct writer) == 192, "writers share no cache line");
 
@@ -38,6 +39,7 @@ struct session {
     uint32_t hardware_clock;
     uint32_t span_period; /* about one span in this many is timed; 0 for all */
     pid_t pid;
+    const uint64_t *coarse_clock; /* for new writers */
     uintptr_t main_stack_top;
     struct segment segment;
     struct writer *writers;

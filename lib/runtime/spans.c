@@ -1,5 +1,5 @@
-/* The public calls for spans. A span that is not timed has a ticket in place of an id, and is
- * counted when it ends, so that it counts under its last name. */
+/* The public calls for spans. One that is shed is counted when it ends, so that it counts under its
+ * last name. So is one that finds no room in the table, which has a ticket in place of an id. */
 #include "core/span.h"
 #include "core/text.h"
 #include "runtime/marks.h"
@@ -17,6 +17,9 @@ static struct {
     _Alignas(64) uint64_t ended[4096]; /* the last of each remainder, to know it through a copy */
 } tickets;
 
+/* The last shed span that this thread has freed. */
+static RINGPROF_TLS_ uint64_t hint;
+
 static bool is_ours(const ringprof_span *span)
 {
     return span && span->name_ && span->process_ == (uint32_t)session_get()->pid;
@@ -27,35 +30,43 @@ static uint64_t id_of(const ringprof_span *span)
     return is_ours(span) && !(span->id_ & TICKET) ? span->id_ : 0;
 }
 
+static uint64_t table_id(const ringprof_span *span)
+{
+    return span->id_ & ~MARKS_SHED_SPAN;
+}
+
 /* Gives the session if the span is in its table. */
 static struct session *visit(const ringprof_span *span)
 {
     return id_of(span) ? session_visit() : NULL;
 }
 
-static bool takes_turn(void)
+/* How many spans this one stands for, or 0 if it is shed. */
+static uint32_t draw_weight(void)
 {
     uint32_t period = load_relaxed(&session_get()->span_period);
     uint64_t state;
     struct writer *writer = period ? writer_acquire(ringprof_stack_() | WORD_ENTER, &state) : NULL;
     if (!writer)
         return !period;
-    bool is_timed = writer_draw(writer, period) == 0;
+    bool is_timed = writer_draws_one_in(writer, period);
     writer_release(writer, state);
-    return is_timed;
+    return is_timed ? period : 0;
 }
 
-static uint64_t begin(struct session *session, uint32_t name)
+static uint64_t begin(struct session *session, uint32_t name, uint32_t weight)
 {
     bool needs_collector = false;
     for (int waits = 0;; waits++) {
-        uint64_t id = span_begin(&session->segment, name, writer_tid(), clock_ns(CLOCK_MONOTONIC),
-                                 &needs_collector);
+        struct span_start start = {name, writer_tid(), clock_ns(CLOCK_MONOTONIC), weight, hint};
+        uint64_t id = span_begin(&session->segment, start, &needs_collector);
         if (needs_collector)
             session_ring(session);
-        if (id || waits == MOST_WAITS || !load_relaxed(&session->exact) ||
-            !session_is_running(session) || !span_any_has_ended(&session->segment))
-            return id;
+        if (id)
+            return id | (weight ? 0 : MARKS_SHED_SPAN);
+        if (waits == MOST_WAITS || !load_relaxed(&session->exact) || !session_is_running(session) ||
+            !span_any_has_ended(&session->segment))
+            return 0;
         session_await_drain(session);
     }
 }
@@ -64,26 +75,15 @@ ringprof_span ringprof_span_begin_(struct ringprof_site_ *site)
 {
     uint64_t gate = names_site_gate(site);
     ringprof_span span = {0, word_name(gate), (uint32_t)session_get()->pid};
-    struct session *session = span.name_ && takes_turn() ? session_visit() : NULL;
+    uint32_t weight = span.name_ ? draw_weight() : 0;
+    struct session *session = span.name_ ? session_visit() : NULL;
     if (session) {
-        span.id_ = begin(session, span.name_);
+        span.id_ = begin(session, span.name_, weight);
         session_leave(session);
     }
     if (span.name_ && !span.id_)
         span.id_ = TICKET | add_relaxed(&tickets.count, 1);
     return span;
-}
-
-static void count_untimed(uint32_t name)
-{
-    uint64_t state;
-    struct writer *writer = writer_acquire(ringprof_stack_() | WORD_ENTER, &state);
-    if (!writer) {
-        writer_count_unguarded(name);
-        return;
-    }
-    writer_count(writer, name);
-    writer_release(writer, state);
 }
 
 static void finish(ringprof_span *span, bool counts)
@@ -94,15 +94,21 @@ static void finish(ringprof_span *span, bool counts)
     if (writer_self()->behalf == span->id_)
         marks_set_behalf(0);
     struct session *session = visit(span);
+    uint32_t shed_name = NAME_NONE;
     if (session) {
-        span_end(&session->segment, span->id_, counts ? clock_ns(CLOCK_MONOTONIC) : 0);
+        shed_name =
+            span_end(&session->segment, table_id(span), counts ? clock_ns(CLOCK_MONOTONIC) : 0);
         session_leave(session);
+    }
+    if (shed_name) {
+        hint = span->id_;
+        writer_count_anywhere(shed_name);
     }
     if (span->id_ & TICKET &&
         exchange_seq_cst(&tickets.ended[span->id_ % COUNT_OF(tickets.ended)], span->id_) !=
             span->id_ &&
         counts)
-        count_untimed(span->name_);
+        writer_count_anywhere(span->name_);
     *span = (ringprof_span){0};
 }
 
@@ -121,7 +127,7 @@ void ringprof_span_tag(const ringprof_span *span, const char *text, size_t lengt
     struct session *session = text ? visit(span) : NULL;
     if (!session)
         return;
-    span_tag(&session->segment, span->id_, text, text_clip(text, length, TAG_BYTES));
+    span_tag(&session->segment, table_id(span), text, text_clip(text, length, TAG_BYTES));
     session_leave(session);
 }
 
@@ -140,7 +146,7 @@ void ringprof_span_rename(ringprof_span *span, const char *text, size_t length)
     struct session *session = visit(span);
     if (!session)
         return;
-    span_rename(&session->segment, span->id_, name);
+    span_rename(&session->segment, table_id(span), name);
     session_leave(session);
 }
 

@@ -65,13 +65,17 @@ int tap_open_perf(struct tap *tap, uint32_t tid, uint32_t hz, bool with_kernel)
     return tap->page ? 0 : -ENOMEM;
 }
 
-void tap_close(struct tap *tap)
+void tap_close(struct tap *tap, bool may_be_read)
 {
     /* A timer's buffer stays for the next thread, since a handler may still be writing to it. */
     if (tap->has_timer) {
         syscall(SYS_timer_delete, tap->timer);
     } else if (tap->is_perf) {
-        munmap(tap->page, tap_mapped_bytes(tap->data_bytes));
+        size_t bytes = tap_mapped_bytes(tap->data_bytes),
+               kept = may_be_read ? tap_mapped_bytes(0) : 0;
+        if (!kept || mmap(tap->page, bytes, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
+                          0) != MAP_FAILED)
+            munmap((char *)tap->page + kept, bytes - kept);
         tap->page = NULL;
     }
     tap->has_timer = tap->is_perf = false;

@@ -49,7 +49,9 @@ size_t tap_mapped_bytes(uint32_t data_bytes);
 /* These give 0 or a negative errno. */
 int tap_open_perf(struct tap *tap, uint32_t tid, uint32_t hz, bool with_kernel);
 int tap_open_timer(struct tap *tap, uint32_t tid, uint32_t hz);
-void tap_close(struct tap *tap);
+
+/* If the head of the buffer may still be read, a page stays in its place for good. */
+void tap_close(struct tap *tap, bool may_be_read);
 
 /* Takes the next record, if it is no later than `until_ns`, and gives its time; or else 0. */
 uint64_t tap_next(struct tap *tap, uint64_t until_ns, struct tap_record *record);

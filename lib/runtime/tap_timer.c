@@ -17,8 +17,6 @@
 #include <unistd.h>
 
 #define NOTIFY_THREAD 4
-/* The kernel's encoding of a thread's CPU clock. */
-#define THREAD_CLOCK(tid) ((int)(~(uint32_t)(tid) << 3 | 6))
 
 /* Follows the frame pointers. Each is only a guess, so the kernel does the reading. */
 static uint64_t unwind(const mcontext_t *machine, uint64_t addresses[TAP_MAX_FRAMES])
@@ -111,11 +109,11 @@ int tap_open_timer(struct tap *tap, uint32_t tid, uint32_t hz)
         int signal, how, tid, unused[11];
     } event = {tap, SIGURG, NOTIFY_THREAD, (int)tid};
     struct timespec period = {(time_t)(1 / hz), (long)(NS_PER_S / hz % NS_PER_S)};
-    if (syscall(SYS_timer_create, THREAD_CLOCK(tid), &event, &tap->timer) != 0)
+    if (syscall(SYS_timer_create, os_thread_clock(tid), &event, &tap->timer) != 0)
         return -errno;
     tap->has_timer = true;
     if (syscall(SYS_timer_settime, tap->timer, 0, &(struct itimerspec){period, period}, NULL) == 0)
         return 0;
-    tap_close(tap);
+    tap_close(tap, false);
     return -ESRCH;
 }

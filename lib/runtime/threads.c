@@ -6,13 +6,11 @@
 #include "core/ring.h"
 #include "core/span.h"
 #include "core/stack.h"
-#include "core/stall.h"
 #include "runtime/budget.h"
 #include "runtime/fiber.h"
 #include "runtime/os.h"
 #include "runtime/sampler.h"
 #include "runtime/session.h"
-#include "runtime/vigil.h"
 
 #include <stdio.h>
 
@@ -30,11 +28,6 @@ static struct clock_pair drain_one(struct segment *segment, struct slot *slot,
                                    struct clock_pair before)
 {
     uint32_t head = ring_head(segment, slot);
-    /* order(rest): acquire, so its untimed calls are as the last probe left them. */
-    bool is_in_probe =
-        load_acquire(&session_get()->writers[slot->index].abi.state) & WORD_KIND_MASK;
-    if (stall_look(segment, slot, head, before.ns, is_in_probe))
-        vigil_note_stall();
     struct clock_pair after = head == ring_tail(slot) ? before : read_clocks(segment);
     struct drain drain = drain_begin(segment, slot, head, after);
     sampler_join(&drain);

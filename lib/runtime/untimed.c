@@ -1,140 +1,147 @@
 #include "runtime/untimed.h"
 
-#include "runtime/writer.h"
+#include "core/open_calls.h"
+#include "runtime/calibrate.h"
+#include "runtime/marks.h"
+#include "runtime/tick.h"
+
+#define CALIBRATE_EVERY_TICKS 64
+/* Besides the calls and their tags: the time after a missed tick, and the span. */
+#define EXTRA_RECORDS 2
 
 static uint32_t count_of(const struct untimed *stack)
 {
     return (uint32_t)min_u64(load_relaxed(&stack->count), UNTIMED_DEPTH);
 }
 
-uint32_t untimed_push(struct writer *writer, uint64_t word)
+static uint32_t tag_length_at(const struct slot *slot, uint32_t place)
 {
-    uint32_t count = count_of(&writer->slot->untimed);
-    writer_count(writer, word_name(word));
-    if (count == UNTIMED_DEPTH)
-        return 0;
-    ringprof_push_(&writer->abi, load_relaxed(&writer->abi.untimed), count, word);
-    return count + 1;
+    return (uint32_t)min_u64(load_relaxed(&slot->untimed_tags.lengths[place % TAGGED_DEPTH]),
+                             TAG_BYTES);
 }
 
-/* The entries are wiped, since the exit of a scope inside one of them may raise the count again. */
-static void drop_from(struct slot *slot, uint32_t kept, bool by_mistake)
+static uint32_t records_for(const struct slot *slot)
 {
-    for (uint32_t count = count_of(&slot->untimed); count > kept; count--) {
-        if (by_mistake && word_name(load_relaxed(&slot->untimed.words[count - 1])))
-            bump_owned(&slot->unended);
-        store_relaxed(&slot->untimed.count, count - 1);
-        store_relaxed(&slot->untimed.words[count - 1], 0);
+    uint32_t records = count_of(&slot->untimed);
+    for (uint32_t place = records; place-- > 0;) {
+        if (load_relaxed(&slot->untimed.words[place]) & UNTIMED_TAGGED)
+            records += tag_records(tag_length_at(slot, place));
     }
+    return records;
 }
 
-static bool is_at(const struct slot *slot, uint32_t place, uint64_t word)
-{
-    return (load_relaxed(&slot->untimed.words[place - 1]) & ~UNTIMED_RECORDED) == word;
-}
-
-void untimed_pop(struct writer *writer, uint32_t place, uint64_t word)
-{
-    if (place > count_of(&writer->slot->untimed) || !is_at(writer->slot, place, word))
-        return;
-    drop_from(writer->slot, place, true);
-    drop_from(writer->slot, place - 1, false);
-}
-
-void untimed_forget(struct writer *writer, uint32_t place, uint64_t word)
-{
-    bump_owned(&writer->slot->unended);
-    if (is_at(writer->slot, place, word))
-        store_relaxed(&writer->slot->untimed.words[place - 1], 0);
-}
-
-/* How many of the first `count` entries are left, once those are gone that entering `word` proves
- * abandoned. The collector judges recorded calls in the same way. */
-static uint32_t surviving(const struct slot *slot, uint32_t count, uint64_t word)
-{
-    uint32_t kept = count;
-    while (count-- > 0) {
-        uint64_t open = load_relaxed(&slot->untimed.words[count]);
-        if (!word_name(open) && kept == count + 1)
-            kept = count;
-        if (!word_name(open) || open & WORD_MANUAL)
-            continue;
-        open &= ~UNTIMED_RECORDED;
-        if (word_proves_left(open, word, slot->stack_top))
-            kept = count;
-        else if (word_rise(open, word))
-            break;
-    }
-    return kept;
-}
-
-/* Inline code pushes without looking, so a later entry may be what proves an earlier one abandoned.
- * Nothing can move, since scopes hold their places. */
-static void wipe_abandoned(struct slot *slot, uint32_t from)
-{
-    for (uint32_t at = from + !from; at < count_of(&slot->untimed); at++) {
-        uint64_t word = load_relaxed(&slot->untimed.words[at]);
-        for (uint32_t gone = word_name(word) ? surviving(slot, at, word & ~UNTIMED_RECORDED) : at;
-             gone < at; gone++) {
-            if (word_name(load_relaxed(&slot->untimed.words[gone])))
-                bump_owned(&slot->unended);
-            store_relaxed(&slot->untimed.words[gone], 0);
-        }
-    }
-}
-
-/* An entry that has lost its mark has ended, even if the same site has been entered again. */
-static void note_ended(struct writer *writer)
-{
-    const struct untimed *stack = &writer->slot->untimed;
-    uint32_t kept = 0, most = (uint32_t)min_u64(writer->recorded, count_of(stack));
-    while (kept < most && load_relaxed(&stack->words[kept]) & UNTIMED_RECORDED)
-        kept++;
-    writer->must_unwind |= kept < writer->recorded;
-    writer->recorded = kept;
-}
-
-/* Before a new chunk is begun, or the time until then would go to the calls that have ended. */
-static void unwind_if_room(struct writer *writer)
-{
-    if (!writer->must_unwind || !writer_has_reserve(writer))
-        return;
-    writer_put(writer, WORD_UNWIND | writer->recorded);
-    writer->must_unwind = false;
-}
-
-uint32_t untimed_before_enter(struct writer *writer, uint64_t word)
+/* As one group, so that a reader finds either all of the calls in the ring or none. */
+static void put_calls(struct writer *writer)
 {
     struct slot *slot = writer->slot;
-    note_ended(writer);
-    wipe_abandoned(slot, writer->recorded);
-    drop_from(slot, surviving(slot, count_of(&slot->untimed), word), true);
-    note_ended(writer);
-    unwind_if_room(writer);
-    return count_of(&slot->untimed) - writer->recorded + writer->must_unwind;
+    struct record *record = (struct record *)(uintptr_t)writer->abi.cursor;
+    uint64_t ticks = writer_last_ticks(writer);
+    for (uint32_t place = 0, count = count_of(&slot->untimed); place < count; place++) {
+        uint64_t word = load_relaxed(&slot->untimed.words[place]);
+        writer_fill(record++, ticks, word & ~UNTIMED_TAGGED);
+        if (!(word & UNTIMED_TAGGED))
+            continue;
+        uint32_t length = tag_length_at(slot, place);
+        writer_fill(record++, ticks, WORD_MARK | length << 8 | MARK_TAG);
+        for (uint32_t i = 0; 8 * i < length; i++)
+            writer_fill(record++, ticks, load_relaxed(&slot->untimed_tags.texts[place][i]));
+    }
+    writer_publish(writer, record);
+    /* order(untimed): release, so a reader that finds the stack empty sees that the head has moved.
+     */
+    store_release(&slot->untimed.count, 0);
 }
 
-void untimed_record(struct writer *writer)
+bool untimed_record(struct writer *writer, uint32_t more_records)
+{
+    if (writer_is_too_deep(writer) ||
+        !writer_make_room(writer, records_for(writer->slot) + EXTRA_RECORDS + more_records))
+        return false;
+    /* When the calls began is then not known, so they count from now. */
+    if (unlikely(writer->has_missed_tick))
+        writer_put(writer, WORD_PAUSE);
+    writer->has_missed_tick = false;
+    marks_pay(writer);
+    if (count_of(&writer->slot->untimed))
+        put_calls(writer);
+    return true;
+}
+
+void untimed_notice_tick(struct writer *writer)
+{
+    uint64_t tick = tick_read(writer);
+    if (tick == writer->abi.tick)
+        return;
+    writer->abi.tick = tick;
+    if (!untimed_record(writer, 2)) {
+        writer->has_missed_tick = true;
+        return;
+    }
+    writer_put(writer, WORD_PAUSE);
+    if (++writer->ticks % CALIBRATE_EVERY_TICKS == 0)
+        writer_put(writer, calibrate_resume(&writer->cost, writer->hardware_clock));
+}
+
+/* Compilers skip the exit hook for an exception, which is no mistake of the program's. */
+static void note_unended(struct slot *slot, uint64_t word)
+{
+    if (load_relaxed(&segment_name(&session_get()->segment, word_name(word))->kind) != NAME_ADDRESS)
+        bump_owned(&slot->unended);
+}
+
+/* Calls that move lose their tags. */
+static void drop_abandoned(struct slot *slot)
+{
+    uint64_t *words = slot->untimed.words;
+    uint32_t kept = 0;
+    for (uint32_t place = 0, count = count_of(&slot->untimed); place < count; place++) {
+        uint64_t word = load_relaxed(&words[place]);
+        uint32_t surviving = open_calls_surviving(words, kept, word, slot->stack_top);
+        while (kept > surviving)
+            note_unended(slot, load_relaxed(&words[--kept]));
+        store_relaxed(&words[kept], kept == place ? word : word & ~UNTIMED_TAGGED);
+        kept++;
+    }
+    store_relaxed(&slot->untimed.count, kept);
+}
+
+bool untimed_push(struct writer *writer, uint64_t word)
 {
     struct untimed *stack = &writer->slot->untimed;
-    unwind_if_room(writer);
-    for (uint32_t count = count_of(stack); writer->recorded < count; writer->recorded++) {
-        uint64_t word = load_relaxed(&stack->words[writer->recorded]);
-        if (word_name(word))
-            writer_put_late(writer, word, writer->recorded);
-        store_relaxed(&stack->words[writer->recorded], word | UNTIMED_RECORDED);
-    }
+    if (count_of(stack) == UNTIMED_DEPTH)
+        drop_abandoned(writer->slot);
+    bool has_room = count_of(stack) < UNTIMED_DEPTH || untimed_record(writer, 0);
+    writer_count(writer, word_name(word));
+    if (has_room)
+        ringprof_push_(&writer->abi, &stack->count, count_of(stack), word);
+    return has_room;
 }
 
-void untimed_before_exit(struct writer *writer, uint64_t word)
+bool untimed_pop(struct writer *writer, uint64_t word)
 {
-    const struct untimed *stack = &writer->slot->untimed;
-    note_ended(writer);
-    /* What is not recorded began inside the call that ends now, unless this is a handler that has
-     * interrupted a push. That call lies further up the stack. */
-    uint32_t kept = writer->recorded;
-    while (kept < count_of(stack) && word_is_deeper(load_relaxed(&stack->words[kept]), word))
-        kept++;
-    drop_from(writer->slot, kept, true);
-    unwind_if_room(writer);
+    struct slot *slot = writer->slot;
+    for (uint32_t count = count_of(&slot->untimed); count--;) {
+        uint64_t open = load_relaxed(&slot->untimed.words[count]) & ~UNTIMED_TAGGED;
+        store_relaxed(&slot->untimed.count, count);
+        if (open == word)
+            return true;
+        note_unended(slot, open);
+    }
+    return false;
+}
+
+bool untimed_tag(struct writer *writer, const uint64_t text[TAG_BYTES / 8], size_t length)
+{
+    struct slot *slot = writer->slot;
+    uint32_t place = count_of(&slot->untimed) - 1;
+    if (place >= TAGGED_DEPTH)
+        return false;
+    uint64_t word = load_relaxed(&slot->untimed.words[place]);
+    store_relaxed(&slot->untimed.words[place], word & ~UNTIMED_TAGGED);
+    store_relaxed(&slot->untimed_tags.lengths[place], (uint8_t)length);
+    /* order(tag): release twice, or a reader could take half of a tag, or another call's. */
+    for (size_t i = 0; 8 * i < length; i++)
+        store_release(&slot->untimed_tags.texts[place][i], text[i]);
+    store_release(&slot->untimed.words[place], word | UNTIMED_TAGGED);
+    return true;
 }

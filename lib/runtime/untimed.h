@@ -1,28 +1,31 @@
 /* The calls that a thread has open and is not timing, because their name is shed or the ring was
- * full. They are counted on entry and pushed on a stack in the slot; inline code pops them.
+ * full. They are counted on entry and pushed on a stack in the slot, and most leave no record.
  *
- * The collector hears of one only when a timed call is made inside it, so that this gets the right
- * path: it is then recorded as a late enter, and marked. Both a push and a pop set the writer's
- * limit to 0, so the next timed probe comes here first. All of this needs the writer's guard. */
+ * But before any record that tells the time, all of them are recorded, and move from this stack to
+ * the collector's. That happens when a call inside them is timed, so that it gets the right path;
+ * and at the first probe after each kernel tick or sample, so that no stall is missed and samples
+ * find their scopes. While the stack holds a call, the writer's limit is 0.
+ *
+ * Inline code does the usual push and pop. All of this needs a usable writer and its guard. */
 #ifndef RUNTIME_UNTIMED_H
 #define RUNTIME_UNTIMED_H
 
-#include "runtime/session.h"
+#include "runtime/writer.h"
 
-/* Counts the call. Gives its place on the stack plus one, or 0 if the stack is full. */
-uint32_t untimed_push(struct writer *writer, uint64_t word);
+/* Records the untimed calls, and leaves room for that many more records. False if there is none. */
+bool untimed_record(struct writer *writer, uint32_t more_records);
 
-/* For a BEGIN, whose place may have been taken since: at its END, and when it will get none. */
-void untimed_pop(struct writer *writer, uint32_t place, uint64_t word);
-void untimed_forget(struct writer *writer, uint32_t place, uint64_t word);
+/* First in every enter and exit: records the untimed calls and the time, if a tick has come. */
+void untimed_notice_tick(struct writer *writer);
 
-/* Before an enter: drops the calls that a longjmp has left, and tells the collector of those that
- * have ended. Gives how many records a timed enter would need before its own. */
-uint32_t untimed_before_enter(struct writer *writer, uint64_t word);
+/* Counts the call, and pushes it. False if there is no room for it. */
+bool untimed_push(struct writer *writer, uint64_t word);
 
-/* Writes those records, for which there must be room. */
-void untimed_record(struct writer *writer);
+/* Takes the call off the stack, with those that were left open inside it. False if it is not on the
+ * stack, but in the ring. */
+bool untimed_pop(struct writer *writer, uint64_t word);
 
-void untimed_before_exit(struct writer *writer, uint64_t word);
+/* Labels the innermost one. False if there is none, or no room for its tag. */
+bool untimed_tag(struct writer *writer, const uint64_t text[TAG_BYTES / 8], size_t length);
 
 #endif

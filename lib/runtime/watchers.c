@@ -2,6 +2,7 @@
 
 #include "runtime/names.h"
 #include "runtime/os.h"
+#include "runtime/tick.h"
 
 #include <errno.h>
 #include <string.h>
@@ -134,10 +135,44 @@ bool watchers_scan(struct segment *segment, uint32_t hz)
     return scan.has_found;
 }
 
+/* Gives whether a probe could be reading the tap's buffer. */
+static bool call_off_writer(struct watcher *watcher)
+{
+    if (watcher->writer && !tick_leave_samples(watcher->writer, &watcher->tap.page->head))
+        watcher->writer = NULL;
+    return watcher->writer && os_thread_exists(watcher->tid);
+}
+
+/* Probes have no fence. The pause lets a guard that has just been set reach memory. */
+static void await_guards(void)
+{
+    uint32_t never = 0;
+    os_wait(&never, 0, 100 * NS_PER_US);
+}
+
+static void close_tap(struct watcher *watcher)
+{
+    tap_close(&watcher->tap, watcher->writer && !tick_has_left_samples(watcher->writer));
+    watcher->writer = NULL;
+    watcher->tid = 0;
+}
+
 void watchers_close(struct watcher *watcher)
 {
-    tap_close(&watcher->tap);
-    watcher->tid = 0;
+    if (call_off_writer(watcher))
+        await_guards();
+    close_tap(watcher);
+}
+
+void watchers_close_all(void)
+{
+    bool must_wait = false;
+    for (uint32_t i = 0; i < table.list.count; i++)
+        must_wait |= call_off_writer(&table.list.all[i]);
+    if (must_wait)
+        await_guards();
+    for (uint32_t i = 0; i < table.list.count; i++)
+        close_tap(&table.list.all[i]);
 }
 
 void watchers_forget(void)

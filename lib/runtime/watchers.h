@@ -2,7 +2,7 @@
 #ifndef RUNTIME_WATCHERS_H
 #define RUNTIME_WATCHERS_H
 
-#include "core/segment.h"
+#include "runtime/session.h"
 #include "runtime/tap.h"
 
 enum pause { PAUSE_UNKNOWN, PAUSE_NONE, PAUSE_BLOCKED, PAUSE_PREEMPTED };
@@ -10,6 +10,7 @@ enum pause { PAUSE_UNKNOWN, PAUSE_NONE, PAUSE_BLOCKED, PAUSE_PREEMPTED };
 struct watcher {
     uint32_t tid; /* 0 if this place is free */
     struct tap tap;
+    struct writer *writer; /* one that has been told to watch the tap, or NULL */
     bool is_listed, has_ended;
     bool is_drained; /* in this pass */
     enum pause pause;
@@ -33,6 +34,7 @@ struct watcher *watchers_find(uint32_t tid);
 bool watchers_scan(struct segment *segment, uint32_t hz);
 
 void watchers_close(struct watcher *watcher);
+void watchers_close_all(void);
 
 /* In the child of a fork. */
 void watchers_forget(void);

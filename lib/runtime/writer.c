@@ -4,15 +4,18 @@
 #include "runtime/calibrate.h"
 #include "runtime/fiber.h"
 #include "runtime/os.h"
+#include "runtime/tick.h"
 
 #include <errno.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
 #define CALIBRATE_EVERY_CHUNKS 16
 #define WAKE_EVERY_THREADS 32
+#define MOST_THINNING 16
 
 struct writer writer_stand_ins[WRITER_STAND_INS] = {
     {.abi.state = WORD_ENTER}, {.abi.state = WORD_ENTER}, {.abi.state = WORD_ENTER}};
@@ -24,14 +27,12 @@ static RINGPROF_TLS_ struct {
     char label[LABEL_BYTES];
     uint32_t tid, begun_at_fork;
     struct writer *held;
-    char *counts_from,
-        *counts_to; /* at a fork, the part of the segment that its untimed calls use */
     bool forked_in_probe;
     bool is_forked; /* its id is the process's, but its stack may be a thread's */
     bool had_main_stack;
 } own;
 
-static uint64_t read_ticks(const struct writer *writer)
+uint64_t writer_read_clock(const struct writer *writer)
 {
     return writer->hardware_clock ? ringprof_ticks_()
                                   : clock_ns(CLOCK_MONOTONIC) | CLOCK_TICKS_ARE_NS;
@@ -39,27 +40,31 @@ static uint64_t read_ticks(const struct writer *writer)
 
 void writer_put(struct writer *writer, uint64_t word)
 {
-    ringprof_append_(&writer->abi, writer->abi.cursor, read_ticks(writer), word);
+    ringprof_append_(&writer->abi, writer->abi.cursor, writer_read_clock(writer), word);
 }
 
-void writer_put_late(struct writer *writer, uint64_t enter, uint32_t place)
-{
-    ringprof_append_(&writer->abi, writer->abi.cursor,
-                     ((read_ticks(writer) - place) & ~TICKS_PLACE_MASK) | place, enter | WORD_LATE);
-}
-
-void writer_put_group(struct writer *writer, const uint64_t *words, uint32_t count)
+void writer_put_group(struct writer *writer, const uint64_t *words, uint32_t count, uint64_t ticks)
 {
     struct record *records = (struct record *)(uintptr_t)writer->abi.cursor;
-    uint64_t ticks = read_ticks(writer);
-    for (uint32_t i = 0; i + 1 < count; i++) {
-        store_relaxed(&records[i].ticks, ticks);
-        store_relaxed(&records[i].word, words[i]);
-    }
-    ringprof_append_(&writer->abi, (uintptr_t)&records[count - 1], ticks, words[count - 1]);
+    for (uint32_t i = 0; i < count; i++)
+        writer_fill(&records[i], ticks, words[i]);
+    writer_publish(writer, records + count);
 }
 
-/* Takes the time since `paused_ticks` out of the open calls. */
+/* A full queue would lose calls in whole stretches of time. So through its last quarter, ever fewer
+ * are timed, at random, and those stand for the rest. */
+static uint8_t thinning_for(const struct session *session)
+{
+    uint32_t capacity = session->segment.geometry.queue_capacity, last = capacity / 4;
+    uint64_t used =
+        excess_u64(load_relaxed(&session->segment.header->queued_chunks) + last, capacity);
+    return load_relaxed(&session->exact)
+               ? 0
+               : (uint8_t)min_u64((used * MOST_THINNING + last - 1) / last, MOST_THINNING);
+}
+
+/* Takes the time since `paused_ticks` out of the open calls. But the start of an untimed call is
+ * known by the record before it, so no reading of the clock may come between. */
 static void start_chunk(struct writer *writer, struct segment *segment, uint32_t chunk,
                         uint64_t paused_ticks)
 {
@@ -75,9 +80,13 @@ static void start_chunk(struct writer *writer, struct segment *segment, uint32_t
         ringprof_append_(&writer->abi, start, paused_ticks, dropped);
         start = writer->abi.cursor;
     }
-    ringprof_append_(&writer->abi, start, paused_ticks, WORD_PAUSE);
+    bool has_untimed = load_relaxed(&writer->slot->untimed.count);
+    ringprof_append_(&writer->abi, start, paused_ticks,
+                     has_untimed ? WORD_MARK | MARK_NOTHING : WORD_PAUSE);
     program_order();
     store_relaxed(&writer->next_chunk, 0);
+    if (has_untimed)
+        return;
     uint64_t resume = WORD_RESUME;
     if (writer->chunks++ % CALIBRATE_EVERY_CHUNKS == 0)
         resume = calibrate_resume(&writer->cost, writer->hardware_clock);
@@ -97,13 +106,15 @@ static OUT_OF_LINE bool next_chunk(struct writer *writer)
     struct session *session = session_get();
     struct segment *segment = &session->segment;
     const struct header *header = segment->header;
+    writer->thinning = thinning_for(session);
     if (load_relaxed(&header->queued_chunks) >= segment->geometry.queue_capacity &&
         !load_relaxed(&session->exact))
         return false;
 
-    uint64_t paused_ticks = read_ticks(writer);
+    uint64_t paused_ticks = load_relaxed(&writer->slot->untimed.count) ? writer_last_ticks(writer)
+                                                                       : writer_read_clock(writer);
     uint32_t position = (uint32_t)(writer->abi.cursor - (uintptr_t)segment->base);
-    /* A handler may jump out from here on, so inline code must not follow until we are done. */
+    /* A handler may jump out from here on, so the quick path must not follow until we are done. */
     store_relaxed(&writer->abi.limit, 0);
     program_order();
     bool has_room = ring_extend(segment, position, &writer->next_chunk);
@@ -213,22 +224,26 @@ static struct writer *claim(struct session *session, uint64_t word)
     store_relaxed(&writer->fiber_phase, FIBER_RUNNING);
     store_relaxed(&writer->abi.state, word);
     store_relaxed(&writer->abi.head, &slot->head);
+    store_relaxed(&writer->abi.coarse_clock, load_relaxed(&session->coarse_clock));
+    store_relaxed(&writer->abi.sample_head, &writer->abi.zero);
     writer->slot = slot;
-    store_relaxed(&writer->abi.untimed, (struct ringprof_untimed_ *)(void *)&slot->untimed);
-    writer->must_unwind = false;
-    writer->behalf = writer->behalf_told = 0;
-    writer->recorded = writer->begun = writer->begun_excess = writer->chunks = writer->next_chunk =
-        0;
+    writer->abi.untimed = &slot->untimed.count;
+    writer->abi.tallies = NULL;
+    writer->has_missed_tick = false;
+    writer->abi.tick = writer->behalf = writer->behalf_told = 0;
+    writer->begun = writer->begun_excess = writer->lost_depth = writer->chunks =
+        writer->next_chunk = writer->thinning = 0;
     writer->forgiven_ends = own.is_forked ? own.begun_at_fork : 0;
     writer->cost = (struct probe_cost){0, 0};
-    writer->random = (uint32_t)clock_ns(CLOCK_MONOTONIC) | 1;
+    writer->abi.random =
+        (clock_ns(CLOCK_MONOTONIC) + slot->index) * UINT64_C(0x9e3779b97f4a7c16) | 1;
     writer->epoch = load_relaxed(&session->epoch);
     writer->hardware_clock = load_relaxed(&session->hardware_clock);
     ring_go_live(segment, slot, clock_pair_now(writer->hardware_clock));
     /* The collector has to find ended threads before their slots run out. */
     if (load_relaxed(&segment->header->serial) % WAKE_EVERY_THREADS == 0)
         session_ring(session);
-    start_chunk(writer, segment, ring_head(segment, slot), read_ticks(writer));
+    start_chunk(writer, segment, ring_head(segment, slot), writer_read_clock(writer));
     return writer;
 }
 
@@ -282,11 +297,11 @@ bool writer_is_usable(struct writer *writer)
         writer->epoch = load_relaxed(&session->epoch);
         writer->behalf = 0;
         writer->forgiven_ends += writer->begun + writer->begun_excess;
-        writer->recorded = writer->begun = writer->begun_excess = 0;
+        writer->begun = writer->begun_excess = writer->lost_depth = 0;
         store_relaxed(&writer->slot->untimed.count, 0);
-        for (uint32_t i = 0; i < UNTIMED_DEPTH; i++)
-            store_relaxed(&writer->slot->untimed.words[i], 0);
     }
+    if (unlikely(writer->thinning))
+        writer->thinning = thinning_for(session);
     if (unlikely(writer->hardware_clock != load_relaxed(&session->hardware_clock))) {
         writer->hardware_clock = !writer->hardware_clock;
         writer->cost = (struct probe_cost){0, 0};
@@ -334,33 +349,18 @@ void writer_count(struct writer *writer, uint32_t name)
     struct tally *tally = ring_tally(segment, writer->slot, name);
     if (unlikely(!tally))
         tally = ring_make_tally(segment, writer->slot, name);
+    char *first = writer->abi.tallies ? NULL : (char *)ring_make_tally(segment, writer->slot, 0);
+    if (first)
+        writer->abi.tallies = first - (WORD_LATE | WORD_ENTER) / WORD_ENTER;
     if (likely(tally))
-        ringprof_count_((struct ringprof_tally_ *)(void *)tally);
+        bump_owned(&tally->untimed);
     else
         add_relaxed(&segment_name(segment, name)->untimed_by_probes, 1);
 }
 
-uint32_t writer_draw(struct writer *writer, uint32_t below)
+bool writer_draws_one_in(struct writer *writer, uint32_t count)
 {
-    writer->random ^= writer->random << 13;
-    writer->random ^= writer->random >> 17;
-    writer->random ^= writer->random << 5;
-    return (uint32_t)((uint64_t)writer->random * below >> 32);
-}
-
-bool writer_takes_turn(struct writer *writer, uint32_t name, uint32_t period)
-{
-    struct tally *tally = ring_make_tally(&session_get()->segment, writer->slot, name);
-    if (!tally || period < 2)
-        return writer_draw(writer, period) == 0;
-    /* The waits are drawn at random, so that work that comes periodically cannot hide. */
-    uint32_t calls = (uint32_t)load_relaxed(&tally->untimed);
-    if (!calls && !load_relaxed(&tally->next_turn))
-        store_relaxed(&tally->next_turn, writer_draw(writer, period));
-    if ((int32_t)(calls - load_relaxed(&tally->next_turn)) < 0)
-        return false;
-    store_relaxed(&tally->next_turn, calls + writer_draw(writer, 2 * period - 1));
-    return true;
+    return (writer_random(writer) >> 32) * count >> 32 == 0;
 }
 
 void writer_count_unguarded(uint32_t name)
@@ -371,6 +371,27 @@ void writer_count_unguarded(uint32_t name)
         return;
     add_relaxed(&segment_name(&session->segment, name)->untimed_by_probes, 1);
     session_leave(session);
+}
+
+void writer_count_anywhere(uint32_t name)
+{
+    uint64_t state, word = ringprof_stack_() | WORD_ENTER;
+    struct writer *writer = writer_self();
+    if (likely(!((state = load_relaxed(&writer->abi.state)) & WORD_KIND_MASK))) {
+        ringprof_state_(&writer->abi, word);
+        uint64_t *tally = writer_tally(writer, name);
+        if (likely(tally))
+            bump_owned(tally);
+        ringprof_state_(&writer->abi, state);
+        if (likely(tally))
+            return;
+    }
+    if (!(writer = writer_acquire(word, &state))) {
+        writer_count_unguarded(name);
+        return;
+    }
+    writer_count(writer, name);
+    writer_release(writer, state);
 }
 
 bool writer_forgives_end(void)
@@ -394,35 +415,19 @@ void writer_set_label(const char *label)
     session_leave(session);
 }
 
-/* For a fork from inside a probe. Two at once would be needed to mix these up. */
+/* For a fork from inside a probe. Shared, since two threads hardly do that at the same moment. */
 static struct {
     struct writer writer, *place;
     struct session session;
 } interrupted;
 
-static void find_counts(const struct writer *writer, const struct segment *segment)
+/* A buffer of samples is not inherited, and the probe may be about to read its head. */
+static void cover_sample_head(const struct writer *writer)
 {
-    uint32_t from = segment_offset(segment, writer->slot), to = from;
-    for (uint32_t i = 0; i <= SLOT_TALLY_PAGES; i++) {
-        uint32_t page = i < SLOT_TALLY_PAGES ? ring_tally_page(segment, writer->slot, i)
-                                             : load_relaxed(&writer->slot->functions);
-        from = page ? (uint32_t)min_u64(from, page) : from;
-        to = (uint32_t)max_u64(to, page);
-    }
-    own.counts_from = segment_at(segment, from);
-    own.counts_to = (char *)segment_at(segment, to) + BLOCK_BYTES;
-}
-
-/* Inline code counts without a guard, so we cannot tell whether a handler that forks has
- * interrupted it. If so, it finishes in this memory. */
-static void cover_counts(void)
-{
-    size_t bytes = (size_t)(own.counts_to - own.counts_from);
-    char *cover = mmap(own.counts_from, bytes, PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (cover == own.counts_from)
-        madvise(cover, bytes, MADV_DONTFORK);
-    else if (cover != MAP_FAILED)
+    size_t bytes = getauxval(AT_PAGESZ);
+    void *page = (void *)((uintptr_t)writer->abi.sample_head & ~(bytes - 1));
+    void *cover = mmap(page, bytes, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (cover != page && cover != MAP_FAILED)
         munmap(cover, bytes);
 }
 
@@ -433,9 +438,6 @@ void writer_before_fork(void)
     bool is_real = !writer_is_stand_in(writer);
     if (!own.is_forked)
         own.had_main_stack = (pid_t)os_tid() == session->pid;
-    own.counts_from = NULL;
-    if (is_real && writer->slot)
-        find_counts(writer, &session->segment);
     if (is_real)
         own.begun_at_fork = writer->begun + writer->begun_excess + writer->forgiven_ends;
     own.forked_in_probe = is_real ? (load_relaxed(&writer->abi.state) & WORD_KIND_MASK) != 0
@@ -454,8 +456,6 @@ bool writer_in_child(void)
     own.tid = 0;
     fiber_in_child();
     writer_become(&writer_stand_ins[own.forked_in_probe ? WRITER_NEVER : WRITER_UNCLAIMED]);
-    if (!own.forked_in_probe && own.counts_from)
-        cover_counts();
     if (!own.forked_in_probe)
         return true;
     /* The probe goes on when the handler returns, so it gets private memory to finish in. */
@@ -466,6 +466,8 @@ bool writer_in_child(void)
     session->pid = 0;
     if (!writer_is_stand_in(interrupted.place))
         *interrupted.place = interrupted.writer;
+    if (interrupted.writer.abi.sample_head)
+        cover_sample_head(&interrupted.writer);
     if (segment->base &&
         mmap(segment->base, segment->geometry.bytes, PROT_READ | PROT_WRITE,
              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0) != MAP_FAILED)

@@ -9,8 +9,8 @@
 /* The collector is woken when this share of the queue is full. */
 #define WAKE_SHARE 16
 
-/* Stand-ins for threads that have no writer. Their guards are always set, so that inline code
- * leaves them alone. */
+/* Stand-ins for threads that have no writer. Their guards are always set, so that the quick
+ * paths leave them alone. */
 enum { WRITER_UNCLAIMED, WRITER_CLAIMING, WRITER_NEVER, WRITER_STAND_INS };
 extern struct writer writer_stand_ins[WRITER_STAND_INS];
 
@@ -54,27 +54,25 @@ struct writer *writer_acquire(uint64_t word, uint64_t *state);
 /* For a writer whose guard is set already. False while profiling is off. */
 bool writer_is_usable(struct writer *writer);
 
-/* Inside a call that is on neither stack nothing is timed, since its path is not known. */
+/* Inside a call that is on neither stack nothing is recorded, since its path is not known. */
 static inline bool writer_is_too_deep(const struct writer *writer)
 {
-    return writer->begun_excess || load_relaxed(&writer->slot->untimed.count) >= UNTIMED_DEPTH;
+    return writer->begun_excess || writer->lost_depth;
 }
 
-/* Inline code may record only while the collector knows which calls are open. */
+/* The quick path may record only while the collector knows which calls are open. */
 static inline bool writer_is_settled(const struct writer *writer)
 {
-    const struct untimed *stack = &writer->slot->untimed;
-    uint32_t count = writer->recorded;
-    return load_relaxed(&stack->count) == count && !writer->must_unwind &&
-           writer->behalf == writer->behalf_told &&
-           (!count || load_relaxed(&stack->words[count - 1]) & UNTIMED_RECORDED) &&
-           !writer_is_too_deep(writer);
+    return !load_relaxed(&writer->slot->untimed.count) && writer->behalf == writer->behalf_told &&
+           !writer->thinning && !writer_is_too_deep(writer);
 }
 
 static inline void writer_release(struct writer *writer, uint64_t state)
 {
     /* In the child of a raw clone the limit is 0, and there is no slot. */
     uint64_t limit = load_relaxed(&writer->inline_limit);
+    if (unlikely(writer->lost_depth > state / RINGPROF_DEPTH_STEP_))
+        writer->lost_depth = 0;
     store_relaxed(&writer->abi.limit, limit && writer_is_settled(writer) ? limit : 0);
     /* order(rest): release, or a copy of the segment could miss what this probe wrote to it. */
     store_release(&writer->abi.state, state);
@@ -89,21 +87,57 @@ static inline bool writer_has_reserve(const struct writer *writer)
     return writer->abi.cursor < writer->room_end + CHUNK_RESERVE_BYTES - sizeof(struct record);
 }
 
-void writer_put(struct writer *writer, uint64_t word);
-void writer_put_late(struct writer *writer, uint64_t enter, uint32_t place);
+uint64_t writer_read_clock(const struct writer *writer);
 
-/* Several records that the collector sees all at once, for which there must be room. */
-void writer_put_group(struct writer *writer, const uint64_t *words, uint32_t count);
+/* The ticks of the last record, for one that has no time of its own. */
+static inline uint64_t writer_last_ticks(const struct writer *writer)
+{
+    return load_relaxed(&((const struct record *)(uintptr_t)writer->abi.cursor)[-1].ticks);
+}
+
+/* The two steps of writing several records that the collector sees all at once. */
+static inline void writer_fill(struct record *record, uint64_t ticks, uint64_t word)
+{
+    store_relaxed(&record->word, word);
+    store_relaxed(&record->ticks, ticks);
+}
+
+static inline void writer_publish(struct writer *writer, const struct record *end)
+{
+    store_relaxed(&writer->abi.cursor, (uintptr_t)end);
+    store_release(&writer->slot->head, (uintptr_t)end); /* order(head) */
+}
+
+/* For these there must be room. The collector sees the records of a group all at once. */
+void writer_put(struct writer *writer, uint64_t word);
+void writer_put_group(struct writer *writer, const uint64_t *words, uint32_t count, uint64_t ticks);
+
+/* NULL if the thread has none yet, or a fork has wiped the writer. Its guard is set. */
+HOT_INLINE uint64_t *writer_tally(const struct writer *writer, uint32_t name)
+{
+    if (unlikely(!writer->abi.tallies))
+        return NULL;
+    if (likely(name < PAGE_TALLIES))
+        return (uint64_t *)(void *)(writer->abi.tallies +
+                                    (word_of_name(name) | WORD_LATE | WORD_ENTER) / WORD_ENTER);
+    return (uint64_t *)ring_tally(&session_get()->segment, writer->slot, name);
+}
 
 /* Counts a call as untimed; the second is for a caller that holds no guard. */
 void writer_count(struct writer *writer, uint32_t name);
 void writer_count_unguarded(uint32_t name);
 
-/* A random number below that one. */
-uint32_t writer_draw(struct writer *writer, uint32_t below);
+/* The same as the second, but in the thread's own tally if it can have one. */
+void writer_count_anywhere(uint32_t name);
 
-/* Whether this call of a shed name is one of those that are timed. */
-bool writer_takes_turn(struct writer *writer, uint32_t name, uint32_t period);
+/* Its upper bits are the good ones. */
+static inline uint64_t writer_random(struct writer *writer)
+{
+    return writer->abi.random *= RINGPROF_RANDOM_STEP_;
+}
+
+/* True one time in that many. */
+bool writer_draws_one_in(struct writer *writer, uint32_t count);
 
 /* Whether an END belongs to a BEGIN from before a fork, in a child that has recorded nothing. */
 bool writer_forgives_end(void);

@@ -5,6 +5,7 @@ TEST_EMULATOR a command that runs them. TEST_SANITIZER is `address` or `thread` 
 """
 import datetime
 import http.client
+import itertools
 import json
 import os
 import re
@@ -13,6 +14,7 @@ import shlex
 import shutil
 import signal
 import socket
+import struct
 import subprocess
 import tempfile
 import time
@@ -28,6 +30,14 @@ SANITIZER = os.environ.get("TEST_SANITIZER", "")
 SEED = int(os.environ.get("TEST_SEED", "1"))
 PATIENCE_S = float(os.environ.get("TEST_PATIENCE_S", "90"))
 MIB = 1 << 20
+HELLO, SNAPSHOT = 1, 2
+INSTANCES = itertools.count(1)
+
+
+def message(kind, serial=0, version=1, release=b"0.1.0", text=b"fake"):
+    """From a host to the daemon."""
+    return struct.pack("II16sIIqQ256s", 0x6b6e6c72, version, release, kind, serial, 0,
+                       next(INSTANCES), text)
 
 
 def works(*command):

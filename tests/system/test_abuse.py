@@ -1,6 +1,5 @@
 """Whatever one peer does by accident, the daemon keeps serving the others."""
 import fcntl
-import itertools
 import mmap
 import os
 import random
@@ -11,16 +10,8 @@ import struct
 import threading
 from pathlib import Path
 
-from harness import (MIB, SANITIZER, SEED, Case, needs_namespaces, status_bytes, unsanitized,
-                     wait_for)
-
-HELLO, SNAPSHOT = 1, 2
-INSTANCES = itertools.count(1)
-
-
-def message(kind, serial=0, version=1, release=b"0.1.0", text=b"fake"):
-    return struct.pack("II16sIIqQ256s", 0x6b6e6c72, version, release, kind, serial, 0,
-                       next(INSTANCES), text)
+from harness import (HELLO, MIB, SANITIZER, SEED, SNAPSHOT, Case, message, needs_namespaces,
+                     status_bytes, unsanitized, wait_for)
 
 
 class Abuse(Case):

@@ -57,8 +57,8 @@ class Budget(Live):
         host.ready()
         self.assertEqual(calls_of(self.scopes(host.pid)),
                          {"request": requests, "tiny": 10000 * requests})
-        self.assertEqual(set(self.paths(host.pid)) - {"(untimed)/request"},
-                         {"request", "request/tiny", "(untimed)", "(untimed)/tiny"})
+        self.assertEqual(calls_of(self.paths(host.pid)),
+                         {"request": requests, "request/tiny": 10000 * requests})
         self.assertLess(self.live(host, "request")["untimed"], requests / 2)
 
         wait_for(lambda: not self.facts(host.pid)["shed_names"])
@@ -73,8 +73,9 @@ class Budget(Live):
         wait_for(lambda: "counting_over_budget" in self.warnings(host.pid))
 
     def test_calls_inside_shed_calls_keep_their_paths(self):
-        for budget, memory in (("2%", "64M"), ("30%", "64M"), ("100%", "4M")):
-            host = self.host("random_nesting", SEED, budget=budget, memory=memory,
+        for budget, memory, program in (("2%", "64M", "host"), ("30%", "64M", "host"),
+                                        ("100%", "4M", "host"), ("10%", "64M", "host_0_1")):
+            host = self.host("random_nesting", SEED, budget=budget, memory=memory, program=program,
                              output=self.output).ready()
             wait_for(lambda: self.live(host, "rare")["calls"] > 500 / SLOWNESS)
             (calls,) = host.finish()

@@ -1,8 +1,12 @@
 """The files in tests/formats, one of each format's version, give the answers that they gave."""
+import fcntl
+import gzip
 import json
+import os
 import shutil
+import socket
 
-from harness import SOURCE, Case, calls_of, scopes_of
+from harness import HELLO, SOURCE, Case, calls_of, message, scopes_of
 
 FORMATS = SOURCE / "tests/formats"
 
@@ -20,10 +24,42 @@ class Stored(Case):
         else:
             self.assertEqual(found, stored, path)
 
+    def check_snapshot(self, version):
+        file = FORMATS / f"snapshot-{version}.ringprof"
+        for command, reply in json.loads(file.with_suffix(".json").read_text()).items():
+            self.assert_holds(self.json(*command.split(), file), reply, command)
+        return file
+
     def test_snapshot_1(self):
-        for command, reply in json.loads((FORMATS / "snapshot-1.json").read_text()).items():
-            found = self.json(*command.split(), FORMATS / "snapshot-1.ringprof")
-            self.assert_holds(found, reply, command)
+        file = self.check_snapshot(1)
+        self.assertTrue(self.json("report", file)["timed_only"])
+        for command in (["report"], ["tree"], ["diff", file], ["export", "--format=speedscope"]):
+            self.assertIn("timed calls only", self.cli(*command, file).stdout)
+
+    def test_snapshot_2(self):
+        self.assertFalse(self.json("report", self.check_snapshot(2))["timed_only"])
+
+    def test_segment_1(self):
+        """Of a host that was stopped over budget, with untimed calls open and its rings not drained.
+        The daemon of its own release gave the answers."""
+        self.daemon()
+        stored = json.loads((FORMATS / "segment-1.json").read_text())
+        with open(os.memfd_create("old", os.MFD_ALLOW_SEALING), "wb", buffering=0) as file, \
+                socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as link:
+            file.write(gzip.decompress((FORMATS / "segment-1.gz").read_bytes()))
+            fcntl.fcntl(file, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
+            link.connect(str(self.run_dir / "hosts.sock"))
+            socket.send_fds(link, [message(HELLO)], [file.fileno()])
+            self.await_state(os.getpid())
+            report = self.ask("report")
+            self.assertEqual({name: [row["calls"], row["untimed"], row["open"]]
+                              for name, row in scopes_of(report).items()}, stored["scopes"])
+            self.assertEqual([[call["name"] for call in thread["open"]]
+                              for thread in self.ask("now")["threads"]], stored["open"])
+            self.assertTrue(report["timed_only"])
+            facts = self.facts(os.getpid())
+            self.assertEqual((facts["version"], facts["dump_dir"].split("-")[0]),
+                             ("0.1.0", stored["dump_dir"]))
 
     def test_history_1(self):
         shutil.copytree(FORMATS / "history-1", self.state_dir / "history-1")
@@ -32,5 +68,6 @@ class Stored(Case):
         report = self.json("report", *window)
         self.assertEqual(calls_of(scopes_of(report)), {"early": 3, "late": 5})
         self.assertEqual((report["total_ns"], report["warnings"]), (1303261, []))
+        self.assertTrue(report["timed_only"])
         names = [call["name"] for call in self.json("slow", *window, "--limit", 20)["calls"]]
         self.assertEqual(names, ["late"] * 5 + ["early"] * 3)

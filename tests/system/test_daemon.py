@@ -105,8 +105,9 @@ class Queries(Case):
         report = self.ask("report", host.pid)
         self.assertEqual((scopes_of(report)["flood"]["calls"], report["stale"]), (201000, False))
         (thread,) = self.ask("now", host.pid)["threads"]
-        self.assertEqual([(call["name"], call["age_ns"] is None) for call in thread["open"]],
-                         [("before", False), ("refused", True)])
+        self.assertEqual([call["name"] for call in thread["open"]], ["before", "refused"])
+        self.assertFalse(thread["open"][0]["approximate"])
+        self.assertGreater(thread["open"][0]["age_ns"], thread["open"][1]["age_ns"] or 0)
         host.finish()
 
     def test_now_and_recent_show_each_thread(self):

@@ -103,6 +103,7 @@ class Sleds(Case):
         calls = hot()["calls"]
         wait_for(lambda: hot()["calls"] > calls)
         self.assertTrue(hot()["partial"])
+        wait_for(lambda: hot().get("calls_error") and hot()["untimed"] > 0.9 * hot()["calls"])
         self.assertIn("item_get (partial)", self.cli("report").stdout)
         self.assertEqual(self.warnings("server"), [])
         server.go().ready().ready()

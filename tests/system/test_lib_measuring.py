@@ -104,7 +104,7 @@ class Dumps(Case):
     def test_the_file_is_as_the_manual_describes_it(self):
         self.run_host("calls", "work", 300)
         data = self.output.read_bytes()
-        self.assertEqual(data[:16], b"\x89RINGPROF\r\n\x1a\x01\0\0\0")
+        self.assertEqual(data[:16], b"\x89RINGPROF\r\n\x1a\x02\0\0\0")
         self.assertEqual(zlib.crc32(data[:-4]).to_bytes(4, "little"), data[-4:])
 
         def number(stream):

@@ -46,8 +46,7 @@ class Misuse(Case):
             calls, handled = map(int, words)
             scopes = self.scopes()
             self.assertEqual(calls_of(scopes), {"loop": 1, "empty": calls, "handler": handled})
-            self.assertEqual(self.paths()["loop/empty"]["calls"],
-                             calls if budget == "exact" else calls - scopes["empty"]["untimed"])
+            self.assertEqual(self.paths()["loop/empty"]["calls"], calls)
             self.assertEqual(self.facts()["unended"], 0)
 
     @unittest.skipIf(SANITIZER == "thread", "TSan puts handlers off until a call into libc")
@@ -107,7 +106,8 @@ class Misuse(Case):
         self.assertGreater(flood["untimed"], 150000)
         self.assertEqual(paths["before/admitted"]["calls"], 1)
         self.assertEqual(paths["before/refused/afterwards"]["calls"], 10)
-        self.assertEqual(paths["(untimed)/flood"]["calls"], flood["untimed"])
+        self.assertEqual(sum(paths.get(f"before/{caller}/flood", {"calls": 0})["calls"]
+                             for caller in ("admitted", "refused")), 201000)
         self.assert_adds_up(self.json("tree", self.output))
         self.assertIn("TIMED", self.cli("report", self.output).stdout)
 

@@ -53,6 +53,24 @@ class Live(Sampling):
             (thread,) = self.json("hits", pid, "--by=thread", "--match=unscoped")["hits"]
             self.assertEqual(top("--thread", thread["tid"]), "grind")
 
+    @unsanitized
+    def test_samples_and_waits_belong_to_the_scopes_that_were_open_though_shed(self):
+        for prefix in self.ways():
+            host = self.host("shed_and_sampled", prefix=prefix, budget="0").ready()
+            self.await_state(host.pid)
+            wait_for(lambda: self.facts(host.pid)["shed_names"] == 4)
+            self.cli("set", host.pid, "sample=997")
+            self.await_samples(host.pid, 1500)
+            self.cli("set", host.pid, "sample=off")
+            for function, scope in (("mix", "mixing"), ("stir", "stirring")):
+                hits = self.hits(host.pid, "--by", "scope", "--function", function)
+                self.assertGreater(hits[scope], max(100, 0.95 * sum(hits.values())), hits)
+            scopes = self.scopes(host.pid)
+            if scopes["napping"]["blocked_ns"] is not None:
+                self.assertGreater(scopes["napping"]["blocked_ns"],
+                                   10 * scopes["mixing"]["blocked_ns"])
+            host.go().finish()
+
     def test_samples_belong_to_threads_and_scopes_and_a_sleep_is_waiting(self):
         for prefix in self.ways():
             host = self.host("two_kinds", prefix=prefix).ready()

@@ -33,6 +33,7 @@ void rig_open(struct rig *rig, uint32_t cap_bytes, uint32_t name_count)
     require(memory);
     segment_view(&rig->segment, memory, cap_bytes);
     segment_format(&rig->segment, cap_bytes, rig->segment.geometry.bytes);
+    rig->segment.header->facts.tick_ns = RIG_TICK_NS;
     for (uint32_t name = NAME_FIRST_FREE; name < NAME_FIRST_FREE + name_count; name++) {
         char text[16];
         struct name entry = {rig->segment.header->text_bytes,
@@ -80,10 +81,15 @@ void rig_put(struct rig_thread *thread, uint64_t word)
     thread->slot->head = segment->header->host_address + at + sizeof(struct record);
 }
 
+static uint64_t word_inside(const struct rig_thread *thread, uint32_t name)
+{
+    return WORD_ENTER | word_of_name(name) |
+           word_of_stack(STACK_TOP - 64 * (uintptr_t)(thread->depth + 1));
+}
+
 void rig_enter(struct rig_thread *thread, uint32_t name)
 {
-    uintptr_t frame = STACK_TOP - 64 * (uintptr_t)(thread->depth + 1);
-    thread->words[thread->depth] = WORD_ENTER | word_of_name(name) | word_of_stack(frame);
+    thread->words[thread->depth] = word_inside(thread, name);
     rig_put(thread, thread->words[thread->depth++]);
 }
 
@@ -97,6 +103,27 @@ void rig_call(struct rig_thread *thread, uint32_t name, uint64_t ns)
     rig_enter(thread, name);
     rig_pass(thread->rig, ns);
     rig_exit(thread);
+}
+
+void rig_weighted_call(struct rig_thread *thread, uint32_t name, uint64_t ns, uint32_t weight)
+{
+    /* The mark and the enter are in one chunk. */
+    if (ring_head(&thread->rig->segment, thread->slot) % BLOCK_BYTES ==
+        CHUNK_ROOM_BYTES - sizeof(struct record))
+        rig_put(thread, WORD_MARK | MARK_NOTHING);
+    rig_put(thread, (uint64_t)weight << 32 | WORD_MARK | MARK_WEIGHT);
+    rig_call(thread, name, ns);
+}
+
+void rig_stall(struct rig_thread *thread, uint32_t name, uint64_t ns)
+{
+    uint64_t word = word_inside(thread, name) | WORD_LATE;
+    ring_make_tally(&thread->rig->segment, thread->slot, name)->untimed++;
+    rig_put(thread, WORD_PAUSE);
+    rig_put(thread, word);
+    rig_pass(thread->rig, ns);
+    rig_put(thread, WORD_PAUSE);
+    rig_put(thread, word_exit(word));
 }
 
 void rig_end_thread(struct rig_thread *thread)
@@ -161,7 +188,8 @@ void rig_open_sample(struct rig *rig)
         rig_enter(thread, 3);
         rig_put(thread, WORD_MARK | 3 << 8 | MARK_TAG);
         rig_put(thread, 0x676174);
-        uint64_t span = span_begin(&rig->segment, 15, 7, rig->ns, &(bool){false});
+        uint64_t span =
+            span_begin(&rig->segment, (struct span_start){15, 7, rig->ns, 1}, &(bool){false});
         rig_put(thread, span << WORD_NAME_SHIFT | WORD_MARK | MARK_BEHALF);
         rig_call(thread, 4, 200 * NS_PER_US);
         rig_put(thread, WORD_MARK | MARK_BEHALF);
@@ -172,7 +200,9 @@ void rig_open_sample(struct rig *rig)
             rig_call(thread, 7 + i % 8, 10 + 37 * (uint64_t)i);
             rig_exit(thread);
         }
+        rig_weighted_call(thread, 5, 700, 6);
         ring_make_tally(&rig->segment, thread->slot, 5)->untimed = 9;
+        rig_stall(thread, 6, 3 * RIG_TICK_NS);
         if (turn == 0)
             rig_end_thread(thread);
         if (turn == 1)

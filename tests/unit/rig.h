@@ -5,6 +5,8 @@
 #include "core/ring.h"
 #include "profile/profile.h"
 
+#define RIG_TICK_NS (4 * NS_PER_MS)
+
 struct rig {
     struct segment segment;
     uint64_t ns;    /* the system clock */
@@ -30,6 +32,11 @@ void rig_put(struct rig_thread *thread, uint64_t word);
 void rig_enter(struct rig_thread *thread, uint32_t name);
 void rig_exit(struct rig_thread *thread);
 void rig_call(struct rig_thread *thread, uint32_t name, uint64_t ns);
+
+/* A timed call of a shed name, which stands for that many; and one that is counted and stalls. */
+void rig_weighted_call(struct rig_thread *thread, uint32_t name, uint64_t ns, uint32_t weight);
+void rig_stall(struct rig_thread *thread, uint32_t name, uint64_t ns);
+
 void rig_end_thread(struct rig_thread *thread);
 
 void rig_drain(struct rig *rig);

@@ -54,9 +54,9 @@ TEST(the_shortest_give_way_first_and_one_window_settles_it)
 {
     assert_true(run(heavy, 20000, 1, 1).cost_ppm > 80000);
     assert_true(!periods[REQUEST] && !periods[STEP] && !periods[RARE]);
-    assert_in_range(periods[TINY], 10, 100);
+    assert_in_range(periods[TINY], 100, 400);
     for (int window = 0; window < 5; window++)
-        assert_in_range(run(heavy, 20000, 1, 1).cost_ppm, 5000, 10000);
+        assert_in_range(run(heavy, 20000, 1, 1).cost_ppm, 4000, 6500);
     run(light, 20000, 1, 1);
     assert_memory_equal(periods, all_timed, sizeof periods);
 }
@@ -67,13 +67,20 @@ TEST(request_level_scopes_give_way_last)
     assert_true(!periods[REQUEST] && periods[STEP] && periods[TINY] > periods[STEP]);
 }
 
-TEST(when_counting_takes_it_all_names_are_still_timed_now_and_then)
+TEST(timing_keeps_its_share_when_counting_takes_it_all)
 {
     run(heavy, 1000, 1, 1);
     struct verdict verdict = run(heavy, 1000, 1, 1);
     assert_true(verdict.counting_ppm > 1000);
-    assert_in_range(verdict.cost_ppm - verdict.counting_ppm, 1, 100);
+    assert_in_range(verdict.cost_ppm - verdict.counting_ppm, 150, 250);
     assert_in_range(periods[TINY], 2, 100000);
+}
+
+TEST(with_no_budget_each_name_is_still_timed_now_and_then)
+{
+    run(heavy, 0, 1, 1);
+    for (int name = 0; name < NAMES; name++)
+        assert_true(heavy[name] / max_u64(periods[name], 1) >= min_u64(heavy[name], 50));
 }
 
 TEST(other_threads_time_does_not_pay_for_one_threads_probes)
@@ -92,7 +99,6 @@ TEST(a_half_busy_host_is_held_to_its_share_of_what_it_runs)
         demands[TINY] = (struct demand){.timed = load.busiest_thread_calls = 400000};
         struct verdict verdict = ration_decide(&load, demands, NAMES, rations);
         load.was_over = verdict.is_over;
-        assert_in_range(verdict.stall_cores * 1e6, 1400, 1500);
         assert_int_equal(rations[0].period != 0, window);
     }
 }
@@ -111,8 +117,8 @@ int main(void)
         cmocka_unit_test_setup(under_budget_every_call_is_timed, forget),
         cmocka_unit_test_setup(the_shortest_give_way_first_and_one_window_settles_it, forget),
         cmocka_unit_test_setup(request_level_scopes_give_way_last, forget),
-        cmocka_unit_test_setup(when_counting_takes_it_all_names_are_still_timed_now_and_then,
-                               forget),
+        cmocka_unit_test_setup(timing_keeps_its_share_when_counting_takes_it_all, forget),
+        cmocka_unit_test_setup(with_no_budget_each_name_is_still_timed_now_and_then, forget),
         cmocka_unit_test_setup(other_threads_time_does_not_pay_for_one_threads_probes, forget),
         cmocka_unit_test_setup(a_half_busy_host_is_held_to_its_share_of_what_it_runs, forget),
         cmocka_unit_test_setup(a_whole_budget_sheds_nothing, forget),

@@ -132,7 +132,7 @@ TEST(a_fold_has_the_numbers_of_its_parts)
     const char *const paths[] = {"n3", "n3/n4", "n3/n6/n9", "(untimed)/n5"};
     for (size_t i = 0; i < COUNT_OF(paths); i++) {
         const struct stats *a = rig_path(&parts, paths[i]), *b = rig_path(&sum, paths[i]);
-        assert_memory_equal(a, b, offsetof(struct stats, buckets));
+        assert_memory_equal(a, b, offsetof(struct stats, total_error));
         assert_int_equal(a->bucket_count, b->bucket_count);
     }
     profile_free(&parts);

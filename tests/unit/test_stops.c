@@ -50,9 +50,10 @@ static void assert_same_paths(const struct profile *found, const struct profile 
     for (size_t i = 0; i < COUNT_OF(paths); i++) {
         const struct stats *a = rig_path(found, paths[i]), *b = rig_path(expected, paths[i]);
         assert_true(a && b);
-        assert_memory_equal(((uint64_t[]){a->calls, a->total_ns, a->self_ns, a->min_ns, a->max_ns}),
-                            ((uint64_t[]){b->calls, b->total_ns, b->self_ns, b->min_ns, b->max_ns}),
-                            5 * sizeof(uint64_t));
+        assert_memory_equal(
+            ((uint64_t[]){a->calls, a->untimed, a->total_ns, a->self_ns, a->min_ns, a->max_ns}),
+            ((uint64_t[]){b->calls, b->untimed, b->total_ns, b->self_ns, b->min_ns, b->max_ns}),
+            6 * sizeof(uint64_t));
     }
 }
 
@@ -99,6 +100,11 @@ TEST(no_call_is_lost_or_counted_twice_wherever_it_stops)
         rig_call(&thread, name, 2000);
     rig_exit(&thread);
     record_calls(8);
+    rig_enter(&thread, 4);
+    rig_weighted_call(&thread, 5, 3000, 20);
+    ring_make_tally(&rig.segment, thread.slot, 5)->untimed = 19;
+    rig_stall(&thread, 6, 5 * RIG_TICK_NS);
+    rig_exit(&thread);
     recover(rig.segment.base, &expected);
 
     pid_t child = CAN_STEP ? start_collector() : 0;

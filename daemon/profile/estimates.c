@@ -1,0 +1,225 @@
+#include "profile/estimates.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* What stays unknown of how much a turn slows the program: in a count, and in the calls' durations.
+ */
+#define TURNS_CALLS_BIAS 0.05
+#define TURNS_TIME_BIAS 0.5
+
+/* One name's paths in the threads at hand. */
+struct pool {
+    uint64_t counted;  /* untimed calls, exactly */
+    uint64_t weighted; /* the same by the weights */
+    struct weights sums;
+    double wanted, wanted_so_far; /* the untimed calls that the paths would have, before rounding */
+    uint64_t placed, taken;       /* given to paths, and taken from `(untimed)` */
+};
+
+/* Which names a pass is about. Those of spans and of functions that take turns are counted in one
+ * thread and timed in another, so they are placed for a whole process at once. */
+enum stage { STAGE_THREAD, STAGE_PROCESS, STAGE_MERGED };
+
+struct placing {
+    struct profile *profile;
+    struct pool *pools; /* by scope */
+    enum stage stage;
+    struct range threads; /* of one process */
+};
+
+typedef void step(const struct placing *placing, struct pool *pool, struct path *path);
+
+static void each_in_tree(const struct placing *placing, struct paths *paths, uint32_t base,
+                         step *take)
+{
+    for (uint32_t at = base; (at = paths_next(paths, at)) != NONE;) {
+        struct path *path = &paths->list.at[at];
+        const struct scope *scope = &placing->profile->scopes.list.at[path->scope];
+        enum stage stage =
+            scope->kind == NAME_SPAN || scope->is_partial ? STAGE_PROCESS : STAGE_THREAD;
+        if (placing->stage == stage || placing->stage == STAGE_MERGED)
+            take(placing, &placing->pools[path->scope], path);
+    }
+}
+
+static void each_path(const struct placing *placing, step *take)
+{
+    struct profile *profile = placing->profile;
+    if (placing->stage == STAGE_MERGED)
+        each_in_tree(placing, &profile->merged, 0, take);
+    for (uint32_t i = 0; i < placing->threads.count; i++)
+        each_in_tree(placing, &profile->by_thread,
+                     profile->threads.at[placing->threads.first + i].base, take);
+}
+
+static void gather(const struct placing *placing, struct pool *pool, struct path *path)
+{
+    /* Once they have been placed, calls are no longer under `(untimed)`. */
+    pool->counted += path->is_untimed || placing->stage == STAGE_MERGED ? path->stats.untimed : 0;
+    pool->weighted += path->is_untimed ? 0 : path->stats.untimed;
+    weights_add(&pool->sums, &path->stats.weights, 1);
+}
+
+static void clear(const struct placing *placing, struct pool *pool, struct path *path)
+{
+    (void)placing;
+    (void)path;
+    *pool = (struct pool){0};
+}
+
+static bool has_weights(const struct pool *pool)
+{
+    return pool->sums.share >= 1;
+}
+
+static double remainder_of(const struct pool *pool)
+{
+    return (double)pool->counted - (double)pool->weighted;
+}
+
+static double wanted_by(const struct pool *pool, const struct stats *stats)
+{
+    double more =
+        has_weights(pool) ? remainder_of(pool) * stats->weights.share / pool->sums.share : 0;
+    return fmax((double)stats->untimed + more, 0);
+}
+
+static void add_wanted(const struct placing *placing, struct pool *pool, struct path *path)
+{
+    (void)placing;
+    pool->wanted += path->is_untimed ? 0 : wanted_by(pool, &path->stats);
+}
+
+static uint64_t to_place(const struct pool *pool)
+{
+    return pool->wanted <= 0   ? 0
+           : has_weights(pool) ? pool->counted
+                               : min_u64(pool->counted, pool->weighted);
+}
+
+/* The part of the variance that the exact count explains is taken out. One call more than were
+ * timed is put in, so that a path with few of them, or none, does not seem sure. */
+static double variance_of(const struct pool *pool, const struct stats *stats)
+{
+    const struct weights *own = &stats->weights, *typical = own->share >= 1 ? own : &pool->sums;
+    if (!has_weights(pool))
+        return own->share_ns2;
+    double weight = 1 + pool->sums.share / (double)max_u64(pool->weighted, 1);
+    double scale = fmax((double)pool->counted / (double)max_u64(pool->weighted, 1), 1);
+    return scale * scale *
+               fmax(own->share_ns2 - own->share_ns * own->share_ns / pool->sums.share, 0) +
+           scale * scale * weight * weight * typical->share_ns2 / typical->share;
+}
+
+static void set_error(const struct placing *placing, const struct pool *pool, struct stats *stats,
+                      double each_ns)
+{
+    const struct profile *profile = placing->profile;
+    const struct facts *facts =
+        &profile->processes.at[profile->threads.at[placing->threads.first].process];
+    /* A call that is timed among untimed ones finds the caches and branch predictors colder. */
+    stats->total_error = (struct uncertainty){
+        variance_of(pool, stats), (double)stats->untimed * (double)facts->scope_cost_ns};
+    if (pool->sums.calls_variance > 0) {
+        double by_chance = sqrt(pool->sums.calls_variance) / (double)max_u64(pool->counted, 1);
+        stats->calls_error = (double)stats->untimed * (1.96 * by_chance + TURNS_CALLS_BIAS);
+        stats->total_error.bias_ns +=
+            (stats->calls_error + (double)stats->untimed * TURNS_TIME_BIAS) * each_ns;
+    }
+}
+
+static void give(const struct placing *placing, struct pool *pool, struct path *path)
+{
+    struct stats *stats = &path->stats;
+    if (path->is_untimed) {
+        uint64_t before = placing->stage == STAGE_MERGED ? pool->weighted : 0;
+        uint64_t taken = min_u64(stats->untimed, excess_u64(to_place(pool), before + pool->taken));
+        pool->taken += taken;
+        stats->calls = stats->untimed = stats->unplaced = stats->untimed - taken;
+        return;
+    }
+    if ((!pool->weighted && !has_weights(pool)) ||
+        (placing->stage == STAGE_MERGED && pool->counted == pool->weighted))
+        return;
+    /* Rounded as a running sum, so that the last path leaves nothing over. */
+    pool->wanted_so_far += wanted_by(pool, stats);
+    uint64_t so_far =
+        pool->wanted_so_far >= pool->wanted
+            ? to_place(pool)
+            : min_u64(round_u64(pool->wanted_so_far / pool->wanted * (double)to_place(pool)),
+                      to_place(pool));
+    uint64_t untimed = excess_u64(so_far, pool->placed);
+    double each_ns = stats->weights.share >= 1
+                         ? stats->weights.share_ns / stats->weights.share
+                         : (double)stats->timed_ns / (double)max_u64(stats->calls, 1);
+    double more_ns = ((double)untimed - (double)stats->untimed) * each_ns;
+    double watched = (double)stats->watched_ns / (double)max_u64(stats->total_ns, 1);
+    double growth = (double)max_u64(untimed, 1) / (double)max_u64(stats->untimed, 1);
+    pool->placed += untimed;
+    stats->calls = stats_timed_calls(stats) + untimed;
+    stats->untimed = untimed;
+    stats->timed_ns = shift_u64(stats->timed_ns, more_ns);
+    stats->total_ns = shift_u64(stats->total_ns, more_ns);
+    stats->watched_ns = min_u64(shift_u64(stats->watched_ns, more_ns * watched), stats->total_ns);
+    if (placing->stage == STAGE_MERGED)
+        stats->total_error = (struct uncertainty){stats->total_error.variance * growth * growth,
+                                                  stats->total_error.bias_ns * growth};
+    else
+        set_error(placing, pool, stats, each_ns);
+}
+
+static void place(struct placing placing, enum stage stage, struct range threads)
+{
+    step *const steps[] = {gather, add_wanted, give, clear};
+    placing.stage = stage;
+    placing.threads = threads;
+    for (size_t i = 0; i < COUNT_OF(steps); i++)
+        each_path(&placing, steps[i]);
+}
+
+static void place_threads(struct placing placing)
+{
+    const struct profile *profile = placing.profile;
+    for (uint32_t first = 0, end = 0; first < profile->threads.count; first = end) {
+        for (; end < profile->threads.count &&
+               profile->threads.at[end].process == profile->threads.at[first].process;
+             end++)
+            place(placing, STAGE_THREAD, (struct range){end, 1});
+        place(placing, STAGE_PROCESS, (struct range){first, end - first});
+    }
+}
+
+static bool has_estimates(const struct paths *paths)
+{
+    for (uint32_t i = 0; i < paths->list.count; i++) {
+        if (!paths->list.at[i].is_untimed && paths->list.at[i].stats.untimed)
+            return true;
+    }
+    return false;
+}
+
+static bool place_all(struct profile *profile, bool is_merged)
+{
+    if (!has_estimates(is_merged ? &profile->merged : &profile->by_thread))
+        return true;
+    struct placing placing = {profile, calloc(profile->scopes.list.count, sizeof *placing.pools)};
+    if (!placing.pools)
+        return false;
+    if (is_merged)
+        place(placing, STAGE_MERGED, (struct range){0, 0});
+    else
+        place_threads(placing);
+    free(placing.pools);
+    return true;
+}
+
+bool estimates_place(struct profile *profile)
+{
+    return place_all(profile, false);
+}
+
+bool estimates_place_rest(struct profile *profile)
+{
+    return place_all(profile, true);
+}

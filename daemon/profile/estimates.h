@@ -1,0 +1,16 @@
+/* Turns the weights of a profile's paths into estimates that agree with the exact counts. */
+#ifndef PROFILE_ESTIMATES_H
+#define PROFILE_ESTIMATES_H
+
+#include "profile/profile.h"
+
+/* Shares out each thread's untimed calls of a name among its paths, in place of what the weights
+ * added up to, and gives those paths their errors. Call once, when all snapshots have been added
+ * and subtracted. These two give false if memory is out. */
+bool estimates_place(struct profile *profile);
+
+/* In the merged tree, before it is settled: places the calls of threads that timed none of a name,
+ * as the other threads' were. */
+bool estimates_place_rest(struct profile *profile);
+
+#endif

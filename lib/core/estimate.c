@@ -1,0 +1,44 @@
+#include "core/estimate.h"
+
+/* Readings are frequent after some sixteen gaps in a row of under this part of a tick. */
+#define FREQUENT_PART 8
+
+bool estimate_has_stalled(const struct segment *segment, const struct frame *frame, uint64_t ns)
+{
+    uint64_t lead_ns = frame->flags & FRAME_WEIGHTED ? frame->lead_ns : 0;
+    uint64_t spared_ns = frame->flags & FRAME_DENSE ? segment->header->facts.tick_ns : 0;
+    return estimate_is_stall(segment, excess_u64(ns, frame->start_ns) + lead_ns + spared_ns);
+}
+
+void estimate_note_reading(const struct segment *segment, struct slot *slot, uint64_t gap_ns)
+{
+    slot->long_gap_ns = max_u64(min_u64(gap_ns, segment->header->facts.tick_ns),
+                                slot->long_gap_ns - slot->long_gap_ns / 8);
+}
+
+uint16_t estimate_density(const struct segment *segment, const struct slot *slot)
+{
+    return slot->long_gap_ns < segment->header->facts.tick_ns / FREQUENT_PART ? FRAME_DENSE : 0;
+}
+
+void estimate_add(struct segment *segment, struct node *node, struct estimated_call call)
+{
+    double share = (double)call.weight * (call.weight - 1), ns = (double)call.each_ns;
+    double doubt_ns = call.is_rough ? (double)segment->header->facts.tick_ns / 2 : 0;
+    struct weights weights = {call.weight - 1 + call.is_counted, share, share * ns,
+                              share * ns * ns + doubt_ns * doubt_ns};
+    /* Without memory for weights it stands for no other call, and those stay under `(untimed)`. */
+    if (weights.untimed && !tree_add_weights(segment, node, &weights))
+        call.weight = !call.is_counted;
+    node->min_ns = min_u64(node->min_ns, call.duration_ns);
+    node->max_ns = max_u64(node->max_ns, call.duration_ns);
+    journal_note(segment, &node->calls, node->calls + call.weight);
+    if (call.weight)
+        journal_note(segment, &node->timed_ns,
+                     node->timed_ns + call.duration_ns + (call.weight - 1) * call.each_ns);
+    journal_commit(segment);
+    uint32_t bucket = histogram_index(call.duration_ns);
+    struct octave *octave = tree_octave(segment, node, bucket / OCTAVE_BUCKETS);
+    if (octave)
+        octave->counts[bucket % OCTAVE_BUCKETS] += call.weight;
+}

@@ -1,0 +1,35 @@
+/* All the calls that a thread has open: the collector's frames, and inside those the untimed calls
+ * that the ring has no record of. Collector only, or on a copy. */
+#ifndef CORE_OPEN_CALLS_H
+#define CORE_OPEN_CALLS_H
+
+#include "core/segment.h"
+
+struct open_calls {
+    uint32_t depth; /* of the frames that are still open */
+    uint32_t untimed_count;
+    uint64_t untimed[UNTIMED_DEPTH]; /* the words of their enters, outermost first */
+    uint8_t places[UNTIMED_DEPTH];   /* on the thread's stack of them */
+    /* The thread had recorded nothing since the drain. So it has been in the same calls since the
+     * first kernel tick after its last record, or since its last sample. */
+    bool is_current;
+};
+
+/* Probes push without looking, so a later call may prove that a longjmp has left earlier ones.
+ * Gives how many of those untimed calls are left once `word` has been entered. For the thread too.
+ */
+uint32_t open_calls_surviving(const uint64_t *words, uint32_t count, uint64_t word,
+                              uint64_t stack_top);
+
+void open_calls_read(const struct segment *segment, const struct slot *slot,
+                     struct open_calls *calls);
+
+/* Copies the tag of one of the untimed calls, and gives its length. */
+size_t open_calls_tag(const struct slot *slot, const struct open_calls *calls, uint32_t index,
+                      uint64_t text[TAG_BYTES / 8]);
+
+/* For how long the untimed calls have been open, to within a tick; 0 unless they have stalled. */
+uint64_t open_calls_stall_ns(const struct segment *segment, const struct slot *slot,
+                             const struct open_calls *calls, uint64_t now_ns);
+
+#endif

@@ -1,0 +1,13 @@
+/* Makes a copy of a segment from an earlier library fit today's code. */
+#ifndef CORE_UPGRADE_H
+#define CORE_UPGRADE_H
+
+#include "core/segment.h"
+
+/* Before anything reads the facts. */
+void upgrade_header(struct segment *segment);
+
+/* After the slot's ring has been drained. */
+void upgrade_slot(struct segment *segment, struct slot *slot);
+
+#endif

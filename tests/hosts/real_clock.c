@@ -1,0 +1,42 @@
+#include "truthful.h"
+
+#include <time.h>
+
+#define READINGS 1000
+
+static uint64_t reading_ns;
+
+uint64_t clock_now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+void clock_start(unsigned seed)
+{
+    (void)seed;
+    reading_ns = UINT64_MAX;
+    for (int try = 0; try < 10; try++) {
+        uint64_t start_ns = clock_now_ns(), ns = 0;
+        for (int i = 0; i < READINGS; i++)
+            ns = (clock_now_ns() - start_ns) / READINGS;
+        reading_ns = ns < reading_ns ? ns : reading_ns;
+    }
+}
+
+uint64_t clock_reading_ns(void)
+{
+    return reading_ns;
+}
+
+void clock_work(uint64_t ns)
+{
+    for (uint64_t start_ns = clock_now_ns(); clock_now_ns() - start_ns < ns;)
+        continue;
+}
+
+void clock_sleep(uint64_t ns)
+{
+    nanosleep(&(struct timespec){0, (long)ns}, NULL);
+}

@@ -1,0 +1,59 @@
+"""No stall is missed, whatever the budget sheds."""
+import os
+import signal
+import time
+
+from harness import Case, native, outline, wait_for
+
+MS = 1000000
+TICK_NS = time.clock_getres(6) * 1e9  # of CLOCK_MONOTONIC_COARSE
+
+
+@native
+class Stalls(Case):
+    def shedding(self, names, *scenario, **options):
+        host = self.host(*scenario, output=self.output, **options).ready()
+        self.await_state(host.pid)
+        wait_for(lambda: self.facts(host.pid)["shed_names"] >= names)
+        return host
+
+    def check_planted(self, burners, **options):
+        self.daemon()
+        words = self.shedding(402, "planted_stalls", burners, **options).go().finish()
+        calls = {(call["name"], call["tag"]): call
+                 for call in self.json("slow", self.output, "--tag", "stall*")["calls"]}
+        scopes = self.scopes()
+        self.assertEqual(len(words), 2 * 200)
+        for which, (inside_ns, outside_ns) in enumerate(zip(words[::2], words[1::2])):
+            inner, outer = (calls[f"{name}{which}", f"stall{which}"] for name in ("inner", "outer"))
+            self.assertLessEqual(int(inside_ns) - TICK_NS, inner["duration_ns"], which)
+            self.assertLessEqual(inner["duration_ns"], int(outside_ns) + TICK_NS, which)
+            self.assertIn((inner["name"], 1), outline(outer["events"]))
+            self.assertGreaterEqual(scopes[inner["name"]]["max_ns"], inner["duration_ns"])
+        self.assertGreater(sum(call["approximate"] for call in calls.values()), 300)
+
+    def test_200_of_200_are_found_at_the_default_budget(self):
+        self.check_planted(0, budget=None)
+
+    def test_and_with_no_budget_while_all_cores_are_busy(self):
+        self.check_planted(min(2 * len(os.sched_getaffinity(0)), 64), budget="0")
+
+    def test_and_in_a_program_that_was_compiled_against_the_first_release(self):
+        self.check_planted(0, budget=None, program="host_0_1")
+
+    def test_a_hang_in_shed_calls_shows_its_tags_and_its_age_also_after_a_death(self):
+        self.daemon()
+        host = self.shedding(3, "tagged_hang", budget="0").go().ready()
+
+        def open_calls():
+            (thread,) = self.ask("now", host.pid)["threads"]
+            return thread["open"]
+
+        wait_for(lambda: all((call["age_ns"] or 0) > 200 * MS for call in open_calls()))
+        for _ in ("live", "dead"):
+            self.assertEqual([(call["name"], call["tag"]) for call in open_calls()],
+                             [("request", "poison"), ("query", "a tag of more than eight bytes"),
+                              ("lock", None)])
+            self.assertGreater(self.scopes(host.pid)["lock"]["total_ns"], 200 * MS)
+            host.signal(signal.SIGKILL)
+            self.await_state(host.pid, "died")

@@ -1,0 +1,152 @@
+/* Weights and stalls under a fake clock, against sums worked out by hand. */
+#include "core/layout.h"
+#include "rig.h"
+#include "unit.h"
+
+static struct rig rig;
+static struct rig_thread threads[2];
+static struct profile profile;
+
+static int set_up(__attribute__((unused)) void **state)
+{
+    rig_open(&rig, 4 * MIB, 4);
+    for (size_t i = 0; i < COUNT_OF(threads); i++) {
+        rig_start_thread(&rig, &threads[i], "worker");
+        rig_put(&threads[i], WORD_PAUSE);
+    }
+    return 0;
+}
+
+static int tear_down(__attribute__((unused)) void **state)
+{
+    profile_free(&profile);
+    rig_close(&rig);
+    return 0;
+}
+
+static void count(struct rig_thread *thread, uint32_t name, uint64_t calls)
+{
+    ring_make_tally(&rig.segment, thread->slot, name)->untimed += calls;
+}
+
+/* That many timed calls of weight 10, and then the time of those that they stand for. */
+static void shed_calls(struct rig_thread *thread, uint32_t name, int timed, uint64_t ns)
+{
+    for (int i = 0; i < timed; i++) {
+        rig_weighted_call(thread, name, ns, 10);
+        rig_pass(&rig, 9 * ns);
+    }
+}
+
+TEST(a_stall_counts_once_whether_it_was_timed_or_not)
+{
+    shed_calls(threads, 3, 1000, 1000);
+    rig_weighted_call(threads, 3, 30 * NS_PER_MS, 10);
+    rig_stall(threads, 3, 20 * NS_PER_MS);
+    count(threads, 3, 9000);
+    rig_profile(&rig, &profile);
+    const struct stats *stats = rig_path(&profile, "n3");
+    assert_int_equal(stats->calls, 10002);
+    assert_in_range(stats->total_ns, 59900000, 60000000);
+    assert_int_equal(stats->max_ns, 30 * NS_PER_MS);
+    assert_in_range(stats_percentile_ns(stats, 9990), 970, 1030);
+    assert_in_range(stats_percentile_ns(stats, 9999), 19 * NS_PER_MS, 21 * NS_PER_MS);
+}
+
+TEST(one_tick_makes_a_stall_only_among_frequent_readings_of_the_clock)
+{
+    shed_calls(threads, 3, 100, 1000);
+    rig_stall(threads, 4, RIG_TICK_NS + 1000);
+    rig_stall(threads, 5, RIG_TICK_NS + 1000);
+    rig_profile(&rig, &profile);
+    assert_int_equal(rig_path(&profile, "n4")->calls, 1);
+    assert_int_equal(rig_path(&profile, "n5")->calls, 0);
+    assert_int_equal(rig_path(&profile, "(untimed)/n5")->calls, 1);
+}
+
+TEST(the_paths_of_a_name_share_its_exact_count)
+{
+    for (uint32_t caller = 4; caller <= 5; caller++) {
+        rig_enter(threads, caller);
+        shed_calls(threads, 3, caller == 4 ? 100 : 300, 1000);
+        rig_pass(&rig, NS_PER_MS);
+        rig_exit(threads);
+    }
+    count(threads, 3, 4000);
+    rig_profile(&rig, &profile);
+    assert_int_equal(rig_path(&profile, "n4/n3")->calls, 1100);
+    assert_int_equal(rig_path(&profile, "n5/n3")->calls, 3300);
+    assert_int_equal(rig_path(&profile, "n5/n3")->total_ns, 3300000);
+    assert_int_equal(rig_path(&profile, "(untimed)/n3")->calls, 0);
+}
+
+TEST(a_caller_that_was_timed_in_full_keeps_its_time)
+{
+    rig_enter(threads, 4);
+    rig_weighted_call(threads, 3, 500000, 10);
+    rig_call(threads, 5, 300000);
+    rig_pass(&rig, 200000);
+    rig_exit(threads);
+    count(threads, 3, 9);
+    rig_profile(&rig, &profile);
+    assert_int_equal(rig_path(&profile, "n4")->total_ns, 1000000);
+    assert_int_equal(rig_path(&profile, "n4/n5")->total_ns, 300000);
+    assert_int_equal(rig_path(&profile, "n4/n3")->total_ns, 700000);
+}
+
+TEST(a_thread_that_timed_none_is_taken_to_be_like_the_others_also_after_its_end)
+{
+    shed_calls(threads, 3, 100, 1000);
+    count(threads, 3, 900);
+    count(&threads[1], 3, 500);
+    for (int has_ended = 0; has_ended < 2; has_ended++) {
+        for (size_t i = 0; has_ended && i < COUNT_OF(threads); i++)
+            rig_end_thread(&threads[i]);
+        if (has_ended)
+            profile_free(&profile);
+        rig_profile(&rig, &profile);
+        assert_int_equal(rig_path(&profile, "n3")->calls, 1500);
+        assert_int_equal(rig_path(&profile, "n3")->total_ns, 1500000);
+    }
+}
+
+TEST(a_window_has_the_estimates_of_its_own_calls)
+{
+    shed_calls(threads, 3, 100, 50000);
+    count(threads, 3, 1200);
+    struct blob *earlier = rig_snapshot(&rig);
+    shed_calls(threads, 3, 100, 1000);
+    count(threads, 3, 700);
+    struct blob *later = rig_snapshot(&rig);
+    assert_int_equal(profile_start(&profile), 0);
+    profile.folding = FOLD_THREADS;
+    assert_int_equal(profile_add(&profile, later) | profile_subtract(&profile, earlier) |
+                         profile_finish(&profile),
+                     0);
+    const struct stats *stats = rig_path(&profile, "n3");
+    assert_int_equal(stats->calls, 800);
+    assert_int_equal(stats->total_ns, 800000);
+    assert_in_range(uncertainty_ns(stats->total_error), 1, 80000);
+    blob_drop(earlier);
+    blob_drop(later);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(a_stall_counts_once_whether_it_was_timed_or_not, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(
+            one_tick_makes_a_stall_only_among_frequent_readings_of_the_clock, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(the_paths_of_a_name_share_its_exact_count, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(a_caller_that_was_timed_in_full_keeps_its_time, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(
+            a_thread_that_timed_none_is_taken_to_be_like_the_others_also_after_its_end, set_up,
+            tear_down),
+        cmocka_unit_test_setup_teardown(a_window_has_the_estimates_of_its_own_calls, set_up,
+                                        tear_down),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
