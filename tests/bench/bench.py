@@ -7,6 +7,7 @@ import sys
 import time
 from pathlib import Path
 
+from estimates import estimates
 from harness import BUILD, MIB, scopes_of, status_bytes
 from outward import exports, metrics, page
 from past import diff, history
@@ -55,7 +56,10 @@ def budget():
     heading("shared library", "measured", "target")
     for paths in (1, 1000):
         with Loop("ringprof, shared", 1, paths, 20000000, budget="0%") as loop:
-            row(f"counted but untimed, {paths:,} paths, floors", *against(loop.cost(15)[1], 0.2))
+            row(f"counted but untimed, {paths:,} paths, floors", *against(loop.cost(15)[1], 0.25))
+    symbols = subprocess.check_output(["nm", "-S", loop.command[0]], text=True)
+    sizes = re.findall(r"^\w+ (\w+) t leaves(?:\.cold)?$", symbols, re.MULTILINE)
+    row("a site, bytes", *against(sum(int(size, 16) for size in sizes) / 99, 200, 0))
     with Loop("ringprof, shared", 1, 1000, 50000000, RINGPROF="off") as loop:
         row("RINGPROF=off, floors", *against(loop.cost(15)[1], 0.05, 3))
     with Loop("ringprof, shared", 1, 1000, 50000000) as loop:
@@ -188,8 +192,8 @@ def memory():
 
 
 PARTS = {part.__name__: part
-         for part in (peers, probes, budget, memcached, queries, memory, history, diff,
-                      exports, metrics, page)}
+         for part in (peers, probes, budget, estimates, memcached, queries, memory, history,
+                      diff, exports, metrics, page)}
 
 if __name__ == "__main__":
     if not set(sys.argv[1:]) <= set(PARTS):

@@ -1,5 +1,6 @@
 """instrument.py FOLDER [stall]: puts RINGPROF_FUNCTION() at the top of some of memcached's
-functions. With `stall`, one store in 20,000 also sleeps 5 ms under a lock that every store needs.
+functions. With `stall`, one store in 5,000 also sleeps 10 ms under a lock that every store needs,
+and says so on standard error.
 """
 import re
 import sys
@@ -17,8 +18,11 @@ STALL_LINES = {
     "thread.c": {"store_item": SCOPE + " ringprof_tag(ITEM_key(item), item->nkey);"},
     "items.c": {
         "item_link_q": SCOPE,
-        "do_item_link": "static int n; must_stall = __sync_add_and_fetch(&n, 1) % 20000 == 0;",
-        "do_item_link_q": SCOPE + " if (must_stall) usleep(5000); must_stall = 0;",
+        "do_item_link": "static int n; must_stall = __sync_add_and_fetch(&n, 1) % 5000 == 0;",
+        "do_item_link_q": SCOPE + r""" if (must_stall) {
+            usleep(10000);
+            dprintf(2, "stalled %.*s\\n", it->nkey, ITEM_key(it));
+            must_stall = 0; }""",
     },
 }
 

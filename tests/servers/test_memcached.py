@@ -4,13 +4,14 @@ import json
 import re
 import signal
 import subprocess
+from collections import Counter
 
 from harness import wait_for
 from memcached import Memcached
 
 
 def is_stall(event):
-    return event["name"] == "do_item_link_q" and event["duration_ns"] > 2000000
+    return event["name"] == "do_item_link_q" and event["duration_ns"] > 6000000
 
 
 class RealServer(Memcached):
@@ -52,20 +53,23 @@ class RealServer(Memcached):
         calls = self.ask("slow", target, match="store_item", last="1h").get("calls", [])
         return [(call, call["events"][call["cause"] or 0]) for call in calls if call["events"]]
 
-    def test_a_planted_stall_is_found_at_default_settings_under_full_load(self):
-        def is_shown(call):
-            """Part of the wait, since slower calls may take its place at any moment."""
-            text = self.cli("slow", "memcached", "--last", "1h", "--tag", call["tag"],
-                            "--match", "store_item").stdout
-            return re.search(r"tag key:\d+\n(.*\n)*.* do_item_link_q  <- here", text)
-
+    def test_every_planted_stall_is_found_at_default_settings_under_full_load(self):
+        """A name keeps only its eight slowest calls, so each server makes five stalls. It says
+        in which stores."""
         self.daemon()
-        load = self.drive(self.memcached("stall"), 0)
-        culprit, *_ = wait_for(
-            lambda: [call for call, cause in self.stores()
-                     if is_stall(cause) and call["tag"] and is_shown(call)], every_s=0.5)
-        load.finish()
-        self.assertGreater(culprit["duration_ns"], 100 * culprit["usual_ns"])
+        found, planted = [], []
+        for _ in range(40):
+            server = self.memcached("stall")
+            self.drive(server, 2700).finish()
+            planted += re.findall(r"stalled (key:\d+)", server.stderr())
+            found += filter(is_stall, self.ask("slow", server.pid, match="do_item_link_q")["calls"])
+            server.popen.terminate()
+            server.finish()
+        self.assertEqual(len(planted), 200)
+        self.assertEqual(Counter(planted) - Counter(call["tag"] for call in found), Counter())
+        self.assertGreater(sum(call["untimed"] for call in found), 100)
+        self.assertRegex(self.cli("slow", server.pid, "--match", "store_item").stdout,
+                         r"tag key:\d+\n(.*\n)*.* do_item_link_q  <- here")
 
     def test_a_store_that_waited_shows_the_thread_that_held_it_up(self):
         """One load waits for its stalled store, so it takes a second to run into the lock. Each
@@ -73,7 +77,7 @@ class RealServer(Memcached):
         def find():
             server = self.memcached("stall")
             self.await_state(server.pid)
-            for load in [self.drive(server, 5000) for _ in range(2)]:
+            for load in [self.drive(server, 1200) for _ in range(2)]:
                 load.finish()
             found = [(victim, lane) for victim, cause in self.stores(server.pid)
                      if cause["name"] == "item_link_q"
