@@ -169,7 +169,10 @@ function summarise({ ps: { processes }, report, from, to, window_ns }) {
       `up ${showTime((Date.parse(first.time) - Date.parse(first.started)) * 1e6)}`,
     );
   if (report)
-    facts.push(`${report.total_error_ns ? "~" : ""}${showTime(report.total_ns)} in scopes`, `${showTime(report.idle_ns)} idle`);
+    facts.push(
+      `${report.total_error_ns ? "~" : ""}${showTime(report.total_ns)} in scopes`,
+      `${showTime(report.idle_ns)} idle`,
+    );
   document.title = `${who} · ringprof`;
   return [make("b", {}, who), make("span", { class: "faint" }, ` · ${facts.join(" · ")}`)];
 }

@@ -116,7 +116,11 @@ function showScopes(report) {
       part: (scope) => (hasShare(scope) ? scope.self_ns / report.total_ns : 0),
     },
     time("Total", "total_ns"),
-    { title: "Calls", sort: "calls", cell: (scope) => (scope.calls_error ? "~" : "") + showCount(scope.calls) },
+    {
+      title: "Calls",
+      sort: "calls",
+      cell: (scope) => (scope.calls_error ? "~" : "") + showCount(scope.calls),
+    },
     hasUntimed && {
       title: "Timed",
       cell: (scope) => showShare(scope.calls - scope.untimed, scope.calls),

@@ -40,8 +40,8 @@ class Stored(Case):
         self.assertFalse(self.json("report", self.check_snapshot(2))["timed_only"])
 
     def test_segment_1(self):
-        """Of a host that was stopped over budget, with untimed calls open and its rings not drained.
-        The daemon of its own release gave the answers."""
+        """Of a host that was stopped over budget, with untimed calls open and its rings not
+        drained. The daemon of its own release gave the answers."""
         self.daemon()
         stored = json.loads((FORMATS / "segment-1.json").read_text())
         with open(os.memfd_create("old", os.MFD_ALLOW_SEALING), "wb", buffering=0) as file, \
