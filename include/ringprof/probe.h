@@ -118,8 +118,10 @@ RINGPROF_API_ void ringprof_end_(void);
  * a compiler's fence between its reads and the next one's, so a plain load does as well. */
 #ifdef RINGPROF_SANITIZED_
 #define RINGPROF_READ_(field) __atomic_load_n(&(field), __ATOMIC_RELAXED)
+#define RINGPROF_WRITE_(field, value) __atomic_store_n(&(field), value, __ATOMIC_RELAXED)
 #else
 #define RINGPROF_READ_(field) (field)
+#define RINGPROF_WRITE_(field, value) ((field) = (value))
 #endif
 
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(RINGPROF_SANITIZED_)
@@ -253,20 +255,16 @@ RINGPROF_INLINE_ void ringprof_push_(struct ringprof_writer_ *writer, uint64_t *
 RINGPROF_INLINE_ int ringprof_count_(struct ringprof_writer_ *writer, uint64_t *tally,
                                      uint64_t gate, uint64_t word)
 {
-    uint64_t *untimed = writer->untimed;
+    uint64_t *untimed = RINGPROF_READ_(writer->untimed);
     uint64_t count = __atomic_load_n(untimed, __ATOMIC_RELAXED), random;
-    if (!RINGPROF_LIKELY_(ringprof_tick_(writer) == writer->tick) ||
+    if (!RINGPROF_LIKELY_(ringprof_tick_(writer) == RINGPROF_READ_(writer->tick)) ||
         !RINGPROF_LIKELY_(count < RINGPROF_UNTIMED_DEPTH_))
         return 0;
-    random = writer->random * RINGPROF_RANDOM_STEP_;
+    random = RINGPROF_READ_(writer->random) * RINGPROF_RANDOM_STEP_;
     if (!RINGPROF_LIKELY_(random >= gate))
         return 0;
-    writer->random = random;
-#ifdef RINGPROF_SANITIZED_
-    __atomic_store_n(tally, __atomic_load_n(tally, __ATOMIC_RELAXED) + 1, __ATOMIC_RELAXED);
-#else
-    ++*tally;
-#endif
+    RINGPROF_WRITE_(writer->random, random);
+    RINGPROF_WRITE_(*tally, RINGPROF_READ_(*tally) + 1);
     ringprof_push_(writer, untimed, count, word);
     return 1;
 }
@@ -274,12 +272,12 @@ RINGPROF_INLINE_ int ringprof_count_(struct ringprof_writer_ *writer, uint64_t *
 /* With the guard set: pops the innermost untimed call, or returns 0 if the library must. */
 RINGPROF_INLINE_ int ringprof_pop_(struct ringprof_writer_ *writer, uint64_t word)
 {
-    uint64_t *untimed = writer->untimed, count;
+    uint64_t *untimed = RINGPROF_READ_(writer->untimed), count;
     if (!RINGPROF_LIKELY_(untimed))
         return 0;
     count = __atomic_load_n(untimed, __ATOMIC_RELAXED);
     if (!RINGPROF_LIKELY_(RINGPROF_READ_(untimed[count]) == word) ||
-        !RINGPROF_LIKELY_(ringprof_tick_(writer) == writer->tick))
+        !RINGPROF_LIKELY_(ringprof_tick_(writer) == RINGPROF_READ_(writer->tick)))
         return 0;
     __atomic_store_n(untimed, count - 1, __ATOMIC_RELAXED);
     return 1;
@@ -294,13 +292,15 @@ RINGPROF_INLINE_ int ringprof_open_(struct ringprof_scope_ *scope, uint64_t gate
         return 0;
     if (RINGPROF_OFTEN_(gate & RINGPROF_GATE_SHED_)) {
         uint64_t name = gate & UINT32_MAX;
+        char *tallies;
         scope->word = name | place;
         ringprof_state_(writer, scope->word);
-        if (RINGPROF_LIKELY_(writer->tallies) &&
+        tallies = RINGPROF_READ_(writer->tallies);
+        if (RINGPROF_LIKELY_(tallies) &&
             ringprof_count_(
                 writer,
-                RINGPROF_CAST_(uint64_t *, __builtin_assume_aligned(
-                                               writer->tallies + name / RINGPROF_KIND_STEP_, 8)),
+                RINGPROF_CAST_(uint64_t *,
+                               __builtin_assume_aligned(tallies + name / RINGPROF_KIND_STEP_, 8)),
                 gate, scope->word)) {
             ringprof_state_(writer, scope->state + RINGPROF_DEPTH_STEP_);
             return 1;

@@ -82,7 +82,11 @@ uint64_t span_begin(struct segment *segment, struct span_start start, bool *need
 {
     if (!table_of(segment) && !make_table(segment))
         return 0;
-    uint64_t id = start.hint && !start.weight ? begin_at(segment, start.hint, &start) : 0;
+    /* A hint from before a fork may name a place that readers of this segment do not look at. */
+    bool has_hint =
+        start.hint && !start.weight &&
+        (start.hint & (span_capacity(segment) - 1)) < load_relaxed(&segment->header->spans_begun);
+    uint64_t id = has_hint ? begin_at(segment, start.hint, &start) : 0;
     if (id)
         return id;
     uint64_t turn = add_relaxed(&segment->header->spans_begun, 1), scatter = turn;

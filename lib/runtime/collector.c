@@ -100,6 +100,7 @@ static int set_up(void)
     hooks_prepare();
     names_open();
     session_run();
+    patches_start(&own.segment);
     sampler_review(&own.segment, settings.sample_hz, clock_ns(CLOCK_MONOTONIC));
     return 0;
 }
@@ -210,6 +211,8 @@ static void finish(enum collector_end end)
     facts->state = PROCESS_EXITED;
     struct dump last = take_moment();
     own.stopped_ns = last.now_ns;
+    if (end != COLLECTOR_EXIT)
+        turns_break_off(&own.segment, patches_switch_resting);
     if (trigger_take())
         dump_snapshot(last, NULL);
     if (end == COLLECTOR_EXIT)
@@ -371,6 +374,7 @@ void collector_forget(void)
     descriptor_forget(&own.file);
     uplink_forget();
     sampler_forget();
+    turns_reset();
     trigger_take();
     memset(&shared, 0, sizeof shared);
     memset(&own, 0, sizeof own);

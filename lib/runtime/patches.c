@@ -179,11 +179,32 @@ int64_t patches_switch(struct segment *segment, int chosen, bool on)
     return count;
 }
 
+/* A new segment, as the child of a fork has, knows nothing of what was switched before. */
+static void publish(struct segment *segment, int32_t id)
+{
+    struct demand *demand = &segment->demands[name_of(id)];
+    demand->is_resting = functions[id].state == FUNCTION_RESTING;
+    demand->is_unpatched =
+        functions[id].state == FUNCTION_OFF || (demand->is_resting && !demand->turn.is_patched);
+    if (demand->is_resting && names_gate(name_of(id)) != RINGPROF_GATE_OFF_)
+        store_relaxed(&segment_name(segment, name_of(id))->ready, 2);
+}
+
+void patches_start(struct segment *segment)
+{
+    for (int32_t id = 1; functions && id <= last_id; id++) {
+        if (name_of(id))
+            publish(segment, id);
+    }
+    if (functions)
+        count_functions(segment);
+}
+
 static void rest(struct segment *segment, int32_t id)
 {
     set_patched(segment, id, false);
     set_state(segment, id, FUNCTION_RESTING);
-    store_relaxed(&segment_name(segment, name_of(id))->ready, 2);
+    publish(segment, id);
     turns_hurry();
 }
 
@@ -196,10 +217,7 @@ void patches_follow_budget(struct segment *segment)
             continue;
         bool is_too_hot = names_period(name) != 0;
         names_shed(name, 0);
-        segment->demands[name].is_resting = function->state == FUNCTION_RESTING;
-        segment->demands[name].is_unpatched =
-            function->state == FUNCTION_OFF ||
-            (function->state == FUNCTION_RESTING && !segment->demands[name].turn.is_patched);
+        publish(segment, id);
         function->calm_windows = is_too_hot ? 0 : (uint8_t)(function->calm_windows + 1);
         if (function->state == FUNCTION_ON && is_too_hot)
             rest(segment, id);

@@ -21,6 +21,9 @@ int patches_list(const struct segment *segment, item_consumer consume, void *con
  * was, or -EPERM if the system forbids changing code. */
 int64_t patches_switch(struct segment *segment, int chosen, bool on);
 
+/* At each start, once names can be published. */
+void patches_start(struct segment *segment);
+
 /* After each of the budget's decisions: rests the functions that it has shed. */
 void patches_follow_budget(struct segment *segment);
 

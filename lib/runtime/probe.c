@@ -175,6 +175,9 @@ static OUT_OF_LINE void leave_slowly(uint64_t word, uint64_t state)
     if (writer_is_usable(writer)) {
         prune_begun(writer, state);
         leave(writer, word, ticks);
+    } else if (writer->slot && word & WORD_LATE && word != WORD_LOST) {
+        /* Or after the next start it would seem to be open still. */
+        untimed_pop(writer, word);
     }
     writer_release(writer, state);
 }

@@ -9,7 +9,6 @@
 #include "runtime/maps.h"
 #include "runtime/names.h"
 #include "runtime/os.h"
-#include "runtime/tick.h"
 #include "runtime/watchers.h"
 
 #include <stdio.h>
@@ -213,8 +212,7 @@ void sampler_join(struct drain *drain)
                  watcher ? watcher->attached_ns : drain->slot->drained.ns);
     if (!watcher)
         return;
-    watcher->writer = &session_get()->writers[drain->slot->index];
-    tick_watch_samples(watcher->writer, &watcher->tap.page->head);
+    watchers_attach_writer(watcher, drain->slot);
     watcher->is_drained = true;
 
     /* A probe that follows a sample records the untimed calls, as of before it. So the ring tells

@@ -293,6 +293,16 @@ uint64_t turns_review(struct segment *segment, turns_switch *set_patched)
     return turn.due_ns;
 }
 
+void turns_break_off(struct segment *segment, turns_switch *set_patched)
+{
+    if (turns_phase == TURN_NONE)
+        return;
+    store_relaxed(&turns_phase, TURN_NONE);
+    for (uint32_t name = NAME_FIRST_FREE, count = names_count(); name < count; name++)
+        segment->demands[name].turn.is_patched = false;
+    set_patched(segment);
+}
+
 void turns_reset(void)
 {
     store_relaxed(&turns_phase, TURN_NONE);

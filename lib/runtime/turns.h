@@ -32,7 +32,10 @@ void turns_catch_up(struct segment *segment);
 /* When a function has begun to rest, since its rate is not known. */
 void turns_hurry(void);
 
-/* At each start. */
+/* At a stop, so that no resting function stays patched. */
+void turns_break_off(struct segment *segment, turns_switch *set_patched);
+
+/* At each start, and in the child of a fork. */
 void turns_reset(void);
 
 #endif

@@ -135,6 +135,16 @@ bool watchers_scan(struct segment *segment, uint32_t hz)
     return scan.has_found;
 }
 
+void watchers_attach_writer(struct watcher *watcher, const struct slot *slot)
+{
+    /* Of two slots with one thread id, the older belongs to a thread that is gone. */
+    if (watcher->writer && (int32_t)(slot->serial - watcher->writer_serial) < 0)
+        return;
+    watcher->writer = &session_get()->writers[slot->index];
+    watcher->writer_serial = slot->serial;
+    tick_watch_samples(watcher->writer, &watcher->tap.page->head);
+}
+
 /* Gives whether a probe could be reading the tap's buffer. */
 static bool call_off_writer(struct watcher *watcher)
 {

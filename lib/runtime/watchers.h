@@ -10,7 +10,8 @@ enum pause { PAUSE_UNKNOWN, PAUSE_NONE, PAUSE_BLOCKED, PAUSE_PREEMPTED };
 struct watcher {
     uint32_t tid; /* 0 if this place is free */
     struct tap tap;
-    struct writer *writer; /* one that has been told to watch the tap, or NULL */
+    struct writer *writer;  /* one that has been told to watch the tap, or NULL */
+    uint32_t writer_serial; /* of its slot */
     bool is_listed, has_ended;
     bool is_drained; /* in this pass */
     enum pause pause;
@@ -32,6 +33,9 @@ struct watcher *watchers_find(uint32_t tid);
 /* Gives each new thread a tap, and marks those that have ended. Sets the facts of sampling, and
  * gives whether there was a new one. */
 bool watchers_scan(struct segment *segment, uint32_t hz);
+
+/* Has the slot's probes notice the tap's samples. */
+void watchers_attach_writer(struct watcher *watcher, const struct slot *slot);
 
 void watchers_close(struct watcher *watcher);
 void watchers_close_all(void);

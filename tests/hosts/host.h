@@ -43,6 +43,12 @@ void spin_ns(uint64_t ns);
 /* Enters and leaves a scope of that name. */
 void call(const char *name, long times);
 
+/* On arm64, a call that longjmp has left is told from a caller only by a frame that is no larger.
+ */
+#define LARGE_FRAME() \
+    char room[128];   \
+    __asm__ __volatile__("" : : "r"(room))
+
 void handle_signal(int number, void (*handler)(int));
 
 pthread_t spawn(void *(*run)(void *), void *argument);

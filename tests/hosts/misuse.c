@@ -19,6 +19,7 @@ static NOT_INLINED void jump_from_inner(void)
 static NOT_INLINED void jump_from_outer(void)
 {
     RINGPROF_SCOPE("outer");
+    LARGE_FRAME();
     jump_from_inner();
 }
 

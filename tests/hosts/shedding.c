@@ -83,6 +83,30 @@ SCENARIO(flood)
     }
 }
 
+static NOT_INLINED void stop_inside(bool stops)
+{
+    RINGPROF_SCOPE("stopper");
+    if (stops) {
+        ringprof_stop();
+        spin_ns(25000000);
+    }
+}
+
+/* After the checkpoint the profiler is stopped inside a call, which ends some ticks later. Starts
+ * it again, prints how many calls there were, and waits outside every scope. */
+SCENARIO(stop_when_shed)
+{
+    long calls = 0;
+    pthread_t timer = spawn(until_checkpoint, NULL);
+    for (; !is_set(&is_over); calls++)
+        stop_inside(false);
+    pthread_join(timer, NULL);
+    stop_inside(true);
+    CHECK(ringprof_start() == 0);
+    say("%ld", calls + 1);
+    checkpoint();
+}
+
 static jmp_buf back;
 static bool waits;
 
@@ -98,6 +122,7 @@ static NOT_INLINED void inner(bool jumps)
 static NOT_INLINED void outer(bool jumps)
 {
     RINGPROF_SCOPE("outer");
+    LARGE_FRAME();
     inner(jumps);
 }
 

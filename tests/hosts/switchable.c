@@ -1,8 +1,12 @@
 /* No scopes; the tests build it for XRay. For each line: `s` makes 100 small requests, `h` runs a
- * hot loop until the next line, and `w` waits for the next line inside a function. */
+ * hot loop until the next line, `w` waits for the next line inside a function, `f` forks a child
+ * that takes over, and `t` stops the profiler during a turn and says whether the code is as it was.
+ */
 #include <poll.h>
+#include <ringprof/ringprof.h>
 #include <stdio.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define KEPT __attribute__((noinline))
@@ -49,8 +53,24 @@ static KEPT void item_wait(void)
     WORK(1 + (long)(sink & 1))
 }
 
+static unsigned char first_byte(void (*function)(long))
+{
+    return *(const volatile unsigned char *)function;
+}
+
+static void stop_in_turn(unsigned char unpatched)
+{
+    while (first_byte(item_get) != unpatched)
+        handle(100);
+    while (first_byte(item_get) == unpatched)
+        handle(100);
+    ringprof_stop();
+    dprintf(STDOUT_FILENO, first_byte(item_get) == unpatched ? "unpatched\n" : "patched\n");
+}
+
 int main(int count, char **arguments)
 {
+    unsigned char unpatched = first_byte(item_get);
     (void)arguments;
     if (count > 1 && prctl(SET_MEMORY_DENY_WRITE_EXECUTE, 1, 0, 0, 0) != 0)
         return 77;
@@ -61,6 +81,10 @@ int main(int count, char **arguments)
             handle(100000L * count);
         if (order == 'w')
             item_wait();
+        if (order == 't')
+            stop_in_turn(unpatched);
+        if (order == 'f' && fork())
+            return wait(NULL) < 0;
     }
     return 0;
 }

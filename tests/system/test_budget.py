@@ -82,6 +82,15 @@ class Budget(Live):
             self.assertEqual(sum(calls_of(self.scopes()).values()), int(calls))
             self.assert_true_paths()
 
+    def test_a_shed_call_that_ends_while_the_profiler_is_stopped_is_not_left_open(self):
+        host = self.host("stop_when_shed", budget="0%").ready()
+        self.await_shedding(host)
+        calls = int(host.go().line())
+        host.ready()
+        self.await_state(host.pid, "live")
+        stopper = self.live(host, "stopper")
+        self.assertEqual((stopper["calls"], stopper["open"]), (calls, 0))
+
     def test_shed_calls_show_while_open_also_after_a_death(self):
         for jumps in (0, 1):
             host = self.host("hang_when_shed", jumps, budget="0%").ready()

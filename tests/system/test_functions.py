@@ -112,6 +112,25 @@ class Sleds(Case):
         self.order(server, "s").ready()
         self.assertEqual(hot()["calls"], calls + 200)
 
+    def resting_server(self):
+        server = self.start(["./server"]).ready()
+        self.cli("enable", "server", "*")
+        self.order(server, "h")
+        wait_for(lambda: self.facts("server")["functions_resting"])
+        return server
+
+    def test_a_child_marks_the_functions_that_were_resting_at_its_fork(self):
+        server = self.order(self.resting_server(), "f").ready().ready()
+        self.order(server, "h")
+        (child,) = wait_for(lambda: [process["pid"] for process in self.ask("ps")["processes"]
+                                     if process["pid"] != server.pid])
+        hot = wait_for(lambda: scopes_of(self.ask("report", child)).get("item_get"))
+        self.assertTrue(hot["partial"])
+
+    def test_a_stop_during_a_turn_unpatches_the_resting_functions(self):
+        server = self.order(self.resting_server(), "t").ready()
+        self.assertEqual(server.line(), "unpatched")
+
     def test_where_patching_is_forbidden_enable_says_so(self):
         server = self.start(["./server", "forbid"])
         if server.line() != "ready":
