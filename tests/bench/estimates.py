@@ -47,11 +47,10 @@ def memcached():
         with scratch() as first, scratch() as second:
             first.daemon()
             second.daemon()
-            cases = {first: first.memcached(prefix=pin, budget="exact"),
-                     second: second.memcached(prefix=pin)}
-            load_memcached(first, cases.values())
+            servers = [first.memcached(prefix=pin, budget="exact"), second.memcached(prefix=pin)]
+            load_memcached(first, servers)
             exact, estimated = (shares_of(case.ask("tree", server.pid))
-                                for case, server in cases.items())
+                                for case, server in zip((first, second), servers))
             shares += [100 * abs(estimated.get(key, 0) - share) for key, share in exact.items()]
         with scratch() as case:
             case.daemon()

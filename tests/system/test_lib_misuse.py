@@ -117,8 +117,11 @@ class Threads(Case):
         count = 2000 if SANITIZER or EMULATOR else 100000
         self.run_host("short_threads", count)
         self.assertEqual(calls_of(self.scopes()), {"brief": count, "destructor": count})
-        timed = {path: node["calls"] for path, node in self.paths(None, "--threads").items()}
-        self.assertEqual(timed["odd:brief"], count // 2)
+        # The kernel may still list a thread that has just been joined, which then has its own row.
+        odd = [node["calls"] for node in self.json("tree", self.output, "--threads")["nodes"]
+               if (node["thread"], node["name"], node["parent"]) == ("odd", "brief", None)]
+        self.assertEqual(sum(odd), count // 2)
+        self.assertLessEqual(len(odd), 5)
         self.assertLess(self.facts()["memory_bytes"], 16 * MIB)
 
     @needs_namespaces
