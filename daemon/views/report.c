@@ -83,7 +83,8 @@ static void put_classic(const struct report *report, const struct profile *profi
     bool is_first_note = true;
     table_put_head(sink, clock_ns);
     for (uint32_t i = 0; i < 2 * report->shown; i++) {
-        const struct figure_row *shown = &report->rows.at[i % report->shown];
+        const struct figure_row *shown =
+            &report->rows.at[i < report->shown ? i : i - report->shown];
         const struct stats *stats = shown->stats;
         const struct scope *scope = &profile->scopes.list.at[shown->scope];
         struct table_row row = {stats->total_ns, stats->self_ns,  stats->calls + stats->open,

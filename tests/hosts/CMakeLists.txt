@@ -20,6 +20,8 @@ add_host(host "ringprof::ringprof;m" $<TARGET_OBJECTS:scenarios>)
 add_host(host_static "ringprof::static;m" $<TARGET_OBJECTS:scenarios>)
 add_host(host_0_1 ringprof::ringprof host.c shedding.c stalling.c)
 target_include_directories(host_0_1 BEFORE PRIVATE ../formats/include-0.1)
+# These files are linted already, and clang-tidy misreads va_start the second time round.
+set_target_properties(host_0_1 PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 add_host(numbered ringprof::ringprof numbered.c)
 target_compile_definitions(numbered PRIVATE PROFILE)
 add_host(truthful ringprof::ringprof truthful.c real_clock.c)
