@@ -14,6 +14,7 @@
 #include <string.h>
 
 #define SLOW_CALLS_BY_DEFAULT 100
+#define MOST_TIES 64
 /* Past every true pid and tid. */
 #define FIRST_MADE_UP_ID (UINT64_C(1) << 23)
 
@@ -77,6 +78,22 @@ static void put_slice(struct trace *trace, struct slice slice)
     }
 }
 
+/* Viewers add start and duration as floats, so a call that ends in the same nanosecond as its
+ * caller may seem to outlast it. It gives up a nanosecond for each such caller; those lie next to
+ * it. */
+static uint64_t nested_duration_ns(const struct item_event *events, uint32_t count, uint32_t at)
+{
+    uint64_t ns = events[at].duration_ns, end_age_ns = events[at].net_age_ns - ns, callers = 0;
+    for (int step = -1; step <= 1; step += 2) {
+        for (int64_t i = (int64_t)at + step, left = MOST_TIES;
+             left && i >= 0 && i < count &&
+             events[i].net_age_ns - events[i].duration_ns == end_age_ns;
+             i += step, left--)
+            callers += events[i].duration_ns > ns;
+    }
+    return excess_u64(ns, callers);
+}
+
 static void put_present(struct trace *trace)
 {
     const struct profile *profile = trace->profile;
@@ -91,9 +108,10 @@ static void put_present(struct trace *trace)
         put_label(trace, "thread_name", thread->name);
         for (uint32_t i = 0; i < thread->events.count; i++) {
             const struct item_event *event = &profile->events.at[thread->events.first + i];
-            put_slice(trace, (struct slice){event->name, facts->taken_unix_ns - event->net_age_ns,
-                                            event->duration_ns, NULL,
-                                            (event->open ? PASSAGE_OPEN : 0) | event->precision});
+            uint64_t ns = nested_duration_ns(event - i, thread->events.count, i);
+            put_slice(trace,
+                      (struct slice){event->name, facts->taken_unix_ns - event->net_age_ns, ns,
+                                     NULL, (event->open ? PASSAGE_OPEN : 0) | event->precision});
         }
     }
     for (uint32_t i = 0; i < profile->spans.count; i++) {
