@@ -76,24 +76,28 @@ int report_put_json(struct profile *profile, const struct request *request, stru
     return error;
 }
 
+static struct table_row classic_row(const struct profile *profile, const struct figure_row *shown)
+{
+    const struct stats *stats = shown->stats;
+    const struct scope *scope = &profile->scopes.list.at[shown->scope];
+    return (struct table_row){stats->total_ns, stats->self_ns,  stats->calls + stats->open,
+                              stats->untimed,  stats->unplaced, scope->text,
+                              scope->length};
+}
+
 static void put_classic(const struct report *report, const struct profile *profile,
                         struct sink *sink)
 {
     uint64_t clock_ns = profile->merged.list.at[0].stats.total_ns + profile_overhead_ns(profile);
     bool is_first_note = true;
     table_put_head(sink, clock_ns);
-    for (uint32_t i = 0; i < 2 * report->shown; i++) {
-        const struct figure_row *shown =
-            &report->rows.at[i < report->shown ? i : i - report->shown];
-        const struct stats *stats = shown->stats;
-        const struct scope *scope = &profile->scopes.list.at[shown->scope];
-        struct table_row row = {stats->total_ns, stats->self_ns,  stats->calls + stats->open,
-                                stats->untimed,  stats->unplaced, scope->text,
-                                scope->length};
-        if (i < report->shown)
-            table_put_row(sink, &row, clock_ns);
-        else
-            table_put_note(sink, &row, &is_first_note);
+    for (uint32_t i = 0; i < report->shown; i++) {
+        struct table_row row = classic_row(profile, &report->rows.at[i]);
+        table_put_row(sink, &row, clock_ns);
+    }
+    for (uint32_t i = 0; i < report->shown; i++) {
+        struct table_row row = classic_row(profile, &report->rows.at[i]);
+        table_put_note(sink, &row, &is_first_note);
     }
 }
 
