@@ -17,8 +17,8 @@ add_library(ringprof_views STATIC
     views/diff.c views/export.c views/failure.c views/figures.c views/folded.c views/grid.c
     views/heading.c views/health.c views/hits.c views/json.c views/live.c views/metrics.c
     views/now.c views/page.c views/prometheus.c views/ps.c views/queries.c views/recent.c views/report.c
-    views/request.c views/slow.c views/timeline.c views/trace.c views/tree.c views/units.c
-    views/when.c
+    views/request.c views/slices.c views/slow.c views/timeline.c views/trace.c views/tree.c
+    views/units.c views/when.c
     web/files.c)
 file(GLOB web_files CONFIGURE_DEPENDS web/*.html web/*.css web/*.js)
 set_source_files_properties(web/files.c PROPERTIES OBJECT_DEPENDS "${web_files}"

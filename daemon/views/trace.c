@@ -5,6 +5,7 @@
 #include "core/text.h"
 #include "views/export.h"
 #include "views/heading.h"
+#include "views/slices.h"
 #include "views/timeline.h"
 #include "views/units.h"
 
@@ -14,7 +15,6 @@
 #include <string.h>
 
 #define SLOW_CALLS_BY_DEFAULT 100
-#define MOST_TIES 64
 /* Past every true pid and tid. */
 #define FIRST_MADE_UP_ID (UINT64_C(1) << 23)
 
@@ -24,6 +24,8 @@ struct trace {
     uint64_t origin_unix_ns;
     uint64_t pid, tid; /* of the events that are being written */
     uint64_t span_count;
+    ARRAY(struct slice) slices; /* of one process, until they are written */
+    int error;
 };
 
 static void open_event(struct trace *trace, const char *phase, const char *name, size_t length)
@@ -45,12 +47,6 @@ static void put_label(struct trace *trace, const char *what, const char *label)
     json_close(&trace->json, '}');
     json_close(&trace->json, '}');
 }
-
-struct slice {
-    uint64_t name, start_unix_ns, duration_ns;
-    const struct tag *tag;
-    uint64_t flags; /* as a passage's */
-};
 
 /* Spans overlap, so each is a pair of events with an id. */
 static void put_slice(struct trace *trace, struct slice slice)
@@ -78,20 +74,24 @@ static void put_slice(struct trace *trace, struct slice slice)
     }
 }
 
-/* Viewers add start and duration as floats, so a call that ends in the same nanosecond as its
- * caller may seem to outlast it. It gives up a nanosecond for each such caller; those lie next to
- * it. */
-static uint64_t nested_duration_ns(const struct item_event *events, uint32_t count, uint32_t at)
+static void add_slice(struct trace *trace, struct slice slice)
 {
-    uint64_t ns = events[at].duration_ns, end_age_ns = events[at].net_age_ns - ns, callers = 0;
-    for (int step = -1; step <= 1; step += 2) {
-        for (int64_t i = (int64_t)at + step, left = MOST_TIES;
-             left && i >= 0 && i < count &&
-             events[i].net_age_ns - events[i].duration_ns == end_age_ns;
-             i += step, left--)
-            callers += events[i].duration_ns > ns;
+    struct slice *added = array_add(&trace->slices);
+    if (added)
+        *added = slice;
+    else
+        trace->error = -ENOMEM;
+}
+
+static void put_slices(struct trace *trace)
+{
+    if (trace->slices.count && !slices_nest(trace->slices.at, trace->slices.count))
+        trace->error = -ENOMEM;
+    for (uint32_t i = 0; i < trace->slices.count; i++) {
+        trace->tid = trace->slices.at[i].tid;
+        put_slice(trace, trace->slices.at[i]);
     }
-    return excess_u64(ns, callers);
+    trace->slices.count = 0;
 }
 
 static void put_present(struct trace *trace)
@@ -108,11 +108,12 @@ static void put_present(struct trace *trace)
         put_label(trace, "thread_name", thread->name);
         for (uint32_t i = 0; i < thread->events.count; i++) {
             const struct item_event *event = &profile->events.at[thread->events.first + i];
-            uint64_t ns = nested_duration_ns(event - i, thread->events.count, i);
-            put_slice(trace,
-                      (struct slice){event->name, facts->taken_unix_ns - event->net_age_ns, ns,
-                                     NULL, (event->open ? PASSAGE_OPEN : 0) | event->precision});
+            add_slice(trace, (struct slice){event->name, facts->taken_unix_ns - event->net_age_ns,
+                                            event->duration_ns, NULL,
+                                            (event->open ? PASSAGE_OPEN : 0) | event->precision,
+                                            trace->tid, event->depth});
         }
+        put_slices(trace);
     }
     for (uint32_t i = 0; i < profile->spans.count; i++) {
         const struct open_span *span = &profile->spans.at[i];
@@ -124,24 +125,17 @@ static void put_present(struct trace *trace)
     }
 }
 
-/* Another thread's starts are on the wall clock and its durations are not, so a call can seem to
- * end after its caller. Viewers would drop it. */
-static void put_lane(struct trace *trace, const struct slow *call, const struct slow_lane *lane,
+static void add_lane(struct trace *trace, const struct slow *call, const struct slow_lane *lane,
                      bool has_threads)
 {
-    const struct item_passage *all = trace->profile->slows.passages.at;
-    uint64_t starts_ns[LONGEST_MOST], ends_ns[LONGEST_MOST];
     for (uint32_t i = 0; i < lane->passages.count; i++) {
-        const struct item_passage *passage = &all[lane->passages.first + i];
-        starts_ns[i] = call->is.start_unix_ns + passage->start_ns - passage->early_ns;
-        ends_ns[i] = starts_ns[i] + passage->duration_ns;
-        for (uint32_t at = 0; at < i; at++) {
-            if (ends_ns[at] > starts_ns[i] && all[lane->passages.first + at].tid == passage->tid)
-                ends_ns[i] = min_u64(ends_ns[i], ends_ns[at]);
-        }
-        trace->tid = has_threads ? passage->tid : trace->tid;
-        put_slice(trace, (struct slice){passage->name, starts_ns[i], ends_ns[i] - starts_ns[i],
-                                        NULL, passage->flags});
+        const struct item_passage *passage =
+            &trace->profile->slows.passages.at[lane->passages.first + i];
+        add_slice(trace,
+                  (struct slice){passage->name,
+                                 call->is.start_unix_ns + passage->start_ns - passage->early_ns,
+                                 passage->duration_ns, NULL, passage->flags,
+                                 has_threads ? passage->tid : trace->tid, passage->depth});
     }
 }
 
@@ -157,17 +151,22 @@ static void put_slow_call(struct trace *trace, const struct slow *call, uint32_t
     trace->tid = call->is.tid;
     put_label(trace, "process_name", label);
     put_label(trace, "thread_name", slows_own_lane(slows, call)->name);
-    put_slice(trace, (struct slice){call->is.name, call->is.start_unix_ns, call->is.duration_ns,
-                                    &call->tag, slows_precision(call)});
-    put_lane(trace, call, slows_own_lane(slows, call), scope->kind == NAME_SPAN);
+    struct slice whole = {call->is.name, call->is.start_unix_ns, call->is.duration_ns,
+                          &call->tag,    slows_precision(call),  call->is.tid};
+    if (scope->kind == NAME_SPAN)
+        put_slice(trace, whole);
+    else
+        add_slice(trace, whole);
+    add_lane(trace, call, slows_own_lane(slows, call), scope->kind == NAME_SPAN);
     for (uint32_t i = 1; i < call->lanes.count; i++) {
         const struct slow_lane *lane = &slows->lanes.at[call->lanes.first + i];
         snprintf(label, sizeof label, "meanwhile: %s %llu", lane->name,
                  (unsigned long long)lane->tid);
         trace->tid = FIRST_MADE_UP_ID + i;
         put_label(trace, "thread_name", label);
-        put_lane(trace, call, lane, false);
+        add_lane(trace, call, lane, false);
     }
+    put_slices(trace);
 }
 
 static int put_calls(struct trace *trace, struct profile *profile, const struct request *request)
@@ -184,7 +183,8 @@ static int put_calls(struct trace *trace, struct profile *profile, const struct 
     for (uint32_t i = 0; i < count; i++)
         put_slow_call(trace, chosen[i], i);
     free(chosen);
-    return 0;
+    free(trace->slices.at);
+    return trace->error;
 }
 
 static int put_samples(struct trace *trace, struct profile *profile, const struct request *request)
