@@ -73,7 +73,8 @@ SCENARIO(planted_stalls)
     for (int which = 0; which < STALLS; which++) {
         char tag[16];
         snprintf(tag, sizeof tag, "stall%d", which);
-        for (int i = 0; i < 20; i++)
+        /* By time: in a slow build, preemptions here would be longer calls than the stalls. */
+        for (uint64_t until_ns = now_ns() + MS / 2; now_ns() < until_ns;)
             every_request();
         uint64_t start_ns = now_ns(),
                  inside_ns = request(which, tag, 10 * MS + (uint64_t)which * 20000);

@@ -19,7 +19,9 @@ class Stalls(Case):
 
     def check_planted(self, burners, **options):
         self.daemon()
-        words = self.shedding(402, "planted_stalls", burners, **options).go().finish()
+        # With the memory for all eight places of each name, so that no preemption takes a stall's.
+        host = self.shedding(402, "planted_stalls", burners, memory="256M", **options)
+        words = host.go().finish()
         calls = {(call["name"], call["tag"]): call
                  for call in self.json("slow", self.output, "--tag", "stall*")["calls"]}
         scopes = self.scopes()
