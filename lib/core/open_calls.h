@@ -15,6 +15,18 @@ struct open_calls {
     bool is_current;
 };
 
+static inline uint32_t open_calls_count(const struct open_calls *calls)
+{
+    return (uint32_t)min_u64(calls->depth + calls->untimed_count, MAX_DEPTH);
+}
+
+/* Depths begin at 1. */
+static inline uint64_t open_calls_word(const struct open_calls *calls, const struct frame *frames,
+                                       uint32_t depth)
+{
+    return depth <= calls->depth ? frames[depth].word : calls->untimed[depth - calls->depth - 1];
+}
+
 /* Probes push without looking, so a later call may prove that a longjmp has left earlier ones.
  * Gives how many of those untimed calls are left once `word` has been entered. For the thread too.
  */

@@ -178,25 +178,14 @@ static void emit_untimed(struct walk *walk, bool *has_root, uint32_t name, uint6
     emit(walk, &(struct item){ITEM_NODE, .node = {2, name, 0, calls}});
 }
 
-static uint32_t count_open(const struct moment *moment)
-{
-    return (uint32_t)min_u64(moment->open.depth + moment->open.untimed_count, MAX_DEPTH);
-}
-
-static uint64_t open_word(const struct moment *moment, uint32_t depth)
-{
-    return depth <= moment->open.depth ? moment->frames[depth].word
-                                       : moment->open.untimed[depth - moment->open.depth - 1];
-}
-
 /* The path of the open calls again, to count the untimed ones, which may have no node. */
 static void emit_open_untimed(struct walk *walk, const struct moment *moment)
 {
-    uint32_t deepest = count_open(moment);
-    while (deepest && !(open_word(moment, deepest) & WORD_LATE))
+    uint32_t deepest = open_calls_count(&moment->open);
+    while (deepest && !(open_calls_word(&moment->open, moment->frames, deepest) & WORD_LATE))
         deepest--;
     for (uint32_t depth = 1; depth <= deepest; depth++) {
-        uint64_t word = open_word(moment, depth);
+        uint64_t word = open_calls_word(&moment->open, moment->frames, depth);
         uint64_t ns = depth > moment->open.depth ? moment->stall_ns : 0;
         emit(walk,
              &(struct item){ITEM_NODE, .node = {depth, listed_name(walk, word_name(word)),
@@ -222,10 +211,11 @@ static void emit_tallies(struct walk *walk, const struct slot *slot, const struc
     for (uint32_t first = 0; first < SLOT_TALLY_PAGES * PAGE_TALLIES; first += PAGE_TALLIES) {
         const struct tally *page = ring_tally(walk->segment, slot, first);
         uint16_t open[PAGE_TALLIES] = {0};
-        if (!page || !segment_spend(walk->segment, (PAGE_TALLIES + count_open(moment)) / 8))
+        if (!page ||
+            !segment_spend(walk->segment, (PAGE_TALLIES + open_calls_count(&moment->open)) / 8))
             continue;
-        for (uint32_t depth = count_open(moment); depth; depth--) {
-            uint64_t word = open_word(moment, depth);
+        for (uint32_t depth = open_calls_count(&moment->open); depth; depth--) {
+            uint64_t word = open_calls_word(&moment->open, moment->frames, depth);
             if (word & WORD_LATE && word_name(word) - first < PAGE_TALLIES)
                 open[word_name(word) - first]++;
         }
@@ -252,8 +242,8 @@ static void emit_events(struct walk *walk, const struct slot *slot, const struct
 
 static void emit_open(struct walk *walk, const struct slot *slot, const struct moment *moment)
 {
-    for (uint32_t depth = 1; depth <= count_open(moment); depth++) {
-        uint64_t word = open_word(moment, depth), tag[TAG_BYTES / 8];
+    for (uint32_t depth = 1; depth <= open_calls_count(&moment->open); depth++) {
+        uint64_t word = open_calls_word(&moment->open, moment->frames, depth), tag[TAG_BYTES / 8];
         uint64_t age_ns = moment->stall_ns, net_ns = moment->stall_ns;
         bool is_timed = !(word & WORD_LATE);
         struct item open = {ITEM_OPEN, .open = {listed_name(walk, word_name(word)), is_timed}};

@@ -58,6 +58,27 @@ static bool has_more_self_time(const void *a, const void *b, const void *sums)
            ((const struct flat_sum *)sums)[*(const uint32_t *)b].self_ns;
 }
 
+/* The row's text may be in `place`. */
+static struct table_row row_of(const struct segment *segment, const struct flat *flat, uint32_t id,
+                               char place[TEXT_PLACE_BYTES])
+{
+    const struct flat_sum *sum = &flat->sums[id];
+    struct table_row row = {sum->total_ns,      sum->self_ns > 0 ? (uint64_t)sum->self_ns : 0,
+                            sum->calls,         sum->untimed,
+                            flat_unplaced(sum), "(other)",
+                            strlen("(other)")};
+    if (id != NAME_OTHER)
+        row.text = walk_name_text(segment, id, &row.text_length);
+    const struct name *name = segment_name(segment, id);
+    if (load_relaxed(&name->kind) == NAME_ADDRESS) {
+        size_t length;
+        const char *module = walk_name_text(segment, load_relaxed(&name->number), &length);
+        row.text_length = text_place(place, module, length, row.text, row.text_length);
+        row.text = place;
+    }
+    return row;
+}
+
 static void put_rows(struct sink *sink, const struct job *job, const struct flat *flat,
                      uint32_t *names)
 {
@@ -70,29 +91,15 @@ static void put_rows(struct sink *sink, const struct job *job, const struct flat
                   job->numbered_only ? has_lower_number : has_more_self_time, flat->sums);
 
     bool is_first_note = true;
+    char place[TEXT_PLACE_BYTES];
     table_put_head(sink, flat->clock_ns);
-    for (uint32_t line = 0; line < 2 * count; line++) {
-        uint32_t i = line % count;
-        const struct flat_sum *sum = &flat->sums[names[i]];
-        struct table_row row = {sum->total_ns,      sum->self_ns > 0 ? (uint64_t)sum->self_ns : 0,
-                                sum->calls,         sum->untimed,
-                                flat_unplaced(sum), "(other)",
-                                strlen("(other)")};
-        if (names[i] != NAME_OTHER)
-            row.text = walk_name_text(job->dump.segment, names[i], &row.text_length);
-        const struct name *name = segment_name(job->dump.segment, names[i]);
-        char place[TEXT_PLACE_BYTES];
-        if (load_relaxed(&name->kind) == NAME_ADDRESS) {
-            size_t length;
-            const char *module =
-                walk_name_text(job->dump.segment, load_relaxed(&name->number), &length);
-            row.text_length = text_place(place, module, length, row.text, row.text_length);
-            row.text = place;
-        }
-        if (line < count)
-            table_put_row(sink, &row, flat->clock_ns);
-        else
-            table_put_note(sink, &row, &is_first_note);
+    for (uint32_t i = 0; i < count; i++) {
+        struct table_row row = row_of(job->dump.segment, flat, names[i], place);
+        table_put_row(sink, &row, flat->clock_ns);
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        struct table_row row = row_of(job->dump.segment, flat, names[i], place);
+        table_put_note(sink, &row, &is_first_note);
     }
 }
 

@@ -94,26 +94,20 @@ struct context {
     struct open_calls open; /* its untimed calls count only after its last record */
 };
 
-static uint32_t depth_of(const struct context *context)
-{
-    return (uint32_t)min_u64(context->open.depth + context->open.untimed_count, MAX_DEPTH);
-}
-
 static uint32_t name_at(const struct segment *segment, const struct context *context,
                         uint32_t depth)
 {
-    return word_name(depth <= context->open.depth
-                         ? stack_frames(segment, context->slot)[depth].word
-                         : context->open.untimed[depth - context->open.depth - 1]);
+    return word_name(open_calls_word(&context->open, stack_frames(segment, context->slot), depth));
 }
 
 /* Of the innermost call, or NULL. */
 static struct node *node_of(struct segment *segment, const struct context *context)
 {
-    if (!depth_of(context))
+    if (!open_calls_count(&context->open))
         return NULL;
     uint32_t node = stack_frames(segment, context->slot)[context->open.depth].node;
-    for (uint32_t depth = context->open.depth + 1; node && depth <= depth_of(context); depth++)
+    for (uint32_t depth = context->open.depth + 1;
+         node && depth <= open_calls_count(&context->open); depth++)
         node = tree_child(segment, tree_node(segment, node), name_at(segment, context, depth),
                           context->slot->index != 0);
     return node ? tree_node(segment, node) : NULL;
@@ -126,7 +120,7 @@ static void add_sample(struct segment *segment, struct watcher *watcher,
     uint64_t weight = sample->type == TAP_TIMER_SAMPLE ? sample->misc : 1;
     uint32_t count = 0, name = (uint32_t)max_u64(thread_name(watcher, context->slot), NAME_OTHER);
     keys[count++] = hit_key(HIT_THREAD, name, watcher->shown_tid);
-    for (; count <= depth_of(context); count++)
+    for (; count <= open_calls_count(&context->open); count++)
         keys[count] = hit_key(HIT_SCOPE, name_at(segment, context, count), 0);
     hits_add(segment, keys, count, count + put_frames(keys + count, sample), weight);
 
