@@ -4,7 +4,18 @@
 
 #define READINGS 1000
 
+#define ROUNDS 100000
+
 static uint64_t reading_ns;
+static double rounds_per_ns;
+
+static __attribute__((noinline)) void compute(uint64_t rounds)
+{
+    for (uint64_t value = rounds; rounds--;) {
+        value *= value;
+        __asm__ __volatile__("" : "+r"(value));
+    }
+}
 
 uint64_t clock_now_ns(void)
 {
@@ -22,6 +33,10 @@ void clock_start(unsigned seed)
         for (int i = 0; i < READINGS; i++)
             ns = (clock_now_ns() - start_ns) / READINGS;
         reading_ns = ns < reading_ns ? ns : reading_ns;
+        start_ns = clock_now_ns();
+        compute(ROUNDS);
+        double rate = ROUNDS / (double)(clock_now_ns() - start_ns);
+        rounds_per_ns = rate > rounds_per_ns ? rate : rounds_per_ns;
     }
 }
 
@@ -30,10 +45,10 @@ uint64_t clock_reading_ns(void)
     return reading_ns;
 }
 
+/* A fixed amount of work. Spinning up to a deadline would swallow the machine's interruptions. */
 void clock_work(uint64_t ns)
 {
-    for (uint64_t start_ns = clock_now_ns(); clock_now_ns() - start_ns < ns;)
-        continue;
+    compute((uint64_t)((double)ns * rounds_per_ns));
 }
 
 void clock_sleep(uint64_t ns)
