@@ -12,20 +12,6 @@ uint64_t clock_ns(clockid_t clock)
     return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
 }
 
-uint64_t clock_hardware_ticks(void)
-{
-#if defined(__x86_64__)
-    __builtin_ia32_lfence();
-    return __builtin_ia32_rdtsc();
-#elif defined(__aarch64__)
-    uint64_t ticks;
-    __asm__ __volatile__("isb\n\tmrs %0, cntvct_el0" : "=r"(ticks));
-    return ticks;
-#else
-    return 0;
-#endif
-}
-
 struct clock_pair clock_pair_now(bool hardware)
 {
     if (!hardware) {

@@ -34,7 +34,20 @@ struct clock_window {
 };
 
 uint64_t clock_ns(clockid_t clock);
-uint64_t clock_hardware_ticks(void);
+HOT_INLINE uint64_t clock_hardware_ticks(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_lfence();
+    return __builtin_ia32_rdtsc();
+#elif defined(__aarch64__)
+    uint64_t ticks;
+    __asm__ __volatile__("isb\n\tmrs %0, cntvct_el0" : "=r"(ticks));
+    return ticks;
+#else
+    return 0;
+#endif
+}
+
 struct clock_pair clock_pair_now(bool hardware);
 
 void clock_rate_update(struct clock_rate *rate, struct clock_pair now);

@@ -42,23 +42,37 @@ static uint32_t draw_weight(struct writer *writer, uint64_t gate)
     return thinning == 1 || writer_draws_one_in(writer, thinning) ? (uint32_t)weight * thinning : 0;
 }
 
-/* Among untimed calls the ring is cold. So the clock is read once the places of the enter and the
- * exit have been fetched, or that wait would be in the call's time, and be multiplied by its
- * weight. */
-static void put_weighted(struct writer *writer, uint64_t word, uint32_t weight)
+/* Among untimed calls the ring is cold, and so is this code. Any wait after the clock has been read
+ * would be in the call's time. So the places of the enter and the exit are fetched here, and the
+ * clock is left to `release`. */
+static void prepare_weighted(struct writer *writer, uint64_t word, uint32_t weight)
 {
     struct record *records = (struct record *)(uintptr_t)writer->abi.cursor;
-    const uint64_t words[] = {(uint64_t)weight << 32 | WORD_MARK | MARK_WEIGHT, word};
-    for (size_t i = 0; i <= COUNT_OF(words); i++) {
+    const uint64_t words[] = {(uint64_t)weight << 32 | WORD_MARK | MARK_WEIGHT, word, 0};
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
         (void)*(volatile uint64_t *)&records[i].word;
-        store_relaxed(&records[i].word, 0);
+        store_relaxed(&records[i].word, words[i]);
     }
-    writer_put_group(writer, words, COUNT_OF(words),
-                     writer->hardware_clock ? clock_hardware_ticks() : writer_read_clock(writer));
+}
+
+/* The last step of an enter. */
+HOT_INLINE void release(struct writer *writer, uint64_t state, bool is_weighted)
+{
+    writer_set_limit(writer, state);
+    if (is_weighted) {
+        struct record *records = (struct record *)(uintptr_t)writer->abi.cursor;
+        uint64_t ticks =
+            likely(writer->hardware_clock) ? clock_hardware_ticks() : writer_read_clock(writer);
+        store_relaxed(&records[0].ticks, ticks);
+        store_relaxed(&records[1].ticks, ticks);
+        writer_publish(writer, records + 2);
+    }
+    writer_drop_guard(writer, state);
 }
 
 /* Gives the word that `leave` needs. `state` is the writer's from before. */
-static uint64_t enter(struct writer *writer, uint64_t gate, uint64_t word, uint64_t state)
+static uint64_t enter(struct writer *writer, uint64_t gate, uint64_t word, uint64_t state,
+                      bool *is_weighted)
 {
     uint32_t weight = draw_weight(writer, gate);
     if (writer->lost_depth && !(writer->lost_word & WORD_MANUAL) &&
@@ -67,10 +81,11 @@ static uint64_t enter(struct writer *writer, uint64_t gate, uint64_t word, uint6
     if (weight != 1 || !writer_is_settled(writer))
         untimed_notice_tick(writer);
     if (weight && untimed_record(writer, 3)) {
-        if (weight == 1)
-            writer_put(writer, word);
+        *is_weighted = weight != 1;
+        if (*is_weighted)
+            prepare_weighted(writer, word, weight);
         else
-            put_weighted(writer, word, weight);
+            writer_put(writer, word);
         return word;
     }
     /* The ring may have been full. */
@@ -92,7 +107,7 @@ static void leave(struct writer *writer, uint64_t word, uint64_t ticks)
     if (word == WORD_LOST)
         return;
     uint64_t cursor = writer->abi.cursor;
-    if (load_relaxed(&writer->slot->untimed.count))
+    if (word & WORD_LATE || load_relaxed(&writer->slot->untimed.count))
         untimed_notice_tick(writer);
     if (untimed_pop(writer, word))
         return;
@@ -121,8 +136,9 @@ static OUT_OF_LINE struct ringprof_scope_ enter_slowly(uint64_t gate, uint64_t p
         return no_scope;
     }
     prune_begun(writer, scope.state);
-    scope.word = enter(writer, gate, scope.word, scope.state);
-    writer_release(writer, scope.state + RINGPROF_DEPTH_STEP_);
+    bool is_weighted = false;
+    scope.word = enter(writer, gate, scope.word, scope.state, &is_weighted);
+    release(writer, scope.state + RINGPROF_DEPTH_STEP_, is_weighted);
     return scope;
 }
 
@@ -216,11 +232,12 @@ void probe_begin(uint32_t name, uint64_t gate, uint64_t stack)
     }
     /* Its place in the stack of BEGINs tells it from the other open calls of its name. */
     uint64_t word = stack | word_of_name(name) | WORD_MANUAL | WORD_ENTER | writer->begun;
-    uint64_t entered = is_off ? WORD_LOST : enter(writer, gate, word, state);
+    bool is_weighted = false;
+    uint64_t entered = is_off ? WORD_LOST : enter(writer, gate, word, state, &is_weighted);
     writer->slot->begun.words[writer->begun] =
         entered == WORD_LOST ? word & ~WORD_KIND_MASK : entered;
     writer->slot->begun.depths[writer->begun++] = (uint32_t)(state / RINGPROF_DEPTH_STEP_);
-    writer_release(writer, state + RINGPROF_DEPTH_STEP_);
+    release(writer, state + RINGPROF_DEPTH_STEP_, is_weighted);
 }
 
 static uint64_t end_begun(struct writer *writer, uint32_t name, uint64_t state)

@@ -67,16 +67,27 @@ static inline bool writer_is_settled(const struct writer *writer)
            !writer->thinning && !writer_is_too_deep(writer);
 }
 
-static inline void writer_release(struct writer *writer, uint64_t state)
+/* The two halves of `writer_release`. */
+static inline void writer_set_limit(struct writer *writer, uint64_t state)
 {
     /* In the child of a raw clone the limit is 0, and there is no slot. */
     uint64_t limit = load_relaxed(&writer->inline_limit);
     if (unlikely(writer->lost_depth > state / RINGPROF_DEPTH_STEP_))
         writer->lost_depth = 0;
     store_relaxed(&writer->abi.limit, limit && writer_is_settled(writer) ? limit : 0);
+}
+
+static inline void writer_drop_guard(struct writer *writer, uint64_t state)
+{
     /* order(rest): release, or a copy of the segment could miss what this probe wrote to it. */
     store_release(&writer->abi.state, state);
     program_order();
+}
+
+static inline void writer_release(struct writer *writer, uint64_t state)
+{
+    writer_set_limit(writer, state);
+    writer_drop_guard(writer, state);
 }
 
 /* Whether that many records fit short of the reserve, in a new chunk if need be. */
