@@ -1,5 +1,7 @@
 #include "profile/estimates.h"
 
+#include "profile/settle.h"
+
 #include <math.h>
 #include <stdlib.h>
 
@@ -7,6 +9,11 @@
  */
 #define TURNS_CALLS_BIAS 0.05
 #define TURNS_TIME_BIAS 0.5
+/* Ticks that are further than so many standard deviations from the weights are in step with the
+ * load. */
+#define TICKS_MOST_DEVIATIONS 4
+/* With more than so many times the weights' variance, they add too little to be worth that risk. */
+#define TICKS_MOST_VARIANCE 8
 
 /* One name's paths in the threads at hand. */
 struct pool {
@@ -129,6 +136,14 @@ static void set_error(const struct placing *placing, const struct pool *pool, st
     }
 }
 
+static void shift_total(struct stats *stats, double more_ns)
+{
+    double watched = (double)stats->watched_ns / (double)max_u64(stats->total_ns, 1);
+    stats->timed_ns = shift_u64(stats->timed_ns, more_ns);
+    stats->total_ns = shift_u64(stats->total_ns, more_ns);
+    stats->watched_ns = min_u64(shift_u64(stats->watched_ns, more_ns * watched), stats->total_ns);
+}
+
 static void give(const struct placing *placing, struct pool *pool, struct path *path)
 {
     struct stats *stats = &path->stats;
@@ -154,14 +169,11 @@ static void give(const struct placing *placing, struct pool *pool, struct path *
                          ? stats->weights.share_ns / stats->weights.share
                          : (double)stats->timed_ns / (double)max_u64(stats->calls, 1);
     double more_ns = ((double)untimed - (double)stats->untimed) * each_ns;
-    double watched = (double)stats->watched_ns / (double)max_u64(stats->total_ns, 1);
     double growth = (double)max_u64(untimed, 1) / (double)max_u64(stats->untimed, 1);
     pool->placed += untimed;
     stats->calls = stats_timed_calls(stats) + untimed;
     stats->untimed = untimed;
-    stats->timed_ns = shift_u64(stats->timed_ns, more_ns);
-    stats->total_ns = shift_u64(stats->total_ns, more_ns);
-    stats->watched_ns = min_u64(shift_u64(stats->watched_ns, more_ns * watched), stats->total_ns);
+    shift_total(stats, more_ns);
     if (placing->stage == STAGE_MERGED)
         stats->total_error = (struct uncertainty){stats->total_error.variance * growth * growth,
                                                   stats->total_error.bias_ns * growth};
@@ -222,4 +234,32 @@ bool estimates_place(struct profile *profile)
 bool estimates_place_rest(struct profile *profile)
 {
     return place_all(profile, true);
+}
+
+/* The two estimates count by how sure each is. Weights are right on average on any load, and ticks
+ * are not, so the weights decide whether the ticks are believed. */
+static void blend_ticks(struct stats *stats, double tick_ns)
+{
+    const struct weights *weights = &stats->weights;
+    if (weights->weighted_ns <= 0)
+        return;
+    double others = weights->share / (double)max_u64(stats->untimed, 1) - 1;
+    double by_weights = fmax(stats->total_error.variance, others * weights->ticked_ns2);
+    double by_ticks = tick_ns * (fmax(weights->weighted_ns, weights->ticked_ns) + tick_ns);
+    double apart_ns = weights->ticked_ns - weights->weighted_ns;
+    bool is_believed = by_weights * TICKS_MOST_VARIANCE >= by_ticks &&
+                       fabs(apart_ns) <= TICKS_MOST_DEVIATIONS * sqrt(by_weights + by_ticks);
+    double trust = is_believed ? by_weights / (by_weights + by_ticks) : 0;
+    shift_total(stats, trust * apart_ns);
+    stats->total_error.variance = by_weights * (1 - trust);
+}
+
+void estimates_finish(const struct profile *profile, struct paths *paths)
+{
+    uint64_t tick_ns = 0;
+    for (uint32_t i = 0; i < profile->processes.count; i++)
+        tick_ns = max_u64(tick_ns, profile->processes.at[i].tick_ns);
+    for (uint32_t i = 0; tick_ns && i < paths->list.count; i++)
+        blend_ticks(&paths->list.at[i].stats, (double)tick_ns);
+    settle_paths(paths, &profile->scopes);
 }

@@ -13,4 +13,8 @@ bool estimates_place(struct profile *profile);
  * as the other threads' were. */
 bool estimates_place_rest(struct profile *profile);
 
+/* Last, in either of the profile's trees: corrects each total by the ticks that fell in its untimed
+ * calls, and settles the tree. */
+void estimates_finish(const struct profile *profile, struct paths *paths);
+
 #endif

@@ -1,7 +1,6 @@
 #include "profile/profile.h"
 
 #include "profile/estimates.h"
-#include "profile/settle.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -52,9 +51,9 @@ int profile_finish(struct profile *profile)
     error = error || estimates_place_rest(profile) ? error : -ENOMEM;
     /* Each for itself: what fits the threads' rougher estimates one by one would not average out.
      */
-    settle_paths(&profile->by_thread, &profile->scopes);
+    estimates_finish(profile, &profile->by_thread);
     if (!error)
-        settle_paths(&profile->merged, &profile->scopes);
+        estimates_finish(profile, &profile->merged);
     return error;
 }
 

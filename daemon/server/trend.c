@@ -2,7 +2,6 @@
 
 #include "profile/combine.h"
 #include "profile/estimates.h"
-#include "profile/settle.h"
 #include "server/recorder.h"
 #include "server/upkeep.h"
 
@@ -40,7 +39,7 @@ static int read_standing(const struct trend *trend, struct series *series, struc
     const char *name = trend->request->name;
     error = error || estimates_place(&profile) ? error : -ENOMEM;
     if (!error)
-        settle_paths(&profile.by_thread, &profile.scopes);
+        estimates_finish(&profile, &profile.by_thread);
     *standing = (struct standing){error ? 0 : profile.processes.at[0].taken_unix_ns};
     if (!error && paths->list.count)
         standing->busy_ns = paths->list.at[0].stats.total_ns - paths->list.at[0].stats.idle_ns;

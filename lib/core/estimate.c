@@ -27,6 +27,7 @@ void estimate_add(struct segment *segment, struct node *node, struct estimated_c
     double doubt_ns = call.is_rough ? (double)segment->header->facts.tick_ns / 2 : 0;
     struct weights weights = {call.weight - 1 + call.is_counted, share, share * ns,
                               share * ns * ns + doubt_ns * doubt_ns};
+    weights.weighted_ns = call.is_ticked ? (call.weight - 1) * ns : 0;
     /* Without memory for weights it stands for no other call, and those stay under `(untimed)`. */
     if (weights.untimed && !tree_add_weights(segment, node, &weights))
         call.weight = !call.is_counted;
@@ -41,4 +42,20 @@ void estimate_add(struct segment *segment, struct node *node, struct estimated_c
     struct octave *octave = tree_octave(segment, node, bucket / OCTAVE_BUCKETS);
     if (octave)
         octave->counts[bucket % OCTAVE_BUCKETS] += call.weight;
+}
+
+void estimate_add_ticks(struct segment *segment, const struct slot *slot, const struct frame *frame,
+                        uint64_t rough_ns)
+{
+    /* Any more are of a time when the ring had no room for them. */
+    uint64_t ns = min_u64((uint32_t)(slot->tick_us - frame->tick_us) * NS_PER_US,
+                          2 * segment->header->facts.tick_ns);
+    /* Most of a shorter one may lie before the call began. */
+    bool is_long = rough_ns >= FREQUENT_PART * slot->usual_lead_ns &&
+                   rough_ns >= segment->header->facts.tick_ns / FREQUENT_PART;
+    struct weights weights = {.ticked_ns = (double)ns,
+                              .ticked_ns2 = is_long ? (double)ns * (double)rough_ns : 0};
+    if (ns)
+        tree_add_weights(segment, tree_node(segment, frame->node), &weights);
+    journal_commit(segment);
 }

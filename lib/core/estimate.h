@@ -7,7 +7,10 @@
  *
  * An untimed call began up to a tick after that reading, so one tick alone proves nothing. But
  * where the thread has been reading the clock far more often, one is enough. That keeps the
- * commonest preemption, of one tick, from being multiplied by a weight. */
+ * commonest preemption, of one tick, from being multiplied by a weight.
+ *
+ * The ticks that fall inside the other untimed calls give a second estimate of their time. It is
+ * the better one where a few calls take most of the time, as when threads are preempted. */
 #ifndef CORE_ESTIMATE_H
 #define CORE_ESTIMATE_H
 
@@ -19,6 +22,7 @@ struct estimated_call {
     uint32_t weight;  /* at least 1 */
     bool is_counted;  /* it is in a tally already */
     bool is_rough;    /* its duration is known to within a tick */
+    bool is_ticked;   /* the probes of the calls that it stands for notice ticks */
 };
 
 static inline bool estimate_is_stall(const struct segment *segment, uint64_t since_reading_ns)
@@ -39,5 +43,9 @@ uint16_t estimate_density(const struct segment *segment, const struct slot *slot
 
 /* Commits the journal, with whatever the caller has noted in it. */
 void estimate_add(struct segment *segment, struct node *node, struct estimated_call call);
+
+/* The same, for an untimed call that has ended and was no stall. */
+void estimate_add_ticks(struct segment *segment, const struct slot *slot, const struct frame *frame,
+                        uint64_t rough_ns);
 
 #endif

@@ -126,6 +126,7 @@ struct frame {
             uint32_t lead_ns;    /* from the thread's record before to its start */
             uint64_t resting_ns; /* of its children's time, what resting functions stand for */
         };
+        uint32_t tick_us; /* of an untimed call: the slot's when it began */
     };
     uint64_t start_ns;
     uint64_t start_net_ns;
@@ -239,6 +240,12 @@ struct net_clock {
     uint64_t skew_ns;
 };
 
+/* The system clock's time at the last record. */
+static inline uint64_t net_clock_last_ns(struct net_clock clock)
+{
+    return clock.net_ns + clock.skew_ns;
+}
+
 enum slot_state { SLOT_FREE, SLOT_LIVE, SLOT_RETIRING };
 
 struct slot {
@@ -292,6 +299,7 @@ struct slot {
     struct {
         uint64_t blocked_ns, preempted_ns, clock_ns;
     } untimed_pauses;
+    uint32_t tick_us; /* of the last pause that had one */
 };
 _Static_assert(sizeof(struct slot) <= BLOCK_BYTES, "a slot is one block");
 _Static_assert(offsetof(struct slot, root) % 64 == 0, "the two sides share no cache line");

@@ -69,6 +69,6 @@ size_t open_calls_tag(const struct slot *slot, const struct open_calls *calls, u
 uint64_t open_calls_stall_ns(const struct segment *segment, const struct slot *slot,
                              const struct open_calls *calls, uint64_t now_ns)
 {
-    uint64_t ns = excess_u64(now_ns, slot->clock.net_ns + slot->clock.skew_ns);
+    uint64_t ns = excess_u64(now_ns, net_clock_last_ns(slot->clock));
     return calls->is_current && estimate_is_stall(segment, ns) ? ns : 0;
 }

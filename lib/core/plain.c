@@ -259,7 +259,7 @@ void plain_apply(struct segment *segment, struct slot *slot, const struct clock_
         .record = first,
         .top = stack_frames(segment, slot) + stack_depth(slot),
         .net_ns = slot->clock.net_ns,
-        .since_ns = slot->clock.net_ns + slot->clock.skew_ns - window->from.ns,
+        .since_ns = net_clock_last_ns(slot->clock) - window->from.ns,
     };
     struct run run = {
         .view = {.base = segment->base, .mask = segment->mask},

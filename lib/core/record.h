@@ -33,7 +33,8 @@ _Static_assert(sizeof(struct record) == 16, "the record is ABI");
 #define WORD_UNWIND WORD_KIND(11)
 #define TICKS_PLACE_MASK UINT64_C(63)
 /* The time from a pause to the next resume is the profiler's own. A resume may also carry what the
- * probes cost now. A pause alone only tells the time. */
+ * probes cost now. A pause alone only tells the time, and in its upper half it may have that of the
+ * kernel's last tick, in microseconds. */
 #define WORD_PAUSE WORD_KIND(3)
 #define WORD_RESUME WORD_KIND(7)
 #define RESUME_COST_IS_NS UINT64_C(1)

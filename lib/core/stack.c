@@ -89,12 +89,14 @@ static void pop_late(struct segment *segment, struct slot *slot, struct frame *f
     uint64_t duration_ns =
         max_u64(excess_u64(slot->clock.net_ns, frame->start_net_ns + slot->usual_lead_ns),
                 frame->children_ns);
-    bool is_stall =
-        estimate_has_stalled(segment, frame, ns) && frame->node != offsetof(struct header, sink);
+    bool has_node = frame->node != offsetof(struct header, sink);
+    bool is_stall = has_node && estimate_has_stalled(segment, frame, ns);
     note_pop(segment, slot, 1);
     if (is_stall)
         estimate_add(segment, tree_node(segment, frame->node),
                      (struct estimated_call){duration_ns, 0, 1, true, true});
+    else if (has_node)
+        estimate_add_ticks(segment, slot, frame, duration_ns);
     else
         journal_commit(segment);
     log_call(segment, slot, frame, is_stall ? duration_ns : 0,
@@ -106,7 +108,8 @@ static void pop_weighted(struct segment *segment, struct slot *slot, struct fram
                          uint64_t ns)
 {
     uint64_t duration_ns = excess_u64(slot->clock.net_ns, frame->start_net_ns);
-    struct estimated_call call = {duration_ns, duration_ns, (uint32_t)max_u64(frame->weight, 1)};
+    struct estimated_call call = {duration_ns, duration_ns, (uint32_t)max_u64(frame->weight, 1),
+                                  .is_ticked = !(frame->flags & FRAME_RESTING)};
     if (frame->flags & FRAME_RESTING)
         call.each_ns = excess_u64(duration_ns + frame->resting_ns, frame->children_ns);
     if (estimate_has_stalled(segment, frame, ns) ||
@@ -177,7 +180,7 @@ static bool grow_frames(struct segment *segment, struct slot *slot)
 static void apply_enter(struct segment *segment, struct slot *slot, struct record record,
                         uint64_t ns, uint32_t weight, uint32_t records)
 {
-    uint64_t word = record.word, lead_ns = excess_u64(ns, slot->clock.net_ns + slot->clock.skew_ns);
+    uint64_t word = record.word, lead_ns = excess_u64(ns, net_clock_last_ns(slot->clock));
     if (!(word & WORD_LATE))
         net_clock_advance(&slot->clock, ns, slot->cost_ns.enter + segment->turn.cost_ns);
     pop_to(segment, slot,
@@ -219,6 +222,7 @@ static void apply_enter(struct segment *segment, struct slot *slot, struct recor
         frame->quick_exit = 0;
     if (word & WORD_LATE) {
         frame->flags = estimate_density(segment, slot);
+        frame->tick_us = slot->tick_us;
         trail_take_pauses(slot, frame);
     }
     program_order();
@@ -283,9 +287,12 @@ void stack_unwind(struct segment *segment, struct slot *slot, uint32_t place)
     pop_to(segment, slot, kept, ENDING_UNTIMED);
 }
 
-static void apply_pause(const struct segment *segment, struct slot *slot, uint64_t ns)
+static void apply_pause(const struct segment *segment, struct slot *slot, uint64_t word,
+                        uint64_t ns)
 {
-    estimate_note_reading(segment, slot, excess_u64(ns, slot->clock.net_ns + slot->clock.skew_ns));
+    if (word >> 32)
+        slot->tick_us = (uint32_t)(word >> 32);
+    estimate_note_reading(segment, slot, excess_u64(ns, net_clock_last_ns(slot->clock)));
     net_clock_advance(&slot->clock, ns, slot->cost_ns.enter);
 }
 
@@ -343,7 +350,7 @@ void stack_apply(struct segment *segment, struct slot *slot, struct record recor
         apply_mark(segment, slot, word, ns);
     } else {
         if (kind == WORD_PAUSE)
-            apply_pause(segment, slot, ns);
+            apply_pause(segment, slot, word, ns);
         else if (kind == WORD_RESUME)
             apply_resume(segment, slot, word, ns);
         else if (kind == WORD_UNWIND)

@@ -37,7 +37,7 @@ HOT_INLINE void frame_open(struct frame *frame, uint32_t offset, const struct no
 {
     frame->calls_before = node->calls;
     frame->timed_before_ns = node->timed_ns;
-    frame->start_ns = clock.net_ns + clock.skew_ns;
+    frame->start_ns = net_clock_last_ns(clock);
     frame->start_net_ns = clock.net_ns;
     frame->quick_exit = word_exit(word);
     frame->anchor = word & WORD_MANUAL ? frame[-1].anchor : (word & WORD_STACK_MASK) | 1;

@@ -93,7 +93,7 @@ void trail_add_pause(struct segment *segment, struct slot *slot, uint64_t ns, bo
 
 void trail_keep_pause(struct slot *slot, uint64_t ns, bool was_blocked)
 {
-    uint64_t clock_ns = slot->clock.net_ns + slot->clock.skew_ns;
+    uint64_t clock_ns = net_clock_last_ns(slot->clock);
     if (slot->untimed_pauses.clock_ns != clock_ns)
         slot->untimed_pauses.blocked_ns = slot->untimed_pauses.preempted_ns = 0;
     slot->untimed_pauses.clock_ns = clock_ns;
@@ -236,7 +236,7 @@ void trail_set_behalf(struct segment *segment, struct slot *slot, uint64_t id)
         give_to_span(segment, &slot->behalf, span,
                      trail_open_passage(segment, slot, depth, slot->clock.net_ns),
                      frames[depth].start_net_ns);
-    slot->behalf = (struct behalf){id, slot->clock.net_ns + slot->clock.skew_ns, slot->clock.net_ns,
+    slot->behalf = (struct behalf){id, net_clock_last_ns(slot->clock), slot->clock.net_ns,
                                    slot->event_count, stack_depth(slot)};
 }
 

@@ -14,6 +14,12 @@ struct weights {
     /* Sums of w(w-1) over its timed calls: alone, times the duration, and times that squared. */
     double share, share_ns, share_ns2;
     double calls_variance; /* under `(untimed)`: of a count that is itself an estimate */
+    /* Two independent estimates of the time in its untimed calls, stalls aside: by the weights, and
+     * by the kernel's ticks that fell inside those calls. Both are 0 where ticks are not seen. */
+    double weighted_ns, ticked_ns;
+    /* The same ticks, each times the duration of its call if that was unusually long. It shows what
+     * the timed calls may have missed. */
+    double ticked_ns2;
 };
 
 /* Rounding must not leave a sum below 0. */
@@ -31,13 +37,17 @@ static inline void weights_add(struct weights *sum, const struct weights *more, 
     sum->share_ns = weights_sum(sum->share_ns, more->share_ns, sign);
     sum->share_ns2 = weights_sum(sum->share_ns2, more->share_ns2, sign);
     sum->calls_variance = weights_sum(sum->calls_variance, more->calls_variance, sign);
+    sum->weighted_ns = weights_sum(sum->weighted_ns, more->weighted_ns, sign);
+    sum->ticked_ns = weights_sum(sum->ticked_ns, more->ticked_ns, sign);
+    sum->ticked_ns2 = weights_sum(sum->ticked_ns2, more->ticked_ns2, sign);
 }
 
 /* Gives zeros for sums that cannot be true, NaNs among them. */
 static inline struct weights weights_check(struct weights untrusted)
 {
-    const double sums[] = {untrusted.share, untrusted.share_ns, untrusted.share_ns2,
-                           untrusted.calls_variance};
+    const double sums[] = {untrusted.share,          untrusted.share_ns,    untrusted.share_ns2,
+                           untrusted.calls_variance, untrusted.weighted_ns, untrusted.ticked_ns,
+                           untrusted.ticked_ns2};
     for (size_t i = 0; i < COUNT_OF(sums); i++) {
         if (!(sums[i] >= 0 && sums[i] < 1e80))
             return (struct weights){untrusted.untimed};

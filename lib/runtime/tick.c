@@ -22,6 +22,15 @@ uint64_t tick_read(const struct writer *writer)
                : ringprof_tick_(&writer->abi);
 }
 
+uint64_t tick_pause(const struct writer *writer)
+{
+    const uint64_t *clock = load_relaxed(&writer->abi.coarse_clock);
+    uint64_t ns = clock == tick_nothing
+                      ? clock_ns(CLOCK_MONOTONIC_COARSE)
+                      : load_relaxed(&clock[0]) * NS_PER_S + load_relaxed(&clock[1]);
+    return ns / NS_PER_US << 32 | WORD_PAUSE;
+}
+
 /* In a time namespace the page holds only that namespace's offsets. */
 static const uint64_t *find_clock(void)
 {

@@ -16,6 +16,9 @@ extern const uint64_t tick_nothing[2];
  * It needs the writer's guard. */
 uint64_t tick_read(const struct writer *writer);
 
+/* The word of a pause that tells when the last tick was. */
+uint64_t tick_pause(const struct writer *writer);
+
 /* The rest is for the collector. */
 
 /* At each start, and then now and again. */

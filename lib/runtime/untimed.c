@@ -59,7 +59,7 @@ bool untimed_record(struct writer *writer, uint32_t more_records)
         return false;
     /* When the calls began is then not known, so they count from now. */
     if (unlikely(writer->has_missed_tick))
-        writer_put(writer, WORD_PAUSE);
+        writer_put(writer, tick_pause(writer));
     writer->has_missed_tick = false;
     marks_pay(writer);
     if (count_of(&writer->slot->untimed))
@@ -77,7 +77,7 @@ void untimed_notice_tick(struct writer *writer)
         writer->has_missed_tick = true;
         return;
     }
-    writer_put(writer, WORD_PAUSE);
+    writer_put(writer, tick_pause(writer));
     if (++writer->ticks % CALIBRATE_EVERY_TICKS == 0)
         writer_put(writer, calibrate_resume(&writer->cost, writer->hardware_clock));
 }

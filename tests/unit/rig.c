@@ -115,14 +115,15 @@ void rig_weighted_call(struct rig_thread *thread, uint32_t name, uint64_t ns, ui
     rig_call(thread, name, ns);
 }
 
-void rig_stall(struct rig_thread *thread, uint32_t name, uint64_t ns)
+void rig_ticked_call(struct rig_thread *thread, uint32_t name, uint64_t ns)
 {
     uint64_t word = word_inside(thread, name) | WORD_LATE;
     ring_make_tally(&thread->rig->segment, thread->slot, name)->untimed++;
     rig_put(thread, WORD_PAUSE);
     rig_put(thread, word);
     rig_pass(thread->rig, ns);
-    rig_put(thread, WORD_PAUSE);
+    thread->tick_ns += max_u64(ns / RIG_TICK_NS, 1) * RIG_TICK_NS;
+    rig_put(thread, thread->tick_ns / NS_PER_US << 32 | WORD_PAUSE);
     rig_put(thread, word_exit(word));
 }
 
@@ -202,7 +203,7 @@ void rig_open_sample(struct rig *rig)
         }
         rig_weighted_call(thread, 5, 700, 6);
         ring_make_tally(&rig->segment, thread->slot, 5)->untimed = 9;
-        rig_stall(thread, 6, 3 * RIG_TICK_NS);
+        rig_ticked_call(thread, 6, 3 * RIG_TICK_NS);
         if (turn == 0)
             rig_end_thread(thread);
         if (turn == 1)

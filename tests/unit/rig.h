@@ -18,6 +18,7 @@ struct rig_thread {
     struct rig *rig;
     struct slot *slot;
     uint32_t depth;
+    uint64_t tick_ns; /* of the last tick that it has noticed */
     uint64_t words[4 * MAX_DEPTH];
 };
 
@@ -33,9 +34,10 @@ void rig_enter(struct rig_thread *thread, uint32_t name);
 void rig_exit(struct rig_thread *thread);
 void rig_call(struct rig_thread *thread, uint32_t name, uint64_t ns);
 
-/* A timed call of a shed name, which stands for that many; and one that is counted and stalls. */
+/* A timed call of a shed name, which stands for that many; and one that is counted, and holds at
+ * least one tick. */
 void rig_weighted_call(struct rig_thread *thread, uint32_t name, uint64_t ns, uint32_t weight);
-void rig_stall(struct rig_thread *thread, uint32_t name, uint64_t ns);
+void rig_ticked_call(struct rig_thread *thread, uint32_t name, uint64_t ns);
 
 void rig_end_thread(struct rig_thread *thread);
 

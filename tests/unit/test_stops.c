@@ -103,7 +103,7 @@ TEST(no_call_is_lost_or_counted_twice_wherever_it_stops)
     rig_enter(&thread, 4);
     rig_weighted_call(&thread, 5, 3000, 20);
     ring_make_tally(&rig.segment, thread.slot, 5)->untimed = 19;
-    rig_stall(&thread, 6, 5 * RIG_TICK_NS);
+    rig_ticked_call(&thread, 6, 5 * RIG_TICK_NS);
     rig_exit(&thread);
     recover(rig.segment.base, &expected);
 

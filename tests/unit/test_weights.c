@@ -42,7 +42,7 @@ TEST(a_stall_counts_once_whether_it_was_timed_or_not)
 {
     shed_calls(threads, 3, 1000, 1000);
     rig_weighted_call(threads, 3, 30 * NS_PER_MS, 10);
-    rig_stall(threads, 3, 20 * NS_PER_MS);
+    rig_ticked_call(threads, 3, 20 * NS_PER_MS);
     count(threads, 3, 9000);
     rig_profile(&rig, &profile);
     const struct stats *stats = rig_path(&profile, "n3");
@@ -56,8 +56,8 @@ TEST(a_stall_counts_once_whether_it_was_timed_or_not)
 TEST(one_tick_makes_a_stall_only_among_frequent_readings_of_the_clock)
 {
     shed_calls(threads, 3, 100, 1000);
-    rig_stall(threads, 4, RIG_TICK_NS + 1000);
-    rig_stall(threads, 5, RIG_TICK_NS + 1000);
+    rig_ticked_call(threads, 4, RIG_TICK_NS + 1000);
+    rig_ticked_call(threads, 5, RIG_TICK_NS + 1000);
     rig_profile(&rig, &profile);
     assert_int_equal(rig_path(&profile, "n4")->calls, 1);
     assert_int_equal(rig_path(&profile, "n5")->calls, 0);
@@ -131,6 +131,39 @@ TEST(a_window_has_the_estimates_of_its_own_calls)
     blob_drop(later);
 }
 
+/* Untimed calls, each of which holds one tick and lasts `ns` from the reading before it. */
+static void ticked_calls(struct rig_thread *thread, uint32_t name, int calls, uint64_t ns)
+{
+    for (int i = 0; i < calls; i++) {
+        rig_ticked_call(thread, name, ns);
+        rig_weighted_call(thread, name, 1000, 10);
+    }
+}
+
+TEST(ticks_find_the_long_calls_that_the_timed_ones_missed)
+{
+    /* Of 100 untimed calls of 1 ms, a quarter hold a tick. */
+    shed_calls(threads, 3, 975, 1000);
+    ticked_calls(threads, 3, 25, NS_PER_MS);
+    count(threads, 3, 8975);
+    rig_profile(&rig, &profile);
+    const struct stats *stats = rig_path(&profile, "n3");
+    uint64_t true_ns = 100 * NS_PER_MS + 9900 * NS_PER_US,
+             error_ns = uncertainty_ns(stats->total_error);
+    assert_int_equal(stats->calls, 10000);
+    assert_in_range(stats->total_ns, true_ns / 2, true_ns);
+    assert_in_range(error_ns, true_ns / 10, true_ns / 2);
+}
+
+TEST(ticks_that_are_in_step_with_short_calls_change_nothing)
+{
+    shed_calls(threads, 3, 900, 1000);
+    ticked_calls(threads, 3, 100, 1000);
+    count(threads, 3, 8900);
+    rig_profile(&rig, &profile);
+    assert_int_equal(rig_path(&profile, "n3")->total_ns, 10 * NS_PER_MS);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -147,6 +180,10 @@ int main(void)
             tear_down),
         cmocka_unit_test_setup_teardown(a_window_has_the_estimates_of_its_own_calls, set_up,
                                         tear_down),
+        cmocka_unit_test_setup_teardown(ticks_find_the_long_calls_that_the_timed_ones_missed,
+                                        set_up, tear_down),
+        cmocka_unit_test_setup_teardown(ticks_that_are_in_step_with_short_calls_change_nothing,
+                                        set_up, tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
