@@ -254,6 +254,24 @@ static void blend_ticks(struct stats *stats, double tick_ns)
     stats->total_error.variance = by_weights * (1 - trust);
 }
 
+/* The probes' own time has been taken out of the calls around them, and is an estimate itself. */
+static void doubt_overhead(struct paths *paths, uint64_t overhead_ns)
+{
+    struct path *at = paths->list.at;
+    uint64_t timed = 0;
+    for (uint32_t i = paths->list.count; i-- > 0;) {
+        if (at[i].depth)
+            at[at[i].parent].timed_inside += at[i].timed_inside + stats_timed_calls(&at[i].stats);
+        else
+            timed += at[i].timed_inside;
+    }
+    for (uint32_t i = 0; timed && i < paths->list.count; i++) {
+        if (uncertainty_exists(at[i].stats.total_error))
+            at[i].stats.total_error.bias_ns +=
+                (double)overhead_ns * (double)at[i].timed_inside / (double)timed;
+    }
+}
+
 void estimates_finish(const struct profile *profile, struct paths *paths)
 {
     uint64_t tick_ns = 0;
@@ -262,4 +280,5 @@ void estimates_finish(const struct profile *profile, struct paths *paths)
     for (uint32_t i = 0; tick_ns && i < paths->list.count; i++)
         blend_ticks(&paths->list.at[i].stats, (double)tick_ns);
     settle_paths(paths, &profile->scopes);
+    doubt_overhead(paths, profile_overhead_ns(profile));
 }

@@ -13,6 +13,7 @@ struct path {
     bool is_untimed;   /* it is, or lies under, the root `(untimed)` */
     uint64_t least_ns; /* while settling: the part of the total that is no estimate */
     int64_t fitted_ns; /* what settling has added to the self time, to make estimates fit */
+    uint64_t timed_inside; /* calls, at any depth below it */
     struct stats stats;
 };
 

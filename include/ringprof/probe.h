@@ -331,7 +331,8 @@ RINGPROF_INLINE_ struct ringprof_scope_ ringprof_enter_(struct ringprof_site_ *s
 
 RINGPROF_INLINE_ void ringprof_exit_(const struct ringprof_scope_ *scope)
 {
-    if (RINGPROF_OFTEN_(scope->word & RINGPROF_GATE_SHED_)) {
+    /* The timed way comes first even where it is rare, or the wait for its code would be timed. */
+    if (!RINGPROF_OFTEN_(!(scope->word & RINGPROF_GATE_SHED_))) {
         struct ringprof_writer_ *writer = ringprof_own_writer_();
         ringprof_state_(writer, scope->word);
         if (RINGPROF_LIKELY_(ringprof_pop_(writer, scope->word))) {
