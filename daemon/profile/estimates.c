@@ -260,8 +260,9 @@ static void doubt_overhead(struct paths *paths, uint64_t overhead_ns)
     struct path *at = paths->list.at;
     uint64_t timed = 0;
     for (uint32_t i = paths->list.count; i-- > 0;) {
+        at[i].timed_inside += stats_timed_calls(&at[i].stats);
         if (at[i].depth)
-            at[at[i].parent].timed_inside += at[i].timed_inside + stats_timed_calls(&at[i].stats);
+            at[at[i].parent].timed_inside += at[i].timed_inside;
         else
             timed += at[i].timed_inside;
     }

@@ -9,11 +9,11 @@
 struct path {
     uint32_t parent, first_child, next_sibling;
     uint32_t scope, depth;
-    uint32_t merged;   /* in a thread's tree, the same path in the merged one */
-    bool is_untimed;   /* it is, or lies under, the root `(untimed)` */
-    uint64_t least_ns; /* while settling: the part of the total that is no estimate */
-    int64_t fitted_ns; /* what settling has added to the self time, to make estimates fit */
-    uint64_t timed_inside; /* calls, at any depth below it */
+    uint32_t merged;       /* in a thread's tree, the same path in the merged one */
+    bool is_untimed;       /* it is, or lies under, the root `(untimed)` */
+    uint64_t least_ns;     /* while settling: the part of the total that is no estimate */
+    int64_t fitted_ns;     /* what settling has added to the self time, to make estimates fit */
+    uint64_t timed_inside; /* calls: its own, and those at any depth below it */
     struct stats stats;
 };
 
