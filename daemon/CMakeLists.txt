@@ -28,17 +28,24 @@ target_link_libraries(ringprof_views PUBLIC ringprof_reader m)
 
 pkg_check_modules(LIBDW IMPORTED_TARGET GLOBAL libdw)
 find_library(LIBIBERTY iberty)
-find_file(LIBIBERTY_HEADER libiberty/demangle.h)
-if(LIBDW_FOUND AND LIBIBERTY AND LIBIBERTY_HEADER)
+find_path(LIBIBERTY_INCLUDE demangle.h PATH_SUFFIXES libiberty)
+if(LIBDW_FOUND AND LIBIBERTY AND LIBIBERTY_INCLUDE)
+    target_include_directories(ringprof_views SYSTEM PRIVATE ${LIBIBERTY_INCLUDE})
     target_compile_definitions(ringprof_views PRIVATE HAVE_LIBDW HAVE_DECL_BASENAME=1)
     target_link_libraries(ringprof_views PUBLIC PkgConfig::LIBDW ${LIBIBERTY})
 else()
     message(STATUS "Functions will have no names without libdw-dev and libiberty-dev")
 endif()
 
-pkg_check_modules(PPROF IMPORTED_TARGET GLOBAL libprotobuf-c zlib)
+pkg_check_modules(GZIP IMPORTED_TARGET GLOBAL zlib)
+if(GZIP_FOUND)
+    target_sources(ringprof_views PRIVATE views/gzip.c)
+    target_link_libraries(ringprof_views PUBLIC PkgConfig::GZIP)
+endif()
+
+pkg_check_modules(PPROF IMPORTED_TARGET GLOBAL libprotobuf-c)
 find_program(PROTOC_C protoc-c)
-if(PPROF_FOUND AND PROTOC_C)
+if(PPROF_FOUND AND GZIP_FOUND AND PROTOC_C)
     add_custom_command(OUTPUT pprof.pb-c.c pprof.pb-c.h DEPENDS views/pprof.proto
         COMMAND ${PROTOC_C} --c_out=. -I${CMAKE_CURRENT_SOURCE_DIR}/views pprof.proto VERBATIM)
     target_sources(ringprof_views PRIVATE views/pprof.c pprof.pb-c.c)
@@ -50,20 +57,21 @@ else()
 endif()
 
 add_library(ringprof_server STATIC
-    server/archive.c server/capture.c server/choice.c server/client.c server/control.c
-    server/ended.c server/ending.c server/fate.c server/folder.c server/gather.c server/host.c
-    server/listener.c server/log.c server/naming.c server/options.c server/parse.c server/peer.c
-    server/port.c server/query.c server/reading.c server/recall.c server/recorder.c server/reply.c
-    server/roundup.c server/routes.c server/scrape.c server/shelf.c server/targets.c server/token.c
-    server/trend.c server/upkeep.c)
+    server/absent.c server/archive.c server/capture.c server/choice.c server/client.c
+    server/control.c server/crashes.c server/ended.c server/ending.c server/eviction.c server/fate.c
+    server/folder.c server/gate.c server/gather.c server/host.c server/listener.c server/log.c
+    server/naming.c server/options.c server/parse.c server/peer.c server/port.c server/query.c
+    server/reading.c server/recall.c server/recorder.c server/reply.c server/roundup.c
+    server/routes.c server/scrape.c server/shelf.c server/sums.c server/targets.c server/task.c
+    server/token.c server/trend.c server/upkeep.c)
 target_link_libraries(ringprof_server PUBLIC ringprof_views PkgConfig::LIBUV PkgConfig::CJSON -pthread)
 pkg_check_modules(MICROHTTPD IMPORTED_TARGET GLOBAL libmicrohttpd>=0.9.71)
-if(MICROHTTPD_FOUND)
+if(MICROHTTPD_FOUND AND GZIP_FOUND)
     target_sources(ringprof_server PRIVATE server/http.c server/responses.c)
     target_link_libraries(ringprof_server PUBLIC PkgConfig::MICROHTTPD)
 else()
     target_sources(ringprof_server PRIVATE server/no_http.c)
-    message(STATUS "No HTTP without libmicrohttpd-dev")
+    message(STATUS "No HTTP without libmicrohttpd-dev and zlib1g-dev")
 endif()
 
 add_executable(ringprofd server/main.c)

@@ -9,7 +9,8 @@ add_library(ringprof_runtime OBJECT
     runtime/api.c runtime/budget.c runtime/calibrate.c runtime/classic.c runtime/collector.c
     runtime/descriptor.c runtime/dump.c runtime/fiber.c runtime/functions.c runtime/hooks.c
     runtime/life.c runtime/maps.c runtime/marks.c runtime/modules.c runtime/names.c runtime/os.c
-    runtime/patches.c runtime/probe.c runtime/questions.c runtime/rules.c runtime/sampler.c
+    runtime/patches.c runtime/priority.c runtime/probe.c runtime/questions.c runtime/registers.c
+    runtime/rules.c runtime/sampler.c runtime/sandbox.c
     runtime/session.c runtime/settings.c runtime/signature.c runtime/spans.c runtime/status.c
     runtime/tap.c runtime/tap_timer.c runtime/threads.c runtime/tick.c runtime/trigger.c
     runtime/turns.c runtime/untimed.c runtime/uplink.c runtime/watchers.c runtime/writer.c)
@@ -24,6 +25,10 @@ endforeach()
 
 # The library's calls of its own public functions need not go through the loader's tables.
 target_compile_options(ringprof_runtime PRIVATE -fno-semantic-interposition)
+
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+    set_source_files_properties(runtime/registers.c PROPERTIES COMPILE_OPTIONS -mgeneral-regs-only)
+endif()
 
 # Intel's cores from Skylake to Cascade Lake decode a jump slowly if it touches a 32-byte boundary.
 include(CheckCCompilerFlag)
@@ -82,6 +87,9 @@ file(RELATIVE_PATH PKGCONFIG_TO_PREFIX ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${
 string(REGEX REPLACE "/$" "" PKGCONFIG_TO_PREFIX ${PKGCONFIG_TO_PREFIX})
 configure_file(ringprof.pc.in ringprof.pc @ONLY)
 configure_file(ringprof-xray.pc.in ringprof-xray.pc @ONLY)
+foreach(option -rpath -rpath-link)
+    configure_file(ringprof-rpath.pc.in with${option}/ringprof-rpath.pc @ONLY)
+endforeach()
 
 install(TARGETS ringprof ringprof_static EXPORT ringprof)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ringprof TYPE INCLUDE)
@@ -90,3 +98,13 @@ install(FILES ${CMAKE_CURRENT_BINARY_DIR}/ringprof-config-version.cmake DESTINAT
 install(TARGETS ringprof-xray)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/ringprof.pc ${CMAKE_CURRENT_BINARY_DIR}/ringprof-xray.pc
     DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+# In /usr the loader finds the library by itself. The prefix is known only when it is installed.
+install(CODE "
+    set(option -rpath)
+    if(CMAKE_INSTALL_PREFIX MATCHES \"(^|/_CPack_Packages/.*)/usr/?$\")
+        set(option -rpath-link)
+    endif()
+    get_filename_component(folder \"${CMAKE_INSTALL_LIBDIR}/pkgconfig\" ABSOLUTE
+        BASE_DIR \"\${CMAKE_INSTALL_PREFIX}\")
+    file(INSTALL \"${CMAKE_CURRENT_BINARY_DIR}/with\${option}/ringprof-rpath.pc\"
+        DESTINATION \"\${folder}\")")

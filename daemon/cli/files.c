@@ -4,6 +4,7 @@
 #include "core/text.h"
 #include "profile/combine.h"
 #include "views/export.h"
+#include "views/heading.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -50,7 +51,7 @@ static void put_outcome(const struct writing *writing, const struct screen *scre
     json_string(&json, "path", path);
     json_number(&json, "bytes", (uint64_t)status.st_size);
     json_number(&json, "processes", writing->sources.profile.processes.count);
-    json_bool(&json, "stale", profile_is_stale(&writing->sources.profile));
+    heading_put_gaps_json(&json, &writing->sources.profile);
     json_finish(&json);
 }
 

@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -112,10 +113,24 @@ static void hold_segment(struct launch *launch)
     globfree(&found);
 }
 
+/* Orphans become our children, which is how a daemon is found. False once the command has ended. */
+static bool reap(struct launch *launch)
+{
+    bool runs = true;
+    int status;
+    pid_t ended;
+    while ((ended = waitpid(-1, &status, WNOHANG)) > 0) {
+        runs &= ended != launch->pid;
+        launch->wait_status = ended == launch->pid ? status : launch->wait_status;
+    }
+    launch->survivor = !runs && !ended ? procfs_find_child(getpid()) : 0;
+    return runs && !ended;
+}
+
 /* What the terminal sends reaches the command by itself; what is sent to us alone is passed on. */
 static void await(struct launch *launch, const sigset_t *signals)
 {
-    for (uint64_t wait_ns = NS_PER_MS; waitpid(launch->pid, &launch->wait_status, WNOHANG) == 0;
+    for (uint64_t wait_ns = NS_PER_MS; reap(launch);
          wait_ns = min_u64(wait_ns + wait_ns / 2, LONGEST_WAIT_NS)) {
         siginfo_t signal;
         int number = sigtimedwait(signals, &signal, &(struct timespec){0, (long)wait_ns});
@@ -138,6 +153,7 @@ bool launch_run(const struct request *request, const char *folder, struct launch
     sigemptyset(&signals);
     for (size_t i = 0; i < COUNT_OF(passed_on); i++)
         sigaddset(&signals, passed_on[i]);
+    prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0);
     signal(SIGCHLD, SIG_DFL);
     signal(SIGXFSZ, SIG_DFL);
     sigprocmask(SIG_BLOCK, &signals, &before);

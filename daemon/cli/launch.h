@@ -7,7 +7,8 @@
 struct launch {
     pid_t pid;
     int wait_status;
-    int segment; /* its memory segment, for when it ends without writing a snapshot; or -1 */
+    pid_t survivor; /* a descendant that runs on, or 0 */
+    int segment;    /* its memory segment, for when it ends without writing a snapshot; or -1 */
 };
 
 /* Each of its processes writes PID.ringprof into `folder` at exit. */

@@ -86,6 +86,19 @@ uint32_t procfs_find_thread(pid_t pid, const char *name)
     return tid;
 }
 
+pid_t procfs_find_child(pid_t parent)
+{
+    DIR *folder = opendir("/proc");
+    pid_t child = 0;
+    for (const struct dirent *entry; folder && !child && (entry = readdir(folder));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        child = pid && procfs_status(pid, "PPid:", 0) == parent ? pid : 0;
+    }
+    if (folder)
+        closedir(folder);
+    return child;
+}
+
 void procfs_path(pid_t pid, const char *path, char ours[2 * PATH_BYTES])
 {
     snprintf(ours, 2 * (size_t)PATH_BYTES, "/proc/%ld/%s%s", (long)pid,

@@ -21,6 +21,9 @@ bool procfs_variable(pid_t pid, const char *name, char value[PATH_BYTES]);
 /* The id of one of its threads that has this name, or 0. */
 uint32_t procfs_find_thread(pid_t pid, const char *name);
 
+/* One of its children, or 0. */
+pid_t procfs_find_child(pid_t parent);
+
 /* The path by which we reach what the process calls `path`. */
 void procfs_path(pid_t pid, const char *path, char ours[2 * PATH_BYTES]);
 

@@ -4,6 +4,8 @@
 #include "cli/sources.h"
 #include "core/replay.h"
 #include "core/snapshot.h"
+#include "core/text.h"
+#include "core/value.h"
 #include "core/walk.h"
 #include "profile/combine.h"
 
@@ -122,6 +124,24 @@ static bool check_output(const char *output, struct failure *failure)
                 output, strerror(errno));
 }
 
+static void tell_ending(const struct launch *launch)
+{
+    char message[256], signal[VALUE_BYTES];
+    if (WIFSIGNALED(launch->wait_status)) {
+        value_signal_name(WTERMSIG(launch->wait_status), signal);
+        snprintf(message, sizeof message, "the command died of signal %s.", signal);
+        text_complain("ringprof", message);
+    }
+    if (launch->survivor) {
+        snprintf(message, sizeof message,
+                 "the command has ended, but pid %ld runs on as a daemon, and is not in this "
+                 "report. Keep it in the foreground, or start ringprofd and use `ringprof report "
+                 "%ld`.",
+                 (long)launch->survivor, (long)launch->survivor);
+        text_complain("ringprof", message);
+    }
+}
+
 bool command_run(const struct invocation *invocation, const struct screen *screen,
                  struct failure *failure)
 {
@@ -134,6 +154,7 @@ bool command_run(const struct invocation *invocation, const struct screen *scree
     snprintf(whole, sizeof whole, "%s/all", folder);
     bool is_done = launch_run(&invocation->request, folder, &launch, failure);
     if (is_done) {
+        tell_ending(&launch);
         failure->status = WIFSIGNALED(launch.wait_status) ? 128 + WTERMSIG(launch.wait_status)
                                                           : WEXITSTATUS(launch.wait_status);
         is_done = gather(folder, &launch, whole) == 0

@@ -41,7 +41,11 @@ static void fold_facts(struct facts *sum, const struct facts *more, enum folding
     }
     if (folding >= FOLD_THREADS && more->state == PROCESS_STALE)
         sum->state = PROCESS_STALE;
-    sum->tick_ns = sum->processes ? min_u64(sum->tick_ns, more->tick_ns) : more->tick_ns;
+    if (sum->missing_processes == sum->processes)
+        sum->tick_ns = more->tick_ns;
+    else if (more->missing_processes < max_u64(more->processes, 1))
+        sum->tick_ns = min_u64(sum->tick_ns, more->tick_ns);
+    sum->missing_processes += more->missing_processes;
     sum->scope_cost_ns = max_u64(sum->scope_cost_ns, more->scope_cost_ns);
     sum->samples += more->samples;
     sum->sampled_ns += more->sampled_ns;
@@ -57,6 +61,7 @@ static void subtract_process(struct profile *profile, const struct facts *earlie
         if (!profile->folding && facts->instance != earlier->instance)
             continue;
         facts->window_unix_ns = max_u64(facts->window_unix_ns, earlier->taken_unix_ns);
+        facts->missing_processes = excess_u64(facts->missing_processes, earlier->missing_processes);
         facts->samples = excess_u64(facts->samples, earlier->samples);
         facts->sampled_ns = excess_u64(facts->sampled_ns, earlier->sampled_ns);
     }

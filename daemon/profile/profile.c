@@ -80,6 +80,27 @@ bool profile_is_stale(const struct profile *profile)
     return false;
 }
 
+uint64_t profile_missing(const struct profile *profile)
+{
+    uint64_t count = 0;
+    for (uint32_t i = 0; i < profile->processes.count; i++)
+        count += profile->processes.at[i].missing_processes;
+    return count;
+}
+
+void profile_shift(struct profile *profile, uint64_t ns)
+{
+    for (uint32_t i = 0; i < profile->processes.count; i++) {
+        struct facts *facts = &profile->processes.at[i];
+        /* Version 0.1 leaves its start where it was when the clock is set back. */
+        facts->started_unix_ns = min_u64(facts->started_unix_ns, facts->taken_unix_ns) + ns;
+        facts->taken_unix_ns += ns;
+        facts->window_unix_ns += facts->window_unix_ns ? ns : 0;
+    }
+    for (uint32_t i = 0; i < profile->slows.calls.count; i++)
+        profile->slows.calls.at[i].is.start_unix_ns += ns;
+}
+
 struct interval profile_interval(const struct profile *profile)
 {
     struct interval interval = {profile->processes.count ? UINT64_MAX : 0, 0};

@@ -79,6 +79,12 @@ void profile_free(struct profile *profile);
 
 bool profile_is_stale(const struct profile *profile);
 
+/* Processes that are counted, but whose numbers are not there. */
+uint64_t profile_missing(const struct profile *profile);
+
+/* Moves every moment in it on the wall clock. The sum wraps, so it may move them back. */
+void profile_shift(struct profile *profile, uint64_t ns);
+
 /* The time that the numbers are of. */
 struct interval {
     uint64_t from_unix_ns, to_unix_ns;

@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #ifdef HAVE_LIBDW
+#include <demangle.h>
 #include <elfutils/libdwfl.h>
-#include <libiberty/demangle.h>
 
 #define IDENTITY_BYTES 72
 

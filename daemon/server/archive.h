@@ -5,6 +5,8 @@
  * daemon loses no time, and dropping a point joins its two windows. Beside it lie the slow calls
  * that ended since the point before.
  *
+ * Its times never go back. When the wall clock does, the history stays ahead of it by that much.
+ *
  * Everything here blocks. A thread holds the lock around all but the first two. */
 #ifndef SERVER_ARCHIVE_H
 #define SERVER_ARCHIVE_H
@@ -31,6 +33,8 @@ struct series {
     ARRAY(struct point) points; /* oldest first */
     uint64_t bytes;             /* on the disk */
     bool is_checked;
+    bool runs;      /* its last point was written by this daemon, and is of a live process */
+    bool has_ended; /* the same, but of one that has ended */
 };
 
 struct archive {
@@ -46,6 +50,12 @@ struct archive {
 int archive_open(struct archive *archive, const char *state_folder,
                  void (*report)(const char *path, const char *problem));
 void archive_close(struct archive *archive);
+
+/* 0 if it has no points. */
+static inline uint64_t archive_last_ms(const struct series *series)
+{
+    return series->points.count ? series->points.at[series->points.count - 1].unix_ms : 0;
+}
 
 /* These two give NULL if there is none, or no memory for one. Adding a series may move the rest. */
 struct series *archive_find(const struct archive *archive, const struct facts *facts);

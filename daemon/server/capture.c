@@ -62,7 +62,8 @@ static void apply_stamp(struct facts *facts, const struct stamp *stamp)
     facts->uid = stamp->uid;
     facts->instance = stamp->instance;
     facts->processes = 1;
-    facts->refused = false;
+    facts->refused = facts->missing_processes = 0;
+    facts->attached_unix_ns = stamp->attached_unix_ns;
     memcpy(facts->name, stamp->name, sizeof facts->name);
     facts->version[sizeof facts->version - 1] = '\0';
     facts->dump_dir[FACT_PATH_BYTES - 1] = facts->dump_path[FACT_PATH_BYTES - 1] = '\0';
@@ -103,6 +104,15 @@ static int copy_answer(struct sink *sink, void *context)
     return error ? error : snapshot_finish(&copying->writer);
 }
 
+int capture_bytes(struct capture *capture, const unsigned char *untrusted_bytes, size_t length)
+{
+    struct copying copying = {capture, .untrusted_bytes = untrusted_bytes, .length = length};
+    int error = blob_fill(&capture->snapshot, HOST_MAX_BYTES, copy_answer, &copying);
+    if (!error)
+        capture->snapshot->is_checked = true;
+    return error;
+}
+
 int capture_answer(struct capture *capture, int untrusted_fd)
 {
     struct stat status;
@@ -115,12 +125,8 @@ int capture_answer(struct capture *capture, int untrusted_fd)
     unsigned char *bytes = malloc(length + 1);
     if (!bytes)
         return -ENOMEM;
-    struct copying copying = {capture, .untrusted_bytes = bytes, .length = length};
-    int error = read_at(untrusted_fd, bytes, 0, length)
-                    ? blob_fill(&capture->snapshot, HOST_MAX_BYTES, copy_answer, &copying)
-                    : -EPROTO;
-    if (!error)
-        capture->snapshot->is_checked = true;
+    int error =
+        read_at(untrusted_fd, bytes, 0, length) ? capture_bytes(capture, bytes, length) : -EPROTO;
     free(bytes);
     return error;
 }

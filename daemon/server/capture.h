@@ -18,7 +18,14 @@ struct stamp {
     enum process_state state;
     int exit_signal;
     int64_t clock_shift_ns;
+    uint32_t greeting; /* how many the process had sent, with this one; 0 from version 0.1 */
+    uint64_t attached_unix_ns;
 };
+
+static inline bool capture_is_same_process(const struct stamp *a, const struct stamp *b)
+{
+    return a->instance == b->instance && a->pid == b->pid && a->uid == b->uid;
+}
 
 struct capture {
     struct stamp stamp;
@@ -36,6 +43,7 @@ bool capture_may_read(int fd);
 /* These give -EPROTO if the host is at fault, -EPROTONOSUPPORT if it is of a later version, and
  * another negative errno if we are short of something. */
 int capture_answer(struct capture *capture, int untrusted_fd);
+int capture_bytes(struct capture *capture, const unsigned char *untrusted_bytes, size_t length);
 int capture_segment(struct capture *capture, replay_reader read, void *context);
 
 /* A replay_reader whose context points to a descriptor. */

@@ -12,7 +12,7 @@
 #define READ_BYTES (4 * (size_t)KIB)
 
 struct client {
-    TAILQ_ENTRY(client) link; /* the one that has been quiet longest comes first */
+    struct list_link link; /* the one that has been quiet longest comes first */
     /* Not a libuv stream, which would close the socket where ThreadSanitizer cannot see it. */
     uv_poll_t poll;
     int socket;
@@ -26,7 +26,7 @@ struct client {
     bool has_ended, is_closing, is_closed;
 };
 
-static TAILQ_HEAD(, client) clients = TAILQ_HEAD_INITIALIZER(clients);
+static struct list clients;
 static struct listener listener;
 static uint64_t client_count, unsent_bytes;
 
@@ -59,7 +59,7 @@ static void close_client(struct client *client)
     if (client->is_closing)
         return;
     client->is_closing = true;
-    TAILQ_REMOVE(&clients, client, link);
+    list_remove(&clients, &client->link);
     client_count--;
     drop_reply(client);
     uv_close((uv_handle_t *)&client->poll, on_closed);
@@ -68,8 +68,8 @@ static void close_client(struct client *client)
 
 static void note_activity(struct client *client)
 {
-    TAILQ_REMOVE(&clients, client, link);
-    TAILQ_INSERT_TAIL(&clients, client, link);
+    list_remove(&clients, &client->link);
+    list_append(&clients, &client->link);
 }
 
 static void on_reply(void *context, struct blob *reply, const struct failure *failure)
@@ -88,10 +88,11 @@ static void on_reply(void *context, struct blob *reply, const struct failure *fa
     uv_poll_start(&client->poll, UV_WRITABLE, on_ready);
     unsent_bytes += reply->capacity;
     note_activity(client);
-    for (struct client *other = TAILQ_FIRST(&clients), *next;
-         other != client && unsent_bytes > CLIENTS_MAX_UNSENT_BYTES; other = next) {
-        next = TAILQ_NEXT(other, link);
-        if (other->reply)
+    LIST_EACH(struct client, other, &clients)
+    {
+        if (unsent_bytes <= CLIENTS_MAX_UNSENT_BYTES)
+            break;
+        if (other != client && other->reply)
             close_client(other);
     }
 }
@@ -173,28 +174,30 @@ static uid_t leading_user(void)
 {
     uid_t leader = 0;
     uint64_t lead = 0;
-    const struct client *client;
-    TAILQ_FOREACH (client, &clients, link) {
+    LIST_EACH(struct client, client, &clients)
+    {
         leader = lead ? leader : client->peer.uid;
         lead = client->peer.uid == leader ? lead + 1 : lead - 1;
     }
     return leader;
 }
 
+/* The leader's idle ones go first, and those that wait for a reply only if no others are left. */
 static bool close_idlest(void)
 {
     uid_t leader = leading_user();
-    struct client *client, *of_others = NULL;
-    TAILQ_FOREACH (client, &clients, link) {
-        if (client->is_answering)
-            continue;
-        if (client->peer.uid == leader)
-            break;
-        of_others = of_others ? of_others : client;
+    struct client *victim = NULL;
+    int best = 0;
+    LIST_EACH(struct client, client, &clients)
+    {
+        bool leads = client->peer.uid == leader;
+        int rank = client->is_answering ? leads && !client->peer.is_administrator : 2 + leads;
+        victim = rank > best ? client : victim;
+        best = rank > best ? rank : best;
     }
-    if (client || of_others)
-        close_client(client ? client : of_others);
-    return client || of_others;
+    if (victim)
+        close_client(victim);
+    return victim;
 }
 
 static uint64_t places(void)
@@ -223,7 +226,7 @@ static void admit(int socket, const struct peer *peer)
     client->peer = *peer;
     client->socket = socket;
     client->poll.data = client;
-    TAILQ_INSERT_TAIL(&clients, client, link);
+    list_append(&clients, &client->link);
     client_count++;
     serve(client);
 }
@@ -237,6 +240,6 @@ void clients_start(int socket)
 void clients_stop(void)
 {
     listener_close(&listener);
-    while (!TAILQ_EMPTY(&clients))
-        close_client(TAILQ_FIRST(&clients));
+    LIST_EACH(struct client, client, &clients)
+    close_client(client);
 }

@@ -23,12 +23,12 @@ struct order {
     uint32_t serial;
     uint64_t deadline_ms;
     int64_t answer; /* the number of names that match, or a negative errno */
-    uv_work_t work;
+    struct task task;
     int file; /* the worker's: the list, and then the choice */
 };
 
 struct control {
-    LIST_ENTRY(control) link;
+    struct list_link link;
     const struct request *request;
     control_done done;
     void *context;
@@ -37,7 +37,7 @@ struct control {
     struct order orders[];
 };
 
-static LIST_HEAD(, control) controls = LIST_HEAD_INITIALIZER(controls);
+static struct list controls;
 
 static void ask(struct order *order, enum step step, int chosen)
 {
@@ -57,18 +57,17 @@ static void ask(struct order *order, enum step step, int chosen)
         order->host = NULL;
 }
 
-static void choose(uv_work_t *work)
+static void choose(void *context)
 {
-    struct order *order = work->data;
+    struct order *order = context;
     int list = order->file;
     order->file = choice_make(&order->stamp, list, order->request->pattern);
     close(list);
 }
 
-static void after_choosing(uv_work_t *work, int status)
+static void after_choosing(void *context)
 {
-    (void)status;
-    struct order *order = work->data;
+    struct order *order = context;
     order->step = STEP_ORDERED;
     if (order->host && order->file >= 0) {
         ask(order, STEP_ORDERED, order->file);
@@ -83,8 +82,8 @@ static void after_choosing(uv_work_t *work, int status)
 /* With a serial of 0, any of the host's. */
 static struct order *find_order(const struct host *host, uint32_t serial)
 {
-    struct control *control;
-    LIST_FOREACH (control, &controls, link) {
+    LIST_EACH(struct control, control, &controls)
+    {
         for (uint32_t i = 0; i < control->count; i++) {
             struct order *order = &control->orders[i];
             if (order->host == host &&
@@ -103,8 +102,8 @@ void control_on_answer(const struct host *host, const struct link_message *untru
     if (order && order->step == STEP_LISTING && untrusted_fd >= 0) {
         order->step = STEP_CHOOSING;
         order->file = untrusted_fd;
-        order->work.data = order;
-        uv_queue_work(uv_default_loop(), &order->work, choose, after_choosing);
+        order->task = (struct task){choose, after_choosing, order};
+        task_start(&order->task, order->stamp.uid);
         return;
     }
     if (untrusted_fd >= 0)
@@ -142,11 +141,16 @@ static bool judge(const struct control *control, struct failure *failure)
                 "the system forbids pid %ld to patch its code, as systemd's MemoryDenyWriteExecute "
                 "or SELinux may. Lift that, or use scopes or sampling.",
                 pid);
+        if (order->answer == -ETXTBSY)
+            return fail(failure, "host_failed",
+                        "pid %ld could not patch some of those functions, and they stay as they "
+                        "were. `ringprof ps` says how many are switched on.",
+                        pid);
         if (order->answer == -EACCES)
             return fail(failure, "host_failed",
-                        "pid %ld cannot be sampled: perf events are refused, and timers need /proc "
-                        "and a free SIGURG. Lower kernel.perf_event_paranoid to 2.",
-                        pid);
+                        "pid %ld cannot be sampled: perf events are refused, and so are timers. "
+                        "`ringprof ps %ld` says why.",
+                        pid, pid);
         if (order->answer == -ENOSPC)
             return fail(failure, "host_failed",
                         "pid %ld holds too many patterns. Start afresh with `enable` or "
@@ -204,7 +208,7 @@ static void on_tick(uv_timer_t *timer)
     }
     if (is_waiting)
         return;
-    LIST_REMOVE(control, link);
+    list_remove(&controls, &control->link);
     struct failure failure = {0};
     struct blob *reply = NULL;
     if (judge(control, &failure) && blob_fill(&reply, SIZE_MAX, put_reply, control) != 0)
@@ -233,7 +237,7 @@ bool control_start(const struct request *request, const struct peer *peer,
         control->orders[i] = (struct order){request, host, host->stamp};
         ask(&control->orders[i], request->pattern ? STEP_LISTING : STEP_ORDERED, -1);
     }
-    LIST_INSERT_HEAD(&controls, control, link);
+    list_append(&controls, &control->link);
     uv_timer_init(uv_default_loop(), &control->timer);
     control->timer.data = control;
     uv_timer_start(&control->timer, on_tick, 1, TICK_MS);

@@ -8,9 +8,9 @@
 #include <string.h>
 #include <uv.h>
 
-#define FOLD_AT_ONCE 512
+#define FOLD_AT_ONCE 4096
 
-struct ended_list ended_list = TAILQ_HEAD_INITIALIZER(ended_list);
+struct list ended_list;
 
 /* The one fold that may be under way. Its entries stay listed until the new sum replaces them. */
 static struct {
@@ -18,7 +18,8 @@ static struct {
     uint32_t count;
     struct ended *entries[FOLD_AT_ONCE];
     struct blob *snapshots[FOLD_AT_ONCE];
-    struct blob *sum, *facts;
+    struct blob *sum, *only_facts;
+    struct facts facts;
 } fold;
 
 struct holding {
@@ -26,63 +27,98 @@ struct holding {
     uint64_t whole, whole_bytes, sums, bytes;
 };
 
+static struct holding all;
+static ARRAY(struct holding) users;
+
 static void start_fold(void);
-
-static void discard(struct ended *entry)
-{
-    TAILQ_REMOVE(&ended_list, entry, link);
-    blob_drop(entry->snapshot);
-    blob_drop(entry->facts);
-    free(entry);
-}
-
-static struct ended *add(const struct stamp *stamp, struct blob *snapshot, struct blob *facts)
-{
-    struct ended *entry = malloc(sizeof *entry);
-    if (!entry)
-        return NULL;
-    *entry = (struct ended){.stamp = *stamp, blob_keep(snapshot), blob_keep(facts)};
-    TAILQ_INSERT_TAIL(&ended_list, entry, link);
-    return entry;
-}
 
 static uint64_t bytes_of(const struct ended *entry)
 {
     return sizeof *entry + entry->snapshot->capacity + entry->facts->capacity;
 }
 
-typedef ARRAY(struct holding) holdings;
-
-/* Gives what all users hold together. Free `by_user->at`. */
-static struct holding take_stock(holdings *by_user)
+/* NULL if it is new and memory is out. */
+static struct holding *holding_of(uid_t uid)
 {
-    struct holding all = {0};
-    const struct ended *entry;
-    *by_user = (holdings){0};
-    TAILQ_FOREACH (entry, &ended_list, link) {
-        uint32_t at = 0;
-        while (at < by_user->count && by_user->at[at].uid != entry->stamp.uid)
-            at++;
-        if (at == by_user->count && !array_add(by_user))
-            continue;
-        by_user->at[at].uid = entry->stamp.uid;
-        struct holding *both[] = {&all, &by_user->at[at]};
-        for (size_t i = 0; i < COUNT_OF(both); i++) {
-            both[i]->whole += !entry->is_sum;
-            both[i]->whole_bytes += entry->is_sum ? 0 : bytes_of(entry);
-            both[i]->sums += entry->is_sum;
-            both[i]->bytes += bytes_of(entry);
-        }
+    struct holding *user = NULL;
+    for (uint32_t i = 0; i < users.count; i++) {
+        if (users.at[i].uid == uid)
+            return &users.at[i];
+        user = users.at[i].bytes ? user : &users.at[i];
     }
-    return all;
+    user = user ? user : array_add(&users);
+    if (user)
+        user->uid = uid;
+    return user;
 }
 
-static bool discard_oldest(uid_t uid, bool sums_only)
+static void count(const struct ended *entry, int sign)
 {
-    struct ended *entry;
-    TAILQ_FOREACH (entry, &ended_list, link) {
-        if (entry->stamp.uid == uid && !entry->is_being_folded && (entry->is_sum || !sums_only)) {
-            discard(entry);
+    struct holding *both[] = {&all, holding_of(entry->stamp.uid)};
+    uint64_t one = (uint64_t)(int64_t)sign;
+    for (size_t i = 0; i < COUNT_OF(both); i++) {
+        *(entry->is_sum ? &both[i]->sums : &both[i]->whole) += one;
+        both[i]->whole_bytes += entry->is_sum ? 0 : one * bytes_of(entry);
+        both[i]->bytes += one * bytes_of(entry);
+    }
+}
+
+static void discard(struct ended *entry)
+{
+    count(entry, -1);
+    list_remove(&ended_list, &entry->link);
+    blob_drop(entry->snapshot);
+    blob_drop(entry->facts);
+    free(entry);
+}
+
+static bool add(struct ended wanted, const struct facts *facts)
+{
+    struct ended *entry = holding_of(wanted.stamp.uid) ? malloc(sizeof *entry) : NULL;
+    if (!entry)
+        return false;
+    *entry = wanted;
+    entry->stamp.state = (enum process_state)facts->state;
+    entry->processes = facts->processes;
+    blob_keep(entry->snapshot);
+    blob_keep(entry->facts);
+    list_append(&ended_list, &entry->link);
+    count(entry, 1);
+    return true;
+}
+
+static bool counts_the_forgotten(const struct ended *entry)
+{
+    return entry->is_sum && strcmp(entry->stamp.name, ENDED_FORGOTTEN) == 0;
+}
+
+static void forget(struct ended *entry)
+{
+    struct stamp stamp = {.uid = entry->stamp.uid, .name = ENDED_FORGOTTEN, PROCESS_EXITED};
+    struct facts facts = capture_bare_facts(&stamp);
+    struct blob *snapshot;
+    facts.processes = entry->processes;
+    discard(entry);
+    LIST_EACH(struct ended, other, &ended_list)
+    {
+        if (other->stamp.uid != stamp.uid || !counts_the_forgotten(other) || other->is_being_folded)
+            continue;
+        facts.processes += other->processes;
+        discard(other);
+    }
+    facts.missing_processes = facts.processes;
+    if (capture_facts(&facts, &snapshot) == 0)
+        add((struct ended){.stamp = stamp, snapshot, snapshot, .is_sum = true}, &facts);
+    blob_drop(snapshot);
+}
+
+static bool forget_oldest(uid_t uid, bool sums_only)
+{
+    LIST_EACH(struct ended, entry, &ended_list)
+    {
+        if (entry->stamp.uid == uid && !entry->is_being_folded && !counts_the_forgotten(entry) &&
+            (entry->is_sum || !sums_only)) {
+            forget(entry);
             return true;
         }
     }
@@ -90,55 +126,53 @@ static bool discard_oldest(uid_t uid, bool sums_only)
 }
 
 /* False once every cap holds. */
-static bool discard_one(void)
+static bool forget_one(void)
 {
-    holdings by_user;
-    struct holding all = take_stock(&by_user), most = {0};
-    bool has_discarded = false;
-    for (uint32_t i = 0; i < by_user.count && !has_discarded; i++) {
-        const struct holding *user = &by_user.at[i];
-        has_discarded = user->sums > ENDED_SUMS_PER_USER && discard_oldest(user->uid, true);
-        if (all.bytes > ENDED_MAX_BYTES ? user->bytes > most.bytes
-                                        : user->whole + user->sums > most.whole + most.sums)
-            most = *user;
+    struct holding most = {0};
+    for (uint32_t i = 0; i < users.count; i++) {
+        struct holding user = users.at[i];
+        if (user.sums > ENDED_SUMS_PER_USER && forget_oldest(user.uid, true))
+            return true;
+        if (all.bytes > ENDED_MAX_BYTES ? user.bytes > most.bytes
+                                        : user.whole + user.sums > most.whole + most.sums)
+            most = user;
     }
-    free(by_user.at);
-    bool is_over = all.bytes > ENDED_MAX_BYTES || all.whole + all.sums > ENDED_MAX_ENTRIES;
-    return has_discarded || (is_over && discard_oldest(most.uid, false));
+    return (all.bytes > ENDED_MAX_BYTES || all.whole + all.sums > ENDED_MAX_ENTRIES) &&
+           forget_oldest(most.uid, false);
 }
 
 static void work(uv_work_t *job)
 {
     (void)job;
-    struct facts facts;
-    fold.facts = NULL;
+    fold.only_facts = NULL;
     if (combine_folded(fold.snapshots, fold.count, &fold.sum) == 0 &&
-        combine_first_facts(fold.sum, &facts) == 0)
-        capture_facts(&facts, &fold.facts);
+        combine_first_facts(fold.sum, &fold.facts) == 0)
+        capture_facts(&fold.facts, &fold.only_facts);
 }
 
 static void after_work(uv_work_t *job, int status)
 {
     (void)job;
     (void)status;
-    struct stamp stamp = {.uid = fold.entries[0]->stamp.uid, .state = PROCESS_EXITED};
-    memcpy(stamp.name, fold.entries[0]->stamp.name, sizeof stamp.name);
-    struct ended *sum = fold.facts ? add(&stamp, fold.sum, fold.facts) : NULL;
-    if (sum)
-        sum->is_sum = true;
+    struct ended sum = {.stamp.uid = fold.entries[0]->stamp.uid,
+                        .snapshot = fold.sum,
+                        fold.only_facts,
+                        .is_sum = true};
+    memcpy(sum.stamp.name, fold.entries[0]->stamp.name, sizeof sum.stamp.name);
+    bool is_added = fold.only_facts && add(sum, &fold.facts);
     blob_drop(fold.sum);
-    blob_drop(fold.facts);
+    blob_drop(fold.only_facts);
     fold.sum = NULL;
     while (fold.count) {
         struct ended *entry = fold.entries[--fold.count];
         entry->is_being_folded = false;
-        if (sum)
+        if (is_added)
             discard(entry);
     }
-    while (discard_one())
+    while (forget_one())
         continue;
     /* After a failure, the next process to end brings another try. */
-    if (sum)
+    if (is_added)
         start_fold();
 }
 
@@ -149,52 +183,87 @@ static void enlist(struct ended *entry)
     fold.snapshots[fold.count++] = entry->snapshot;
 }
 
-static bool belongs_in_fold(const struct ended *entry, uid_t uid)
+static bool is_kin(const struct ended *entry, const struct stamp *stamp)
 {
-    return entry->stamp.uid == uid &&
-           (!fold.count || strcmp(entry->stamp.name, fold.entries[0]->stamp.name) == 0);
+    return entry->stamp.uid == stamp->uid && strcmp(entry->stamp.name, stamp->name) == 0;
 }
 
-/* Takes the oldest that ended in this state, and more of that name, until the user is at half of
- * the caps. The newest stays whole. */
-static void enlist_oldest(struct holding user, enum process_state state)
+/* The newest stays whole. */
+static bool may_fold(const struct ended *entry, uid_t uid, enum process_state state)
 {
-    struct ended *entry;
-    TAILQ_FOREACH (entry, &ended_list, link) {
-        if (fold.count == FOLD_AT_ONCE - 1 || !TAILQ_NEXT(entry, link) ||
-            (user.whole <= ENDED_WHOLE_PER_USER / 2 &&
-             user.whole_bytes <= ENDED_WHOLE_BYTES_PER_USER / 2))
-            return;
-        if (entry->is_sum || entry->stamp.state != state || !belongs_in_fold(entry, user.uid) ||
-            (entry->may_return && !fate_is_over(-1, entry->stamp.pid)))
+    return entry->stamp.uid == uid && !entry->is_sum && entry->stamp.state == state &&
+           entry->link.next && (!entry->may_return || fate_is_over(-1, entry->stamp.pid));
+}
+
+/* The last moments of those that died are worth more. They go only when they are most of what the
+ * user has, and then those of the name that has most, so that one crash loop hides no other crash.
+ */
+static const struct ended *choose_first(const struct holding *user)
+{
+    const struct ended *exited = NULL, *died = NULL;
+    uint64_t most_died = 0, deaths = 0;
+    LIST_EACH(struct ended, entry, &ended_list)
+    {
+        if (!exited && may_fold(entry, user->uid, PROCESS_EXITED))
+            exited = entry;
+        deaths += may_fold(entry, user->uid, PROCESS_DIED);
+    }
+    if (exited && deaths <= ENDED_WHOLE_PER_USER / 4 * 3)
+        return exited;
+    uint32_t looks = 0;
+    LIST_EACH(struct ended, entry, &ended_list)
+    {
+        uint64_t kin = 0;
+        if (!may_fold(entry, user->uid, PROCESS_DIED) || looks++ > 2 * ENDED_WHOLE_PER_USER)
             continue;
-        enlist(entry);
+        for (const struct ended *other = entry; other; other = LIST_AFTER(other))
+            kin += other->stamp.state == PROCESS_DIED && is_kin(other, &entry->stamp);
+        died = kin > most_died ? entry : died;
+        most_died = max_u64(most_died, kin);
+    }
+    return died;
+}
+
+/* Takes that one and more of its name and state, until the user is at half of the caps, but leaves
+ * the last that died. One from an earlier daemon is in no sum of ours, and just goes. */
+static void enlist_kin(struct holding user, struct stamp first)
+{
+    const struct ended *last = NULL;
+    bool has_taken = false;
+    LIST_EACH(struct ended, entry, &ended_list)
+    last = entry->stamp.state == PROCESS_DIED && is_kin(entry, &first) ? entry : last;
+    LIST_EACH(struct ended, entry, &ended_list)
+    {
+        if (fold.count == FOLD_AT_ONCE - 1 || (user.whole <= ENDED_WHOLE_PER_USER / 2 &&
+                                               user.whole_bytes <= ENDED_WHOLE_BYTES_PER_USER / 2))
+            return;
+        if (!is_kin(entry, &first) || !may_fold(entry, user.uid, first.state) ||
+            (entry == last && has_taken))
+            continue;
+        has_taken = true;
         user.whole--;
         user.whole_bytes -= bytes_of(entry);
+        (entry->is_restored ? discard : enlist)(entry);
     }
 }
 
 static void start_fold(void)
 {
-    holdings by_user;
     if (fold.count)
         return;
-    take_stock(&by_user);
-    for (uint32_t i = 0; i < by_user.count && !fold.count; i++) {
-        struct holding user = by_user.at[i];
-        if (user.whole <= ENDED_WHOLE_PER_USER && user.whole_bytes <= ENDED_WHOLE_BYTES_PER_USER)
-            continue;
-        /* The last moments of those that died are worth more. */
-        enlist_oldest(user, PROCESS_EXITED);
-        if (!fold.count)
-            enlist_oldest(user, PROCESS_DIED);
+    for (uint32_t i = 0; i < users.count && !fold.count; i++) {
+        const struct holding *user = &users.at[i];
+        bool is_over =
+            user->whole > ENDED_WHOLE_PER_USER || user->whole_bytes > ENDED_WHOLE_BYTES_PER_USER;
+        const struct ended *first = is_over ? choose_first(user) : NULL;
+        if (first)
+            enlist_kin(*user, first->stamp);
     }
-    free(by_user.at);
     if (!fold.count)
         return;
-    struct ended *entry;
-    TAILQ_FOREACH (entry, &ended_list, link) {
-        if (!entry->is_sum || !belongs_in_fold(entry, fold.entries[0]->stamp.uid))
+    LIST_EACH(struct ended, entry, &ended_list)
+    {
+        if (!entry->is_sum || !is_kin(entry, &fold.entries[0]->stamp))
             continue;
         /* The old sum goes first, so that at the limits it is the new paths that give way. */
         enlist(entry);
@@ -205,35 +274,45 @@ static void start_fold(void)
     uv_queue_work(uv_default_loop(), &fold.work, work, after_work);
 }
 
-void ended_add(const struct stamp *stamp, enum process_state state, struct blob *snapshot,
-               struct blob *facts, bool may_return)
+void ended_add(const struct stamp *stamp, const struct facts *facts, struct blob *snapshot,
+               struct blob *only_facts, bool may_return)
 {
-    struct ended *entry = add(stamp, snapshot, facts);
-    if (!entry)
-        return;
-    entry->stamp.state = state;
-    entry->may_return = may_return && state == PROCESS_EXITED;
-    while (discard_one())
+    add((struct ended){.stamp = *stamp,
+                       snapshot,
+                       only_facts,
+                       .may_return = may_return && facts->state == PROCESS_EXITED},
+        facts);
+    while (forget_one())
         continue;
     start_fold();
 }
 
-void ended_forget(const struct stamp *stamp)
+void ended_restore(const struct facts *facts, struct blob *snapshot, struct blob *only_facts)
 {
-    struct ended *entry;
-    TAILQ_FOREACH (entry, &ended_list, link) {
-        if (!entry->is_sum && !entry->is_being_folded && entry->stamp.uid == stamp->uid &&
-            entry->stamp.pid == stamp->pid && entry->stamp.instance == stamp->instance) {
-            discard(entry);
-            return;
-        }
+    struct stamp stamp = {(pid_t)facts->pid, (uid_t)facts->uid, .instance = facts->instance};
+    memcpy(stamp.name, facts->name, sizeof stamp.name);
+    add((struct ended){.stamp = stamp, snapshot, only_facts, .is_restored = true}, facts);
+}
+
+bool ended_take_back(struct stamp *stamp)
+{
+    LIST_EACH(struct ended, entry, &ended_list)
+    {
+        if (entry->is_sum || entry->is_being_folded ||
+            !capture_is_same_process(&entry->stamp, stamp))
+            continue;
+        if (entry->stamp.greeting > stamp->greeting)
+            return false;
+        stamp->attached_unix_ns =
+            entry->is_restored ? stamp->attached_unix_ns : entry->stamp.attached_unix_ns;
+        discard(entry);
     }
+    return true;
 }
 
 void ended_free(void)
 {
-    for (struct ended *entry = TAILQ_FIRST(&ended_list), *next; entry; entry = next) {
-        next = TAILQ_NEXT(entry, link);
-        discard(entry);
-    }
+    LIST_EACH(struct ended, entry, &ended_list)
+    discard(entry);
+    free(users.at);
 }

@@ -1,5 +1,6 @@
 #include "server/ending.h"
 
+#include "server/absent.h"
 #include "server/ended.h"
 #include "server/fate.h"
 #include "server/log.h"
@@ -16,12 +17,12 @@
 /* The connection closes with the collector, while other threads may still record. */
 #define LAST_THREAD_TIMEOUT_MS 200
 
-static void work(uv_work_t *job)
+static void work(void *context)
 {
-    struct host *host = job->data;
+    struct host *host = context;
     struct capture *capture = &host->capture;
-    host->error =
-        host->segment < 0 ? -ENODATA : capture_segment(capture, capture_read_fd, &host->segment);
+    if (host->segment >= 0)
+        host->error = capture_segment(capture, capture_read_fd, &host->segment);
     if (host->error || capture_is_hidden(capture))
         return;
     naming_apply(capture);
@@ -45,19 +46,28 @@ static void log_death(const struct facts *facts)
                  facts->dump_path);
 }
 
-static void after_work(uv_work_t *job, int status)
+static void keep_last(struct host *host)
 {
-    (void)status;
-    struct host *host = job->data;
+    const struct capture *capture = &host->capture;
+    bool may_return =
+        host->only_stopped || !(host->said_goodbye || fate_is_over(host->watch, host->stamp.pid));
+    if (host->error)
+        absent_lose(&host->stamp, !host->only_stopped && host->error != -EPROTO);
+    if (!host->last_facts)
+        return;
+    ended_add(&capture->stamp, &capture->facts, capture->snapshot, host->last_facts, may_return);
+    recorder_add_last(capture->snapshot, &capture->facts, !may_return && !host->was_read);
+}
+
+static void after_work(void *context)
+{
+    struct host *host = context;
     const struct capture *capture = &host->capture;
     host->is_working = false;
     if (host->last_facts && capture->facts.state == PROCESS_DIED)
         log_death(&capture->facts);
-    if (host->last_facts && !host->is_superseded)
-        ended_add(&capture->stamp, (enum process_state)capture->facts.state, capture->snapshot,
-                  host->last_facts, !fate_is_over(host->watch, host->stamp.pid));
-    if (host->last_facts && !host->is_superseded)
-        recorder_add_last(capture->snapshot, &capture->facts);
+    if (!host->is_superseded)
+        keep_last(host);
     for (struct waiter *waiter; host->last_facts && (waiter = reading_take_waiter(host));)
         waiter->done(waiter, waiter->detail ? capture->snapshot : host->last_facts,
                      &capture->facts);
@@ -66,25 +76,48 @@ static void after_work(uv_work_t *job, int status)
     host_drop(host, host->error == -EPROTO ? "it has ended, and its segment is damaged" : NULL);
 }
 
+/* So small a snapshot is read at once, unless it needs names. Then a flood of them cannot pile up.
+ */
+static void end_without_segment(struct host *host)
+{
+    host->capture = host->parting;
+    host->error = host->capture.snapshot ? 0 : -ENODATA;
+    if (!host->error && host->capture.has_addresses) {
+        host_work(host, work, after_work);
+    } else {
+        work(host);
+        after_work(host);
+    }
+}
+
 static void on_tick(uv_timer_t *timer)
 {
     struct host *host = timer->data;
     bool is_late = uv_now(timer->loop) - host->hung_up_ms >= LAST_THREAD_TIMEOUT_MS;
-    if (host->is_working ||
-        !(host->only_stopped || is_late || fate_is_over(host->watch, host->stamp.pid)))
+    if (host->is_working || !(host->segment < 0 || host->only_stopped || is_late ||
+                              fate_is_over(host->watch, host->stamp.pid)))
         return;
     uv_timer_stop(timer);
+    if (host->segment < 0) {
+        end_without_segment(host);
+        return;
+    }
     struct fate fate = fate_of(host->watch, host->stamp.pid);
     bool died = fate.kind == FATE_KILLED || (fate.kind == FATE_UNKNOWN && !host->said_goodbye);
     host->capture = (struct capture){host->stamp, DETAIL_ALL};
     host->capture.stamp.state = died ? PROCESS_DIED : PROCESS_EXITED;
     host->capture.stamp.exit_signal = fate.signal;
-    host->is_working = true;
-    uv_queue_work(timer->loop, &host->work, work, after_work);
+    host_work(host, work, after_work);
 }
 
-void ending_start(struct host *host)
+void ending_start(struct host *host, struct iovec untrusted_last)
 {
     host->hung_up_ms = uv_now(uv_default_loop());
+    host->parting = (struct capture){host->stamp};
+    host->parting.stamp.state = PROCESS_EXITED;
+    if (host->segment < 0 && untrusted_last.iov_len)
+        capture_bytes(&host->parting, untrusted_last.iov_base, untrusted_last.iov_len);
     uv_timer_start(&host->timer, on_tick, 0, TICK_MS);
+    if (host->segment < 0)
+        on_tick(&host->timer);
 }

@@ -5,6 +5,7 @@
 #include "server/host.h"
 
 /* Ends by dropping the host. */
-void ending_start(struct host *host);
+/* `untrusted_last` is the snapshot that came with its goodbye, and may be empty. */
+void ending_start(struct host *host, struct iovec untrusted_last);
 
 #endif

@@ -92,7 +92,7 @@ static void unlink_socket(const struct folder *folder, const char *name)
 
 /* Under the lock, any socket that is there is stale. Anybody who can reach the folder may connect,
  * since peers are judged by their uid. */
-static int listen_at(const struct folder *folder, const char *name, int type)
+static int listen_at(const struct folder *folder, const char *name, int type, int most_waiting)
 {
     struct sockaddr_un address;
     link_address(folder->path, name, &address);
@@ -101,8 +101,7 @@ static int listen_at(const struct folder *folder, const char *name, int type)
     mode_t mask = umask(0111);
     bool is_bound = fd >= 0 && bind(fd, (const struct sockaddr *)&address, sizeof address) == 0;
     umask(mask);
-    /* A waiting host's segment stays in memory, so few may wait while we are stopped. */
-    if (is_bound && listen(fd, type == SOCK_STREAM ? SOMAXCONN : 256) == 0)
+    if (is_bound && listen(fd, most_waiting) == 0)
         return fd;
     log_line("cannot listen on %s: %s. Set RINGPROF_DIR to another folder.", address.sun_path,
              strerror(errno));
@@ -116,9 +115,15 @@ bool folder_open(struct folder *folder, const char *chosen)
     if (!choose(folder, chosen) || !lock(folder))
         return false;
     /* In this order, so that whoever sees the query socket can attach. */
-    folder->host_socket = listen_at(folder, LINK_HOST_SOCKET, SOCK_SEQPACKET);
-    folder->query_socket =
-        folder->host_socket < 0 ? -1 : listen_at(folder, LINK_QUERY_SOCKET, SOCK_STREAM);
+    folder->queue_socket =
+        listen_at(folder, LINK_QUEUE_SOCKET, SOCK_SEQPACKET, FOLDER_MOST_WAITING);
+    folder->host_socket =
+        folder->queue_socket < 0
+            ? -1
+            : listen_at(folder, LINK_HOST_SOCKET, SOCK_SEQPACKET, FOLDER_MOST_SEGMENTS_WAITING);
+    folder->query_socket = folder->host_socket < 0 ? -1
+                                                   : listen_at(folder, LINK_QUERY_SOCKET,
+                                                               SOCK_STREAM, FOLDER_MOST_WAITING);
     if (folder->query_socket < 0)
         folder_close(folder);
     return folder->query_socket >= 0;
@@ -128,5 +133,6 @@ void folder_close(struct folder *folder)
 {
     unlink_socket(folder, LINK_QUERY_SOCKET);
     unlink_socket(folder, LINK_HOST_SOCKET);
+    unlink_socket(folder, LINK_QUEUE_SOCKET);
     close(folder->lock);
 }

@@ -1,5 +1,7 @@
 #include "server/gather.h"
 
+#include "server/absent.h"
+
 #include <stdlib.h>
 
 struct gathered_part {
@@ -32,12 +34,16 @@ static void on_snapshot(struct waiter *waiter, struct blob *snapshot, const stru
 bool gather_start(struct gathering *gathering, const struct selection *selection)
 {
     size_t host_count = selection->hosts.count;
-    gathering->snapshots = calloc(host_count + selection->ended.count + 1, sizeof(struct blob *));
+    gathering->snapshots = calloc(host_count + selection->absent.count + selection->ended.count + 1,
+                                  sizeof(struct blob *));
     gathering->parts = calloc(host_count + 1, sizeof *gathering->parts);
     if (!gathering->snapshots || !gathering->parts)
         return false;
     gathering->count = host_count;
     gathering->waiting = host_count + 1;
+    for (uint32_t i = 0; i < selection->absent.count; i++)
+        gathering->snapshots[gathering->count++] =
+            absent_snapshot(selection->absent.at[i], &(struct facts){0});
     for (uint32_t i = 0; i < selection->ended.count; i++) {
         const struct ended *entry = selection->ended.at[i];
         gathering->snapshots[gathering->count++] =

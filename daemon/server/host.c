@@ -1,5 +1,6 @@
 #include "server/host.h"
 
+#include "server/absent.h"
 #include "server/control.h"
 #include "server/ended.h"
 #include "server/ending.h"
@@ -20,9 +21,11 @@
 #define LOG_LINES_A_MINUTE 10
 #define MESSAGES_AT_ONCE 16
 #define DESCRIPTORS_KEPT_FOR_CLIENTS 8
+/* With so many jobs under way, new hosts are left to wait, and so come without their segments. */
+#define BUSY_TASKS 256
 
-struct hosts hosts = TAILQ_HEAD_INITIALIZER(hosts);
-static struct listener listener;
+struct list hosts;
+static struct listener listeners[2]; /* of hosts with their segments, and of the queue */
 static uint32_t host_count;
 
 uint32_t hosts_count(void)
@@ -61,19 +64,46 @@ static void log_sparingly(const struct stamp *stamp, const char *reason)
         log_line("turned away pid %ld: %s.", (long)stamp->pid, reason);
 }
 
+/* A host that has left the queue is on its new connection, which it made first. If it is not to be
+ * found there, the reply says that it is missing. */
+static void pass_waiters_on(struct host *host)
+{
+    struct host *successor = NULL;
+    struct waiter *waiter = reading_take_waiter(host);
+    if (!waiter)
+        return;
+    if (host->is_superseded)
+        listener_catch_up(&listeners[0]);
+    LIST_EACH(struct host, other, &hosts)
+    {
+        if (!other->is_superseded && capture_is_same_process(&other->stamp, &host->stamp))
+            successor = other;
+    }
+    struct facts facts;
+    struct blob *absent =
+        !successor && host->error == -ENODATA ? absent_snapshot(&host->stamp, &facts) : NULL;
+    for (; waiter; waiter = reading_take_waiter(host)) {
+        if (successor && host->is_superseded)
+            reading_ask(successor, waiter);
+        else
+            waiter->done(waiter, absent, absent ? &facts : NULL);
+    }
+    blob_drop(absent);
+}
+
 void host_drop(struct host *host, const char *reason)
 {
     if (reason)
         log_sparingly(&host->stamp, reason);
     if (host->phase != HOST_DROPPED) {
         host->phase = HOST_DROPPED;
-        TAILQ_REMOVE(&hosts, host, link);
+        list_remove(&hosts, &host->link);
         host_count--;
         uv_poll_stop(&host->poll);
         uv_timer_stop(&host->timer);
         control_on_hang_up(host);
-        for (struct waiter *waiter; (waiter = reading_take_waiter(host));)
-            waiter->done(waiter, NULL, NULL);
+        reading_pause(host);
+        pass_waiters_on(host);
     }
     if (host->is_working || uv_is_closing((uv_handle_t *)&host->poll))
         return;
@@ -86,7 +116,7 @@ uint32_t host_ask(struct host *host, enum link_type type, const char *text, int 
     host->last_serial += host->last_serial == UINT32_MAX ? 2 : 1;
     struct link_message question = link_message(type, host->last_serial, 0);
     snprintf(question.text, sizeof question.text, "%s", text);
-    if (link_send(host->socket, &question, fd) != 0)
+    if (link_send(host->socket, &question, fd, NULL) != 0)
         return 0;
     host_wake(host);
     return host->last_serial;
@@ -99,23 +129,40 @@ void host_wake(const struct host *host)
                 FUTEX_WAKE, 1, NULL, NULL, 0);
 }
 
-/* In another time namespace, the host's monotonic clock differs from ours by a constant. */
-static int64_t clock_shift_ns(int64_t untrusted_unix_offset_ns)
+void host_work(struct host *host, void (*run)(void *host), void (*finish)(void *host))
 {
-    uint64_t ours = clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_MONOTONIC);
-    uint64_t shift = ours - (uint64_t)untrusted_unix_offset_ns;
-    return shift + 100 * NS_PER_MS < 200 * NS_PER_MS ? 0 : (int64_t)shift;
+    host->is_working = true;
+    host->task = (struct task){run, finish, host};
+    task_start(&host->task, host->stamp.uid);
 }
 
-static void supersede(const struct host *host)
+static void read_hello(struct stamp *stamp, const struct link_message *untrusted_hello)
 {
-    struct host *other;
-    TAILQ_FOREACH (other, &hosts, link) {
-        other->is_superseded |= other != host && other->stamp.uid == host->stamp.uid &&
-                                other->stamp.pid == host->stamp.pid &&
-                                other->stamp.instance == host->stamp.instance;
+    /* In another time namespace, the host's monotonic clock differs from ours by a constant. */
+    uint64_t shift_ns = clock_unix_offset_ns() - (uint64_t)untrusted_hello->value;
+    snprintf(stamp->name, LABEL_BYTES, "%.*s", LABEL_BYTES - 1, untrusted_hello->text);
+    stamp->attached_unix_ns = clock_ns(CLOCK_REALTIME);
+    if (untrusted_hello->version != LINK_VERSION)
+        return;
+    stamp->instance = untrusted_hello->instance;
+    stamp->greeting = untrusted_hello->serial;
+    stamp->clock_shift_ns = clock_is_step(shift_ns) ? (int64_t)shift_ns : 0;
+}
+
+/* Greetings on two sockets may be heard in either order. */
+static void supersede(struct host *host)
+{
+    struct stamp *stamp = &host->stamp;
+    LIST_EACH(struct host, other, &hosts)
+    {
+        if (other == host || !capture_is_same_process(&other->stamp, stamp))
+            continue;
+        (other->stamp.greeting <= stamp->greeting ? other : host)->is_superseded = true;
+        stamp->attached_unix_ns = min_u64(stamp->attached_unix_ns, other->stamp.attached_unix_ns);
+        host->was_read |= other->was_read;
     }
-    ended_forget(&host->stamp);
+    host->is_superseded |= !ended_take_back(stamp);
+    absent_admit(stamp);
 }
 
 static void greet(struct host *host, const struct link_message *untrusted_hello, int fd)
@@ -128,7 +175,7 @@ static void greet(struct host *host, const struct link_message *untrusted_hello,
     uv_timer_stop(&host->timer);
     host->phase = HOST_ATTACHED;
     memcpy(host->release, untrusted_hello->release, sizeof host->release);
-    snprintf(host->stamp.name, LABEL_BYTES, "%.*s", LABEL_BYTES - 1, untrusted_hello->text);
+    read_hello(&host->stamp, untrusted_hello);
     /* The connection stays, so that the host does not try again and `ps` can say why. */
     host->is_refused = untrusted_hello->version != LINK_VERSION;
     if (host->is_refused) {
@@ -137,15 +184,13 @@ static void greet(struct host *host, const struct link_message *untrusted_hello,
                  (long)host->stamp.pid, host->release);
         return;
     }
-    host->stamp.instance = untrusted_hello->instance;
-    host->stamp.clock_shift_ns = clock_shift_ns(untrusted_hello->value);
     void *page =
         fd < 0 ? MAP_FAILED : mmap(NULL, sizeof(struct header), PROT_READ, MAP_SHARED, fd, 0);
     host->header_page = page == MAP_FAILED ? NULL : page;
     supersede(host);
 }
 
-static void hang_up(struct host *host)
+static void hang_up(struct host *host, struct iovec untrusted_last)
 {
     if (host->phase == HOST_CONNECTED || host->is_refused) {
         host_drop(host, NULL);
@@ -154,10 +199,12 @@ static void hang_up(struct host *host)
     host->phase = HOST_ENDING;
     uv_poll_stop(&host->poll);
     control_on_hang_up(host);
-    ending_start(host);
+    reading_pause(host);
+    ending_start(host, untrusted_last);
 }
 
-static void take_message(struct host *host, const struct link_message *untrusted_message, int fd)
+static void take_message(struct host *host, const struct link_message *untrusted_message, int fd,
+                         struct iovec untrusted_tail)
 {
     uint32_t type = host->is_refused ? 0 : untrusted_message->type;
     if (host->phase == HOST_CONNECTED) {
@@ -168,32 +215,39 @@ static void take_message(struct host *host, const struct link_message *untrusted
         reading_on_answer(host, untrusted_message->serial, fd);
         return;
     }
-    if (type && type != LINK_GOODBYE) {
+    if (type && type != LINK_GOODBYE && type != LINK_MISSED) {
         control_on_answer(host, untrusted_message, fd);
         return;
     }
     close_if_open(fd);
-    if (type == LINK_GOODBYE) {
+    if (type == LINK_MISSED) {
+        struct stamp relatives = {.uid = host->stamp.uid};
+        memcpy(relatives.name, host->stamp.name, sizeof relatives.name);
+        absent_lose(&relatives, (uint64_t)untrusted_message->value);
+    } else if (type == LINK_GOODBYE) {
         host->said_goodbye = true;
-        host->only_stopped = untrusted_message->value == 1;
-        hang_up(host);
+        host->only_stopped = untrusted_message->value != GOODBYE_EXITS;
+        host->is_superseded |= untrusted_message->value == GOODBYE_MOVES;
+        hang_up(host, untrusted_tail);
     }
 }
 
 static void receive(struct host *host)
 {
     for (int i = 0; i < MESSAGES_AT_ONCE && host->phase <= HOST_ATTACHED; i++) {
+        static unsigned char room[LINK_TAIL_BYTES];
+        struct iovec tail = {room, sizeof room};
         struct link_message message;
         int fd;
-        int error = link_receive(host->socket, &message, &fd);
+        int error = link_receive(host->socket, &message, &fd, &tail);
         if (error == -EAGAIN)
             return;
         if (error == -EPROTO)
             host_drop(host, "it sent something that is not a message of libringprof");
         else if (error)
-            hang_up(host);
+            hang_up(host, (struct iovec){0});
         else
-            take_message(host, &message, fd);
+            take_message(host, &message, fd, tail);
     }
 }
 
@@ -203,7 +257,7 @@ static void on_readable(uv_poll_t *poll, int status, int events)
     struct host *host = poll->data;
     receive(host);
     if (status < 0 && host->phase <= HOST_ATTACHED)
-        hang_up(host);
+        hang_up(host, (struct iovec){0});
 }
 
 static void on_no_greeting(uv_timer_t *timer)
@@ -216,10 +270,20 @@ static bool has_room(const struct peer *peer)
 {
     uint64_t budget = excess_u64(listener_descriptor_budget(), DESCRIPTORS_KEPT_FOR_CLIENTS);
     uint64_t places = min_u64(MAX_HOSTS, budget / HOST_DESCRIPTORS), theirs = 0;
-    const struct host *host;
-    TAILQ_FOREACH (host, &hosts, link)
-        theirs += host->stamp.uid == peer->uid;
+    LIST_EACH(struct host, host, &hosts)
+    theirs += host->stamp.uid == peer->uid;
     return host_count < places && (peer->is_administrator || theirs < places / 2);
+}
+
+static void turn_away(int socket, struct stamp stamp)
+{
+    struct link_message hello;
+    log_sparingly(&stamp, "too many hosts for the limit on open files, or for one user");
+    if (link_receive(socket, &hello, NULL, NULL) == 0 && hello.type == LINK_HELLO) {
+        read_hello(&stamp, &hello);
+        absent_turn_away(&stamp);
+    }
+    close(socket);
 }
 
 static void admit(int socket, const struct peer *peer)
@@ -227,47 +291,57 @@ static void admit(int socket, const struct peer *peer)
     struct stamp stamp = {.pid = peer->pid, .uid = peer->uid, .gid = peer->gid};
     struct host *host = has_room(peer) ? calloc(1, sizeof *host) : NULL;
     if (!host || uv_poll_init(uv_default_loop(), &host->poll, socket) != 0) {
-        log_sparingly(&stamp, "too many hosts for the limit on open files, or for one user");
         free(host);
-        close(socket);
+        turn_away(socket, stamp);
         return;
     }
-    TAILQ_INSERT_TAIL(&hosts, host, link);
+    list_append(&hosts, &host->link);
     host_count++;
-    listener.make_room(false);
+    listeners[0].make_room(false);
     host->stamp = stamp;
     host->socket = socket;
     host->segment = host->reading.answer = -1;
     host->watch = fate_watch(socket, peer->pid);
     uv_timer_init(uv_default_loop(), &host->timer);
-    host->poll.data = host->timer.data = host->work.data = host;
+    host->poll.data = host->timer.data = host;
     host->open_handles = 2;
     uv_poll_start(&host->poll, UV_READABLE, on_readable);
     uv_timer_start(&host->timer, on_no_greeting, GREETING_TIMEOUT_MS, 0);
     receive(host);
 }
 
-void hosts_start(int socket, bool (*make_room)(bool at_any_cost))
+static bool is_busy(void)
 {
-    listener = (struct listener){admit, make_room, socket};
-    listener_start(&listener);
+    return task_count() >= BUSY_TASKS;
 }
 
+void hosts_start(const struct folder *folder, bool (*make_room)(bool at_any_cost))
+{
+    listeners[0] = (struct listener){admit, make_room, folder->host_socket, is_busy};
+    listeners[1] = (struct listener){admit, make_room, folder->queue_socket};
+    for (size_t i = 0; i < COUNT_OF(listeners); i++)
+        listener_start(&listeners[i]);
+}
+
+/* One without its segment has a single way to tell its last numbers, and may have done so. */
 void hosts_catch_up(void)
 {
-    listener_catch_up(&listener);
-    for (struct host *host = TAILQ_FIRST(&hosts), *next; host; host = next) {
-        next = TAILQ_NEXT(host, link);
-        if (host->phase == HOST_CONNECTED)
+    for (size_t i = 0; i < COUNT_OF(listeners); i++)
+        listener_catch_up(&listeners[i]);
+    LIST_EACH(struct host, host, &hosts)
+    {
+        if (host->segment < 0)
             receive(host);
     }
 }
 
 void hosts_stop(void)
 {
-    listener_close(&listener);
-    for (struct host *host = TAILQ_FIRST(&hosts), *next; host; host = next) {
-        next = TAILQ_NEXT(host, link);
+    hosts_catch_up();
+    for (size_t i = 0; i < COUNT_OF(listeners); i++)
+        listener_close(&listeners[i]);
+    LIST_EACH(struct host, host, &hosts)
+    {
         receive(host);
         if (host->phase <= HOST_ATTACHED)
             host_drop(host, NULL);

@@ -4,9 +4,9 @@
 
 #include "core/link.h"
 #include "server/capture.h"
+#include "server/folder.h"
 #include "server/listener.h"
-
-#include <sys/queue.h>
+#include "server/task.h"
 
 #define MAX_HOSTS 4096
 /* Its socket, its segment, its process, and an answer. */
@@ -19,12 +19,10 @@ enum host_phase {
     HOST_DROPPED, /* it waits only for a worker that has its descriptors */
 };
 
-struct waiter;
-LIST_HEAD(waiters, waiter);
-
 /* reading.c's part of a host. */
 struct reading {
-    struct waiters current, next;
+    struct list current, next; /* of waiters */
+    struct ticket turn;
     enum detail detail;
     uint64_t started_ms, replay_due_ms;
     uint32_t serial; /* of the question that has no answer yet, or 0 */
@@ -34,18 +32,20 @@ struct reading {
 };
 
 struct host {
-    TAILQ_ENTRY(host) link;
+    struct list_link link;
     enum host_phase phase;
     struct stamp stamp;
     char release[16];
     bool is_refused;    /* it speaks another version */
     bool is_superseded; /* it has attached again, with all that it had counted */
     bool needs_point;   /* for the history */
+    bool was_read;      /* a reply may hold its numbers as those of a live process */
     bool said_goodbye, only_stopped;
     int socket, segment, watch;
     void *header_page; /* mapped only to wake the futex in it, and never read */
     uint32_t last_serial;
     uint64_t hung_up_ms;
+    struct capture parting; /* what came with its goodbye */
     struct reading reading;
 
     uv_poll_t poll;
@@ -54,16 +54,15 @@ struct host {
 
     /* One job at a time, which owns these while it runs. */
     bool is_working;
-    uv_work_t work;
+    struct task task;
     struct capture capture;
     struct blob *last_facts;
     int error;
 };
 
-TAILQ_HEAD(hosts, host);
-extern struct hosts hosts;
+extern struct list hosts;
 
-void hosts_start(int socket, bool (*make_room)(bool at_any_cost));
+void hosts_start(const struct folder *folder, bool (*make_room)(bool at_any_cost));
 
 /* Takes in every greeting that has been sent so far. */
 void hosts_catch_up(void);
@@ -78,6 +77,9 @@ uint32_t host_ask(struct host *host, enum link_type type, const char *text, int 
 
 /* The collector may miss a wake-up that comes just as it goes to sleep, so repeat it. */
 void host_wake(const struct host *host);
+
+/* Starts its one job. Both get the host. */
+void host_work(struct host *host, void (*run)(void *host), void (*finish)(void *host));
 
 /* Closes the connection and keeps nothing. `reason` is logged unless it is NULL. */
 void host_drop(struct host *host, const char *reason);

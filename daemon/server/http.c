@@ -1,15 +1,16 @@
 #include "server/http.h"
 
+#include "server/list.h"
 #include "server/log.h"
 #include "server/query.h"
 #include "server/responses.h"
 #include "server/token.h"
+#include "views/gzip.h"
 
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/queue.h>
 #include <unistd.h>
 #include <uv.h>
 
@@ -27,7 +28,7 @@ enum phase {
 };
 
 struct visitor {
-    LIST_ENTRY(visitor) link;
+    struct list_link link;
     struct MHD_Connection *connection;
     int socket;
     enum phase phase;
@@ -37,7 +38,7 @@ struct visitor {
     struct failure failure;
 };
 
-static LIST_HEAD(, visitor) visitors = LIST_HEAD_INITIALIZER(visitors);
+static struct list visitors;
 
 static struct {
     struct MHD_Daemon *daemon;
@@ -69,15 +70,15 @@ struct census {
 static struct census take_census(void)
 {
     struct census census = {0};
-    struct visitor *visitor;
-    LIST_FOREACH (visitor, &visitors, link) {
+    LIST_EACH(struct visitor, visitor, &visitors)
+    {
         census.open += visitor->phase != PHASE_CLOSING;
         census.waiting += visitor->route.seconds &&
                           (visitor->phase == PHASE_WAITING || visitor->phase == PHASE_ASKING);
         census.asking += visitor->phase == PHASE_ASKING;
         census.unsent_bytes += visitor->reply ? visitor->reply->capacity : 0;
         if (visitor->phase == PHASE_READING &&
-            (!census.idlest || visitor->due_ms <= census.idlest->due_ms))
+            (!census.idlest || visitor->due_ms < census.idlest->due_ms))
             census.idlest = visitor;
     }
     return census;
@@ -123,7 +124,8 @@ static void ask(struct visitor *visitor)
                                 on_answer,
                                 visitor,
                                 visitor->route.seconds && !visitor->earlier,
-                                visitor->earlier};
+                                visitor->earlier,
+                                visitor->route.is_gzipped ? gzip_fill : NULL};
     enter(visitor, PHASE_ASKING, UINT64_MAX);
     if (!query_ask(&question)) {
         fail_to_answer(&visitor->failure, -ENOMEM);
@@ -176,9 +178,9 @@ static enum MHD_Result on_request(void *unused, struct MHD_Connection *connectio
     }
     bool is_page = strcmp(path, "/") == 0, is_new = visitor->phase == PHASE_READING;
     enter(visitor, PHASE_SENDING, HTTP_REPLY_MS);
-    if (is_new && is_read && is_page && responses_has_token_in_link(connection))
-        return responses_let_in(connection, server.port);
-    if (is_new && !responses_has_token(connection, server.port))
+    if (is_new && is_read && is_page && responses_may_have_page(connection, server.port))
+        return responses_send_page(connection, server.port);
+    if (is_new && !responses_has_token(connection))
         fail(&visitor->failure, "no_token",
              "the token is missing or wrong. Send the text of http.token, from the daemon's state "
              "folder, as a bearer token or as the password of any user name.");
@@ -186,9 +188,10 @@ static enum MHD_Result on_request(void *unused, struct MHD_Connection *connectio
         fail(&visitor->failure, "read_only",
              "only GET is served. Changes go through the query socket.");
     else if (is_new && is_page)
-        return responses_send_page(connection);
+        return responses_send_page(connection, server.port);
     else if (is_new && read_request(visitor, path)) {
         bool is_scrape = visitor->route.request.query->kind == QUERY_METRICS;
+        visitor->route.is_gzipped = is_scrape && responses_may_gzip(connection);
         MHD_suspend_connection(connection);
         enter(visitor, PHASE_WAITING,
               is_scrape ? excess_u64(server.started_ms + ATTACH_MS, now_ms()) : 0);
@@ -226,7 +229,7 @@ static void on_connection(void *unused, struct MHD_Connection *connection, void 
     (void)unused;
     struct visitor *visitor = *context;
     if (code == MHD_CONNECTION_NOTIFY_CLOSED && visitor) {
-        LIST_REMOVE(visitor, link);
+        list_remove(&visitors, &visitor->link);
         clear(visitor);
         free(visitor);
     }
@@ -243,7 +246,7 @@ static void on_connection(void *unused, struct MHD_Connection *connection, void 
     visitor->connection = connection;
     visitor->socket = socket;
     enter(visitor, PHASE_READING, HTTP_REQUEST_MS);
-    LIST_INSERT_HEAD(&visitors, visitor, link);
+    list_append(&visitors, &visitor->link);
 }
 
 /* Nobody watches a suspended connection but we. */
@@ -256,8 +259,8 @@ static bool has_left(const struct visitor *visitor)
 static uint64_t sweep(void)
 {
     uint64_t due_ms = UINT64_MAX;
-    struct visitor *visitor;
-    LIST_FOREACH (visitor, &visitors, link) {
+    LIST_EACH(struct visitor, visitor, &visitors)
+    {
         if (visitor->phase == PHASE_WAITING && (server.is_stopping || has_left(visitor))) {
             fail(&visitor->failure, "busy", "the wait was cut short, since one side is closing.");
             resume(visitor);

@@ -1,5 +1,7 @@
 #include "server/listener.h"
 
+#include "server/folder.h"
+
 #include <errno.h>
 #include <poll.h>
 #include <sys/resource.h>
@@ -7,16 +9,12 @@
 #include <unistd.h>
 
 #define PAUSE_MS 50
-#define MOST_AT_ONCE 512
+#define BUSY_PAUSE_MS 2
+#define MOST_AT_ONCE 64
 /* For libuv, the listeners, and the files that workers open. */
 #define OWN_DESCRIPTORS 32
 
-static void on_readable(uv_poll_t *poll, int status, int events)
-{
-    (void)status;
-    (void)events;
-    listener_catch_up(poll->data);
-}
+static void on_readable(uv_poll_t *poll, int status, int events);
 
 static void on_pause_over(uv_timer_t *pause)
 {
@@ -24,9 +22,15 @@ static void on_pause_over(uv_timer_t *pause)
     uv_poll_start(&listener->poll, UV_READABLE, on_readable);
 }
 
-void listener_catch_up(struct listener *listener)
+static void pause_for(struct listener *listener, uint64_t ms)
 {
-    for (int i = 0; i < MOST_AT_ONCE && listener->socket >= 0; i++) {
+    uv_poll_stop(&listener->poll);
+    uv_timer_start(&listener->pause, on_pause_over, ms, 0);
+}
+
+static void admit_some(struct listener *listener, int most)
+{
+    for (int i = 0; i < most && listener->socket >= 0; i++) {
         struct peer peer;
         int socket = accept4(listener->socket, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
         if (socket >= 0 && peer_identify(socket, &peer)) {
@@ -36,11 +40,27 @@ void listener_catch_up(struct listener *listener)
         } else if (errno == EAGAIN || poll(&(struct pollfd){listener->socket, POLLIN}, 1, 0) < 1) {
             return;
         } else if (!listener->make_room(true)) {
-            uv_poll_stop(&listener->poll);
-            uv_timer_start(&listener->pause, on_pause_over, PAUSE_MS, 0);
+            pause_for(listener, PAUSE_MS);
             return;
         }
     }
+}
+
+static void on_readable(uv_poll_t *poll, int status, int events)
+{
+    (void)status;
+    (void)events;
+    struct listener *listener = poll->data;
+    if (listener->is_busy && listener->is_busy())
+        pause_for(listener, BUSY_PAUSE_MS);
+    else
+        admit_some(listener, MOST_AT_ONCE);
+}
+
+/* The kernel lets one more wait than it was asked to. */
+void listener_catch_up(struct listener *listener)
+{
+    admit_some(listener, FOLDER_MOST_WAITING + 1);
 }
 
 void listener_start(struct listener *listener)

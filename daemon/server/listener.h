@@ -13,11 +13,12 @@ struct listener {
      * if it could not. */
     bool (*make_room)(bool at_any_cost);
     int socket;
+    bool (*is_busy)(void); /* if set and true, only listener_catch_up admits anybody */
     uv_poll_t poll;
     uv_timer_t pause;
 };
 
-/* Set the first three fields before. */
+/* Set the first four fields before. */
 void listener_start(struct listener *listener);
 
 /* Admits those who are waiting now. */

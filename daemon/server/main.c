@@ -1,5 +1,7 @@
 /* ringprofd: its signals, and the order in which it starts and stops. */
+#include "server/absent.h"
 #include "server/client.h"
+#include "server/crashes.h"
 #include "server/ended.h"
 #include "server/folder.h"
 #include "server/host.h"
@@ -37,9 +39,9 @@ static void on_signal(uv_signal_t *handle, int number)
     is_stopping = true;
     folder_close(&folder);
     http_stop();
-    recorder_stop();
     clients_stop();
     hosts_stop();
+    recorder_stop();
 }
 
 static void watch_signals(void)
@@ -70,7 +72,8 @@ static void prepare_process(void)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     umask(022);
-    setenv("UV_THREADPOOL_SIZE", "6", true);
+    /* For the tasks, the replies, the history and the fold of ended processes. */
+    setenv("UV_THREADPOOL_SIZE", "12", true);
 #ifdef M_ARENA_MAX
     /* Left to itself glibc keeps the memory of the largest reply, once for each worker. */
     mallopt(M_ARENA_MAX, 2);
@@ -99,7 +102,8 @@ int main(int count, char **arguments)
         return STATUS_FAILED;
     }
     recorder_start(shelf_folder(), options.history_step_ms, options.history_bytes);
-    hosts_start(folder.host_socket, clients_make_room);
+    crashes_restore();
+    hosts_start(&folder, clients_make_room);
     clients_start(folder.query_socket);
     log_line("listening in %s; snapshots go to %s", folder.path, shelf_folder());
 
@@ -107,5 +111,6 @@ int main(int count, char **arguments)
     scrape_free();
     recorder_free();
     ended_free();
+    absent_stop();
     return 0;
 }

@@ -29,12 +29,14 @@ static bool write_all(int fd, const struct blob *blob)
 static bool await(pid_t child)
 {
     int status = -1;
-    for (int waited_ms = 0; waitpid(child, &status, WNOHANG) == 0; waited_ms++) {
-        if (waited_ms == TIMEOUT_MS)
+    for (int waited_ms = 0;; waited_ms++) {
+        pid_t changed = waitpid(child, &status, WNOHANG | WUNTRACED);
+        if (changed < 0 || (changed && !WIFSTOPPED(status)))
+            return status == 0;
+        if (changed || waited_ms == TIMEOUT_MS)
             kill(child, SIGKILL);
         usleep(1000);
     }
-    return status == 0;
 }
 
 static bool run_child(const struct stamp *stamp, int input, int output)

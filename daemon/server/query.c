@@ -2,36 +2,30 @@
 
 #include "server/control.h"
 #include "server/parse.h"
+#include "server/recorder.h"
 #include "server/reply.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
-/* Each job passes two gates, and waits its turn at each. The first bounds the snapshots in memory;
- * the second bounds the profiles, and leaves workers free for a host that dies. */
-#define MOST_GATHERING 32
-#define MOST_RENDERING 3
-#define MOST_EXPORTING 2 /* of those, so that small queries never wait for large ones */
+/* Each job waits its turn at each gate. The first bounds the snapshots in memory, and the last the
+ * profiles. Exports pass one more before that, so that small queries never wait for large ones. */
+static struct gate gathering_gate = {48, 16}, exporting_gate = {2, 2}, rendering_gate = {4, 3};
+
+/* For a user who is no administrator. */
+#define MOST_WAITING 256
 
 struct job {
     struct side_gathered sides[2];
     uint32_t sides_due;
-    STAILQ_ENTRY(job) link;
+    struct ticket to_gather, to_export, to_render;
+    struct recorder_mark mark;
     struct question question;
     struct parsed parsed; /* owns the strings of a line */
     uv_work_t work;
-    bool has_passed_first_gate, is_exporting;
     struct failure failure; /* it has failed if there is a code */
     struct blob *reply;
 };
-
-STAILQ_HEAD(line, job);
-static struct line to_gather = STAILQ_HEAD_INITIALIZER(to_gather);
-static struct line to_render = STAILQ_HEAD_INITIALIZER(to_render);
-static struct line to_export = STAILQ_HEAD_INITIALIZER(to_export);
-static uint32_t gathering_count, rendering_count, exporting_count;
-
-static void open_gates(void);
 
 static void render(uv_work_t *work)
 {
@@ -42,53 +36,60 @@ static void render(uv_work_t *work)
         blob_fill(&job->reply, REPLY_MAX_BYTES, failure_put_json, &job->failure);
 }
 
-static bool is_export(const struct job *job)
-{
-    return !job->failure.code[0] && job->question.request.query->kind == QUERY_EXPORT;
-}
-
 static void after_render(uv_work_t *work, int status)
 {
     (void)status;
     struct job *job = work->data;
-    rendering_count--;
-    gathering_count -= job->has_passed_first_gate;
-    exporting_count -= job->is_exporting;
     job->question.done(job->question.context, job->reply, &job->failure);
     gather_free(&job->sides[0].gathering);
     gather_free(&job->sides[1].gathering);
     parse_free(&job->parsed);
+    gate_leave(&rendering_gate, &job->to_render);
+    gate_leave(&exporting_gate, &job->to_export);
+    gate_leave(&gathering_gate, &job->to_gather);
     free(job);
-    open_gates();
 }
 
-static void open_second_gate(void)
+static void start_render(void *context)
 {
-    while (rendering_count < MOST_RENDERING) {
-        bool exports = exporting_count < MOST_EXPORTING && !STAILQ_EMPTY(&to_export);
-        struct line *line = exports ? &to_export : &to_render;
-        struct job *job = STAILQ_FIRST(line);
-        if (!job)
-            return;
-        STAILQ_REMOVE_HEAD(line, link);
-        job->is_exporting = exports;
-        exporting_count += exports;
-        rendering_count++;
-        uv_queue_work(uv_default_loop(), &job->work, render, after_render);
-    }
+    struct job *job = context;
+    job->work.data = job;
+    uv_queue_work(uv_default_loop(), &job->work, render, after_render);
 }
 
-static void queue_to_render(struct job *job)
+static void await_render(void *context)
 {
-    struct line *line = is_export(job) ? &to_export : &to_render;
-    STAILQ_INSERT_TAIL(line, job, link);
-    open_second_gate();
+    struct job *job = context;
+    job->to_render = (struct ticket){start_render, job};
+    gate_join(&rendering_gate, &job->to_render, job->question.peer.uid);
+}
+
+static void await_export(void *context)
+{
+    struct job *job = context;
+    job->to_export = (struct ticket){await_render, job};
+    if (!job->failure.code[0] && job->question.request.query->kind == QUERY_EXPORT)
+        gate_join(&exporting_gate, &job->to_export, job->question.peer.uid);
+    else
+        await_render(job);
+}
+
+static bool reads_history(const struct job *job)
+{
+    const struct request *baseline = &job->sides[1].request;
+    return !job->failure.code[0] && (request_has_window(&job->sides[0].request) ||
+                                     (baseline->query && request_has_window(baseline)));
 }
 
 static void count_down(struct job *job)
 {
-    if (!--job->sides_due)
-        queue_to_render(job);
+    if (--job->sides_due)
+        return;
+    job->mark = (struct recorder_mark){await_export, job};
+    if (reads_history(job))
+        recorder_catch_up(&job->mark);
+    else
+        await_export(job);
 }
 
 static void on_gathered(struct gathering *gathering)
@@ -118,8 +119,9 @@ static bool ask(struct job *job, struct side_gathered *side, const struct select
     return gather_start(&side->gathering, selection) || fail_to_answer(&job->failure, -ENOMEM);
 }
 
-static void send_out(struct job *job)
+static void send_out(void *context)
 {
+    struct job *job = context;
     size_t count = job->question.request.query->kind == QUERY_DIFF ? 2 : 1;
     job->sides_due = 1;
     for (size_t i = 0; i < count && !job->failure.code[0]; i++) {
@@ -136,25 +138,18 @@ static void send_out(struct job *job)
     count_down(job);
 }
 
-static void open_gates(void)
-{
-    for (struct job *job; gathering_count < MOST_GATHERING && (job = STAILQ_FIRST(&to_gather));) {
-        STAILQ_REMOVE_HEAD(&to_gather, link);
-        gathering_count++;
-        job->has_passed_first_gate = true;
-        send_out(job);
-    }
-    open_second_gate();
-}
-
 static void start(struct job *job)
 {
-    job->work.data = job;
+    const struct peer *peer = &job->question.peer;
+    if (!job->failure.code[0] && !peer->is_administrator &&
+        gate_waiting(&gathering_gate, peer->uid) >= MOST_WAITING)
+        fail(&job->failure, "busy",
+             "%d of your queries are waiting already. Try again when they are done.", MOST_WAITING);
+    job->to_gather = (struct ticket){send_out, job};
     if (job->failure.code[0])
-        STAILQ_INSERT_HEAD(&to_render, job, link);
+        await_render(job);
     else
-        STAILQ_INSERT_TAIL(&to_gather, job, link);
-    open_gates();
+        gate_join(&gathering_gate, &job->to_gather, peer->uid);
 }
 
 bool query_ask(const struct question *question)

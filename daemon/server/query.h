@@ -18,6 +18,8 @@ struct question {
      */
     bool is_first_of_two;
     const struct blob *earlier;
+    /* If set, the reply goes through this, though no failure does. */
+    int (*encode)(struct sink *sink, sink_filler fill, void *context);
 };
 
 /* Both give false if memory is out, and `done` will not be called. What the question points to

@@ -15,6 +15,9 @@
 /* A copy of a large tree that is being changed may not even be readable. */
 #define GIVE_UP_AFTER_MS 3000
 
+/* If all were asked at once, none would answer in time. */
+static struct gate turns = {96, 32};
+
 static void advance(struct host *host);
 
 static uint64_t now_ms(void)
@@ -23,22 +26,21 @@ static uint64_t now_ms(void)
     return uv_now(uv_default_loop());
 }
 
-static void give(struct waiters *waiters, struct blob *snapshot, const struct facts *facts)
+static void give(struct list *waiters, struct blob *snapshot, const struct facts *facts)
 {
-    for (struct waiter *waiter; (waiter = LIST_FIRST(waiters));) {
-        LIST_REMOVE(waiter, link);
+    for (struct waiter *waiter; (waiter = LIST_TAKE(waiters, struct waiter));)
         waiter->done(waiter, snapshot, snapshot ? facts : NULL);
-    }
+}
+
+void reading_pause(struct host *host)
+{
+    gate_leave(&turns, &host->reading.turn);
 }
 
 struct waiter *reading_take_waiter(struct host *host)
 {
     struct reading *reading = &host->reading;
-    struct waiter *waiter =
-        LIST_FIRST(LIST_EMPTY(&reading->current) ? &reading->next : &reading->current);
-    if (waiter)
-        LIST_REMOVE(waiter, link);
-    return waiter;
+    return LIST_TAKE(reading->current.first ? &reading->current : &reading->next, struct waiter);
 }
 
 /* Says that the host is there, and that its numbers are not. */
@@ -54,9 +56,9 @@ static void give_up(struct host *host)
     blob_drop(snapshot);
 }
 
-static void work(uv_work_t *job)
+static void work(void *context)
 {
-    struct host *host = job->data;
+    struct host *host = context;
     int fd = host->reading.being_read;
     host->error = fd >= 0 ? capture_answer(&host->capture, fd)
                           : capture_segment(&host->capture, capture_read_fd, &host->segment);
@@ -81,10 +83,9 @@ static void judge(struct host *host)
         give_up(host);
 }
 
-static void after_work(uv_work_t *job, int status)
+static void after_work(void *context)
 {
-    (void)status;
-    struct host *host = job->data;
+    struct host *host = context;
     struct blob *snapshot = host->capture.snapshot;
     if (host->phase == HOST_ATTACHED)
         judge(host);
@@ -103,8 +104,8 @@ static void start_work(struct host *host)
     reading->answer = -1;
     host->capture = (struct capture){host->stamp, reading->detail,
                                      now_ms() - reading->started_ms < STALE_AFTER_MS};
-    host->is_working = true;
-    uv_queue_work(uv_default_loop(), &host->work, work, after_work);
+    host->was_read |= reading->detail != DETAIL_FACTS;
+    host_work(host, work, after_work);
 }
 
 /* Those who asked during a reading need one of their own, or they could miss a call. */
@@ -112,9 +113,8 @@ static void begin_next(struct host *host)
 {
     struct reading *reading = &host->reading;
     reading->detail = DETAIL_FACTS;
-    for (struct waiter *waiter; (waiter = LIST_FIRST(&reading->next));) {
-        LIST_REMOVE(waiter, link);
-        LIST_INSERT_HEAD(&reading->current, waiter, link);
+    for (struct waiter *waiter; (waiter = LIST_TAKE(&reading->next, struct waiter));) {
+        list_append(&reading->current, &waiter->link);
         reading->detail = waiter->detail > reading->detail ? waiter->detail : reading->detail;
     }
     if (reading->answer >= 0)
@@ -130,15 +130,35 @@ static void on_tick(uv_timer_t *timer)
     advance(timer->data);
 }
 
+static void on_turn(void *context)
+{
+    struct host *host = context;
+    begin_next(host);
+    uv_timer_start(&host->timer, on_tick, 0, 0);
+}
+
+/* One that cannot be woken answers in its own time, and so needs no turn. */
+static void await_turn(struct host *host)
+{
+    struct reading *reading = &host->reading;
+    reading->turn = (struct ticket){on_turn, host};
+    if (host->segment < 0)
+        on_turn(host);
+    else
+        gate_join(&turns, &reading->turn, host->stamp.uid);
+}
+
 static void advance(struct host *host)
 {
     struct reading *reading = &host->reading;
     if (host->is_working)
         return;
-    if (LIST_EMPTY(&reading->current))
-        begin_next(host);
-    if (LIST_EMPTY(&reading->current)) {
+    if (!reading->current.first) {
         uv_timer_stop(&host->timer);
+        if (reading->turn.is_inside)
+            reading_pause(host);
+        if (reading->next.first && !reading->turn.lane)
+            await_turn(host);
         return;
     }
     uv_timer_start(&host->timer, on_tick, TICK_MS, 0);
@@ -160,8 +180,8 @@ static void advance(struct host *host)
 
 void reading_ask(struct host *host, struct waiter *waiter)
 {
-    LIST_INSERT_HEAD(&host->reading.next, waiter, link);
-    if (host->phase == HOST_ATTACHED && LIST_EMPTY(&host->reading.current))
+    list_append(&host->reading.next, &waiter->link);
+    if (host->phase == HOST_ATTACHED && !host->reading.current.first)
         uv_timer_start(&host->timer, on_tick, 0, 0);
 }
 
@@ -169,7 +189,7 @@ void reading_on_answer(struct host *host, uint32_t serial, int untrusted_fd)
 {
     struct reading *reading = &host->reading;
     bool is_awaited = reading->serial && serial == reading->serial;
-    if (is_awaited && reading->is_fresh && !LIST_EMPTY(&reading->current)) {
+    if (is_awaited && reading->is_fresh && reading->current.first) {
         reading->answer = untrusted_fd;
         reading->replay_due_ms = 0;
     } else if (untrusted_fd >= 0) {

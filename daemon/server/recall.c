@@ -1,7 +1,9 @@
 #include "server/recall.h"
 
+#include "core/clock.h"
 #include "profile/combine.h"
 #include "profile/save.h"
+#include "server/sums.h"
 #include "server/upkeep.h"
 
 #include <errno.h>
@@ -147,8 +149,16 @@ static int make_window(struct life *life, const struct recall *recall, uint32_t 
     while (low && low < high && !(start = read_point(life, low, POINT_TOTALS)))
         low--;
     int error = combine_load(&profile, FOLD_THREADS, end ? &end : &life->latest, low < high);
+    struct facts before = {0};
+    if (!end)
+        profile_shift(&profile, recall->ahead_ns);
     if (!error && start)
         error = profile_subtract(&profile, start);
+    if (!error && start && sums_include(life->series) && combine_first_facts(start, &before) == 0) {
+        profile.processes.at[0].processes =
+            excess_u64(profile.processes.at[0].processes, before.processes);
+        profile.processes.count = profile.processes.at[0].processes != 0;
+    }
     if (!error && profile.processes.count && recall->wants_slow_calls)
         error = add_slow_calls(life, recall, low, high, &profile);
     for (uint32_t bound = low + 1; bound <= high && point_at(life, bound); bound++)
@@ -158,6 +168,7 @@ static int make_window(struct life *life, const struct recall *recall, uint32_t 
         struct facts *facts = &profile.processes.at[0];
         facts->window_unix_ns = max_u64(facts->window_unix_ns, max_u64(facts->started_unix_ns, 1));
         facts->damaged_windows = life->has_damage;
+        profile_shift(&profile, -recall->ahead_ns);
         error = save_profile(
             &profile, SAVE_TOTALS | (recall->wants_slow_calls ? SAVE_SLOW_CALLS : 0), result);
     }
@@ -184,6 +195,18 @@ static int add_life(struct life life, const struct recall *recall, blobs *window
     return (*bytes += window->length) > SNAPSHOT_LIMIT_BYTES ? -EFBIG : 0;
 }
 
+/* Whether the history has the end of that process, in a series that is being asked about. Its own
+ * snapshot has more slow calls, but is on the wall clock as it was then. */
+static bool is_recorded(const struct archive *archive, const struct recall *recall,
+                        const struct facts *facts, const struct series *series)
+{
+    if (series)
+        return series->has_ended && clock_is_step(archive_last_ms(series) * NS_PER_MS -
+                                                  facts->taken_unix_ns - recall->ahead_ns);
+    return recall->is_meant(recall->context, facts->uid, 0, facts->name) &&
+           sums_exist(archive, facts->uid, facts->name);
+}
+
 static int add_lives(struct archive *archive, const struct recall *recall, blobs *windows)
 {
     size_t bytes = 0;
@@ -191,16 +214,21 @@ static int add_lives(struct archive *archive, const struct recall *recall, blobs
     int error = is_done ? 0 : -ENOMEM;
     for (size_t i = 0; i < recall->latest_count && !error; i++) {
         struct facts facts;
-        /* A sum of ended processes has no place in time, and each of them has its own series. */
+        /* A sum of ended processes has no place in time, and the history has each of them. */
         if ((error = combine_first_facts(recall->latest[i], &facts)) || !facts.instance)
             continue;
         struct series *series = archive_find(archive, &facts);
-        struct series unrecorded = {.started_ms = facts.started_unix_ns / NS_PER_MS};
+        if (facts.state >= PROCESS_EXITED && is_recorded(archive, recall, &facts, series))
+            continue;
+        uint64_t latest_ms = (facts.taken_unix_ns + recall->ahead_ns) / NS_PER_MS;
+        struct series unrecorded = {
+            .started_ms =
+                min_u64((facts.started_unix_ns + recall->ahead_ns) / NS_PER_MS, latest_ms)};
         if (series)
             is_done[series - archive->series.at] = true;
-        error = add_life((struct life){archive, series ? series : &unrecorded, recall->latest[i],
-                                       facts.taken_unix_ns / NS_PER_MS},
-                         recall, windows, &bytes);
+        error = add_life(
+            (struct life){archive, series ? series : &unrecorded, recall->latest[i], latest_ms},
+            recall, windows, &bytes);
     }
     for (uint32_t i = archive->series.count; i-- > 0 && !error;) {
         struct series *series = &archive->series.at[i];

@@ -19,6 +19,9 @@ struct recall {
     /* One process each, as it is now or as it ended. They serve as the last point. */
     struct blob *const *latest;
     size_t latest_count;
+    /* Of the history over the wall clock. The window and `now` are in its time; `latest` and the
+     * result are not. */
+    uint64_t ahead_ns;
 };
 
 /* One snapshot, with a process for each that ran in the window; -ENODATA if none did. Each covers

@@ -1,7 +1,9 @@
 #include "server/recorder.h"
 
+#include "server/eviction.h"
 #include "server/log.h"
 #include "server/reading.h"
+#include "server/sums.h"
 #include "server/upkeep.h"
 
 #include <errno.h>
@@ -12,24 +14,28 @@
 #define FIRST_POINT_MS 1500
 #define MOST_ASKED 4
 #define MOST_QUEUED_BYTES (64 * (uint64_t)MIB)
+/* Processes of one name that end within this time are written together. */
+#define CROWD_MS 1000
+#define LARGEST_CROWD 4096
 
+/* Either one snapshot, for a point of its process's series, or a crowd. */
 struct entry {
     struct waiter waiter; /* first, so that its address is the entry's */
-    STAILQ_ENTRY(entry) link;
-    struct blob *snapshot;
-    uint64_t unix_ms;
+    struct list_link link;
+    struct addition content;
+    bool is_crowd;
 };
 
 static struct archive archive;
-static STAILQ_HEAD(, entry) queue = STAILQ_HEAD_INITIALIZER(queue);
+static struct list queue, crowds, marks;
 
 static struct {
     bool is_open, is_on, is_stopping;
     uint64_t step_ms, cap_bytes;
-    uv_timer_t timer;
+    uv_timer_t timer, crowd_timer;
     uint64_t due_ms, round_ms; /* on the wall clock: of the next round, and of this one */
     uint32_t asked;
-    uint64_t queued_bytes;
+    uint64_t queued_bytes, entries_queued, entries_written;
     int logged_error;
 } recorder;
 
@@ -50,17 +56,52 @@ static uint64_t now_ms(void)
     return clock_ns(CLOCK_REALTIME) / NS_PER_MS;
 }
 
+static struct {
+    pthread_mutex_t lock;
+    uint64_t offset_ns, ahead_ns;
+} wall = {PTHREAD_MUTEX_INITIALIZER};
+
+uint64_t recorder_ahead_ns(void)
+{
+    pthread_mutex_lock(&wall.lock);
+    uint64_t offset_ns = clock_unix_offset_ns(), back_ns = wall.offset_ns - offset_ns;
+    if (clock_is_step(back_ns)) {
+        int64_t ahead_ns = (int64_t)(wall.ahead_ns + back_ns);
+        wall.ahead_ns = ahead_ns > 0 && clock_is_step((uint64_t)ahead_ns)
+                            ? ((uint64_t)ahead_ns + NS_PER_MS / 2) / NS_PER_MS * NS_PER_MS
+                            : 0;
+        wall.offset_ns = offset_ns;
+    }
+    uint64_t result = wall.ahead_ns;
+    pthread_mutex_unlock(&wall.lock);
+    return result;
+}
+
+/* If the last point lies in the future, the clock was set back under an earlier daemon or since. */
+static void start_clock(void)
+{
+    wall.offset_ns = clock_unix_offset_ns();
+    for (uint32_t i = 0; i < archive.series.count; i++)
+        wall.ahead_ns =
+            max_u64(wall.ahead_ns,
+                    excess_u64(archive_last_ms(&archive.series.at[i]), now_ms()) * NS_PER_MS);
+}
+
 static void work(uv_work_t *unused)
 {
     (void)unused;
     if (job.entry) {
-        job.error = upkeep_record(&archive, job.entry->snapshot, job.entry->unix_ms);
+        const struct addition *content = &job.entry->content;
+        job.error = job.entry->is_crowd ? sums_record(&archive, content)
+                                        : upkeep_record(&archive, content->snapshots.at[0],
+                                                        content->unix_ms, content->ahead_ns);
         return;
     }
     uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
     while (job.may_be_unchecked && clock_ns(CLOCK_MONOTONIC) - start_ns < 50 * NS_PER_MS)
         job.may_be_unchecked = upkeep_check_next(&archive);
-    upkeep_tidy(&archive, now_ms(), recorder.cap_bytes);
+    upkeep_thin(&archive, now_ms() + recorder_ahead_ns() / NS_PER_MS);
+    eviction_run(&archive, recorder.cap_bytes);
 }
 
 static void log_once(int error)
@@ -69,6 +110,25 @@ static void log_once(int error)
         log_line("cannot add to the history in %s: %s. Its windows grow longer until that ends.",
                  archive.folder, error == -ENOBUFS ? "the disk is too slow" : strerror(-error));
     recorder.logged_error = error;
+}
+
+static void free_entry(struct entry *entry)
+{
+    for (uint32_t i = 0; i < entry->content.snapshots.count; i++) {
+        recorder.queued_bytes -= entry->content.snapshots.at[i]->capacity;
+        blob_drop(entry->content.snapshots.at[i]);
+    }
+    free(entry->content.snapshots.at);
+    free(entry);
+}
+
+static void pass_marks(void)
+{
+    for (struct recorder_mark *mark; (mark = LIST_FIRST_OF(&marks, struct recorder_mark)) &&
+                                     mark->entries <= recorder.entries_written;) {
+        list_remove(&marks, &mark->link);
+        mark->reached(mark->context);
+    }
 }
 
 static void after_work(uv_work_t *unused, int status)
@@ -80,23 +140,30 @@ static void after_work(uv_work_t *unused, int status)
     job.must_tidy = job.entry || job.may_be_unchecked;
     if (job.entry) {
         log_once(job.error);
-        recorder.queued_bytes -= job.entry->snapshot->capacity;
-        blob_drop(job.entry->snapshot);
-        free(job.entry);
+        free_entry(job.entry);
+        recorder.entries_written++;
     }
+    pass_marks();
     advance();
 }
 
-static void enqueue(struct entry *entry, struct blob *snapshot)
+static bool keep(struct entry *entry, struct blob *snapshot)
 {
-    if (recorder.queued_bytes > MOST_QUEUED_BYTES) {
+    if (recorder.queued_bytes > MOST_QUEUED_BYTES || !array_add(&entry->content.snapshots)) {
         log_once(-ENOBUFS);
-        free(entry);
-        return;
+        return false;
     }
-    entry->snapshot = blob_keep(snapshot);
+    entry->content.snapshots.at[entry->content.snapshots.count - 1] = blob_keep(snapshot);
     recorder.queued_bytes += snapshot->capacity;
-    STAILQ_INSERT_TAIL(&queue, entry, link);
+    return true;
+}
+
+static void enqueue(struct entry *entry, uint64_t unix_ms)
+{
+    entry->content.unix_ms = min_u64(unix_ms, now_ms());
+    entry->content.ahead_ns = recorder_ahead_ns();
+    recorder.entries_queued++;
+    list_append(&queue, &entry->link);
 }
 
 static void on_snapshot(struct waiter *waiter, struct blob *snapshot, const struct facts *facts)
@@ -104,17 +171,17 @@ static void on_snapshot(struct waiter *waiter, struct blob *snapshot, const stru
     struct entry *entry = (struct entry *)waiter;
     recorder.asked--;
     /* One that has ended meanwhile gets its last point instead. */
-    if (snapshot && facts->state == PROCESS_LIVE)
-        enqueue(entry, snapshot);
+    if (snapshot && facts->state == PROCESS_LIVE && keep(entry, snapshot))
+        enqueue(entry, entry->content.unix_ms);
     else
-        free(entry);
+        free_entry(entry);
     advance();
 }
 
 static void ask_more(void)
 {
-    struct host *host;
-    TAILQ_FOREACH (host, &hosts, link) {
+    LIST_EACH(struct host, host, &hosts)
+    {
         if (recorder.asked == MOST_ASKED || recorder.queued_bytes > MOST_QUEUED_BYTES / 2)
             return;
         struct entry *entry =
@@ -122,7 +189,7 @@ static void ask_more(void)
         if (!entry)
             continue;
         *entry = (struct entry){{.detail = DETAIL_ALL, .done = on_snapshot},
-                                .unix_ms = recorder.round_ms};
+                                .content.unix_ms = recorder.round_ms};
         host->needs_point = false;
         recorder.asked++;
         reading_ask(host, &entry->waiter);
@@ -135,10 +202,9 @@ static void advance(void)
         ask_more();
     if (job.is_running)
         return;
-    job.entry = job.written < 256 ? STAILQ_FIRST(&queue) : NULL;
-    if (job.entry)
-        STAILQ_REMOVE_HEAD(&queue, link);
-    else if (job.written < 256 && (!job.must_tidy || recorder.asked || recorder.is_stopping))
+    job.entry = job.written < 256 ? LIST_TAKE(&queue, struct entry) : NULL;
+    if (!job.entry && job.written < 256 &&
+        (!job.must_tidy || recorder.asked || recorder.is_stopping))
         return;
     job.is_running = true;
     uv_queue_work(uv_default_loop(), &job.work, work, after_work);
@@ -148,14 +214,13 @@ static void advance(void)
 static void on_timer(uv_timer_t *timer)
 {
     uint64_t unix_ms = now_ms(), step_ms = recorder.step_ms;
-    struct host *host;
     /* The loop's clock is not the wall clock, so the timer may be early. */
     if (unix_ms >= recorder.due_ms || recorder.due_ms - unix_ms > step_ms) {
         recorder.round_ms =
             unix_ms - unix_ms % step_ms == recorder.due_ms ? recorder.due_ms : unix_ms;
         recorder.due_ms = unix_ms - unix_ms % step_ms + step_ms;
-        TAILQ_FOREACH (host, &hosts, link)
-            host->needs_point = host->phase == HOST_ATTACHED && !host->is_refused;
+        LIST_EACH(struct host, host, &hosts)
+        host->needs_point = host->phase == HOST_ATTACHED && !host->is_refused;
         advance();
     }
     uv_timer_start(timer, on_timer, recorder.due_ms - unix_ms, 0);
@@ -182,6 +247,8 @@ void recorder_start(const char *state_folder, uint64_t step_ms, uint64_t cap_byt
     recorder.step_ms = step_ms;
     recorder.cap_bytes = cap_bytes;
     job.must_tidy = job.may_be_unchecked = archive.series.count != 0;
+    start_clock();
+    uv_timer_init(uv_default_loop(), &recorder.crowd_timer);
     uv_timer_init(uv_default_loop(), &recorder.timer);
     uv_timer_start(&recorder.timer, on_timer, min_u64(FIRST_POINT_MS, step_ms), 0);
     advance();
@@ -197,21 +264,93 @@ uint64_t recorder_step_ms(void)
     return recorder.step_ms;
 }
 
-void recorder_add_last(struct blob *snapshot, const struct facts *facts)
+static void close_crowds(void)
 {
-    struct entry *entry = recorder.is_on ? calloc(1, sizeof *entry) : NULL;
-    if (!entry)
-        return;
-    entry->unix_ms = min_u64(facts->taken_unix_ns / NS_PER_MS, now_ms());
-    enqueue(entry, snapshot);
+    for (struct entry *crowd; (crowd = LIST_TAKE(&crowds, struct entry));)
+        enqueue(crowd, UINT64_MAX);
     advance();
+}
+
+static void on_crowd_timer(uv_timer_t *timer)
+{
+    if (!crowds.first)
+        uv_timer_stop(timer);
+    close_crowds();
+}
+
+static struct entry *crowd_of(const struct facts *facts)
+{
+    LIST_EACH(struct entry, crowd, &crowds)
+    {
+        if (crowd->content.uid == facts->uid && strcmp(crowd->content.name, facts->name) == 0)
+            return crowd;
+    }
+    struct entry *crowd = calloc(1, sizeof *crowd);
+    if (!crowd)
+        return NULL;
+    crowd->is_crowd = true;
+    crowd->content.uid = facts->uid;
+    memcpy(crowd->content.name, facts->name, LABEL_BYTES);
+    list_append(&crowds, &crowd->link);
+    return crowd;
+}
+
+/* Without a snapshot, they are lost. */
+static void join_crowd(const struct facts *facts, struct blob *snapshot)
+{
+    struct entry *crowd = crowd_of(facts);
+    if (!crowd)
+        return;
+    if (!snapshot || !keep(crowd, snapshot))
+        crowd->content.lost += facts->processes;
+    if (recorder.is_stopping || crowd->content.snapshots.count == LARGEST_CROWD ||
+        (snapshot && recorder.queued_bytes > MOST_QUEUED_BYTES / 4))
+        close_crowds();
+    else if (!uv_is_active((uv_handle_t *)&recorder.crowd_timer))
+        uv_timer_start(&recorder.crowd_timer, on_crowd_timer, 0, CROWD_MS);
+}
+
+void recorder_add_lost(const struct facts *facts)
+{
+    if (recorder.is_on)
+        join_crowd(facts, NULL);
+}
+
+void recorder_add_last(struct blob *snapshot, const struct facts *facts, bool may_sum)
+{
+    if (!recorder.is_on)
+        return;
+    if (may_sum && facts->state == PROCESS_EXITED) {
+        join_crowd(facts, snapshot);
+        return;
+    }
+    struct entry *entry = calloc(1, sizeof *entry);
+    if (entry && keep(entry, snapshot)) {
+        enqueue(entry, facts->taken_unix_ns / NS_PER_MS);
+        advance();
+    } else {
+        free(entry);
+        join_crowd(facts, NULL);
+    }
+}
+
+void recorder_catch_up(struct recorder_mark *mark)
+{
+    if (recorder.is_on)
+        close_crowds();
+    mark->entries = recorder.entries_queued;
+    list_append(&marks, &mark->link);
+    pass_marks();
 }
 
 void recorder_stop(void)
 {
     recorder.is_stopping = true;
-    if (recorder.is_on)
-        uv_close((uv_handle_t *)&recorder.timer, NULL);
+    if (!recorder.is_on)
+        return;
+    close_crowds();
+    uv_close((uv_handle_t *)&recorder.timer, NULL);
+    uv_close((uv_handle_t *)&recorder.crowd_timer, NULL);
 }
 
 void recorder_free(void)

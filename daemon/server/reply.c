@@ -53,15 +53,20 @@ static bool find_material(struct material *material, const struct side_gathered 
         return fail(failure, "no_history",
                     "this daemon keeps no history. Start it with a --history-size above 0, and a "
                     "--state-dir of its own.");
-    material->recall = (struct recall){request->window,
-                                       clock_ns(CLOCK_REALTIME),
+    uint64_t ahead_ns = recorder_ahead_ns();
+    struct interval window = {request->window.from_unix_ns + ahead_ns,
+                              min_u64(request->window.to_unix_ns, UINT64_MAX - ahead_ns) +
+                                  ahead_ns};
+    material->recall = (struct recall){window,
+                                       clock_ns(CLOCK_REALTIME) + ahead_ns,
                                        request->detail == DETAIL_ALL,
                                        request->match,
                                        request->tag,
                                        is_meant,
                                        material,
                                        material->snapshots,
-                                       material->count};
+                                       material->count,
+                                       ahead_ns};
     if (request->query->kind == QUERY_TREND)
         return true;
     int error = recall_window(recorder_archive(), &material->recall, &material->window);
@@ -104,6 +109,11 @@ static int put_view(struct sink *sink, void *context)
     return error;
 }
 
+static int put_encoded(struct sink *sink, void *context)
+{
+    return ((const struct making *)context)->question->encode(sink, put_view, context);
+}
+
 static int put_dump(struct sink *sink, void *context)
 {
     const struct material *material = &((const struct making *)context)->sides[0];
@@ -139,7 +149,8 @@ static int make(struct making *making, struct blob **reply)
         return save_totals(&making->sides[0], reply);
     if (kind == QUERY_DUMP)
         return blob_fill(reply, DUMP_REPLY_MAX_BYTES, put_dump, making);
-    return blob_fill(reply, REPLY_MAX_BYTES, kind == QUERY_TREND ? put_trend : put_view, making);
+    sink_filler put = making->question->encode ? put_encoded : put_view;
+    return blob_fill(reply, REPLY_MAX_BYTES, kind == QUERY_TREND ? put_trend : put, making);
 }
 
 struct blob *reply_make(const struct question *question, const struct side_gathered sides[2],

@@ -6,18 +6,16 @@
 #include "views/page.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* Cookies do not tell ports apart, so their names do. */
 #define COOKIE "ringprof-%u"
 
-bool responses_has_token(struct MHD_Connection *connection, unsigned port)
+bool responses_has_token(struct MHD_Connection *connection)
 {
-    char cookie[32], *password = NULL;
+    char *password = NULL;
     const char *header = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Authorization");
-    snprintf(cookie, sizeof cookie, COOKIE, port);
-    if (token_matches(MHD_lookup_connection_value(connection, MHD_COOKIE_KIND, cookie)))
-        return true;
     if (header && strncasecmp(header, "Bearer ", strlen("Bearer ")) == 0)
         return token_matches(header + strlen("Bearer "));
     MHD_free(MHD_basic_auth_get_username_password(connection, &password));
@@ -26,14 +24,25 @@ bool responses_has_token(struct MHD_Connection *connection, unsigned port)
     return matches;
 }
 
-bool responses_has_token_in_link(struct MHD_Connection *connection)
+bool responses_may_have_page(struct MHD_Connection *connection, unsigned port)
 {
-    char token[256];
+    char token[256], cookie[32];
+    snprintf(cookie, sizeof cookie, COOKIE, port);
     const char *given = MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "token");
     snprintf(token, sizeof token, "%s", given ? given : "");
     for (char *space; (space = strchr(token, ' '));)
         *space = '+';
-    return token_matches(token);
+    return given ? token_matches(token)
+                 : MHD_lookup_connection_value(connection, MHD_COOKIE_KIND, cookie) != NULL;
+}
+
+bool responses_may_gzip(struct MHD_Connection *connection)
+{
+    const char *codings =
+        MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Accept-Encoding");
+    const char *gzip = codings ? strcasestr(codings, "gzip") : NULL;
+    const char *weight = gzip ? memchr(gzip, '=', strcspn(gzip, ",")) : NULL;
+    return gzip && (!weight || strtod(weight + 1, NULL) > 0);
 }
 
 /* `headers` are names and values in turn, up to a NULL. */
@@ -73,26 +82,19 @@ static enum MHD_Result respond_with(struct MHD_Connection *connection, unsigned 
     return result;
 }
 
-enum MHD_Result responses_let_in(struct MHD_Connection *connection, unsigned port)
-{
-    char cookie[256];
-    snprintf(cookie, sizeof cookie, COOKIE "=%s; Path=/; HttpOnly; SameSite=Lax", port,
-             token_text());
-    return respond(connection, MHD_HTTP_SEE_OTHER, &(struct blob){0}, MHD_RESPMEM_PERSISTENT,
-                   (const char *[]){"Location", "./", "Set-Cookie", cookie, NULL});
-}
-
 static int put_page(struct sink *sink, void *policy)
 {
     return page_put_live(sink, policy);
 }
 
-enum MHD_Result responses_send_page(struct MHD_Connection *connection)
+enum MHD_Result responses_send_page(struct MHD_Connection *connection, unsigned port)
 {
-    char policy[PAGE_POLICY_BYTES];
+    char policy[PAGE_POLICY_BYTES], cookie[96];
+    snprintf(cookie, sizeof cookie, COOKIE "=seen; Path=/; HttpOnly; SameSite=Lax", port);
     return respond_with(connection, MHD_HTTP_OK, put_page, policy,
                         (const char *[]){"Content-Type", "text/html; charset=utf-8",
-                                         "Content-Security-Policy", policy, NULL});
+                                         "Content-Security-Policy", policy, "Set-Cookie", cookie,
+                                         NULL});
 }
 
 enum MHD_Result responses_send_reply(struct MHD_Connection *connection, const struct route *route,
@@ -105,7 +107,8 @@ enum MHD_Result responses_send_reply(struct MHD_Connection *connection, const st
                  (int)strcspn(format->endings + 1, "|"), format->endings + 1);
     return respond(connection, MHD_HTTP_OK, reply, MHD_RESPMEM_PERSISTENT,
                    (const char *[]){"Content-Type", routes_media_type(route), "Content-Disposition",
-                                    disposition, NULL});
+                                    disposition, "Vary", "Accept-Encoding",
+                                    route->is_gzipped ? "Content-Encoding" : NULL, "gzip", NULL});
 }
 
 static int put_plain(struct sink *sink, void *context)

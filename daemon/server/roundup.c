@@ -62,8 +62,8 @@ void roundup_start(void)
     if (is_wanted_again)
         return;
     hosts_catch_up();
-    struct host *host;
-    TAILQ_FOREACH (host, &hosts, link) {
+    LIST_EACH(struct host, host, &hosts)
+    {
         bool is_readable = host->phase == HOST_ATTACHED && !host->is_refused;
         struct errand *errand = is_readable ? calloc(1, sizeof *errand) : NULL;
         if (!errand)

@@ -8,6 +8,7 @@
 
 struct route {
     struct request request;
+    bool is_gzipped; /* by HTTP's content coding */
     bool is_pprof;
     uint64_t seconds; /* for pprof: how long to wait, and so what the profile covers */
 };

@@ -22,7 +22,7 @@
 struct entry {
     uint64_t kind; /* METRIC_KINDS for a service, which its metrics follow */
     uint64_t seen_unix_ns, live_processes;
-    struct counters served, live, ended;
+    struct counters served, live, ended; /* a service has only its uid plus one, in the first */
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -44,9 +44,15 @@ static void put_entry(struct sink *sink, struct entry entry, const char *name)
     sink_put(sink, name, strlen(name) + 1);
 }
 
-static bool is_forgotten(const struct service *service)
+/* The one that is shown has the counters of the others, and so stays as long as they do. */
+static bool is_forgotten(uint32_t index)
 {
-    return service->seen_unix_ns + FORGET_AFTER_NS < clock_ns(CLOCK_REALTIME);
+    uint64_t seen_unix_ns = ledger.services.at[index].seen_unix_ns;
+    for (uint32_t i = index; i < ledger.services.count; i++) {
+        if (ledger.services.at[i].shown == index)
+            seen_unix_ns = max_u64(seen_unix_ns, ledger.services.at[i].seen_unix_ns);
+    }
+    return seen_unix_ns + FORGET_AFTER_NS < clock_ns(CLOCK_REALTIME);
 }
 
 static int put_entries(struct sink *sink, void *unused)
@@ -54,9 +60,11 @@ static int put_entries(struct sink *sink, void *unused)
     (void)unused;
     for (uint32_t index = 0; index < ledger.services.count; index++) {
         const struct service *service = &ledger.services.at[index];
-        if (is_forgotten(service))
+        if (is_forgotten(index))
             continue;
-        put_entry(sink, (struct entry){METRIC_KINDS, service->seen_unix_ns, service->live},
+        put_entry(sink,
+                  (struct entry){
+                      METRIC_KINDS, service->seen_unix_ns, service->live, {{service->uid + 1}}},
                   service->name);
         for (uint32_t i = 0; i < ledger.metrics.count; i++) {
             const struct metric *metric = &ledger.metrics.at[i];
@@ -91,8 +99,9 @@ static void take_entries(const unsigned char *bytes, size_t length, bool has_end
         at += sizeof entry + name_length + 1;
         if (at > length || name_length > 8 * NAME_MAX_BYTES)
             return;
-        struct service *service =
-            entry.kind == METRIC_KINDS ? metrics_add_service(&ledger, name) : NULL;
+        struct service *service = entry.kind == METRIC_KINDS
+                                      ? metrics_add_service(&ledger, name, entry.served.of[0] - 1)
+                                      : NULL;
         struct metric *metric =
             entry.kind < METRIC_KINDS && ledger.services.count
                 ? metrics_add(&ledger, ledger.services.count - 1, (uint32_t)entry.kind, name)
@@ -100,6 +109,7 @@ static void take_entries(const unsigned char *bytes, size_t length, bool has_end
         if (service) {
             service->seen_unix_ns = entry.seen_unix_ns;
             service->live = entry.live_processes;
+            service->is_inherited = !has_ended;
         } else if (metric) {
             metric->served = entry.served;
             metric->live = entry.live;
@@ -135,7 +145,7 @@ static void save(const char *path)
     int error = blob_fill(&entries, LEDGER_MAX_BYTES, put_entries, NULL);
     bool has_forgotten = false;
     for (uint32_t i = 0; i < ledger.services.count; i++)
-        has_forgotten |= is_forgotten(&ledger.services.at[i]);
+        has_forgotten |= is_forgotten(i);
     if (!error && has_forgotten)
         take_entries(entries->bytes, entries->length, true);
     error = error ? error : sink_write_file(path, put_checked, entries);

@@ -1,7 +1,8 @@
 #include "server/shelf.h"
 
+#include "core/snapshot.h"
 #include "core/text.h"
-#include "profile/array.h"
+#include "profile/combine.h"
 #include "server/folder.h"
 #include "server/log.h"
 
@@ -16,14 +17,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define SHELF_PATH_BYTES (PATH_BYTES + 4 * LABEL_BYTES)
 #define TIME_PATTERN "-[0-9]*-[0-9]???????T??????.???Z.ringprof"
 #define TIME_SUFFIX_BYTES (sizeof "20260101T000000.000Z.ringprof" - 1)
-
-struct file {
-    char name[LABEL_BYTES + 64];
-    size_t program_length; /* of the start of the name */
-    uint64_t bytes;
-};
 
 static char shelf[PATH_BYTES];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -61,7 +57,7 @@ const char *shelf_folder(void)
 }
 
 /* False for a file that we have not named, and so must leave alone. */
-static bool describe(DIR *folder, const char *name, struct file *file)
+static bool describe(DIR *folder, const char *name, struct shelved *file)
 {
     struct stat status;
     size_t length = strlen(name);
@@ -75,60 +71,118 @@ static bool describe(DIR *folder, const char *name, struct file *file)
     return true;
 }
 
-static int compare_programs(const struct file *a, const struct file *b)
+static shelved_files list_names(void)
 {
-    int order = compare_u64(a->program_length, b->program_length);
-    return order ? order : memcmp(a->name, b->name, a->program_length);
+    shelved_files files = {0};
+    DIR *folder = opendir(shelf);
+    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+        struct shelved file = {0};
+        if (describe(folder, entry->d_name, &file) && array_add(&files))
+            files.at[files.count - 1] = file;
+    }
+    if (folder)
+        closedir(folder);
+    return files;
+}
+
+static void path_of(const struct shelved *file, char path[SHELF_PATH_BYTES])
+{
+    snprintf(path, SHELF_PATH_BYTES, "%s/%s", shelf, file->name);
+}
+
+int shelf_open_file(const struct shelved *file)
+{
+    char path[SHELF_PATH_BYTES];
+    path_of(file, path);
+    return open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+}
+
+/* The facts come first, and the checksum is left to whoever reads the rest. */
+static void read_facts(struct shelved *file)
+{
+    unsigned char start[4 * KIB];
+    struct facts facts;
+    int fd = shelf_open_file(file);
+    ssize_t length = fd < 0 ? -1 : read(fd, start, sizeof start);
+    if (fd >= 0)
+        close(fd);
+    if (length <= SNAPSHOT_HEADER_BYTES ||
+        combine_first_facts(&(struct blob){start, (size_t)length, .is_checked = true}, &facts) != 0)
+        return;
+    file->uid = facts.uid;
+    file->state = facts.state;
+    file->taken_unix_ns = facts.taken_unix_ns;
+}
+
+static int compare_kinds(const struct shelved *a, const struct shelved *b)
+{
+    int order = compare_u64(a->uid, b->uid);
+    order = order ? order : compare_u64(a->program_length, b->program_length);
+    order = order ? order : memcmp(a->name, b->name, a->program_length);
+    return order ? order : compare_u64(a->state, b->state);
 }
 
 static int compare_files(const void *first, const void *second)
 {
-    const struct file *a = first, *b = second;
-    int order = compare_programs(a, b);
+    const struct shelved *a = first, *b = second;
+    int order = compare_kinds(a, b);
     return order ? order
                  : strcmp(a->name + strlen(a->name) - TIME_SUFFIX_BYTES,
                           b->name + strlen(b->name) - TIME_SUFFIX_BYTES);
 }
 
-/* In sorted files, the oldest of the program that has the most. */
-static uint32_t choose_victim(const struct file *files, uint32_t count)
+static void put_in_order(shelved_files files)
 {
-    uint32_t victim = 0, most = 0;
-    for (uint32_t first = 0, end = 0; first < count; first = end) {
-        while (end < count && compare_programs(&files[first], &files[end]) == 0)
-            end++;
-        if (end - first > most) {
-            most = end - first;
-            victim = first;
+    for (uint32_t i = 0; i < files.count; i++)
+        read_facts(&files.at[i]);
+    if (files.count)
+        qsort(files.at, files.count, sizeof *files.at, compare_files);
+    for (uint32_t i = files.count; i-- > 1;)
+        files.at[i - 1].newer =
+            compare_kinds(&files.at[i - 1], &files.at[i]) ? 0 : files.at[i].newer + 1;
+}
+
+shelved_files shelf_list(void)
+{
+    shelved_files files = list_names();
+    put_in_order(files);
+    return files;
+}
+
+static uint32_t choose_victim(shelved_files files, bool by_bytes)
+{
+    uint32_t victim = 0;
+    uint64_t most = 0;
+    for (uint32_t first = 0, end = 0; first < files.count; first = end) {
+        uint64_t held = 0;
+        uint32_t oldest = first;
+        for (; end < files.count && files.at[end].uid == files.at[first].uid; end++) {
+            held += by_bytes ? files.at[end].bytes : 1;
+            oldest = files.at[end].newer > files.at[oldest].newer ? end : oldest;
         }
+        victim = held > most ? oldest : victim;
+        most = max_u64(most, held);
     }
     return victim;
 }
 
 static void make_room(uint64_t bytes)
 {
-    ARRAY(struct file) files = {0};
-    DIR *folder = opendir(shelf);
-    if (!folder)
-        return;
-    for (const struct dirent *entry; (entry = readdir(folder));) {
-        struct file file;
-        if (describe(folder, entry->d_name, &file) && array_add(&files)) {
-            files.at[files.count - 1] = file;
-            bytes += file.bytes;
-        }
-    }
-    if (files.count)
-        qsort(files.at, files.count, sizeof *files.at, compare_files);
+    char path[SHELF_PATH_BYTES];
+    shelved_files files = list_names();
+    for (uint32_t i = 0; i < files.count; i++)
+        bytes += files.at[i].bytes;
+    if (files.count >= SHELF_MAX_FILES || bytes > SHELF_MAX_BYTES)
+        put_in_order(files);
     while (files.count && (files.count >= SHELF_MAX_FILES || bytes > SHELF_MAX_BYTES)) {
-        uint32_t victim = choose_victim(files.at, files.count);
-        unlinkat(dirfd(folder), files.at[victim].name, 0);
+        uint32_t victim = choose_victim(files, bytes > SHELF_MAX_BYTES);
+        path_of(&files.at[victim], path);
+        unlink(path);
         bytes -= files.at[victim].bytes;
         memmove(&files.at[victim], &files.at[victim + 1],
                 (--files.count - victim) * sizeof *files.at);
     }
     free(files.at);
-    closedir(folder);
 }
 
 int shelf_put(const struct blob *snapshot, const struct facts *facts, char path[PATH_BYTES])

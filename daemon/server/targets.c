@@ -1,5 +1,7 @@
 #include "server/targets.h"
 
+#include "server/absent.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -67,8 +69,8 @@ static bool select_hosts(struct search *search, struct selection *selection,
                          struct failure *failure)
 {
     const struct request *request = search->request;
-    struct host *host;
-    TAILQ_FOREACH (host, &hosts, link) {
+    LIST_EACH(struct host, host, &hosts)
+    {
         bool is_gone = host->phase == HOST_ENDING && request->query->kind == QUERY_CONTROL;
         if (host->phase == HOST_CONNECTED || host->is_superseded || is_gone ||
             !is_meant(search, &host->stamp, false))
@@ -85,15 +87,24 @@ static bool select_hosts(struct search *search, struct selection *selection,
             return fail_to_answer(failure, -ENOMEM);
         selection->hosts.at[selection->hosts.count - 1] = host;
     }
+    for (uint32_t i = 0; i < absent_hosts.count && request->query->kind != QUERY_CONTROL; i++) {
+        if (!is_meant(search, &absent_hosts.at[i].stamp, false))
+            continue;
+        if (!array_add(&selection->absent))
+            return fail_to_answer(failure, -ENOMEM);
+        selection->absent.at[selection->absent.count - 1] = &absent_hosts.at[i].stamp;
+    }
     return true;
 }
 
 static bool select_ended(struct search *search, struct selection *selection,
                          struct failure *failure)
 {
-    struct ended *entry;
-    TAILQ_FOREACH_REVERSE (entry, &ended_list, ended_list, link) {
-        if (!is_meant(search, &entry->stamp, true))
+    for (struct list_link *link = ended_list.last; link; link = link->previous) {
+        struct ended *entry = LIST_ITEM(link, struct ended);
+        /* The counters have had an earlier daemon's processes already. */
+        if ((entry->is_restored && search->request->query->kind == QUERY_METRICS) ||
+            !is_meant(search, &entry->stamp, true))
             continue;
         if (!array_add(&selection->ended))
             return fail_to_answer(failure, -ENOMEM);
@@ -112,13 +123,11 @@ static bool is_near(const char *target, const struct stamp *stamp, const struct 
 static bool explain_absence(const char *target, const struct peer *peer, struct failure *failure)
 {
     const struct stamp *near = NULL;
-    const struct host *host;
-    const struct ended *entry;
-    TAILQ_FOREACH (entry, &ended_list, link)
-        near = is_near(target, &entry->stamp, peer) ? &entry->stamp : near;
-    TAILQ_FOREACH (host, &hosts, link)
-        near = host->phase != HOST_CONNECTED && is_near(target, &host->stamp, peer) ? &host->stamp
-                                                                                    : near;
+    LIST_EACH(struct ended, entry, &ended_list)
+    near = is_near(target, &entry->stamp, peer) ? &entry->stamp : near;
+    LIST_EACH(struct host, host, &hosts)
+    near =
+        host->phase != HOST_CONNECTED && is_near(target, &host->stamp, peer) ? &host->stamp : near;
     if (!near)
         return targets_fail(failure, target);
     if (names(target, (uint64_t)near->pid, near->name))
@@ -156,4 +165,5 @@ void targets_free(struct selection *selection)
 {
     free(selection->hosts.at);
     free(selection->ended.at);
+    free(selection->absent.at);
 }

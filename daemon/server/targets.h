@@ -10,6 +10,7 @@
 struct selection {
     ARRAY(struct host *) hosts;
     ARRAY(struct ended *) ended;
+    ARRAY(const struct stamp *) absent;
 };
 
 /* Free the selection whatever this gives. */

@@ -102,9 +102,7 @@ static int add_series(struct trend *trend, struct series *series)
 
 static bool takes_part(const struct recall *recall, const struct series *series)
 {
-    return series->points.count &&
-           series->points.at[series->points.count - 1].unix_ms >
-               recall->window.from_unix_ns / NS_PER_MS &&
+    return archive_last_ms(series) > recall->window.from_unix_ns / NS_PER_MS &&
            series->started_ms < recall->window.to_unix_ns / NS_PER_MS &&
            recall->is_meant(recall->context, series->uid, series->pid, series->name);
 }
@@ -125,7 +123,7 @@ static void lay_out(struct trend *trend, const struct recall *recall)
         from_ms =
             min_u64(from_ms, excess_u64(first_ms, series->started_ms) > 60000 ? first_ms
                                                                               : series->started_ms);
-        to_ms = max_u64(to_ms, series->points.at[series->points.count - 1].unix_ms);
+        to_ms = max_u64(to_ms, archive_last_ms(series));
         long_ones += series->points.count > 2;
     }
     from_ms = max_u64(from_ms, recall->window.from_unix_ns / NS_PER_MS);
@@ -139,7 +137,7 @@ static void lay_out(struct trend *trend, const struct recall *recall)
     for (size_t i = 0; trend->step_ms < least_ms; i++)
         trend->step_ms =
             i < COUNT_OF(steps_s) ? max_u64(steps_s[i] * 1000, trend->step_ms) : 2 * trend->step_ms;
-    trend->first_ms = from_ms - from_ms % trend->step_ms;
+    trend->first_ms = from_ms - (from_ms - recall->ahead_ns / NS_PER_MS) % trend->step_ms;
     trend->count = (uint32_t)((to_ms - trend->first_ms + trend->step_ms - 1) / trend->step_ms);
 }
 
@@ -160,8 +158,8 @@ int trend_put_json(struct archive *archive, const struct recall *recall,
     for (uint32_t i = 0; i < trend.count; i++) {
         if (trend.covered[i].to_unix_ns > trend.covered[i].from_unix_ns) {
             json_open(&json, NULL, '{');
-            json_time(&json, "from", trend.covered[i].from_unix_ns);
-            json_time(&json, "to", trend.covered[i].to_unix_ns);
+            json_time(&json, "from", trend.covered[i].from_unix_ns - recall->ahead_ns);
+            json_time(&json, "to", trend.covered[i].to_unix_ns - recall->ahead_ns);
             json_number(&json, "busy_ns", trend.windows[i].busy_ns);
             if (request->name)
                 figures_put_numbers_json(&json, &trend.windows[i].stats);

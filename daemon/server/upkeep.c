@@ -56,34 +56,34 @@ static void join_with_next(const struct archive *archive, struct series *series,
     archive_drop_point(archive, series, index);
 }
 
-static int add_point(struct archive *archive, struct profile *profile, uint64_t unix_ms)
+int upkeep_add_point(struct archive *archive, struct profile *profile, uint64_t unix_ms)
 {
-    struct series *series = archive_add(archive, &profile->processes.at[0]);
+    const struct facts *facts = &profile->processes.at[0];
+    struct series *series = archive_add(archive, facts);
     if (!series)
         return -ENOMEM;
-    /* The clock has been set back, or the process ended just after this moment. The totals of
-     * those points are in the new one. */
-    while (series->points.count && series->points.at[series->points.count - 1].unix_ms >= unix_ms)
-        archive_drop_point(archive, series, series->points.count - 1);
-    uint64_t last_ms =
-        series->points.count ? series->points.at[series->points.count - 1].unix_ms : 0;
+    uint64_t last_ms = archive_last_ms(series);
     struct point *point = array_add(&series->points);
     if (!point)
         return -ENOMEM;
-    point->unix_ms = unix_ms;
-    slows_narrow(&profile->slows, last_ms * NS_PER_MS, UINT64_MAX);
+    point->unix_ms = max_u64(unix_ms, last_ms + 1);
+    slows_narrow(&profile->slows, facts->memory_cap_bytes ? last_ms * NS_PER_MS : 0, UINT64_MAX);
     int error = write_part(archive, series, point, profile, POINT_TOTALS);
     series->points.count -= error != 0;
+    series->runs = facts->state < PROCESS_EXITED;
+    series->has_ended = !error && !series->runs;
     return error ? error : write_part(archive, series, point, profile, POINT_SLOW_CALLS);
 }
 
-int upkeep_record(struct archive *archive, const struct blob *snapshot, uint64_t unix_ms)
+int upkeep_record(struct archive *archive, const struct blob *snapshot, uint64_t unix_ms,
+                  uint64_t ahead_ns)
 {
     struct profile profile;
     int error = combine_load(&profile, FOLD_THREADS, (struct blob *const *)&snapshot, 1);
     if (!error && profile.processes.count) {
+        profile_shift(&profile, ahead_ns);
         pthread_mutex_lock(&archive->lock);
-        error = add_point(archive, &profile, unix_ms);
+        error = upkeep_add_point(archive, &profile, unix_ms + ahead_ns / NS_PER_MS);
         pthread_mutex_unlock(&archive->lock);
     }
     profile_free(&profile);
@@ -110,45 +110,7 @@ static void thin(const struct archive *archive, struct series *series, uint64_t 
     }
 }
 
-struct holding {
-    uint64_t uid, bytes, count;
-};
-
-/* The series to take a point from, or NULL if both caps hold. */
-static struct series *find_victim(const struct archive *archive, uint64_t cap_bytes,
-                                  bool *takes_all)
-{
-    ARRAY(struct holding) users = {0};
-    struct holding all = {0}, most = {0};
-    struct series *end = archive->series.at + archive->series.count, *victim = NULL;
-    for (const struct series *series = archive->series.at; series < end; series++) {
-        uint32_t at = 0;
-        while (at < users.count && users.at[at].uid != series->uid)
-            at++;
-        if (!series->points.count || (at == users.count && !array_add(&users)))
-            continue;
-        users.at[at] = (struct holding){series->uid, users.at[at].bytes + series->bytes,
-                                        users.at[at].count + 1};
-        all = (struct holding){0, all.bytes + series->bytes, all.count + 1};
-    }
-    *takes_all = all.count > UPKEEP_MOST_SERIES;
-    for (uint32_t i = 0; i < users.count; i++) {
-        if (*takes_all ? users.at[i].count > most.count : users.at[i].bytes > most.bytes)
-            most = users.at[i];
-    }
-    free(users.at);
-    uint64_t oldest_ms = *takes_all || all.bytes > cap_bytes ? UINT64_MAX : 0;
-    for (struct series *series = archive->series.at; series < end; series++) {
-        if (!series->points.count || series->uid != most.uid)
-            continue;
-        uint64_t unix_ms = series->points.at[*takes_all ? series->points.count - 1 : 0].unix_ms;
-        victim = unix_ms < oldest_ms ? series : victim;
-        oldest_ms = min_u64(oldest_ms, unix_ms);
-    }
-    return victim;
-}
-
-void upkeep_tidy(struct archive *archive, uint64_t now_unix_ms, uint64_t cap_bytes)
+void upkeep_thin(struct archive *archive, uint64_t now_unix_ms)
 {
     pthread_mutex_lock(&archive->lock);
     for (uint32_t i = 0; i < archive->series.count; i++) {
@@ -157,14 +119,6 @@ void upkeep_tidy(struct archive *archive, uint64_t now_unix_ms, uint64_t cap_byt
         pthread_mutex_unlock(&archive->lock);
         pthread_mutex_lock(&archive->lock);
     }
-    bool takes_all = false;
-    for (struct series *victim;
-         archive->series.count && (victim = find_victim(archive, cap_bytes, &takes_all));) {
-        do
-            archive_drop_point(archive, victim, 0);
-        while (takes_all && victim->points.count);
-    }
-    archive_sweep(archive);
     pthread_mutex_unlock(&archive->lock);
 }
 

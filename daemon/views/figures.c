@@ -163,7 +163,7 @@ void figures_put_totals_json(struct json *json, const struct profile *profile,
     json_bool(json, "timed_only", profile_is_timed_only(profile));
     json_number(json, "idle_ns", all.idle_ns);
     json_number(json, "overhead_ns", profile_overhead_ns(profile));
-    json_bool(json, "stale", profile_is_stale(profile));
+    heading_put_gaps_json(json, profile);
 }
 
 enum { COLUMN_ERROR = 2, COLUMN_TIMED = 6, COLUMN_EXTRA = 12, COLUMNS };

@@ -50,6 +50,12 @@ void heading_put_window_json(struct json *json, const struct profile *profile)
     json_close(json, ']');
 }
 
+void heading_put_gaps_json(struct json *json, const struct profile *profile)
+{
+    json_bool(json, "stale", profile_is_stale(profile));
+    json_number(json, "missing_processes", profile_missing(profile));
+}
+
 void heading_title(const struct profile *profile, char title[2 * LABEL_BYTES])
 {
     const struct facts *all = profile->processes.at;
@@ -70,9 +76,9 @@ static void put_many(const struct screen *screen, const struct profile *profile)
         count += all[i].processes;
         ended += all[i].state >= PROCESS_EXITED ? all[i].processes : 0;
     }
-    screen_say(screen, TONE_BOLD, "%s, %s processes merged%s%s%s", title, units_count(count).text,
-               ended ? ", of which " : "", ended ? units_count(ended).text : "",
-               ended ? " ended" : "");
+    screen_say(screen, TONE_BOLD, "%s, %s process%s%s%s%s", title, units_count(count).text,
+               count == 1 ? "" : "es merged", ended ? ", of which " : "",
+               ended ? units_count(ended).text : "", ended ? " ended" : "");
 }
 
 void heading_put(const struct screen *screen, const struct profile *profile)
@@ -82,7 +88,8 @@ void heading_put(const struct screen *screen, const struct profile *profile)
                    "No process is attached. Start a program that links libringprof; if one is "
                    "running, `ringprof doctor PID` says why it is missing. One that has ended "
                    "must be named.");
-    else if (profile->processes.count == 1 && profile->processes.at[0].processes <= 1)
+    else if (profile->processes.count == 1 && profile->processes.at[0].processes <= 1 &&
+             (profile->processes.at[0].pid || profile->processes.at[0].memory_cap_bytes))
         put_one(screen, &profile->processes.at[0]);
     else
         put_many(screen, profile);
@@ -92,6 +99,10 @@ void heading_put(const struct screen *screen, const struct profile *profile)
                    units_time(interval.to_unix_ns - interval.from_unix_ns).text);
     if (is_damaged(profile))
         screen_say(screen, TONE_WARNING, "%s", damage);
+    if (profile_missing(profile))
+        screen_say(screen, TONE_WARNING, HEADING_MISSING,
+                   units_count(profile_missing(profile)).text,
+                   profile_missing(profile) == 1 ? "" : "es");
     if (profile_is_stale(profile))
         screen_say(screen, TONE_WARNING,
                    "Stale: a process gave no consistent answer within a second, so calls may be "

@@ -23,6 +23,11 @@ void heading_put_above_threads(const struct screen *screen, const struct profile
 /* If the profile is of a window: the time that it really covers, and any warning. */
 void heading_put_window_json(struct json *json, const struct profile *profile);
 
+/* What the numbers may lack. The text takes a count and the ending of its plural. */
+void heading_put_gaps_json(struct json *json, const struct profile *profile);
+#define HEADING_MISSING \
+    "The calls of %s process%s are missing: the daemon was stopped, or past one of its caps."
+
 static inline bool heading_thread_has_tid(const struct thread *thread)
 {
     return thread->is.kind == THREAD_LIVE || thread->is.kind == THREAD_FIBER;

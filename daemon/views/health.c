@@ -2,6 +2,7 @@
 
 #include "core/layout.h"
 #include "core/value.h"
+#include "views/heading.h"
 #include "views/units.h"
 
 #include <stdarg.h>
@@ -33,6 +34,12 @@ static void check_reach(const struct facts *facts, struct health *health)
              "Its library is version %s, which version " RINGPROF_RELEASE " of the daemon cannot "
              "read. Upgrade the older one.",
              facts->version);
+    else if (facts->missing_processes && facts->state == PROCESS_STALE)
+        warn(health, "turned_away",
+             "The daemon has no room for it. Raise the daemon's limit on open files.");
+    else if (facts->missing_processes)
+        warn(health, "missing_processes", HEADING_MISSING,
+             units_count(facts->missing_processes).text, facts->missing_processes == 1 ? "" : "es");
     else if (facts->state == PROCESS_STALE)
         warn(health, "stale", "It gave no consistent answer within a second.");
     if (facts->dump_errno)
@@ -53,19 +60,20 @@ static void check_reach(const struct facts *facts, struct health *health)
 static void check_running(const struct profile *profile, const struct facts *facts,
                           struct health *health)
 {
-    if (facts->sample_hz && facts->sampler == SAMPLER_REFUSED)
-        warn(health, "sampling_refused",
-             "It cannot be sampled: perf events are refused, and timers need /proc and a free "
-             "SIGURG.");
-    else if (facts->sample_hz && facts->unsampled_threads)
+    if (facts->sample_hz && facts->sampler != SAMPLER_REFUSED && facts->unsampled_threads)
         warn(health, "unsampled_threads",
              "%s thread%s cannot be sampled, for want of memory that may be locked, or because "
-             "SIGURG is blocked.",
+             "they block SIGURG or have seccomp filters of their own.",
              units_count(facts->unsampled_threads).text, units_plural(facts->unsampled_threads));
     if (facts->samples_lost)
         warn(health, "samples_lost",
              "%s samples or context switches were lost while the collector was behind.",
              units_count(facts->samples_lost).text);
+    if (facts->clock == CLOCK_KIND_MONOTONIC && facts->memory_cap_bytes)
+        warn(health, "slow_clock",
+             "It uses the slow clock, so a timed scope costs two to three times as much, and the "
+             "budget times fewer. The fast one needs RINGPROF_CLOCK unset, and tsc as the kernel's "
+             "clock source.");
     if (facts->counting_ppm > facts->budget_ppm)
         warn(health, "counting_over_budget",
              "Counting alone costs %s, over the budget of %s. Switch the hottest scopes off with "
@@ -82,6 +90,20 @@ static void check_running(const struct profile *profile, const struct facts *fac
              "shared library everywhere.");
         break;
     }
+}
+
+const char *health_refusal(const struct facts *facts)
+{
+    if (!facts->sample_hz || facts->sampler != SAMPLER_REFUSED)
+        return NULL;
+    return facts->refusal == REFUSAL_SIGNAL
+               ? "It cannot be sampled: perf events are refused, and the program has taken SIGURG, "
+                 "which timers need. Allow perf events."
+           : facts->refusal == REFUSAL_FILTER
+               ? "It cannot be sampled: its seccomp filter forbids timers, and perf events are "
+                 "refused too. Allow perf_event_open."
+               : "It cannot be sampled: perf events are refused, and timers need /proc and a free "
+                 "SIGURG.";
 }
 
 static void check_counts(const struct facts *facts, struct health *health)
@@ -116,6 +138,8 @@ void health_check(const struct profile *profile, const struct facts *facts, stru
 {
     health->count = 0;
     check_reach(facts, health);
+    if (health_refusal(facts))
+        warn(health, "sampling_refused", "%s", health_refusal(facts));
     if (facts->state < PROCESS_EXITED)
         check_running(profile, facts, health);
     check_counts(facts, health);

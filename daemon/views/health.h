@@ -4,7 +4,7 @@
 
 #include "profile/profile.h"
 
-#define HEALTH_MAX_WARNINGS 16
+#define HEALTH_MAX_WARNINGS 20
 
 struct health {
     uint32_t count;
@@ -14,6 +14,9 @@ struct health {
         char text[2 * FACT_PATH_BYTES];
     } warnings[HEALTH_MAX_WARNINGS];
 };
+
+/* Why it was to be sampled and is not, or NULL. */
+const char *health_refusal(const struct facts *facts);
 
 void health_check(const struct profile *profile, const struct facts *facts, struct health *health);
 

@@ -3,6 +3,7 @@
 #include "core/text.h"
 #include "profile/symtab.h"
 #include "views/heading.h"
+#include "views/health.h"
 #include "views/units.h"
 #include "views/views.h"
 
@@ -174,7 +175,7 @@ int hits_put_json(struct profile *profile, const struct request *request, struct
     int error = hits_open(&hits, profile, request, request->limit);
     json_number(json, "samples", hits.samples);
     json_number(json, "cut_short", hits.cut_samples);
-    json_bool(json, "stale", profile_is_stale(profile));
+    heading_put_gaps_json(json, profile);
     json_open(json, "hits", '[');
     for (uint32_t i = 0; i < hits.rows.count && !error; i++) {
         const struct path *path = &hits.paths.list.at[hits.rows.at[i]];
@@ -202,19 +203,24 @@ static void put_summary(const struct hits *hits, const struct screen *screen)
 {
     const struct profile *profile = hits->profile;
     uint64_t sampler = SAMPLER_NONE;
-    for (uint32_t i = 0; i < profile->processes.count; i++)
+    const char *refusal = NULL;
+    for (uint32_t i = 0; i < profile->processes.count; i++) {
         sampler = max_u64(sampler, profile->processes.at[i].sampler);
+        refusal = refusal ? refusal : health_refusal(&profile->processes.at[i]);
+    }
     heading_put(screen, profile);
+    if (refusal)
+        screen_say(screen, TONE_WARNING, "%s", refusal);
     if (hits->samples)
         screen_say(screen, TONE_PLAIN, "%s sample%s%s", units_count(hits->samples).text,
                    units_plural(hits->samples),
                    sampler == SAMPLER_PERF_USER ? ", of time outside the kernel only" : "");
-    else if (profile->samples.nodes.count || sampler)
+    else if (profile->samples.nodes.count || (sampler && !refusal))
         screen_say(screen, TONE_PLAIN, "%s",
                    profile->samples.nodes.count
                        ? "No sample matches."
                        : "No samples yet: they come only while a thread runs.");
-    else if (profile->processes.count)
+    else if (profile->processes.count && !refusal)
         screen_say(screen, TONE_PLAIN,
                    "No samples. Start sampling with `ringprof set TARGET sample=99`.");
     if (hits->samples && !symtab_is_possible())

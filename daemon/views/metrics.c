@@ -1,12 +1,10 @@
 #include "views/metrics.h"
 
-#include "core/text.h"
-
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* A process that started this long before a look was attached by then, unless it came late. */
+/* A process that started this long before a look, and attached after it, has come late. */
 #define ATTACHED_NS (2 * NS_PER_S)
 /* Calls from this bucket on are stalls, which are not estimated. */
 #define FIRST_STALL_BUCKET 12
@@ -29,8 +27,14 @@ struct sums {
 /* One service's scope or function in the profile. */
 struct source {
     uint32_t service, kind, scope;
+    uint32_t is_late; /* it is of the processes that have come late */
     uint32_t metric;
     struct sums live, ended;
+};
+
+/* A metric's sources together. The late are among the other two. */
+struct totals {
+    struct counters live, ended, late;
 };
 
 struct look {
@@ -41,31 +45,27 @@ struct look {
     struct lookup lookup;
 };
 
-static void spell_label(const char *text, size_t length, char *label)
-{
-    char valid[4 * NAME_MAX_BYTES];
-    length = text_make_valid(text, length, valid);
-    for (size_t i = 0; i < length; i++) {
-        if (valid[i] == '\n' || valid[i] == '"' || valid[i] == '\\')
-            *label++ = '\\';
-        *label++ = (char)(valid[i] == '\n' ? 'n' : valid[i] ? valid[i] : '?');
-    }
-    *label = '\0';
-}
-
-struct service *metrics_add_service(struct ledger *ledger, const char *name)
+struct service *metrics_add_service(struct ledger *ledger, const char *name, uint64_t uid)
 {
     struct service *service = array_add(&ledger->services);
-    if (service)
-        memcpy(service->name, name, strnlen(name, sizeof service->name - 1));
+    if (!service)
+        return NULL;
+    memcpy(service->name, name, strnlen(name, sizeof service->name - 1));
+    service->uid = uid;
+    while (strcmp(ledger->services.at[service->shown].name, service->name) != 0)
+        service->shown++;
     return service;
 }
 
-static uint32_t find_service(const struct ledger *ledger, const char *name)
+static uint32_t find_service(struct ledger *ledger, const char *name, uint64_t uid)
 {
     for (uint32_t i = 0; i < ledger->services.count; i++) {
-        if (strcmp(ledger->services.at[i].name, name) == 0)
+        struct service *service = &ledger->services.at[i];
+        if ((service->uid == uid || service->uid == METRICS_ANY_USER) &&
+            strcmp(service->name, name) == 0) {
+            service->uid = uid;
             return i;
+        }
     }
     return NONE;
 }
@@ -73,14 +73,23 @@ static uint32_t find_service(const struct ledger *ledger, const char *name)
 static uint32_t service_of(struct ledger *ledger, const struct facts *facts)
 {
     char label[LABEL_VALUE_BYTES];
-    spell_label(facts->name, strlen(facts->name), label);
-    const char *name =
-        find_service(ledger, label) == NONE && ledger->services.count >= METRICS_SERVICES
-            ? "(other)"
-            : label;
-    if (find_service(ledger, name) == NONE)
-        metrics_add_service(ledger, name);
-    return find_service(ledger, name);
+    const char *name = prometheus_spell_label(facts->name, strlen(facts->name), label);
+    uint32_t index = find_service(ledger, name, facts->uid), count = ledger->services.count,
+             own = 0;
+    if (index != NONE)
+        return index;
+    for (uint32_t i = 0; i < count; i++)
+        own += ledger->services.at[i].uid == facts->uid;
+    uint64_t uid = count < 2 * METRICS_SERVICES ? facts->uid : 0;
+    if (count >= (own < METRICS_SERVICES_AT_LEAST ? 2 * METRICS_SERVICES : METRICS_SERVICES))
+        index = find_service(ledger, name = "(other)", uid);
+    return index == NONE && metrics_add_service(ledger, name, uid) ? count : index;
+}
+
+static bool is_late(const struct service *service, const struct facts *facts)
+{
+    return facts->attached_unix_ns > service->seen_unix_ns &&
+           facts->started_unix_ns + ATTACHED_NS < service->seen_unix_ns;
 }
 
 static int count_processes(struct look *look)
@@ -94,20 +103,26 @@ static int count_processes(struct look *look)
         if ((look->services[i] = service_of(look->ledger, facts)) == NONE)
             return -ENOMEM;
         struct service *service = &look->ledger->services.at[look->services[i]];
+        struct service *shown = &look->ledger->services.at[service->shown];
         bool runs = facts->state < PROCESS_EXITED;
-        service->states[facts->state] += facts->processes;
-        service->older += runs && facts->started_unix_ns + ATTACHED_NS < service->seen_unix_ns;
-        service->memory_bytes += runs ? facts->memory_bytes : 0;
-        service->cost_ppm = max_u64(service->cost_ppm, runs ? facts->cost_ppm : 0);
-        service->is_unreadable |=
-            facts->state == PROCESS_STALE && !facts->memory_cap_bytes && !facts->refused;
+        shown->states[facts->state] += facts->processes;
+        shown->missing += facts->missing_processes;
+        shown->memory_bytes += runs ? facts->memory_bytes : 0;
+        shown->cost_ppm = max_u64(shown->cost_ppm, runs ? facts->cost_ppm : 0);
+        service->processes++;
+        service->running += runs && !facts->missing_processes;
+        service->late += is_late(service, facts);
+        service->is_unreadable |= facts->state == PROCESS_STALE && !facts->memory_cap_bytes &&
+                                  !facts->refused && !facts->missing_processes;
     }
     return 0;
 }
 
 static struct sums *counters_of(struct look *look, uint32_t process, uint32_t kind, uint32_t scope)
 {
-    struct source wanted = {look->services[process], kind, scope};
+    struct source wanted = {look->services[process], kind, scope,
+                            is_late(&look->ledger->services.at[look->services[process]],
+                                    &look->profile->processes.at[process])};
     uint32_t hash = lookup_hash(&wanted, offsetof(struct source, metric), 0), step = 0, index;
     do
         index = lookup_next(&look->lookup, hash, &step);
@@ -234,19 +249,28 @@ static bool has_room(const struct ledger *ledger, const struct source *source)
                                               ledger->metrics.count < METRICS_NAMES_IN_ALL / parts);
 }
 
+static uint32_t find_or_add(struct ledger *ledger, uint32_t service, uint32_t kind,
+                            const char *name)
+{
+    uint32_t index = find_metric(ledger, service, kind, name);
+    return index == NONE && metrics_add(ledger, service, kind, name) ? ledger->metrics.count - 1
+                                                                     : index;
+}
+
 static uint32_t metric_of(struct look *look, const struct source *source)
 {
     struct ledger *ledger = look->ledger;
     const struct scope *scope = &look->profile->scopes.list.at[source->scope];
     char label[LABEL_VALUE_BYTES];
-    const char *name = label;
-    spell_label(scope->text, scope->length, label);
+    const char *name = prometheus_spell_label(scope->text, scope->length, label);
     uint32_t index = find_metric(ledger, source->service, source->kind, name);
-    if (index == NONE && !has_room(ledger, source))
-        index = find_metric(ledger, source->service, source->kind, name = "(other)");
-    return index == NONE && metrics_add(ledger, source->service, source->kind, name)
-               ? ledger->metrics.count - 1
-               : index;
+    if (index != NONE)
+        return index;
+    name = has_room(ledger, source) ? name : "(other)";
+    return find_or_add(ledger, ledger->services.at[source->service].shown, source->kind, name) ==
+                   NONE
+               ? NONE
+               : find_or_add(ledger, source->service, source->kind, name);
 }
 
 static uint64_t weight_of(const struct source *source)
@@ -293,28 +317,27 @@ static struct counters settle_sums(const struct sums *sums)
 
 /* An estimate may fall a little, and a counter may not. So the buckets that have risen share the
  * new calls. */
-static void add_rise(struct metric *metric, const struct counters *live,
-                     const struct counters *ended)
+static void add_rise(struct counters *served, const struct metric *metric,
+                     const struct totals *totals, bool counts_late)
 {
     uint64_t rises[COUNTERS], calls_before = 0, calls = 0;
     for (int at = 0; at < COUNTERS; at++) {
         uint64_t before = metric->live.of[at] + metric->ended.of[at],
-                 now = live->of[at] + ended->of[at];
+                 now = totals->live.of[at] + totals->ended.of[at] -
+                       (counts_late ? 0 : totals->late.of[at]);
         rises[at] = excess_u64(now, before);
         calls_before += at >= COUNTER_BUCKETS ? before : 0;
         calls += at >= COUNTER_BUCKETS ? now : 0;
     }
     scale_buckets(rises + COUNTER_BUCKETS, excess_u64(calls, calls_before));
     for (int at = 0; at < COUNTERS; at++)
-        metric->served.of[at] += rises[at];
+        served->of[at] += rises[at];
 }
 
 static int book(struct look *look, uint64_t now_unix_ns)
 {
     struct ledger *ledger = look->ledger;
-    struct {
-        struct counters live, ended;
-    } *sums = calloc(ledger->metrics.count + 1, sizeof *sums);
+    struct totals *sums = calloc(ledger->metrics.count + 1, sizeof *sums);
     if (!sums)
         return -ENOMEM;
     for (uint32_t i = 0; i < look->sources.count; i++) {
@@ -323,6 +346,7 @@ static int book(struct look *look, uint64_t now_unix_ns)
         for (int at = 0; at < COUNTERS; at++) {
             sums[source->metric].live.of[at] += live.of[at];
             sums[source->metric].ended.of[at] += ended.of[at];
+            sums[source->metric].late.of[at] += source->is_late ? live.of[at] + ended.of[at] : 0;
         }
     }
     for (uint32_t i = 0; i < ledger->metrics.count; i++) {
@@ -330,9 +354,12 @@ static int book(struct look *look, uint64_t now_unix_ns)
         const struct service *service = &ledger->services.at[metric->service];
         if (service->is_unreadable)
             continue;
-        /* A process that has come late brings a past that is not this interval's. */
-        if (service->older <= service->live)
-            add_rise(metric, &sums[i].live, &sums[i].ended);
+        /* A process that has come late brings a past that is not this interval's. But to a new
+         * daemon all come late, and the last look had them, unless there are more of them now. */
+        uint32_t shown = find_metric(ledger, service->shown, metric->kind, metric->name);
+        if (shown != NONE)
+            add_rise(&ledger->metrics.at[shown].served, metric, &sums[i],
+                     service->is_inherited && service->late <= service->live);
         metric->live = sums[i].live;
         metric->ended = sums[i].ended;
     }
@@ -340,8 +367,9 @@ static int book(struct look *look, uint64_t now_unix_ns)
          service && service < ledger->services.at + ledger->services.count; service++) {
         if (service->is_unreadable)
             continue;
-        service->live = service->states[PROCESS_LIVE] + service->states[PROCESS_STALE];
-        if (service->live + service->states[PROCESS_EXITED] + service->states[PROCESS_DIED])
+        service->live = service->running;
+        service->is_inherited = false;
+        if (service->processes)
             service->seen_unix_ns = now_unix_ns;
     }
     free(sums);

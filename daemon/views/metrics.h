@@ -2,7 +2,8 @@
  *
  * A ledger remembers which scopes have series, so the choice is stable, and adds up what has
  * changed since it last looked, so no counter falls or leaps when processes are forgotten or come
- * late. */
+ * late. It does that for each user of a service's name apart, so that one's troubles are no
+ * other's. The first of those services is the one that is shown, and its counters take all. */
 #ifndef VIEWS_METRICS_H
 #define VIEWS_METRICS_H
 
@@ -14,6 +15,9 @@
 #define METRICS_NAMES_IN_ALL 2000
 #define METRICS_NAMES_AT_LEAST 10
 #define METRICS_SERVICES 200
+/* Past that a user still gets a few, up to twice as many in all. */
+#define METRICS_SERVICES_AT_LEAST 10
+#define METRICS_ANY_USER UINT64_MAX
 
 #define METRIC_BOUNDS 22
 
@@ -42,12 +46,16 @@ struct metric {
 
 struct service {
     char name[8 * LABEL_BYTES]; /* as a label's value */
+    uint64_t uid;               /* METRICS_ANY_USER until one comes */
+    uint32_t shown;             /* the index of the first with this name */
     uint64_t seen_unix_ns;
     uint64_t live; /* processes at the last look */
     uint32_t names;
+    bool is_inherited; /* the last look was an earlier daemon's */
 
-    /* Of the present look. */
-    uint64_t states[PROCESS_STATES], older, memory_bytes, cost_ppm;
+    /* Of the present look. The first four are the sums of all that are shown with this one. */
+    uint64_t states[PROCESS_STATES], missing, memory_bytes, cost_ppm;
+    uint64_t processes, running, late;
     bool is_unreadable;
 };
 
@@ -66,9 +74,12 @@ extern const struct metric_bound {
 int metrics_update(struct ledger *ledger, const struct profile *profile, uint64_t now_unix_ns);
 
 /* These two give NULL if memory is out, and move the others. */
-struct service *metrics_add_service(struct ledger *ledger, const char *name);
+struct service *metrics_add_service(struct ledger *ledger, const char *name, uint64_t uid);
 struct metric *metrics_add(struct ledger *ledger, uint32_t service, uint32_t kind,
                            const char *name);
+
+/* Gives `label`, which needs room for eight times the length, and one more. */
+char *prometheus_spell_label(const char *text, size_t length, char *label);
 
 /* In Prometheus's text format. */
 void prometheus_put_ledger(const struct ledger *ledger, struct sink *sink);

@@ -97,7 +97,7 @@ static int put_spans_text(struct profile *profile, const struct request *request
 
 int now_put_json(struct profile *profile, const struct request *request, struct json *json)
 {
-    json_bool(json, "stale", profile_is_stale(profile));
+    heading_put_gaps_json(json, profile);
     json_open(json, "threads", '[');
     for (uint64_t index = 0, shown = 0; index < profile->threads.count; index++) {
         const struct thread *thread = &profile->threads.at[index];

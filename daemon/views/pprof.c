@@ -3,14 +3,12 @@
 #include "core/text.h"
 #include "pprof.pb-c.h"
 #include "views/export.h"
+#include "views/gzip.h"
 #include "views/heading.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <zlib.h>
-
-#define GZIP_WINDOW_BITS (15 + 16)
 
 enum {
     TEXT_COUNTED = 1,
@@ -24,34 +22,16 @@ enum {
 
 struct writer {
     ProtobufCBuffer buffer; /* first, so that its address is the writer's */
-    struct sink plain, *packed;
-    z_stream zip;
+    struct sink *sink;
+    struct profile *profile;
+    const struct request *request;
     uint32_t *ids; /* by scope: of its function and its location; 0 before its first use */
     uint32_t count;
 };
 
-static int deflate_into(struct writer *writer, const void *bytes, size_t length, int flush)
-{
-    unsigned char packed[16 * KIB];
-    writer->zip.next_in = (unsigned char *)bytes;
-    writer->zip.avail_in = (unsigned)length;
-    do {
-        writer->zip.next_out = packed;
-        writer->zip.avail_out = sizeof packed;
-        deflate(&writer->zip, flush);
-        sink_put(writer->packed, packed, sizeof packed - writer->zip.avail_out);
-    } while (!writer->zip.avail_out);
-    return writer->packed->error;
-}
-
-static int deliver(struct sink *plain, const void *bytes, size_t length)
-{
-    return deflate_into(plain->context, bytes, length, Z_NO_FLUSH);
-}
-
 static void append(ProtobufCBuffer *buffer, size_t length, const uint8_t *bytes)
 {
-    sink_put(&((struct writer *)buffer)->plain, bytes, length);
+    sink_put(((struct writer *)buffer)->sink, bytes, length);
 }
 
 static void put_text(struct writer *writer, const char *text, size_t length)
@@ -130,7 +110,7 @@ static void put_samples(struct writer *writer, const struct profile *profile,
 {
     uint64_t locations[MAX_DEPTH], sample_ns = stacks_sample_ns(profile);
     for (uint32_t index = 0;
-         !writer->plain.error && (index = stacks_next(stacks, index)) != NONE;) {
+         !writer->sink->error && (index = stacks_next(stacks, index)) != NONE;) {
         const struct path *path = &stacks->list.at[index];
         uint64_t self = path->stats.self_ns, *innermost = &locations[MAX_DEPTH - path->depth];
         *innermost = location_of(writer, &profile->scopes, path->scope);
@@ -150,27 +130,26 @@ static void put_samples(struct writer *writer, const struct profile *profile,
     }
 }
 
-int pprof_put(struct profile *profile, const struct request *request, struct sink *sink)
+static int put_plain(struct sink *sink, void *context)
 {
+    struct writer *writer = context;
+    struct profile *profile = writer->profile;
     struct paths stacks;
-    struct writer writer = {{append}, .packed = sink};
-    bool has_samples = export_has_samples(profile, request);
-    int error = export_stacks(&stacks, profile, request);
-    writer.ids = calloc(profile->scopes.list.count, sizeof *writer.ids);
-    writer.plain.deliver = deliver;
-    writer.plain.context = &writer;
-    if (!error &&
-        (!writer.ids || deflateInit2(&writer.zip, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS,
-                                     MAX_MEM_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK))
-        error = -ENOMEM;
+    bool has_samples = export_has_samples(profile, writer->request);
+    int error = export_stacks(&stacks, profile, writer->request);
+    writer->sink = sink;
+    writer->ids = calloc(profile->scopes.list.count, sizeof *writer->ids);
+    error = error || writer->ids ? error : -ENOMEM;
     if (!error) {
-        put_head(&writer, profile, has_samples);
-        put_samples(&writer, profile, &stacks, has_samples);
-        sink_flush(&writer.plain);
-        error = deflate_into(&writer, NULL, 0, Z_FINISH);
-        deflateEnd(&writer.zip);
+        put_head(writer, profile, has_samples);
+        put_samples(writer, profile, &stacks, has_samples);
     }
-    free(writer.ids);
+    free(writer->ids);
     paths_free(&stacks);
     return error;
+}
+
+int pprof_put(struct profile *profile, const struct request *request, struct sink *sink)
+{
+    return gzip_fill(sink, put_plain, &(struct writer){{append}, NULL, profile, request});
 }

@@ -1,5 +1,6 @@
 /* A ledger in Prometheus's text format. */
 #include "core/clock.h"
+#include "core/text.h"
 #include "views/export.h"
 #include "views/heading.h"
 #include "views/metrics.h"
@@ -10,6 +11,27 @@
 #define DURATION "ringprof_scope_duration_seconds"
 #define LABELS_BYTES (8 * (NAME_MAX_BYTES + LABEL_BYTES) + 64)
 
+/* The format has an escape for a newline, and none for the other controls. So those are spelled
+ * out, and a terminal that shows the text obeys none. */
+char *prometheus_spell_label(const char *text, size_t length, char *label)
+{
+    unsigned char valid[4 * NAME_MAX_BYTES];
+    char *end = label;
+    length = text_make_valid(text, length, (char *)valid);
+    for (size_t i = 0; i < length; i++) {
+        bool is_high_control = valid[i] == 0xc2 && valid[i + 1] < 0xa0;
+        unsigned char byte = valid[i += is_high_control];
+        if (byte == '\n' || byte == '"' || byte == '\\')
+            end += sprintf(end, "\\%c", byte == '\n' ? 'n' : byte);
+        else if (byte && (byte < ' ' || byte == 0x7f || is_high_control))
+            end += sprintf(end, "\\\\x%02x", byte);
+        else
+            *end++ = (char)(byte ? byte : '?');
+    }
+    *end = '\0';
+    return label;
+}
+
 /* Without the closing brace. Empty if the metric is not of that family, or its service is gone. */
 static size_t spell_labels(const struct ledger *ledger, const struct metric *metric,
                            bool of_functions, char labels[LABELS_BYTES])
@@ -18,8 +40,8 @@ static size_t spell_labels(const struct ledger *ledger, const struct metric *met
                                                     "\""};
     const struct service *service = &ledger->services.at[metric->service];
     if ((metric->kind == METRIC_FUNCTION) != of_functions ||
-        !(service->live + service->states[PROCESS_STALE] + service->states[PROCESS_EXITED] +
-          service->states[PROCESS_DIED]))
+        !(service->states[PROCESS_LIVE] + service->states[PROCESS_STALE] +
+          service->states[PROCESS_EXITED] + service->states[PROCESS_DIED]))
         return 0;
     char *end = stpcpy(stpcpy(labels, "{service=\""), service->name);
     end = stpcpy(end, of_functions ? "\",function=\"" : "\",scope=\"");
@@ -100,18 +122,20 @@ static void put_gauges(const struct ledger *ledger, struct sink *sink)
         {"ringprof_processes", "Processes that the daemon knows."},
         {"ringprof_memory_bytes", "What profiling takes in the live processes."},
         {"ringprof_cost_ratio",
-         "What profiling costs the dearest process, as a share of its time."}};
+         "What profiling costs the dearest process, as a share of its time."},
+        {"ringprof_missing_processes", "Processes whose calls the daemon did not get."}};
     char labels[LABELS_BYTES];
     for (size_t gauge = 0; gauge < COUNT_OF(gauges); gauge++) {
         put_family(sink, gauges[gauge][0], "gauge", gauges[gauge][1]);
         for (uint32_t i = 0; i < ledger->services.count * PROCESS_STATES; i++) {
             const struct service *service = &ledger->services.at[i / PROCESS_STATES];
             const uint64_t values[] = {service->states[i % PROCESS_STATES], service->memory_bytes,
-                                       service->cost_ppm * (NS_PER_S / BUDGET_ALL_PPM)};
+                                       service->cost_ppm * (NS_PER_S / BUDGET_ALL_PPM),
+                                       service->missing};
             snprintf(labels, sizeof labels,
                      gauge ? "{service=\"%s\"" : "{service=\"%s\",state=\"%s\"", service->name,
                      heading_state(&(struct facts){.state = i % PROCESS_STATES}));
-            if (!gauge || i % PROCESS_STATES == 0)
+            if (service->shown == i / PROCESS_STATES && (!gauge || i % PROCESS_STATES == 0))
                 put_line(sink, gauges[gauge][0], labels, NULL, values[gauge], gauge == 2);
         }
     }

@@ -5,8 +5,11 @@
 #include "views/units.h"
 #include "views/views.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static bool is_shown(const struct request *request, const struct facts *facts, uint64_t *shown)
@@ -63,6 +66,7 @@ static void put_health_json(struct json *json, const struct profile *profile,
     PUT(folded_paths);
     PUT(folded_names);
     PUT(dumps);
+    PUT(missing_processes);
 #undef PUT
     json_string(json, "dump_path", facts->dump_path[0] ? facts->dump_path : NULL);
     json_string(json, "dump_error",
@@ -129,40 +133,89 @@ static void add_row(struct grid *grid, const struct facts *facts)
     grid_add(grid, is_one ? clock_name(facts) : "-");
 }
 
-static void put_notes(const struct screen *screen, const struct profile *profile,
-                      const struct facts *facts, bool *is_first)
+/* Each text once, with the processes that it is about. */
+struct notes {
+    ARRAY(struct note {
+        char *text;
+        enum tone tone;
+        const struct facts *first;
+        uint64_t others;
+    }) list;
+    struct lookup lookup;
+    const struct facts *facts; /* of the process that is being looked at */
+    bool lacks_memory;
+};
+
+static PRINTF_LIKE(3, 4) void note(struct notes *notes, enum tone tone, const char *format, ...)
+{
+    char text[2 * FACT_PATH_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    const char *name = notes->facts->name;
+    uint32_t hash = lookup_hash(text, strlen(text), lookup_hash(name, strlen(name), 0)), step = 0;
+    for (uint32_t at; (at = lookup_next(&notes->lookup, hash, &step)) < notes->list.count;) {
+        struct note *same = &notes->list.at[at];
+        if (strcmp(same->text, text) == 0 && strcmp(same->first->name, name) == 0) {
+            same->others++;
+            return;
+        }
+    }
+    struct note fresh = {strdup(text), tone, notes->facts};
+    if (fresh.text && array_add(&notes->list)) {
+        notes->list.at[notes->list.count - 1] = fresh;
+        notes->lacks_memory |= !lookup_add(&notes->lookup, hash, notes->list.count - 1);
+    } else {
+        free(fresh.text);
+        notes->lacks_memory = true;
+    }
+}
+
+static void take_notes(struct notes *notes, const struct profile *profile,
+                       const struct facts *facts)
 {
     struct health health;
     health_check(profile, facts, &health);
-    bool runs = facts->state < PROCESS_EXITED;
-    if (*is_first && (health.count || (runs && facts->shed_names + facts->disabled_names +
-                                                   facts->sample_hz + facts->functions_on))) {
-        sink_puts(screen->sink, "\n");
-        *is_first = false;
-    }
+    notes->facts = facts;
     for (uint32_t i = 0; i < health.count; i++)
-        screen_say(screen, TONE_WARNING, "%" PRIu64 ": %s", facts->pid, health.warnings[i].text);
-    if (runs && facts->sample_hz && facts->sampler && facts->sampler < SAMPLER_REFUSED)
-        screen_say(screen, TONE_FAINT, "%" PRIu64 ": Sampling at %" PRIu64 " Hz with %s.",
-                   facts->pid, facts->sample_hz,
-                   facts->sampler == SAMPLER_TIMERS ? "CPU timers, since perf events were refused"
-                   : facts->sampler == SAMPLER_PERF ? "perf events"
-                                                    : "perf events, outside the kernel only");
-    if (runs && facts->functions_on)
-        screen_say(screen, TONE_FAINT,
-                   "%" PRIu64 ": Functions switched on: %s, of which %s take turns.", facts->pid,
-                   units_count(facts->functions_on).text,
-                   units_count(facts->functions_resting).text);
-    if (runs && facts->shed_names)
-        screen_say(screen, TONE_FAINT,
-                   "%" PRIu64 ": To hold the budget, %s scope%s timed only now and then, %s.",
-                   facts->pid, units_count(facts->shed_names).text,
-                   facts->shed_names == 1 ? " is" : "s are",
-                   facts->tick_ns ? "so times are estimates" : "and times cover timed calls only");
-    if (runs && facts->disabled_names)
-        screen_say(screen, TONE_FAINT, "%" PRIu64 ": %s scope%s disabled.", facts->pid,
-                   units_count(facts->disabled_names).text,
-                   facts->disabled_names == 1 ? " is" : "s are");
+        note(notes, TONE_WARNING, "%s", health.warnings[i].text);
+    if (facts->state >= PROCESS_EXITED)
+        return;
+    if (facts->sample_hz && facts->sampler && facts->sampler < SAMPLER_REFUSED)
+        note(notes, TONE_FAINT, "Sampling at %" PRIu64 " Hz with %s.", facts->sample_hz,
+             facts->sampler == SAMPLER_TIMERS ? "CPU timers, since perf events were refused"
+             : facts->sampler == SAMPLER_PERF ? "perf events"
+                                              : "perf events, outside the kernel only");
+    if (facts->functions_on)
+        note(notes, TONE_FAINT, "Functions switched on: %s, of which %s take turns.",
+             units_count(facts->functions_on).text, units_count(facts->functions_resting).text);
+    if (facts->shed_names)
+        note(notes, TONE_FAINT, "To hold the budget, %s scope%s timed only now and then, %s.",
+             units_count(facts->shed_names).text, facts->shed_names == 1 ? " is" : "s are",
+             facts->tick_ns ? "so times are estimates" : "and times cover timed calls only");
+    if (facts->disabled_names)
+        note(notes, TONE_FAINT, "%s scope%s disabled.", units_count(facts->disabled_names).text,
+             facts->disabled_names == 1 ? " is" : "s are");
+}
+
+static int put_notes(struct notes *notes, const struct screen *screen)
+{
+    sink_puts(screen->sink, notes->list.count ? "\n" : "");
+    for (uint32_t i = 0; i < notes->list.count; i++) {
+        const struct note *said = &notes->list.at[i];
+        if (said->others)
+            screen_say(screen, said->tone, "%" PRIu64 " and %s more of %s: %s", said->first->pid,
+                       units_count(said->others).text, said->first->name, said->text);
+        else if (said->first->pid)
+            screen_say(screen, said->tone, "%" PRIu64 ": %s", said->first->pid, said->text);
+        else
+            screen_say(screen, said->tone, "%s: %s", said->first->name, said->text);
+        free(said->text);
+    }
+    free(notes->list.at);
+    free(notes->lookup.entries);
+    return notes->lacks_memory ? -ENOMEM : 0;
 }
 
 int ps_put_text(struct profile *profile, const struct request *request, const struct screen *screen)
@@ -190,11 +243,12 @@ int ps_put_text(struct profile *profile, const struct request *request, const st
     else if (!shown)
         screen_say(screen, TONE_PLAIN, "No process matches.");
     int error = grid_finish(&grid, screen);
-    bool is_first = true;
+    struct notes notes = {0};
     shown = 0;
     for (uint32_t i = 0; i < profile->processes.count; i++) {
         if (is_shown(request, &profile->processes.at[i], &shown))
-            put_notes(screen, profile, &profile->processes.at[i], &is_first);
+            take_notes(&notes, profile, &profile->processes.at[i]);
     }
-    return error;
+    int notes_error = put_notes(&notes, screen);
+    return error ? error : notes_error;
 }

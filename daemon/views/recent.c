@@ -29,7 +29,7 @@ static uint32_t depth_of(const struct item_event *event)
 
 int recent_put_json(struct profile *profile, const struct request *request, struct json *json)
 {
-    json_bool(json, "stale", profile_is_stale(profile));
+    heading_put_gaps_json(json, profile);
     json_open(json, "threads", '[');
     for (uint32_t index = 0; index < profile->threads.count; index++) {
         const struct thread *thread = &profile->threads.at[index];

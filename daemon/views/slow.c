@@ -127,7 +127,7 @@ int slow_put_json(struct profile *profile, const struct request *request, struct
     struct view view = open_view(profile, request);
     if (!view.sums)
         return -ENOMEM;
-    json_bool(json, "stale", profile_is_stale(profile));
+    heading_put_gaps_json(json, profile);
     json_open(json, "calls", '[');
     for (uint32_t i = 0; i < profile->slows.calls.count && i < request->limit && !json->sink->error;
          i++)

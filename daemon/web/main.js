@@ -114,17 +114,15 @@ function showDownloads() {
     html: "This page, as one file",
   };
   const samples = state.source || state.view === "samples" ? "true" : undefined;
-  const links = Object.entries(formats).map(([format, text]) =>
-    make(
-      "a",
-      {
-        href: apiLink("export", { ...rangeFields(), format, samples }),
-        download: " ",
-        "data-key": format,
-      },
-      text,
-    ),
-  );
+  const links = Object.entries(formats).map(([format, text]) => {
+    const href = apiLink("export", { ...rangeFields(), format, samples });
+    const link = make("a", { href, "data-key": format }, text);
+    link.addEventListener("click", (event) => {
+      event.preventDefault();
+      download(href).catch((error) => alert(troubleOf(null, error)));
+    });
+    return link;
+  });
   fill("formats", ...links);
 }
 
@@ -189,6 +187,9 @@ function troubleOf(loaded, error) {
   }
   if (loaded && !loaded.page.ps.processes.length)
     return "No process is running. Choose one that has ended, above or under Hosts.";
+  const missing = loaded?.page.report?.missing_processes;
+  if (missing)
+    return `The calls of ${missing} process${missing === 1 ? "" : "es"} are missing: the daemon was stopped, or past one of its caps.`;
   if (loaded?.page.report?.stale)
     return "A process gave no consistent answer within a second, so calls may be missing.";
   return loaded?.page.warnings?.[0]?.message ?? "";
@@ -305,6 +306,7 @@ function start() {
     readState();
     update();
   });
+  keepToken();
   readState();
   if (embedded && !location.hash && !embedded.scopes?.length && embedded.samples?.length)
     state.source = "samples";

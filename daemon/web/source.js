@@ -23,7 +23,7 @@
  * @typedef {Partial<Record<FlameKey, number[]>> & { names: string[], from?: string, to?: string,
  *   window_ns?: number, warnings?: Notice[], answer_cpu_ns: number, ps: { processes: Process[] },
  *   report?: { total_ns: number, total_error_ns?: number, timed_only: boolean, idle_ns: number,
- *     stale: boolean, scopes: Scope[] },
+ *     stale: boolean, missing_processes?: number, scopes: Scope[] },
  *   histograms?: { name: string, kind: string, buckets: number[] }[], slow?: { calls: SlowCall[] },
  *   now?: { threads: { name: string, tid: number, open: OpenCall[] }[], spans: OpenCall[] },
  *   recent?: { threads: Lane[] } }} PageData
@@ -50,13 +50,40 @@ function apiLink(query, fields) {
   return `api/${query}?${new URLSearchParams(given)}`;
 }
 
+/** Takes the token out of the link, so that the page's own URL is safe to share. */
+function keepToken() {
+  const token = new URLSearchParams(location.search).get("token");
+  if (embedded || token === null) return;
+  localStorage.setItem("token", token.trim().replaceAll(" ", "+"));
+  history.replaceState(null, "", location.pathname + location.hash);
+}
+
+/** @param {string} link */
+async function request(link) {
+  /* Without the user and password that the page's own URL may have, which fetch refuses. */
+  const url = new URL(link, location.origin + location.pathname);
+  const token = localStorage.getItem("token");
+  const response = await fetch(url, {
+    signal: AbortSignal.timeout(30000),
+    headers: token ? { Authorization: `Bearer ${token}` } : {},
+  });
+  if (response.status === 401) localStorage.removeItem("token");
+  if (!response.ok) throw new Refusal((await response.json()).error);
+  return response;
+}
+
 /** @param {string} query @param {Record<string, string | undefined>} fields @returns {Promise<any>} */
 async function ask(query, fields) {
-  /* Without the user and password that the page's own URL may have, which fetch refuses. */
-  const url = new URL(apiLink(query, fields), location.origin + location.pathname);
-  const reply = await (await fetch(url, { signal: AbortSignal.timeout(30000) })).json();
-  if (reply.error) throw new Refusal(reply.error);
-  return reply;
+  return (await request(apiLink(query, fields))).json();
+}
+
+/** A link cannot carry the token. @param {string} link */
+async function download(link) {
+  const response = await request(link);
+  const name = /filename="(.*)"/.exec(response.headers.get("Content-Disposition") ?? "")?.[1];
+  const href = URL.createObjectURL(await response.blob());
+  make("a", { href, download: name ?? "" }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60000);
 }
 
 function rangeFields() {

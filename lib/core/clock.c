@@ -12,6 +12,14 @@ uint64_t clock_ns(clockid_t clock)
     return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
 }
 
+/* A thread that is preempted between the two clocks reads too much. */
+uint64_t clock_unix_offset_ns(void)
+{
+    uint64_t before_ns = clock_ns(CLOCK_MONOTONIC), unix_ns = clock_ns(CLOCK_REALTIME);
+    uint64_t after_ns = clock_ns(CLOCK_MONOTONIC);
+    return (after_ns - before_ns < NS_PER_MS ? unix_ns : clock_ns(CLOCK_REALTIME)) - after_ns;
+}
+
 struct clock_pair clock_pair_now(bool hardware)
 {
     if (!hardware) {

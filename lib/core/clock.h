@@ -34,6 +34,16 @@ struct clock_window {
 };
 
 uint64_t clock_ns(clockid_t clock);
+
+/* The wall clock less the monotonic one. It changes only when the wall clock is set. */
+uint64_t clock_unix_offset_ns(void);
+
+/* Whether two such offsets that differ by this much are more than two readings of the same. */
+static inline bool clock_is_step(uint64_t difference_ns)
+{
+    return difference_ns + 100 * NS_PER_MS >= 200 * NS_PER_MS;
+}
+
 HOT_INLINE uint64_t clock_hardware_ticks(void)
 {
 #if defined(__x86_64__)

@@ -18,11 +18,11 @@ struct link_message link_message(enum link_type type, uint32_t serial, int64_t v
                                  ""};
 }
 
-int link_send(int socket, const struct link_message *message, int fd)
+int link_send(int socket, const struct link_message *message, int fd, const struct iovec *tail)
 {
     struct link_message copy = *message;
-    struct iovec part = {&copy, sizeof copy};
-    struct msghdr envelope = {.msg_iov = &part, .msg_iovlen = 1};
+    struct iovec parts[] = {{&copy, sizeof copy}, tail ? *tail : (struct iovec){0}};
+    struct msghdr envelope = {.msg_iov = parts, .msg_iovlen = 2};
     union descriptor_room room;
     if (fd >= 0) {
         memset(&room, 0, sizeof room);
@@ -49,11 +49,12 @@ static int take_descriptor(const struct msghdr *envelope, const union descriptor
     return fds[0];
 }
 
-int link_receive(int socket, struct link_message *untrusted_message, int *fd)
+int link_receive(int socket, struct link_message *untrusted_message, int *fd, struct iovec *tail)
 {
     union descriptor_room room;
-    struct iovec part = {untrusted_message, sizeof *untrusted_message};
-    struct msghdr envelope = {.msg_iov = &part, .msg_iovlen = 1};
+    struct iovec parts[] = {{untrusted_message, sizeof *untrusted_message},
+                            tail ? *tail : (struct iovec){0}};
+    struct msghdr envelope = {.msg_iov = parts, .msg_iovlen = 2};
     if (fd) {
         *fd = -1;
         envelope.msg_control = &room;
@@ -67,6 +68,8 @@ int link_receive(int socket, struct link_message *untrusted_message, int *fd)
     if (length < 0)
         return errno == EINTR ? -EAGAIN : -errno;
     int received = fd ? take_descriptor(&envelope, &room) : -1;
+    if (tail)
+        tail->iov_len = excess_u64((uint64_t)length, sizeof *untrusted_message);
 
     untrusted_message->release[sizeof untrusted_message->release - 1] = '\0';
     untrusted_message->text[LINK_TEXT_BYTES - 1] = '\0';

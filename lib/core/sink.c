@@ -100,13 +100,40 @@ static size_t folder_length(const char *path)
     return slash ? (size_t)(slash + 1 - path) : 0;
 }
 
-/* Follows links to the file that they name, so that it is replaced and they stay. */
-static int follow_links(char path[PATH_BYTES])
+/* Whoever made a link chooses the file that is replaced. So it must be our user or root, or, unless
+ * we are root, the one whose folder it is. */
+static bool may_follow(const char *path, const struct stat *link)
+{
+    char folder[PATH_BYTES];
+    struct stat status;
+    if (link->st_uid == 0 || link->st_uid == geteuid())
+        return true;
+    snprintf(folder, sizeof folder, "%.*s.", (int)folder_length(path), path);
+    return geteuid() != 0 && stat(folder, &status) == 0 && status.st_uid == link->st_uid;
+}
+
+static bool is_same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino && a->st_uid == b->st_uid &&
+           a->st_mode == b->st_mode;
+}
+
+/* Follows links to the file that they name, so that it is replaced and they stay. It stops at one
+ * of the kernel's own that names no path, as that of /dev/stdout may. */
+static int follow_links(char path[PATH_BYTES], struct stat *status)
 {
     char target[PATH_BYTES];
+    struct stat after;
     for (int i = 0; i < MAX_LINKS; i++) {
+        if (lstat(path, status) != 0)
+            return -errno;
+        if (!S_ISLNK(status->st_mode))
+            return 0;
         ssize_t length = readlink(path, target, sizeof target);
-        if (length <= 0)
+        if (length <= 0 || !may_follow(path, status) || lstat(path, &after) != 0 ||
+            !is_same_file(status, &after) || status->st_ctim.tv_nsec != after.st_ctim.tv_nsec)
+            return -EACCES;
+        if (target[0] != '/' && memmem(target, (size_t)length, ":[", 2))
             return 0;
         size_t kept = target[0] == '/' ? 0 : folder_length(path);
         if (kept + (size_t)length >= PATH_BYTES)
@@ -117,6 +144,24 @@ static int follow_links(char path[PATH_BYTES])
     return -ELOOP;
 }
 
+/* A pipe or a device, which must still be the one that was looked at. */
+static int write_special(const char *path, const struct stat *seen, sink_filler fill, void *context)
+{
+    struct stat status;
+    bool is_link = S_ISLNK(seen->st_mode);
+    /* Opening a pipe that nobody reads would wait for ever. */
+    int fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK | (is_link ? 0 : O_NOFOLLOW));
+    if (fd < 0)
+        return errno == ELOOP ? -EACCES : -errno;
+    if (fstat(fd, &status) != 0 || S_ISREG(status.st_mode) ||
+        !(is_link || is_same_file(seen, &status))) {
+        close(fd);
+        return -EACCES;
+    }
+    fcntl(fd, F_SETFL, 0);
+    return fill_and_close(fd, fill, context);
+}
+
 int sink_write_file(const char *path, sink_filler fill, void *context)
 {
     char final[PATH_BYTES], draft[PATH_BYTES + 64];
@@ -125,22 +170,15 @@ int sink_write_file(const char *path, sink_filler fill, void *context)
     if (!path[0])
         return -ENOENT;
 
-    /* stat applies the kernel's rules on links in shared folders, which readlink does not. */
     struct stat status;
-    bool exists = stat(path, &status) == 0;
-    if (!exists && errno != ENOENT)
-        return -errno;
-    if (exists && !S_ISREG(status.st_mode)) {
-        /* Opening a pipe that nobody reads would wait for ever. */
-        int fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
-        if (fd < 0)
-            return -errno;
-        fcntl(fd, F_SETFL, 0);
-        return fill_and_close(fd, fill, context);
-    }
-    int error = exists ? follow_links(final) : 0;
-    if (error)
+    int error = follow_links(final, &status);
+    if (!error && !S_ISREG(status.st_mode))
+        return write_special(final, &status, fill, context);
+    if (error && error != -ENOENT)
         return error;
+    /* A link that leads nowhere is itself replaced. */
+    if (error)
+        snprintf(final, sizeof final, "%s", path);
 
     snprintf(draft, sizeof draft, "%.*s.ringprof-%ld-%llx.part", (int)folder_length(final), final,
              (long)getpid(), (unsigned long long)clock_ns(CLOCK_MONOTONIC));

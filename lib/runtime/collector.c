@@ -5,6 +5,7 @@
 #include "runtime/names.h"
 #include "runtime/os.h"
 #include "runtime/patches.h"
+#include "runtime/priority.h"
 #include "runtime/questions.h"
 #include "runtime/rules.h"
 #include "runtime/sampler.h"
@@ -14,6 +15,7 @@
 #include "runtime/tick.h"
 #include "runtime/trigger.h"
 #include "runtime/turns.h"
+#include "runtime/unseen.h"
 #include "runtime/uplink.h"
 #include "runtime/writer.h"
 
@@ -22,6 +24,7 @@
 
 #define CHORE_PERIOD_NS NS_PER_S
 #define WATCH_PERIOD_NS (50 * NS_PER_MS)
+#define LEND_AFTER_NS (5 * NS_PER_MS)
 #define REAP_EVERY_THREADS 16
 
 enum phase { PHASE_NONE, PHASE_STARTING, PHASE_RUNNING, PHASE_ENDED };
@@ -218,23 +221,14 @@ static void finish(enum collector_end end)
     if (end == COLLECTOR_EXIT)
         dump_at_exit(last);
     uplink_attach(facts, &own.file);
-    uplink_say_goodbye(end == COLLECTOR_STOP);
+    uplink_say_goodbye(last, end == COLLECTOR_STOP);
     descriptor_close(&own.file);
 }
 
-static void *collect(void *unused)
+static void run(void)
 {
-    (void)unused;
-    writer_become(&writer_stand_ins[WRITER_NEVER]);
-    os_name_thread(LINK_COLLECTOR_NAME);
-    shared.tid = os_tid();
-    sampler_introduce((uintptr_t)__builtin_return_address(0));
-    shared.start_error = set_up();
-    if (shared.start_error) {
-        announce(&shared.phase, PHASE_ENDED);
-        return NULL;
-    }
     announce(&shared.phase, PHASE_RUNNING);
+    priority_give_up();
 
     uint32_t end = 0;
     for (;;) {
@@ -259,6 +253,20 @@ static void *collect(void *unused)
     }
     finish(end ? (enum collector_end)(end - 1) : COLLECTOR_EXIT);
     announce(&shared.alone, 1);
+}
+
+static void *collect(void *unused)
+{
+    (void)unused;
+    unseen_begin();
+    writer_become(&writer_stand_ins[WRITER_NEVER]);
+    os_name_thread(LINK_COLLECTOR_NAME);
+    shared.tid = os_tid();
+    sampler_introduce((uintptr_t)__builtin_return_address(0));
+    shared.start_error = set_up();
+    if (!shared.start_error)
+        run();
+    unseen_end();
     announce(&shared.phase, PHASE_ENDED);
     return NULL;
 }
@@ -319,6 +327,9 @@ bool collector_stop(enum collector_end end, uint64_t timeout_ns)
         store_release(&shared.end, end + 1); /* order(shared) */
     if (is_running())
         session_ring(session_get());
+    /* A real-time thread that never sleeps may be keeping it from the processor. */
+    if (!await_change(&shared.phase, PHASE_RUNNING, LEND_AFTER_NS))
+        priority_lend(shared.tid);
     if (!join(timeout_ns))
         return false;
     /* A join returns a moment before the kernel counts the process as single-threaded again. */
@@ -332,7 +343,9 @@ static void *run_job_alone(void *unused)
 {
     (void)unused;
     writer_become(&writer_stand_ins[WRITER_NEVER]);
+    unseen_begin();
     shared.result = shared.job((struct dump){&own.segment, own.stopped_ns}, shared.argument);
+    unseen_end();
     return NULL;
 }
 

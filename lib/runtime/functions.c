@@ -68,6 +68,14 @@ static void prune(struct calls *calls, uint64_t word)
     }
 }
 
+__attribute__((no_sanitize("address", "thread"))) bool
+functions_has_frame(struct function_call call, uintptr_t frame)
+{
+    const uintptr_t *slot = (const uintptr_t *)frame - 1;
+    return frame % sizeof *slot == 0 && os_may_read(slot, (const uintptr_t *)call.stack - 1) &&
+           *slot == call.call_site;
+}
+
 uintptr_t functions_confirm_frame(struct function_call call, uintptr_t guess)
 {
     const struct calls *calls = own_calls();
@@ -80,10 +88,8 @@ uintptr_t functions_confirm_frame(struct function_call call, uintptr_t guess)
         if (is_inlined)
             above = (uint32_t)(word_rise(word_of_stack(call.stack), entry->word) >> WORD_STACK_SHIFT
                                                                                         << 4);
-        uintptr_t frame = call.stack + above, found = 0;
-        if (frame == guess ||
-            (frame > guess && above < MIB && os_peek(&found, frame - sizeof found, sizeof found) &&
-             found == call.call_site))
+        uintptr_t frame = call.stack + above;
+        if (frame == guess || (frame > guess && above < MIB && functions_has_frame(call, frame)))
             return frame;
     }
     return guess;

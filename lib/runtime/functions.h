@@ -15,6 +15,9 @@ struct function_call {
 void functions_enter(uint32_t name, struct function_call call, uintptr_t frame, uintptr_t copy);
 void functions_exit(struct function_call call, bool frame_is_gone);
 
+/* Whether the call's return address lies just below `frame`, which may be any number. */
+bool functions_has_frame(struct function_call call, uintptr_t frame);
+
 /* The first copy of the return address up the stack may be a stale one, in the function's own
  * variables. Gives the true frame if an open call shows it, and otherwise `guess`. */
 uintptr_t functions_confirm_frame(struct function_call call, uintptr_t guess);

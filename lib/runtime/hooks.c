@@ -9,6 +9,9 @@
 #define MAX_PROBES 16
 #define LARGEST_FRAME_WORDS (MIB / sizeof(uintptr_t))
 
+#define FRAME_BY_POINTER (UINT64_MAX - 1)
+#define FRAME_UNKNOWN UINT64_MAX
+
 /* Weak, so that a program's own hooks win. */
 #define HOOK __attribute__((visibility("default"), weak))
 
@@ -16,7 +19,7 @@
 static struct known {
     uintptr_t place;
     uint64_t meaning;
-    uint64_t frame_words; /* from the stack pointer past the return address, or 0 */
+    uint64_t frame_words; /* from the stack pointer past the return address; 0 at first */
 } * table;
 static uint32_t table_mask;
 
@@ -55,30 +58,54 @@ static uint32_t name_of(struct known *known, uintptr_t function)
     return name;
 }
 
+#if defined(__x86_64__)
+
+/* Gives what `frame_words` is to hold. A frame whose size changes always has a frame pointer, and
+ * `pointed` is where the frame ends if this one has. */
+__attribute__((noinline, no_sanitize("address", "thread"))) static uint64_t
+measure_frame(struct function_call call, uintptr_t pointed)
+{
+    const uintptr_t *words = (const uintptr_t *)call.stack;
+    for (size_t i = 0; i < LARGEST_FRAME_WORDS && os_may_read(words + i, words + i - 1); i++) {
+        if (words[i] != call.call_site)
+            continue;
+        uintptr_t frame = functions_confirm_frame(call, (uintptr_t)&words[i + 1]);
+        return frame == pointed ? FRAME_BY_POINTER : (frame - call.stack) / sizeof *words;
+    }
+    return functions_has_frame(call, pointed) ? FRAME_BY_POINTER : FRAME_UNKNOWN;
+}
+
 /* Finds the function's return address. The stack pointer alone will not do: after an exception, a
- * sibling with a larger frame would seem to be inside the call that threw. */
+ * sibling with a larger frame would seem to be inside the call that threw. What has been measured
+ * is checked only where that cannot fault, on the page that we are running on. */
 __attribute__((no_sanitize("address", "thread"))) static uintptr_t
 frame_of(struct known *known, struct function_call call, const uintptr_t *hook_frame)
 {
-#if defined(__x86_64__)
-    (void)hook_frame;
-    const uintptr_t *words = (const uintptr_t *)call.stack;
+    uintptr_t pointed = hook_frame[0] + 2 * sizeof(uintptr_t), ours = call.stack - sizeof ours;
     uint64_t count = load_relaxed(&known->frame_words);
-    if (likely(count && words[count - 1] == call.call_site))
-        return (uintptr_t)&words[count];
-    for (count = 1; count < LARGEST_FRAME_WORDS && words[count - 1] != call.call_site;)
-        count++;
-    if (count == LARGEST_FRAME_WORDS)
-        return 0;
-    uintptr_t frame = functions_confirm_frame(call, (uintptr_t)&words[count]);
-    store_relaxed(&known->frame_words, (frame - call.stack) / sizeof *words);
-    return frame;
+    for (bool is_fresh = false; count != FRAME_UNKNOWN; is_fresh = true) {
+        uintptr_t frame = count == FRAME_BY_POINTER ? pointed : call.stack + count * sizeof frame;
+        uintptr_t slot = frame - sizeof slot;
+        if (is_fresh || (frame > call.stack && frame % sizeof frame == 0 &&
+                         ((slot ^ ours) >= 4 * KIB || *(const uintptr_t *)slot == call.call_site)))
+            return frame;
+        count = measure_frame(call, pointed);
+        store_relaxed(&known->frame_words, count);
+    }
+    return 0;
+}
+
 #else
+
+__attribute__((no_sanitize("address", "thread"))) static uintptr_t
+frame_of(struct known *known, struct function_call call, const uintptr_t *hook_frame)
+{
     (void)known;
     (void)call;
     return hook_frame[0];
-#endif
 }
+
+#endif
 
 /* NOLINTBEGIN(bugprone-reserved-identifier) */
 HOOK void __cyg_profile_func_enter(void *function, void *call_site)

@@ -45,6 +45,8 @@ static void *keep(void *unused)
 static void on_main_thread_exit(void *unused)
 {
     (void)unused;
+    if ((pid_t)os_tid() != getpid())
+        return;
     struct life_guard guard = life_lock();
     pthread_t keeper;
     if (collector_is_started() && life.pid == getpid()) {
@@ -57,12 +59,24 @@ static void on_main_thread_exit(void *unused)
     life_unlock(guard);
 }
 
+/* A host that forgets to make its key uses key 0, and must not take away the value of ours. */
+static bool make_key(void)
+{
+    pthread_key_t first;
+    if (pthread_key_create(&first, on_main_thread_exit) != 0)
+        return false;
+    life.main_key = first;
+    if (!first && pthread_key_create(&life.main_key, on_main_thread_exit) == 0)
+        pthread_key_delete(first);
+    return true;
+}
+
 static bool watch_main_thread(void)
 {
     if ((pid_t)os_tid() != getpid())
         return false;
     if (!life.has_key)
-        life.has_key = pthread_key_create(&life.main_key, on_main_thread_exit) == 0;
+        life.has_key = make_key();
     return life.has_key && pthread_setspecific(life.main_key, &life) == 0;
 }
 
@@ -118,7 +132,7 @@ static int change_while_running(struct dump dump, const void *argument)
     status_apply_settings(dump.segment);
     /* The daemon learns a host's name when it attaches. */
     if (strcmp(change->name, "dir") == 0 || strcmp(change->name, "name") == 0)
-        uplink_say_goodbye(true);
+        uplink_say_goodbye(dump, true);
     return 0;
 }
 
@@ -168,6 +182,7 @@ static void load(void)
     life.pid = getpid();
     settings_load(!is_privileged);
     os_measure_tls();
+    uplink_prepare();
     if (is_privileged || life_start() != 0)
         names_close();
 }

@@ -3,6 +3,7 @@
 #include "core/text.h"
 #include "runtime/names.h"
 #include "runtime/os.h"
+#include "runtime/sandbox.h"
 
 #include <dlfcn.h>
 #include <elf.h>
@@ -15,25 +16,30 @@
 #define MAX_HEADERS 64
 #define MAX_NOTES 16
 
-static bool peek(void *to, uintptr_t from, size_t bytes, bool is_certain)
+/* Headers may name places that are not mapped. The first page is, if the module is in use. */
+static bool peek(void *to, uintptr_t from, size_t bytes, uintptr_t mapped_header)
 {
-    if (is_certain)
-        memcpy(to, (const void *)from, bytes);
-    return is_certain || os_peek(to, from, bytes);
+    if (!mapped_header)
+        return sandbox_recalls(SANDBOX_PEEK) && os_peek(to, from, bytes);
+    if (!os_may_read((const void *)from, (const void *)mapped_header) ||
+        !os_may_read((const char *)from + bytes - 1, (const void *)from))
+        return false;
+    memcpy(to, (const void *)from, bytes);
+    return true;
 }
 
-static void read_build_id(struct module *module, const Elf64_Phdr *notes, bool is_certain)
+static void read_build_id(struct module *module, const Elf64_Phdr *notes, uintptr_t mapped_header)
 {
     uintptr_t at = module->bias + notes->p_vaddr, end = at + notes->p_memsz;
     uintptr_t round = notes->p_align == 8 ? 7 : 3;
     Elf64_Nhdr note;
     for (int i = 0; i < MAX_NOTES && at + sizeof note <= end; i++) {
-        if (!peek(&note, at, sizeof note, is_certain))
+        if (!peek(&note, at, sizeof note, mapped_header))
             return;
         at = (at + sizeof note + note.n_namesz + round) & ~round;
         if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == sizeof "GNU" &&
             note.n_descsz <= sizeof module->build_id &&
-            peek(module->build_id, at, note.n_descsz, is_certain))
+            peek(module->build_id, at, note.n_descsz, mapped_header))
             module->build_id_bytes = note.n_descsz;
         at = (at + note.n_descsz + round) & ~round;
     }
@@ -44,17 +50,19 @@ bool module_read(struct module *module, uintptr_t header, bool is_certain)
     Elf64_Ehdr file;
     Elf64_Phdr part;
     bool has_bias = false;
+    uintptr_t mapped_header = is_certain ? header : 0;
     *module = (struct module){header};
-    if (!peek(&file, header, sizeof file, is_certain) || memcmp(file.e_ident, ELFMAG, SELFMAG) != 0)
+    if (!peek(&file, header, sizeof file, mapped_header) ||
+        memcmp(file.e_ident, ELFMAG, SELFMAG) != 0)
         return false;
     for (size_t i = 0; i < min_u64(file.e_phnum, MAX_HEADERS) && !module->build_id_bytes; i++) {
-        if (!peek(&part, header + file.e_phoff + i * sizeof part, sizeof part, is_certain))
+        if (!peek(&part, header + file.e_phoff + i * sizeof part, sizeof part, mapped_header))
             return false;
         if (part.p_type == PT_LOAD && !has_bias)
             module->bias = header - (part.p_vaddr - part.p_offset);
         has_bias |= part.p_type == PT_LOAD;
         if (part.p_type == PT_NOTE && has_bias)
-            read_build_id(module, &part, is_certain);
+            read_build_id(module, &part, mapped_header);
     }
     return has_bias;
 }
@@ -153,7 +161,8 @@ uint32_t module_function_name(uintptr_t address, uint32_t *stamp)
     struct module module;
     char text[16];
     *stamp = 0;
-    if (!find_object(address, &object) || !module_read(&module, object.header, true))
+    if (!find_object(address, &object) || !os_is_readable(object.header) ||
+        !module_read(&module, object.header, true))
         return NAME_OTHER;
     *stamp = stamp_of(&module, object.path);
     uint32_t home = module_name(&module, object.path);

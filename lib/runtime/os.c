@@ -90,6 +90,15 @@ bool os_read_text(const char *path, char *text, size_t bytes)
     return true;
 }
 
+uint64_t os_thread_status(uint32_t tid, const char *name, int base, uint64_t otherwise)
+{
+    char path[64], label[32], status[PATH_BYTES];
+    snprintf(path, sizeof path, "/proc/self/task/%u/status", tid);
+    int length = snprintf(label, sizeof label, "\n%s:", name);
+    const char *line = os_read_text(path, status, sizeof status) ? strstr(status, label) : NULL;
+    return line ? strtoull(line + length, NULL, base) : otherwise;
+}
+
 static int add_tls(struct dl_phdr_info *object, size_t size, void *sum)
 {
     (void)size;
@@ -199,6 +208,17 @@ bool os_peek(void *to, uintptr_t from, size_t bytes)
                           &(struct iovec){(void *)from, bytes}, 1UL, 0UL);
     errno = saved;
     return copied == (long)bytes;
+}
+
+/* The kernel reads the set of signals before it finds the request senseless. */
+bool os_is_readable(uintptr_t address)
+{
+    int saved = errno;
+    bool is_readable = address >= 4 * KIB &&
+                       syscall(SYS_rt_sigprocmask, -1, address & ~(uintptr_t)7, NULL, 8UL) != 0 &&
+                       errno == EINVAL;
+    errno = saved;
+    return is_readable;
 }
 
 uintptr_t os_executable_header(void)

@@ -33,6 +33,9 @@ void *os_map_wiped(size_t bytes);
 /* Reads a small file as a string without its last newline. False if it cannot be read. */
 bool os_read_text(const char *path, char *text, size_t bytes);
 
+/* What follows "NAME:" in a thread's status, in that base; `otherwise` if that cannot be read. */
+uint64_t os_thread_status(uint32_t tid, const char *name, int base, uint64_t otherwise);
+
 /* Call once before os_spawn, and never in the child of a fork: it takes the loader's lock. */
 void os_measure_tls(void);
 
@@ -50,6 +53,17 @@ bool os_each_thread(bool (*take)(uint32_t tid, void *context), void *context);
 /* These two are safe in signal handlers. The first copies memory that may not be mapped. */
 bool os_peek(void *to, uintptr_t from, size_t bytes);
 uintptr_t os_executable_header(void);
+
+/* Whether the page of `address` can be read just now. It needs no call that a filter might forbid,
+ * and is safe in signal handlers. */
+bool os_is_readable(uintptr_t address);
+
+/* The same, but without asking if `known`, which has been read, lies on that page. */
+static inline bool os_may_read(const void *address, const void *known)
+{
+    return likely(((uintptr_t)address ^ (uintptr_t)known) < 4 * KIB) ||
+           os_is_readable((uintptr_t)address);
+}
 
 enum company { COMPANY_UNKNOWN, COMPANY_HOST, COMPANY_NONE };
 

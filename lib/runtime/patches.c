@@ -7,6 +7,8 @@
 #include "runtime/modules.h"
 #include "runtime/names.h"
 #include "runtime/os.h"
+#include "runtime/registers.h"
+#include "runtime/sandbox.h"
 #include "runtime/turns.h"
 #include "runtime/writer.h"
 #include "xray/glue.h"
@@ -43,9 +45,15 @@ __attribute__((no_sanitize("address", "thread"))) static const uintptr_t *
 find_return(const uintptr_t *words, uintptr_t function)
 {
 #if defined(__x86_64__)
-    for (int i = 0; i < TRAMPOLINE_WORDS; i++) {
-        if (words[i] - function - 1 < SLED_BYTES)
-            return &words[i + 1];
+    static int trampoline_words; /* as far as they have been seen to reach */
+    int known = load_relaxed(&trampoline_words);
+    for (int i = 0; i < TRAMPOLINE_WORDS && (i < known || os_may_read(words + i, words + i - 1));
+         i++) {
+        if (words[i] - function - 1 >= SLED_BYTES)
+            continue;
+        if (unlikely(i >= known))
+            store_relaxed(&trampoline_words, i + 1);
+        return &words[i + 1];
     }
 #endif
     (void)words;
@@ -68,16 +76,24 @@ static OUT_OF_LINE void enter(struct function *function, const uintptr_t *stack)
     functions_enter(name, call, return_slot ? (uintptr_t)(return_slot + 1) : 0, 0);
 }
 
-static void on_event(int32_t id, int event)
+static void take_event(int32_t id, int event, const uintptr_t *stack)
 {
+    /* The program itself may have patched a shared library, whose ids have high bits set. */
+    if (unlikely(id < 1 || id > last_id))
+        return;
     struct function *function = &functions[id];
     uint32_t phase = load_relaxed(&turns_phase);
     if (event == XRAY_EXIT || event == XRAY_TAIL_EXIT)
         functions_exit((struct function_call){function->address}, false);
     else if (phase == TURN_TIMING || load_relaxed(&function->state) != FUNCTION_RESTING)
-        enter(function, __builtin_dwarf_cfa());
+        enter(function, stack);
     else if (phase != TURN_NONE)
         writer_count_anywhere(load_relaxed(&function->name));
+}
+
+static void on_event(int32_t id, int event)
+{
+    registers_keep(id, event, __builtin_dwarf_cfa(), take_event);
 }
 
 bool patches_exist(void)
@@ -85,6 +101,7 @@ bool patches_exist(void)
     const struct xray *xray = load_acquire(&offered); /* order(xray) */
     if (functions || !xray)
         return functions;
+    registers_prepare();
     last_id = (int32_t)min_u64(xray->last_id(), WORD_NAME_LIMIT - PATCHES_NAME_OFFSET - 1);
     functions = os_map(((size_t)last_id + 1) * sizeof *functions);
     for (int32_t id = 1; functions && id <= last_id; id++)
@@ -119,9 +136,14 @@ static uint32_t name_of(int32_t id)
 /* A call that is open when its function is unpatched has no exit; the drain ends it. */
 static bool set_patched(struct segment *segment, int32_t id, bool on)
 {
+    bool *is_unpatched = &segment->demands[name_of(id)].is_unpatched, was = *is_unpatched;
     if (name_of(id))
-        segment->demands[name_of(id)].is_unpatched = !on;
-    return (on ? offered->patch(id) : offered->unpatch(id)) == XRAY_SUCCESS;
+        *is_unpatched = !on;
+    bool is_done = sandbox_recalls(SANDBOX_PATCH) &&
+                   (on ? offered->patch(id) : offered->unpatch(id)) == XRAY_SUCCESS;
+    if (!is_done)
+        *is_unpatched = was;
+    return is_done;
 }
 
 static void set_state(struct segment *segment, int32_t id, enum function_state state)
@@ -157,10 +179,12 @@ int64_t patches_switch(struct segment *segment, int chosen, bool on)
 {
     unsigned char bits[KIB] = {0};
     int64_t count = 0;
+    bool has_failed = false;
     /* Only a file in memory has seals, and reading one never waits. */
     if (chosen < 0 || fcntl(chosen, F_GET_SEALS) < 0 || !patches_exist() || !last_id)
         return 0;
-    if (on && (!may_change_code(functions[1].address) || !offered->set_handler(on_event)))
+    if (!sandbox_allows(SANDBOX_PATCH) ||
+        (on && (!may_change_code(functions[1].address) || !offered->set_handler(on_event))))
         return -EPERM;
     for (int32_t id = 1; id <= last_id; id++) {
         size_t bit = PATCHES_NAME_OFFSET + (size_t)id, byte = bit / 8 % sizeof bits;
@@ -170,13 +194,14 @@ int64_t patches_switch(struct segment *segment, int chosen, bool on)
         if (!(bits[byte] >> bit % 8 & 1))
             continue;
         bool is_so = (functions[id].state != FUNCTION_OFF) == on;
-        if (is_so || set_patched(segment, id, on))
-            count++;
-        if (!is_so)
+        count++;
+        if (!is_so && set_patched(segment, id, on))
             set_state(segment, id, on ? FUNCTION_ON : FUNCTION_OFF);
+        else
+            has_failed |= !is_so;
     }
     count_functions(segment);
-    return count;
+    return has_failed ? -ETXTBSY : count;
 }
 
 /* A new segment, as the child of a fork has, knows nothing of what was switched before. */
@@ -202,7 +227,8 @@ void patches_start(struct segment *segment)
 
 static void rest(struct segment *segment, int32_t id)
 {
-    set_patched(segment, id, false);
+    if (!set_patched(segment, id, false))
+        return;
     set_state(segment, id, FUNCTION_RESTING);
     publish(segment, id);
     turns_hurry();
@@ -210,6 +236,8 @@ static void rest(struct segment *segment, int32_t id)
 
 void patches_follow_budget(struct segment *segment)
 {
+    if (segment->header->facts.functions_on)
+        sandbox_allows(SANDBOX_PATCH);
     for (int32_t id = 1; functions && id <= last_id; id++) {
         struct function *function = &functions[id];
         uint32_t name = name_of(id);

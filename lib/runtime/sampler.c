@@ -257,7 +257,8 @@ static void change_rate(struct segment *segment, uint32_t hz, uint64_t now_ns)
     }
     tap_release_signal();
     maps_forget();
-    if (hz && segment->header->facts.sampler == SAMPLER_REFUSED)
+    /* A filter may have come since the way was settled. */
+    if (hz)
         segment->header->facts.sampler = SAMPLER_NONE;
     segment->header->facts.unsampled_threads = 0;
     state.hz = hz;
@@ -266,9 +267,14 @@ static void change_rate(struct segment *segment, uint32_t hz, uint64_t now_ns)
 
 uint64_t sampler_review(struct segment *segment, uint32_t hz, uint64_t now_ns)
 {
-    const struct facts *facts = &segment->header->facts;
+    struct facts *facts = &segment->header->facts;
     if (hz != state.hz)
         change_rate(segment, hz, now_ns);
+    if (hz && facts->sampler == SAMPLER_TIMERS && !tap_hold_signal()) {
+        change_rate(segment, hz, now_ns);
+        facts->sampler = SAMPLER_REFUSED;
+        facts->refusal = REFUSAL_SIGNAL;
+    }
     if (!hz || facts->sampler == SAMPLER_REFUSED)
         return UINT64_MAX;
     /* A thread that we have just found may have started others unseen. */

@@ -70,5 +70,10 @@ void status_refresh(struct segment *segment)
     struct header *header = segment->header;
     header->facts.uid = geteuid();
     header->facts.signal_state = trigger_state();
-    header->unix_offset_ns = clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_MONOTONIC);
+    /* The start moves with the wall clock, so that the process keeps its age. */
+    uint64_t offset_ns = clock_unix_offset_ns(), step_ns = offset_ns - header->unix_offset_ns;
+    if (header->unix_offset_ns && !clock_is_step(step_ns))
+        return;
+    header->facts.started_unix_ns += header->unix_offset_ns ? step_ns : 0;
+    header->unix_offset_ns = offset_ns;
 }

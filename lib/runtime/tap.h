@@ -17,6 +17,7 @@ struct tap {
     struct tap_page *page;
     uint32_t data_bytes;
     int timer;
+    uint64_t period_ns, due_ns; /* of the timer, on the thread's CPU clock */
     bool has_timer, is_perf;
 };
 

@@ -4,8 +4,12 @@
 
 #include "core/link.h"
 #include "runtime/descriptor.h"
+#include "runtime/dump.h"
 
-/* Tries once to reach a daemon, unless there is a connection. */
+/* Once, at load. */
+void uplink_prepare(void);
+
+/* Tries once to reach a daemon, unless one has the segment. */
 void uplink_attach(const struct facts *facts, struct descriptor *segment_file);
 
 /* False if no question is waiting. `fd` gets the file that came with it, or -1. */
@@ -14,8 +18,7 @@ bool uplink_receive(struct link_message *untrusted_question, int *fd);
 /* Closes `fd`, if it is not negative. */
 void uplink_answer(const struct link_message *question, int64_t value, int fd);
 
-void uplink_say_goodbye(bool only_stopping);
-void uplink_close(void);
+void uplink_say_goodbye(struct dump last, bool only_stopping);
 
 /* In the child of a fork. */
 void uplink_forget(void);

@@ -2,6 +2,7 @@
 
 #include "runtime/names.h"
 #include "runtime/os.h"
+#include "runtime/sandbox.h"
 #include "runtime/tick.h"
 
 #include <errno.h>
@@ -57,24 +58,38 @@ static struct watcher *add_place(struct segment *segment)
     return &table.list.all[table.list.count++];
 }
 
+static int open_perf(struct tap *tap, uint32_t tid, uint32_t hz, bool with_kernel)
+{
+    int error = sandbox_recalls(SANDBOX_PERF) ? tap_open_perf(tap, tid, hz, with_kernel) : -EPERM;
+    /* The allowance of locked memory may still have room for a small buffer. */
+    if (error != -ENOMEM || tap->data_bytes <= SMALL_BUFFER_BYTES)
+        return error;
+    tap->data_bytes = (uint32_t)max_u64(SMALL_BUFFER_BYTES, tap_mapped_bytes(0));
+    return tap_open_perf(tap, tid, hz, with_kernel);
+}
+
+/* The handler runs under the thread's own filters. */
+static int open_timer(struct tap *tap, uint32_t tid, const struct scan *scan)
+{
+    uint64_t *refusal = &scan->segment->header->facts.refusal;
+    *refusal = !sandbox_recalls(SANDBOX_TIMERS) ? REFUSAL_FILTER
+               : !tap_hold_signal()             ? REFUSAL_SIGNAL
+                                                : REFUSAL_UNKNOWN;
+    if (*refusal)
+        return -EBUSY;
+    return tap_signal_is_blocked(tid) || !sandbox_covers(tid) ? -EAGAIN
+                                                              : tap_open_timer(tap, tid, scan->hz);
+}
+
 static int open_tap(struct watcher *watcher, uint32_t tid, const struct scan *scan)
 {
     uint64_t *sampler = &scan->segment->header->facts.sampler;
     /* The first thread settles which way works; the ways are in order of preference. */
     bool is_settled = *sampler != SAMPLER_NONE;
     for (uint64_t way = is_settled ? *sampler : SAMPLER_PERF; way < SAMPLER_REFUSED; way++) {
-        int error = -EBUSY;
-        if (way != SAMPLER_TIMERS)
-            error = tap_open_perf(&watcher->tap, tid, scan->hz, way == SAMPLER_PERF);
-        else if (tap_hold_signal())
-            error =
-                tap_signal_is_blocked(tid) ? -EAGAIN : tap_open_timer(&watcher->tap, tid, scan->hz);
-        /* The allowance of locked memory may still have room for a small buffer. */
-        if (error == -ENOMEM && way != SAMPLER_TIMERS &&
-            watcher->tap.data_bytes > SMALL_BUFFER_BYTES) {
-            watcher->tap.data_bytes = (uint32_t)max_u64(SMALL_BUFFER_BYTES, tap_mapped_bytes(0));
-            error = tap_open_perf(&watcher->tap, tid, scan->hz, way == SAMPLER_PERF);
-        }
+        int error = way == SAMPLER_TIMERS
+                        ? open_timer(&watcher->tap, tid, scan)
+                        : open_perf(&watcher->tap, tid, scan->hz, way == SAMPLER_PERF);
         if (!error || error == -EAGAIN)
             *sampler = way;
         if (!error || error == -EAGAIN || error == -ESRCH || is_settled)
@@ -90,7 +105,7 @@ static bool take_thread(uint32_t tid, void *context)
     struct facts *facts = &scan->segment->header->facts;
     struct watcher *watcher = watchers_find(tid);
     if (watcher) {
-        watcher->is_listed = facts->sampler != SAMPLER_TIMERS || tap_hold_signal();
+        watcher->is_listed = true;
         return true;
     }
     char name[LABEL_BYTES];
@@ -116,6 +131,8 @@ static bool take_thread(uint32_t tid, void *context)
 bool watchers_scan(struct segment *segment, uint32_t hz)
 {
     struct scan scan = {segment, hz};
+    /* The host may have added a filter since the last time. */
+    sandbox_allows(SANDBOX_PERF);
     if (!table.list.all) {
         table.list.all = os_map_wiped(segment->geometry.slot_capacity * sizeof(struct watcher));
         table.capacity = segment->geometry.slot_capacity;

@@ -7,6 +7,7 @@ import sys
 import time
 from pathlib import Path
 
+from crowds import crowds
 from estimates import estimates
 from harness import BUILD, MIB, scopes_of, status_bytes
 from outward import exports, metrics, page
@@ -193,7 +194,7 @@ def memory():
 
 PARTS = {part.__name__: part
          for part in (peers, probes, budget, estimates, memcached, queries, memory, history,
-                      diff, exports, metrics, page)}
+                      diff, exports, metrics, page, crowds)}
 
 if __name__ == "__main__":
     if not set(sys.argv[1:]) <= set(PARTS):

@@ -77,8 +77,8 @@ int main(int count, char **arguments)
         if (!is_point)
             continue;
         struct blob *snapshot = rig_snapshot(&rig);
-        error = upkeep_record(&archive, snapshot, unix_ns / NS_PER_MS);
-        upkeep_tidy(&archive, unix_ns / NS_PER_MS, UINT64_MAX);
+        error = upkeep_record(&archive, snapshot, unix_ns / NS_PER_MS, 0);
+        upkeep_thin(&archive, unix_ns / NS_PER_MS);
         blob_drop(snapshot);
     }
     archive_close(&archive);

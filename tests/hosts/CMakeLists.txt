@@ -13,8 +13,8 @@ function(add_plugin name library)
 endfunction()
 
 add_library(scenarios OBJECT
-    explaining.c host.c lifecycle.c measuring.c misuse.c observing.c sampled.c shedding.c
-    stalling.c)
+    explaining.c forking.c guarded.c host.c lifecycle.c measuring.c misuse.c observing.c sampled.c
+    shedding.c stalling.c)
 ringprof_configure(scenarios)
 add_host(host "ringprof::ringprof;m" $<TARGET_OBJECTS:scenarios>)
 add_host(host_static "ringprof::static;m" $<TARGET_OBJECTS:scenarios>)
@@ -49,11 +49,17 @@ if(CMAKE_CXX_COMPILER AND RINGPROF_DAEMON)
     set_target_properties(classes PROPERTIES CXX_STANDARD 11)
 endif()
 
-# The tests build the last three again, with the flags that are being tested.
+# The tests build the last five again, with the flags that are being tested.
 if(CMAKE_CXX_COMPILER AND RINGPROF_DAEMON)
     add_host(refuse_perf "" refuse_perf.c)
+    add_host(forbid "" forbid.c)
+    add_host(fake_xray ringprof::ringprof fake_xray.c)
+    add_library(shifted_clock MODULE shifted_clock.c)
+    ringprof_configure(shifted_clock)
     add_host(hostile "ringprof::ringprof;${CMAKE_DL_LIBS}" hostile.cpp)
     target_link_options(hostile PRIVATE LINKER:--no-as-needed)
+    add_host(frames "" frames.c)
+    add_host(wide "" wide.c)
     add_host(split "" split.c)
     add_host(switchable ringprof::ringprof switchable.c)
     add_host(whole "${CMAKE_DL_LIBS}" whole.cpp)

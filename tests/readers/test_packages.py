@@ -45,7 +45,7 @@ class Packages(Case):
         flags = self.shell("pkg-config", "--cflags", "--libs", "ringprof",
                            PKG_CONFIG_PATH=next(usr.rglob("pkgconfig"))).split()
         self.shell("cc", HEADERS, *flags, "-o", "app")
-        self.check_program("./app")
+        self.check_program("./app", LD_LIBRARY_PATH=next(usr.rglob("libringprof.so")).parent)
         self.assertIn("No scope", self.cli("run", "--", "true").stdout)
         pages = list(usr.glob("share/man/man*/*"))
         self.assertEqual(len(pages), 3)

@@ -147,7 +147,7 @@ class Control(Live):
             """Under a sanitizer, draining full rings can outlast the daemon's patience."""
             def is_taken():
                 code = self.ask(query, host.pid, **fields).get("error", {}).get("code")
-                self.assertIn(code, (None, "no_answer"))
+                self.assertIn(code, (None, "no_answer") if SANITIZER else (None,))
                 return code is None
 
             wait_for(is_taken)

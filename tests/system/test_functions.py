@@ -3,6 +3,7 @@ import platform
 import shutil
 import subprocess
 import unittest
+from pathlib import Path
 
 from harness import BUILD, SOURCE, Case, calls_of, scopes_of, unsanitized, wait_for
 
@@ -37,6 +38,19 @@ class Hooks(Case):
         self.assertEqual((self.scopes()["main"]["kind"], self.warnings()), ("function", []))
         self.assert_adds_up(self.json("tree", self.output))
 
+    def test_frames_that_change_size_at_the_top_of_a_stack(self):
+        for compiler in filter(shutil.which, ("gcc", "clang")):
+            for flags in (["-O0"], ["-O2"], ["-O2", "-fno-omit-frame-pointer"]):
+                with self.subTest(compiler=compiler, flags=flags):
+                    self.shell(compiler, *flags, "-finstrument-functions",
+                               SOURCE / "tests/hosts/frames.c")
+                    text = self.cli("run", "-o", self.output, "./a.out", budget="exact").stdout
+                    self.assertEqual(text.split()[0], "12")
+                    self.assertEqual({path: node["calls"] for path, node in self.paths().items()
+                                      if path.endswith("first")},
+                                     {"main/work/with_buffer/first": 6,
+                                      "main/work/aligned/first": 6})
+
     def test_gcc(self):
         for optimisation, is_linked in (("-O0", False), ("-O2", False), ("-O2", True)):
             self.check("g++", optimisation, is_linked)
@@ -53,9 +67,9 @@ class Sleds(Case):
     def setUp(self):
         super().setUp()
         self.start(["cmake", "--install", BUILD, "--prefix", "prefix"]).finish()
-        flags = self.start(["pkg-config", "--cflags", "--libs", "ringprof-xray"],
-                           PKG_CONFIG_PATH=next(self.folder.rglob("pkgconfig"))).finish()
-        result = subprocess.run(["clang", "-O2", SOURCE / "tests/hosts/switchable.c", *flags,
+        self.flags = self.start(["pkg-config", "--cflags", "--libs", "ringprof-xray"],
+                                PKG_CONFIG_PATH=next(self.folder.rglob("pkgconfig"))).finish()
+        result = subprocess.run(["clang", "-O2", SOURCE / "tests/hosts/switchable.c", *self.flags,
                                  "-o", self.folder / "server"], capture_output=True, text=True)
         if "libclang_rt.xray" in result.stderr and "No such file" in result.stderr:
             self.skipTest("needs clang's XRay runtime")
@@ -138,3 +152,35 @@ class Sleds(Case):
         self.assertIn("forbids", self.cli("enable", "server", "*", status=1).stderr)
         self.order(server, "s").ready()
         self.assertEqual((self.scopes("server"), server.stderr()), ({}, ""))
+
+    def test_a_filter_that_kills_for_patching_makes_enable_fail(self):
+        server = self.start([self.hosts / "forbid", "writable_code", "./server"])
+        self.assertIn("forbids", self.cli("enable", server.ready().pid, "*", status=1).stderr)
+        self.order(server, "s").ready()
+
+    def test_every_register_comes_through(self):
+        features = Path("/proc/cpuinfo").read_text().split()
+        for width, feature in ((16, "sse2"), (32, "avx2"), (64, "avx512f")):
+            if feature not in features:
+                continue
+            self.shell("clang", "-O2", f"-m{feature}", f"-DWIDTH={width}", "-Wl,--build-id",
+                       SOURCE / "tests/hosts/wide.c", *self.flags, "-pthread", "-o", "wide")
+            for budget in ("exact", "1%"):
+                with self.subTest(width=width, budget=budget):
+                    # Some of libc's routines for AVX-512 happen to leave the arguments alone.
+                    host = self.start(["./wide"], budget=budget,
+                                      GLIBC_TUNABLES="glibc.cpu.hwcaps=-AVX512VL").ready()
+                    self.cli("enable", host.pid, "*")
+                    self.assertEqual({host.go().line() for _ in range(10)}, {"0 wrong"})
+                    self.assertLessEqual({"sum", "by_tail_call", "in_x87", "in_two"},
+                                         set(self.scopes(host.pid)))
+
+
+@unsanitized
+class FakeSleds(Case):
+    def test_a_patch_that_fails_is_not_recorded_and_foreign_ids_are_ignored(self):
+        self.daemon()
+        host = self.host(program="fake_xray").ready()
+        self.assertIn("could not patch", self.cli("enable", host.pid, "*", status=1).stderr)
+        self.assertEqual(self.facts(host.pid)["functions_on"], 2)
+        host.go().ready().finish()

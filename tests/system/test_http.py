@@ -34,14 +34,31 @@ class Http(Case):
                 self.assertIn(b"http.token", response.body)
         basic = base64.b64encode(f"anybody:{token}".encode()).decode()
         self.get("/api/ps", headers={"Authorization": f"Basic {basic}"})
-        cookie = self.get(f"/?token={token}", 303, {}).getheader("Set-Cookie")
-        page = self.get("/", headers={"Cookie": cookie.split(";")[0]})
+        cookie = self.get(f"/?token={token}", headers={}).getheader("Set-Cookie").split(";")[0]
+        page = self.get("/", headers={"Cookie": cookie})
+        self.assertNotIn(token, cookie + page.body.decode())
+        for stolen in (cookie, f"{cookie.split('=')[0]}={token}"):
+            self.get("/api/ps", 401, {"Cookie": stolen})
         self.assertIn("default-src 'none'", page.getheader("Content-Security-Policy"))
 
         self.stop_daemon(self.web)
         file.write_text("\ufeff  ourOwnToken0123456789\r\n")
         self.assertEqual(self.http_daemon().token, "ourOwnToken0123456789")
         self.get("/api/ps")
+
+    def test_metrics_are_compressed_if_asked_and_hold_no_control(self):
+        token = self.http_daemon().token
+        self.await_state(self.host("calls", "a\x1b[2J\x9b\r\x7f", 1, name="b\x07").ready().pid)
+        plain = self.get("/metrics").body
+        self.assertIn(rb'{service="b\\x07",scope="a\\x1b[2J\\x9b\\x0d\\x7f"} 1', plain)
+        self.assertNotRegex(plain.decode(), r"[\0-\t\v-\x1f\x7f-\x9f]")
+        for codings, coding in (("gzip", "gzip"), ("br, GZIP;q=0.5", "gzip"), ("gzip;q=0", None),
+                                ("br;q=1", None)):
+            response = self.get("/metrics", headers={"Authorization": f"Bearer {token}",
+                                                     "Accept-Encoding": codings})
+            self.assertEqual(response.getheader("Content-Encoding"), coding)
+            text = gzip.decompress(response.body) if coding else response.body
+            self.assertEqual(series_of(text.decode()).keys(), series_of(plain.decode()).keys())
 
     def test_the_api_gives_the_sockets_replies_and_changes_nothing(self):
         self.http_daemon()

@@ -26,6 +26,16 @@ class Install(Case):
         self.assertIn("main loop", self.shell(prefix / "bin/ringprof", "tree", self.output))
         self.assertIn("Usage", self.shell(prefix / "bin/ringprofd", "--help"))
 
+    def test_a_static_pie_runs(self):
+        self.shell("cmake", "--install", BUILD, "--prefix", "/usr", DESTDIR=self.folder / "system")
+        for prefix, options in ((self.install(), ["--static"]), (self.folder / "system", [])):
+            flags = self.shell("pkg-config", *options, "--cflags", "--libs", "ringprof",
+                               PKG_CONFIG_PATH=next(prefix.rglob("pkgconfig"))).split()
+            self.shell("cc", "-static-pie", HEADERS, *flags)
+            self.shell("./a.out", output=self.output)
+            self.assertEqual(self.paths()["scopes/one/two/text/three"]["calls"], 1)
+            self.output.unlink()
+
     def test_the_cmake_package_has_both_libraries(self):
         prefix = self.install()
         (self.folder / "CMakeLists.txt").write_text(f"""

@@ -152,10 +152,10 @@ class Spans(Case):
                 self.assertEqual(scopes["job"]["open"], 0)
                 if (budget, memory) == ("exact", "64M"):
                     self.assertEqual(scopes["job"]["untimed"], 0)
-                    for call in self.json("slow", self.output, "--match", "job")["calls"]:
-                        # After a backlog there may be no memory for a timeline.
-                        self.assertIn((outline(call["events"]), call["omitted_calls"]),
-                                      (([("step", 1)], 0), ([], 1)))
+                    calls = self.json("slow", self.output, "--match", "job")["calls"]
+                    self.assertGreater(len(calls), 1)
+                    for call in calls:
+                        self.assertEqual(outline(call["events"]), [("step", 1)])
 
     def test_spans_that_never_end_make_way(self):
         self.run_host("leaked_spans", 5000, memory="4M")

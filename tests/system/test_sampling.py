@@ -1,6 +1,7 @@
 """Samples, their scopes and their symbols; and `ringprof run`."""
 import json
 import os
+import re
 import shutil
 import signal
 import unittest
@@ -227,6 +228,16 @@ class Run(Sampling):
         run.signal(signal.SIGTERM)
         run.popen.wait()
         self.assertIn("seventy", run.finish(128 + signal.SIGTERM))
+
+    @unsanitized
+    def test_it_says_when_the_command_died_or_became_a_daemon(self):
+        self.assertIn("died of signal SEGV",
+                      self.cli("run", "--", "sh", "-c", "kill -SEGV $$", status=139).stderr)
+        text = self.cli("run", "--", "setsid", "-f", "sh", "-c",
+                        "exec sleep 60 >/dev/null 2>&1").stderr
+        pid = int(re.search(r"pid (\d+) runs on as a daemon", text)[1])
+        os.kill(pid, signal.SIGKILL)
+        self.assertEqual(self.cli("run", "--", "sh", "-c", "true & wait").stderr, "")
 
     def test_what_cannot_be_run_gets_a_message(self):
         self.build("-static", name="static")

@@ -69,8 +69,9 @@ class Top(Case):
         text = self.see(r"^steady +[\d,.]+ +100% .* [▁-█]{8}$")
         self.assertRegex(text, r"\nSCOPE +CALLS/S +SHARE +SELF +P50 +P99 +MAX +TREND\n")
         self.assertRegex(text, r"\nearly +0.0 +0.0% +- +- +- +- +▁{8}\n")
-        self.assertLessEqual(float(re.search(r"\nsteady +([\d,.]+)", text)[1].replace(",", "")),
-                             1500)
+        # Calls of a millisecond. One that began before the interval adds five a second.
+        rate = float(re.search(r"\nsteady +([\d,.]+)", text)[1].replace(",", ""))
+        self.assertTrue(0 < rate <= 1010, text)
         for columns, rows in ((80, 24), (132, 40), (40, 8), (5, 2), (80, 24)):
             self.tmux("resize-window", "-x", columns, "-y", rows)
             if rows > 2:

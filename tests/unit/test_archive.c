@@ -1,5 +1,6 @@
 /* The history over days of a fake clock. */
 #include "rig.h"
+#include "server/eviction.h"
 #include "server/recall.h"
 #include "server/upkeep.h"
 #include "unit.h"
@@ -57,8 +58,9 @@ static void live(uint64_t minutes, uint64_t cap_bytes)
             rig_call(&thread, 4, NS_PER_S);
         rig_pass(&rig, START_NS + (minute + 1) * MINUTE_NS - unix_ns());
         struct blob *snapshot = rig_snapshot(&rig);
-        assert_int_equal(upkeep_record(&archive, snapshot, unix_ns() / NS_PER_MS), 0);
-        upkeep_tidy(&archive, unix_ns() / NS_PER_MS, cap_bytes);
+        assert_int_equal(upkeep_record(&archive, snapshot, unix_ns() / NS_PER_MS, 0), 0);
+        upkeep_thin(&archive, unix_ns() / NS_PER_MS);
+        eviction_run(&archive, cap_bytes);
         blob_drop(snapshot);
     }
     archive_close(&archive);

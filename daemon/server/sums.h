@@ -1,0 +1,31 @@
+/* Series of the history that are the sum of many ended processes of one user and name. They have
+ * no pid. These block. */
+#ifndef SERVER_SUMS_H
+#define SERVER_SUMS_H
+
+#include "server/archive.h"
+
+/* A series takes points in the order of time only, so each name has two. */
+enum sum_kind {
+    SUM_OF_BRIEF,   /* those that ended in a crowd, before they had a series of their own */
+    SUM_OF_EVICTED, /* those whose series had to go */
+};
+
+struct addition {
+    uint64_t uid;
+    char name[LABEL_BYTES];
+    ARRAY(struct blob *) snapshots; /* one process each */
+    uint64_t lost;                  /* further ones, without numbers */
+    uint64_t unix_ms, ahead_ns;     /* as for upkeep_record; they had all ended by then */
+};
+
+/* The caller holds the lock for these two. Adding may move every series. */
+int sums_add(struct archive *archive, enum sum_kind kind, const struct addition *addition);
+bool sums_exist(const struct archive *archive, uint64_t uid, const char *name);
+
+bool sums_include(const struct series *series);
+
+/* Gives each a series if they are few, and otherwise adds them to their sum. */
+int sums_record(struct archive *archive, const struct addition *ended);
+
+#endif

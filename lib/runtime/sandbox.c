@@ -1,0 +1,101 @@
+#include "runtime/sandbox.h"
+
+#include "runtime/os.h"
+
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define FILTERS_UNKNOWN UINT32_MAX
+#define PERF_CLOEXEC 8UL
+
+/* The child of a fork has the same filters. */
+static uint32_t tried_filters, deadly;
+
+/* Before Linux 5.9 the kernel tells only whether there are any. */
+static uint32_t count_filters(uint32_t tid)
+{
+    uint64_t count = os_thread_status(tid, "Seccomp_filters", 10, FILTERS_UNKNOWN);
+    if (count == FILTERS_UNKNOWN)
+        count = os_thread_status(tid, "Seccomp", 10, FILTERS_UNKNOWN);
+    return (uint32_t)count;
+}
+
+/* Only the numbers among the arguments matter, since a filter cannot follow a pointer. */
+__attribute__((no_sanitize("address", "thread"))) static void attempt(uint32_t need, void *page)
+{
+    long tid = syscall(SYS_gettid);
+    if (need == SANDBOX_WAIT) {
+        syscall(SYS_wait4, tid, NULL, __WCLONE, NULL);
+    } else if (need == SANDBOX_TIMERS) {
+        syscall(SYS_timer_create, (clockid_t)(~(uint32_t)tid << 3 | 6), NULL, NULL);
+        syscall(SYS_timer_settime, 0, 0, NULL, NULL);
+        syscall(SYS_timer_delete, 0);
+    } else if (need == SANDBOX_PEEK) {
+        syscall(SYS_process_vm_readv, tid, NULL, 1UL, NULL, 1UL, 0UL);
+    } else if (need == SANDBOX_PATCH) {
+        syscall(SYS_pread64, -1, NULL, 0UL, 0UL);
+        syscall(SYS_mprotect, page, 0UL, PROT_READ | PROT_WRITE | PROT_EXEC);
+        syscall(SYS_mprotect, page, 0UL, PROT_READ | PROT_EXEC);
+    } else if (need == SANDBOX_SCHEDULE) {
+        syscall(SYS_sched_setscheduler, tid, SCHED_OTHER, NULL);
+    } else {
+        syscall(SYS_perf_event_open, NULL, tid, -1, -1, PERF_CLOEXEC);
+    }
+}
+
+/* Leaves `*next` at the need that killed the child, or past the last. The child has memory of its
+ * own, so that it can forbid a core dump, and its end sends no signal and shows to no plain wait.
+ */
+__attribute__((no_sanitize("address", "thread"))) static long run_child(volatile uint32_t *next)
+{
+    long child = syscall(SYS_clone, (unsigned long)CLONE_VFORK, 0UL, 0UL, 0UL, 0UL);
+    if (child)
+        return child;
+    syscall(SYS_prctl, PR_SET_DUMPABLE, 0UL, 0UL, 0UL, 0UL);
+    for (; *next < SANDBOX_NEEDS; *next = *next + 1)
+        attempt(*next, (void *)next);
+    return syscall(SYS_exit, 0);
+}
+
+/* What could not be tried counts as deadly. */
+static uint32_t hold_trial(void)
+{
+    uint32_t found = 0;
+    volatile uint32_t *next =
+        mmap(NULL, sizeof *next, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (next == MAP_FAILED)
+        return UINT32_MAX;
+    for (; *next < SANDBOX_NEEDS; *next = *next + 1) {
+        long child = run_child(next);
+        found |= UINT32_C(1) << *next;
+        if (child > 0 && !(found & 1 << SANDBOX_WAIT))
+            syscall(SYS_wait4, child, NULL, __WCLONE, NULL);
+    }
+    munmap((void *)next, sizeof *next);
+    return found;
+}
+
+bool sandbox_allows(enum sandbox_need need)
+{
+    uint32_t filters = count_filters(os_tid());
+    if (filters != load_relaxed(&tried_filters)) {
+        store_relaxed(&deadly, filters ? hold_trial() : 0);
+        store_relaxed(&tried_filters, filters);
+    }
+    return sandbox_recalls(need);
+}
+
+bool sandbox_recalls(enum sandbox_need need)
+{
+    return !(load_relaxed(&deadly) >> need & 1);
+}
+
+bool sandbox_covers(uint32_t tid)
+{
+    return count_filters(tid) <= load_relaxed(&tried_filters);
+}
