@@ -63,7 +63,7 @@ add_library(ringprof_server STATIC
     server/naming.c server/options.c server/parse.c server/peer.c server/port.c server/query.c
     server/reading.c server/recall.c server/recorder.c server/reply.c server/roundup.c
     server/routes.c server/scrape.c server/shelf.c server/sums.c server/targets.c server/task.c
-    server/token.c server/trend.c server/upkeep.c)
+    server/token.c server/trend.c server/upkeep.c server/wall.c)
 target_link_libraries(ringprof_server PUBLIC ringprof_views PkgConfig::LIBUV PkgConfig::CJSON -pthread)
 pkg_check_modules(MICROHTTPD IMPORTED_TARGET GLOBAL libmicrohttpd>=0.9.71)
 if(MICROHTTPD_FOUND AND GZIP_FOUND)

@@ -5,7 +5,7 @@
  * daemon loses no time, and dropping a point joins its two windows. Beside it lie the slow calls
  * that ended since the point before.
  *
- * Its times never go back. When the wall clock does, the history stays ahead of it by that much.
+ * Its times may be ahead of the wall clock: see wall.h.
  *
  * Everything here blocks. A thread holds the lock around all but the first two. */
 #ifndef SERVER_ARCHIVE_H

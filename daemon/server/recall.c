@@ -123,7 +123,10 @@ static int add_slow_calls(struct life *life, const struct recall *recall, uint32
     const struct facts facts = profile->processes.at[0];
     struct sieve sieve = {recall};
     int error = 0;
-    slows_narrow(&profile->slows, low ? bound_ms(life, low) * NS_PER_MS : 0, UINT64_MAX);
+    /* After a step of the clock, two copies of a call would not be known for the same. */
+    uint32_t first = recall->ahead_ns ? high - 1 : low;
+    slows_narrow(&profile->slows, first ? bound_ms(life, first) * NS_PER_MS : 0,
+                 facts.taken_unix_ns + NS_PER_S);
     slows_match(&profile->slows, &profile->scopes, recall->match, recall->tag);
     profile->wants_slow_call = could_stay;
     profile->context = &sieve;

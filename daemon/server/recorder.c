@@ -5,6 +5,7 @@
 #include "server/reading.h"
 #include "server/sums.h"
 #include "server/upkeep.h"
+#include "server/wall.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -56,37 +57,6 @@ static uint64_t now_ms(void)
     return clock_ns(CLOCK_REALTIME) / NS_PER_MS;
 }
 
-static struct {
-    pthread_mutex_t lock;
-    uint64_t offset_ns, ahead_ns;
-} wall = {PTHREAD_MUTEX_INITIALIZER};
-
-uint64_t recorder_ahead_ns(void)
-{
-    pthread_mutex_lock(&wall.lock);
-    uint64_t offset_ns = clock_unix_offset_ns(), back_ns = wall.offset_ns - offset_ns;
-    if (clock_is_step(back_ns)) {
-        int64_t ahead_ns = (int64_t)(wall.ahead_ns + back_ns);
-        wall.ahead_ns = ahead_ns > 0 && clock_is_step((uint64_t)ahead_ns)
-                            ? ((uint64_t)ahead_ns + NS_PER_MS / 2) / NS_PER_MS * NS_PER_MS
-                            : 0;
-        wall.offset_ns = offset_ns;
-    }
-    uint64_t result = wall.ahead_ns;
-    pthread_mutex_unlock(&wall.lock);
-    return result;
-}
-
-/* If the last point lies in the future, the clock was set back under an earlier daemon or since. */
-static void start_clock(void)
-{
-    wall.offset_ns = clock_unix_offset_ns();
-    for (uint32_t i = 0; i < archive.series.count; i++)
-        wall.ahead_ns =
-            max_u64(wall.ahead_ns,
-                    excess_u64(archive_last_ms(&archive.series.at[i]), now_ms()) * NS_PER_MS);
-}
-
 static void work(uv_work_t *unused)
 {
     (void)unused;
@@ -100,7 +70,7 @@ static void work(uv_work_t *unused)
     uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
     while (job.may_be_unchecked && clock_ns(CLOCK_MONOTONIC) - start_ns < 50 * NS_PER_MS)
         job.may_be_unchecked = upkeep_check_next(&archive);
-    upkeep_thin(&archive, now_ms() + recorder_ahead_ns() / NS_PER_MS);
+    upkeep_thin(&archive, now_ms() + wall_ahead_ns() / NS_PER_MS);
     eviction_run(&archive, recorder.cap_bytes);
 }
 
@@ -161,7 +131,7 @@ static bool keep(struct entry *entry, struct blob *snapshot)
 static void enqueue(struct entry *entry, uint64_t unix_ms)
 {
     entry->content.unix_ms = min_u64(unix_ms, now_ms());
-    entry->content.ahead_ns = recorder_ahead_ns();
+    entry->content.ahead_ns = wall_ahead_ns();
     recorder.entries_queued++;
     list_append(&queue, &entry->link);
 }
@@ -247,7 +217,7 @@ void recorder_start(const char *state_folder, uint64_t step_ms, uint64_t cap_byt
     recorder.step_ms = step_ms;
     recorder.cap_bytes = cap_bytes;
     job.must_tidy = job.may_be_unchecked = archive.series.count != 0;
-    start_clock();
+    wall_start(&archive);
     uv_timer_init(uv_default_loop(), &recorder.crowd_timer);
     uv_timer_init(uv_default_loop(), &recorder.timer);
     uv_timer_start(&recorder.timer, on_timer, min_u64(FIRST_POINT_MS, step_ms), 0);

@@ -16,9 +16,6 @@ struct archive *recorder_archive(void);
 
 uint64_t recorder_step_ms(void);
 
-/* How far the history's time is ahead of the wall clock, in whole milliseconds. For any thread. */
-uint64_t recorder_ahead_ns(void);
-
 /* Keeps the snapshot until it has been written. With `may_sum`, no reply has had the process as a
  * live one, so it needs no series of its own. */
 void recorder_add_last(struct blob *snapshot, const struct facts *facts, bool may_sum);

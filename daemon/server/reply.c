@@ -6,6 +6,7 @@
 #include "server/recorder.h"
 #include "server/scrape.h"
 #include "server/trend.h"
+#include "server/wall.h"
 #include "views/export.h"
 
 #include <errno.h>
@@ -53,7 +54,7 @@ static bool find_material(struct material *material, const struct side_gathered 
         return fail(failure, "no_history",
                     "this daemon keeps no history. Start it with a --history-size above 0, and a "
                     "--state-dir of its own.");
-    uint64_t ahead_ns = recorder_ahead_ns();
+    uint64_t ahead_ns = wall_ahead_ns();
     struct interval window = {request->window.from_unix_ns + ahead_ns,
                               min_u64(request->window.to_unix_ns, UINT64_MAX - ahead_ns) +
                                   ahead_ns};

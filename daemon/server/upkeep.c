@@ -67,7 +67,9 @@ int upkeep_add_point(struct archive *archive, struct profile *profile, uint64_t 
     if (!point)
         return -ENOMEM;
     point->unix_ms = max_u64(unix_ms, last_ms + 1);
-    slows_narrow(&profile->slows, facts->memory_cap_bytes ? last_ms * NS_PER_MS : 0, UINT64_MAX);
+    /* A sum has only new calls. Version 0.1 has some in the future once the clock is set back. */
+    slows_narrow(&profile->slows, facts->memory_cap_bytes ? last_ms * NS_PER_MS : 0,
+                 facts->taken_unix_ns + NS_PER_S);
     int error = write_part(archive, series, point, profile, POINT_TOTALS);
     series->points.count -= error != 0;
     series->runs = facts->state < PROCESS_EXITED;

@@ -70,6 +70,25 @@ static uint32_t read_starts(struct source source, uint32_t first, struct slot_st
     return count;
 }
 
+static bool copy_part(struct segment *segment, struct source source, uint32_t from, uint32_t end,
+                      uint64_t untrusted_bytes)
+{
+    return source.read(source.context, segment->base + from, from,
+                       (uint32_t)min_u64(untrusted_bytes, end - from));
+}
+
+/* The tables have room for the whole cap, and copying what is not in use would take far longer. */
+static bool copy_used(struct segment *segment, struct source source, uint32_t used)
+{
+    const struct geometry *at = &segment->geometry;
+    const struct header *untrusted = segment->header;
+    return copy_part(segment, source, 0, at->names_at, UINT32_MAX) &&
+           copy_part(segment, source, at->names_at, at->text_at,
+                     (uint64_t)untrusted->name_count * sizeof(struct name)) &&
+           copy_part(segment, source, at->text_at, at->links_at, untrusted->text_bytes) &&
+           copy_part(segment, source, at->links_at, used, UINT32_MAX);
+}
+
 /* Heads and the places of tallies are read before what they point to, and put back afterwards. */
 static bool copy(struct replay *replay, struct source source, struct slot_start *starts,
                  uint32_t *count)
@@ -83,7 +102,7 @@ static bool copy(struct replay *replay, struct source source, struct slot_start 
     *count = read_starts(source, first, starts, segment->geometry.slot_capacity);
     source.read(source.context, &used, offsetof(struct header, used_bytes), sizeof used);
     if (used < segment->geometry.blocks_at || used > segment->geometry.bytes ||
-        !source.read(source.context, segment->base, 0, used))
+        !copy_used(segment, source, used))
         return false;
     keep_order();
     struct progress after = read_progress(source);

@@ -1,6 +1,7 @@
 #include "core/slow.h"
 
 #include "core/chain.h"
+#include "core/clock.h"
 #include "core/heap.h"
 
 #include <string.h>
@@ -301,6 +302,8 @@ uint32_t slow_read(const struct segment *segment, uint32_t at, struct slow_call 
     uint32_t lane_count = (uint32_t)min_u64(kept->lane_count, MOST_LANES);
     call->is = kept->is;
     call->start_ns = kept->start_ns;
+    if (clock_is_step(kept->start_ns + segment->header->unix_offset_ns - kept->is.start_unix_ns))
+        call->is.start_unix_ns = kept->start_ns + segment->header->unix_offset_ns;
     call->tag_length = (uint32_t)min_u64(kept->tag_length, TAG_BYTES);
     call->timeline.count = (uint32_t)min_u64(kept->passage_count, LONGEST_MOST);
     size_t texts = call->tag_length + label_length;

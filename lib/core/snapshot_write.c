@@ -9,12 +9,16 @@
 
 void checksum_start(struct checksum *checksum)
 {
-    for (uint32_t byte = 0; byte < 256; byte++) {
-        uint32_t value = byte;
-        for (int bit = 1; bit <= 32; bit++) {
-            value = value >> 1 ^ (value & 1 ? UINT32_C(0xedb88320) : 0);
-            if (bit % 8 == 0)
-                checksum->table[bit / 8 - 1][byte] = value;
+    /* The remainder of a byte is the sum of those of its bits. */
+    for (int row = 0; row < 4; row++) {
+        uint32_t *table = checksum->table[row];
+        table[0] = 0;
+        for (uint32_t bit = 1; bit < 256; bit *= 2) {
+            uint32_t value = row ? checksum->table[row - 1][bit] : bit;
+            for (int step = 0; step < 8; step++)
+                value = value >> 1 ^ (value & 1 ? UINT32_C(0xedb88320) : 0);
+            for (uint32_t lower = 0; lower < bit; lower++)
+                table[bit + lower] = value ^ table[lower];
         }
     }
     checksum->value = 0;

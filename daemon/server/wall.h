@@ -1,0 +1,14 @@
+/* The history's time never goes back. When the wall clock does, the history stays ahead of it by
+ * that much, until the clock goes forward again. */
+#ifndef SERVER_WALL_H
+#define SERVER_WALL_H
+
+#include "server/archive.h"
+
+/* Takes up where an earlier daemon left that archive. */
+void wall_start(const struct archive *archive);
+
+/* In whole milliseconds. For any thread. */
+uint64_t wall_ahead_ns(void);
+
+#endif
