@@ -1,5 +1,6 @@
 #include "profile/estimates.h"
 
+#include "core/estimate.h"
 #include "profile/settle.h"
 
 #include <math.h>
@@ -9,11 +10,6 @@
  */
 #define TURNS_CALLS_BIAS 0.05
 #define TURNS_TIME_BIAS 0.5
-/* Ticks that are further than so many standard deviations from the weights are in step with the
- * load. */
-#define TICKS_MOST_DEVIATIONS 4
-/* With more than so many times the weights' variance, they add too little to be worth that risk. */
-#define TICKS_MOST_VARIANCE 8
 
 /* One name's paths in the threads at hand. */
 struct pool {
@@ -236,22 +232,16 @@ bool estimates_place_rest(struct profile *profile)
     return place_all(profile, true);
 }
 
-/* The two estimates count by how sure each is. Weights are right on average on any load, and ticks
- * are not, so the weights decide whether the ticks are believed. */
-static void blend_ticks(struct stats *stats, double tick_ns)
+/* While a thread is sampled, its waits are measured in full, whichever calls are timed. */
+static void cover_waits(struct stats *stats)
 {
-    const struct weights *weights = &stats->weights;
-    if (weights->weighted_ns <= 0)
+    uint64_t more_ns = excess_u64(stats->own_pauses.blocked_ns + stats->own_pauses.preempted_ns,
+                                  stats->watched_ns);
+    if (!stats->untimed || !uncertainty_exists(stats->total_error))
         return;
-    double others = weights->share / (double)max_u64(stats->untimed, 1) - 1;
-    double by_weights = fmax(stats->total_error.variance, others * weights->ticked_ns2);
-    double by_ticks = tick_ns * (fmax(weights->weighted_ns, weights->ticked_ns) + tick_ns);
-    double apart_ns = weights->ticked_ns - weights->weighted_ns;
-    bool is_believed = by_weights * TICKS_MOST_VARIANCE >= by_ticks &&
-                       fabs(apart_ns) <= TICKS_MOST_DEVIATIONS * sqrt(by_weights + by_ticks);
-    double trust = is_believed ? by_weights / (by_weights + by_ticks) : 0;
-    shift_total(stats, trust * apart_ns);
-    stats->total_error.variance = by_weights * (1 - trust);
+    stats->timed_ns += more_ns;
+    stats->total_ns += more_ns;
+    stats->watched_ns += more_ns;
 }
 
 /* The probes' own time has been taken out of the calls around them, and is an estimate itself. */
@@ -278,8 +268,13 @@ void estimates_finish(const struct profile *profile, struct paths *paths)
     uint64_t tick_ns = 0;
     for (uint32_t i = 0; i < profile->processes.count; i++)
         tick_ns = max_u64(tick_ns, profile->processes.at[i].tick_ns);
-    for (uint32_t i = 0; tick_ns && i < paths->list.count; i++)
-        blend_ticks(&paths->list.at[i].stats, (double)tick_ns);
+    for (uint32_t i = 0; tick_ns && i < paths->list.count; i++) {
+        struct stats *stats = &paths->list.at[i].stats;
+        if (stats->weights.weighted_ns > 0)
+            shift_total(stats, estimate_by_ticks(&stats->weights, stats->untimed, tick_ns,
+                                                 &stats->total_error.variance));
+        cover_waits(stats);
+    }
     settle_paths(paths, &profile->scopes);
     doubt_overhead(paths, profile_overhead_ns(profile));
 }

@@ -2,6 +2,11 @@
 
 /* Readings are frequent after some sixteen gaps in a row of under this part of a tick. */
 #define FREQUENT_PART 8
+/* Ticks that are further than so many standard deviations from the weights are in step with the
+ * load. */
+#define TICKS_MOST_DEVIATIONS 4
+/* With more than so many times the weights' variance, they add too little to be worth that risk. */
+#define TICKS_MOST_VARIANCE 8
 
 bool estimate_has_stalled(const struct segment *segment, const struct frame *frame, uint64_t ns)
 {
@@ -58,4 +63,29 @@ void estimate_add_ticks(struct segment *segment, const struct slot *slot, const 
     if (ns)
         tree_add_weights(segment, tree_node(segment, frame->node), &weights);
     journal_commit(segment);
+}
+
+static double larger(double a, double b)
+{
+    return a > b ? a : b;
+}
+
+/* The two estimates count by how sure each is. Weights are right on average on any load, and ticks
+ * are not, so the weights decide whether the ticks are believed. */
+double estimate_by_ticks(const struct weights *weights, uint64_t untimed, uint64_t tick_ns,
+                         double *variance)
+{
+    if (weights->weighted_ns <= 0 || !tick_ns)
+        return 0;
+    double others = weights->share / (double)max_u64(untimed, 1) - 1;
+    double by_weights = larger(*variance, others * weights->ticked_ns2);
+    double by_ticks =
+        (double)tick_ns * (larger(weights->weighted_ns, weights->ticked_ns) + (double)tick_ns);
+    double apart_ns = weights->ticked_ns - weights->weighted_ns;
+    bool is_believed = by_weights * TICKS_MOST_VARIANCE >= by_ticks &&
+                       apart_ns * apart_ns <=
+                           TICKS_MOST_DEVIATIONS * TICKS_MOST_DEVIATIONS * (by_weights + by_ticks);
+    double trust = is_believed ? by_weights / (by_weights + by_ticks) : 0;
+    *variance = by_weights * (1 - trust);
+    return trust * apart_ns;
 }

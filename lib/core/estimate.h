@@ -48,4 +48,9 @@ void estimate_add(struct segment *segment, struct node *node, struct estimated_c
 void estimate_add_ticks(struct segment *segment, const struct slot *slot, const struct frame *frame,
                         uint64_t rough_ns);
 
+/* Gives what the ticks add to the time that `weights` give that many untimed calls, and lowers the
+ * variance of that time. For any thread. */
+double estimate_by_ticks(const struct weights *weights, uint64_t untimed, uint64_t tick_ns,
+                         double *variance);
+
 #endif

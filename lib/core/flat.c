@@ -1,5 +1,7 @@
 #include "core/flat.h"
 
+#include "core/estimate.h"
+
 static uint32_t name_of(const struct flat *flat, const struct item_node *node)
 {
     return node->name < flat->name_count ? (uint32_t)node->name : NAME_OTHER;
@@ -37,6 +39,10 @@ static void add_times(struct flat *flat, const struct item_node *node)
     struct flat_sum *sum = &flat->sums[name];
     double remainder = (double)sum->untimed - (double)sum->weighted;
     double more_ns = sum->shares >= 1 ? remainder * node->weights.share_ns / sum->shares : 0;
+    const struct weights *weights = &node->weights;
+    double variance = weights->share_ns2 -
+                      (sum->shares >= 1 ? weights->share_ns * weights->share_ns / sum->shares : 0);
+    more_ns += estimate_by_ticks(weights, weights->untimed, flat->tick_ns, &variance);
     uint64_t total_ns = shift_u64(node->timed_ns + node->partial_ns, more_ns);
     uint64_t own_ns = sum->is_span ? 0 : total_ns;
 
@@ -55,6 +61,8 @@ int flat_add_times(void *context, const struct item *item)
     struct flat *flat = context;
     if (item->type == ITEM_NODE)
         add_times(flat, &item->node);
+    else if (item->type == ITEM_PROCESS)
+        flat->tick_ns = item->facts->tick_ns;
     else if (item->type == ITEM_THREAD)
         flat->clock_ns += item->thread.overhead_ns;
     return 0;

@@ -19,7 +19,7 @@ struct flat_sum {
 struct flat {
     struct flat_sum *sums; /* by name; zeroed by the caller */
     uint32_t name_count;
-    uint64_t clock_ns;
+    uint64_t clock_ns, tick_ns;
     bool is_untimed; /* the current path is under `(untimed)` */
     uint32_t depth;
     uint32_t path[MAX_DEPTH + 1];

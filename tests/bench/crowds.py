@@ -35,7 +35,7 @@ def workers():
     for count in (100, 300, 1000):
         with scratch() as case:
             case.http_daemon()
-            case.host("prefork", count, 200, budget=None).ready()
+            case.host("staying_workers", count, 200, budget=None).ready()
             case.get("/metrics")
             times = [[time_ms(action) for _ in range(10)] for action in (
                 lambda: case.cli("report", "host"), lambda: case.get("/metrics"))]

@@ -68,7 +68,7 @@ SCENARIO(passes_descriptors)
 }
 
 /* COUNT NAMES: workers that each call that many names three times, and stay until we end. */
-SCENARIO(prefork)
+SCENARIO(staying_workers)
 {
     int done[2], stay[2];
     char name[32];

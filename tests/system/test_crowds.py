@@ -63,7 +63,7 @@ class Crowds(Case):
     def test_workers_that_came_while_the_daemon_was_paused_bring_their_segments_later(self):
         daemon = self.daemon()
         daemon.stop()
-        host = self.host("prefork", 150, 2).ready()
+        host = self.host("staying_workers", 150, 2).ready()
         daemon.signal(signal.SIGCONT)
         self.assertEqual(calls_of(self.scopes("host")), {"scope 0": 450, "scope 1": 450})
         maps = Path(f"/proc/{daemon.pid}/maps")
@@ -74,7 +74,7 @@ class Crowds(Case):
 
     def test_hosts_that_are_turned_away_are_listed_as_missing(self):
         self.daemon(prefix=["prlimit", "--nofile=80"])
-        host = self.host("prefork", 19, 1).ready()
+        host = self.host("staying_workers", 19, 1).ready()
         report = wait_for(lambda: (reply := self.ask("report", "host"))["missing_processes"] == 10
                           and reply)
         self.assertEqual(calls_of(scopes_of(report)), {"scope 0": 27})
@@ -94,7 +94,7 @@ class Crowds(Case):
 
     def test_ps_gives_each_notice_once(self):
         self.daemon()
-        self.host("prefork", 5, 1, clock="monotonic").ready()
+        self.host("staying_workers", 5, 1, clock="monotonic").ready()
         text = self.cli("ps").stdout
         self.assertEqual(text.count("slow clock"), 1)
         self.assertRegex(text, r"\d+ and 5 more of host: It uses the slow clock")
