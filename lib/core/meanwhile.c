@@ -71,11 +71,11 @@ static void look_at(struct search *search, const struct slot *slot)
     search->steps += untimed * untimed / 8;
     uint64_t stall_ns = open_calls_stall_ns(segment, slot, &open, slot->drained.ns);
     for (uint32_t i = 0; stall_ns && i < open.untimed_count; i++)
-        consider(search,
-                 (struct passage){slot->drained.ns - stall_ns, stall_ns,
-                                  i + 1 < open.untimed_count ? (float)stall_ns : 0,
-                                  word_name(open.untimed[i]), ring_tid(slot),
-                                  (uint16_t)(open.depth + 1 + i), PASSAGE_OPEN | PRECISION_MASK});
+        consider(search, (struct passage){slot->drained.ns - stall_ns, stall_ns,
+                                          i + 1 < open.untimed_count ? (float)stall_ns : 0,
+                                          word_name(open.untimed[i]), ring_tid(slot),
+                                          (uint16_t)(open.depth + 1 + i),
+                                          PASSAGE_OPEN | (unsigned)PRECISION_MASK});
     for (uint32_t depth = open.depth; depth; depth--)
         consider(search, trail_open_passage(segment, slot, depth, clock.net_ns));
     for (uint64_t i = slot->event_count; i != trail_first_event(slot); i--) {

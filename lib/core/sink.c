@@ -174,9 +174,10 @@ int sink_write_file(const char *path, sink_filler fill, void *context)
     int error = follow_links(final, &status);
     if (!error && !S_ISREG(status.st_mode))
         return write_special(final, &status, fill, context);
-    if (error && error != -ENOENT)
+    /* A link that leads nowhere is itself replaced, but not one to an open file that has no name.
+     */
+    if (error && (error != -ENOENT || (strcmp(path, final) != 0 && stat(path, &status) == 0)))
         return error;
-    /* A link that leads nowhere is itself replaced. */
     if (error)
         snprintf(final, sizeof final, "%s", path);
 

@@ -358,7 +358,11 @@ int collector_run(collector_job job, const void *argument)
     if (is_running() && !load_relaxed(&shared.end)) {
         store_release(&shared.job_is_due, 1); /* order(shared) */
         session_ring(session_get());
+        bool has_lent =
+            !await_change(&shared.job_is_due, 1, LEND_AFTER_NS) && priority_lend(shared.tid);
         await_change(&shared.job_is_due, 1, UINT64_MAX);
+        if (has_lent)
+            priority_take_back(shared.tid);
         return shared.result;
     }
     if (collector_is_started() && !join(0))

@@ -6,6 +6,7 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -15,6 +16,8 @@
 struct scheduling {
     int priority, policy;
 };
+
+static bool has_given_up;
 
 /* From /proc, since a filter may kill for asking the kernel. */
 static bool is_real_time(struct scheduling *own)
@@ -37,16 +40,26 @@ static void schedule(uint32_t tid, struct scheduling scheduling)
     syscall(SYS_sched_setscheduler, tid, scheduling.policy, &scheduling.priority);
 }
 
+void priority_take_back(uint32_t tid)
+{
+    schedule(tid, (struct scheduling){0, SCHED_OTHER});
+}
+
 void priority_give_up(void)
 {
     struct scheduling own;
-    if (is_real_time(&own) && sandbox_allows(SANDBOX_SCHEDULE))
-        schedule(0, (struct scheduling){0, SCHED_OTHER});
+    if (!is_real_time(&own) || !sandbox_allows(SANDBOX_SCHEDULE))
+        return;
+    store_relaxed(&has_given_up, true);
+    priority_take_back(0);
 }
 
-void priority_lend(uint32_t tid)
+/* A thread with a filter might be killed for so much as looking. */
+bool priority_lend(uint32_t tid)
 {
     struct scheduling own;
-    if (is_real_time(&own) && sandbox_covers(os_tid()) && sandbox_recalls(SANDBOX_SCHEDULE))
+    bool lends = load_relaxed(&has_given_up) && prctl(PR_GET_SECCOMP) == 0 && is_real_time(&own);
+    if (lends)
         schedule(tid, own);
+    return lends;
 }

@@ -8,7 +8,9 @@
 /* Makes the collector, which calls it, an ordinary thread. */
 void priority_give_up(void);
 
-/* A real-time caller gives its priority to a thread that it waits for, and that is about to end. */
-void priority_lend(uint32_t tid);
+/* If it did give one up: a real-time caller lends its own to the collector, which it is waiting
+ * for. After `true`, take it back unless that thread ends. */
+bool priority_lend(uint32_t tid);
+void priority_take_back(uint32_t tid);
 
 #endif

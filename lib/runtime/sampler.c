@@ -258,7 +258,7 @@ static void change_rate(struct segment *segment, uint32_t hz, uint64_t now_ns)
     tap_release_signal();
     maps_forget();
     /* A filter may have come since the way was settled. */
-    if (hz)
+    if (hz && segment->header->facts.sampler != SAMPLER_TIMERS)
         segment->header->facts.sampler = SAMPLER_NONE;
     segment->header->facts.unsampled_threads = 0;
     state.hz = hz;

@@ -1,7 +1,9 @@
 #include "runtime/sandbox.h"
 
 #include "runtime/os.h"
+#include "runtime/settings.h"
 
+#include <errno.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -12,6 +14,12 @@
 
 #define FILTERS_UNKNOWN UINT32_MAX
 #define PERF_CLOEXEC 8UL
+
+/* Shared with the child. */
+struct progress {
+    uint32_t need;
+    bool has_begun;
+};
 
 /* The child of a fork has the same filters. */
 static uint32_t tried_filters, deadly;
@@ -48,45 +56,56 @@ __attribute__((no_sanitize("address", "thread"))) static void attempt(uint32_t n
     }
 }
 
-/* Leaves `*next` at the need that killed the child, or past the last. The child has memory of its
+/* Leaves `need` at the need that killed the child, or past the last. The child has memory of its
  * own, so that it can forbid a core dump, and its end sends no signal and shows to no plain wait.
  */
-__attribute__((no_sanitize("address", "thread"))) static long run_child(volatile uint32_t *next)
+__attribute__((no_sanitize("address", "thread"))) static long
+run_child(volatile struct progress *at)
 {
     long child = syscall(SYS_clone, (unsigned long)CLONE_VFORK, 0UL, 0UL, 0UL, 0UL);
     if (child)
         return child;
     syscall(SYS_prctl, PR_SET_DUMPABLE, 0UL, 0UL, 0UL, 0UL);
-    for (; *next < SANDBOX_NEEDS; *next = *next + 1)
-        attempt(*next, (void *)next);
+    for (at->has_begun = true; at->need < SANDBOX_NEEDS; at->need = at->need + 1)
+        attempt(at->need, (void *)at);
     return syscall(SYS_exit, 0);
 }
 
-/* What could not be tried counts as deadly. */
-static uint32_t hold_trial(void)
+/* False if it has to be held again, for want of memory or of a process. */
+static bool hold_trial(uint32_t *found)
 {
-    uint32_t found = 0;
-    volatile uint32_t *next =
-        mmap(NULL, sizeof *next, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (next == MAP_FAILED)
-        return UINT32_MAX;
-    for (; *next < SANDBOX_NEEDS; *next = *next + 1) {
-        long child = run_child(next);
-        found |= UINT32_C(1) << *next;
-        if (child > 0 && !(found & 1 << SANDBOX_WAIT))
+    volatile struct progress *at =
+        mmap(NULL, sizeof *at, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    long child = 1;
+    if (at == MAP_FAILED)
+        return false;
+    for (; at->need < SANDBOX_NEEDS && (child = run_child(at)) > 0; at->need = at->need + 1) {
+        *found |= at->has_begun ? UINT32_C(1) << at->need : UINT32_MAX;
+        if (!(*found & 1 << SANDBOX_WAIT))
             syscall(SYS_wait4, child, NULL, __WCLONE, NULL);
+        if (!at->has_begun)
+            break;
     }
-    munmap((void *)next, sizeof *next);
-    return found;
+    /* A filter that refuses the fork with an error is taken to refuse the rest in the same way. */
+    bool is_over = child > 0 || (errno != EAGAIN && errno != ENOMEM);
+    munmap((void *)at, sizeof *at);
+    return is_over;
 }
 
 bool sandbox_allows(enum sandbox_need need)
 {
-    uint32_t filters = count_filters(os_tid());
-    if (filters != load_relaxed(&tried_filters)) {
-        store_relaxed(&deadly, filters ? hold_trial() : 0);
-        store_relaxed(&tried_filters, filters);
+    uint32_t filters = count_filters(os_tid()), tried = load_relaxed(&tried_filters), found = 0;
+    if (filters == FILTERS_UNKNOWN)
+        filters = tried ? tried : prctl(PR_GET_SECCOMP) > 0;
+    if (filters == tried)
+        return sandbox_recalls(need);
+    if (settings.tries_filters && !hold_trial(&found)) {
+        /* Functions that are on must still be able to rest. */
+        store_relaxed(&deadly, load_relaxed(&deadly) | ~(UINT32_C(1) << SANDBOX_PATCH));
+        return false;
     }
+    store_relaxed(&deadly, found);
+    store_relaxed(&tried_filters, filters);
     return sandbox_recalls(need);
 }
 

@@ -48,6 +48,11 @@ static bool read_memory(const char *value, struct settings *into)
     return true;
 }
 
+static bool read_trial(const char *value, struct settings *into)
+{
+    return value_switch(value, &into->tries_filters);
+}
+
 static bool read_clock(const char *value, struct settings *into)
 {
     char word[VALUE_BYTES];
@@ -129,6 +134,7 @@ static const struct setting {
     {"fork", "RINGPROF_FORK", "on", "on or off", read_fork, false},
     {"sample", "RINGPROF_SAMPLE", "0", "samples a second, from 0 to 10000", read_sample, true},
     {"clock", "RINGPROF_CLOCK", "auto", "auto or monotonic", read_clock, false},
+    {"seccomp_trial", "RINGPROF_SECCOMP_TRIAL", "on", "on or off", read_trial, false},
 };
 
 static enum source sources[COUNT_OF(table)];

@@ -60,9 +60,11 @@ int tap_open_perf(struct tap *tap, uint32_t tid, uint32_t hz, bool with_kernel)
     void *page =
         mmap(NULL, tap_mapped_bytes(tap->data_bytes), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     close(fd);
-    tap->page = page == MAP_FAILED ? NULL : page;
-    tap->is_perf = tap->page;
-    return tap->page ? 0 : -ENOMEM;
+    if (page == MAP_FAILED)
+        return -ENOMEM;
+    tap->page = page;
+    tap->is_perf = true;
+    return 0;
 }
 
 void tap_close(struct tap *tap, bool may_be_read)

@@ -63,9 +63,12 @@ static void set_missed(bool is_missed)
 static void report_missed(uint64_t quiet_ns)
 {
     uint64_t count = family && own.connection.is_open ? load_relaxed(&family->missed) : 0;
-    if (count && load_relaxed(&family->last_try_ns) + quiet_ns <= clock_ns(CLOCK_MONOTONIC) &&
-        swap_if_relaxed(&family->missed, &count, 0))
-        say(LINK_MISSED, (int64_t)count, NULL);
+    if (!count || load_relaxed(&family->last_try_ns) + quiet_ns > clock_ns(CLOCK_MONOTONIC) ||
+        !swap_if_relaxed(&family->missed, &(uint64_t){count}, 0))
+        return;
+    say(LINK_MISSED, (int64_t)count, NULL);
+    if (!own.connection.is_open)
+        add_relaxed(&family->missed, count);
 }
 
 /* Gives -EAGAIN if too many are waiting there. Without `segment_file`, it joins the queue. */
@@ -147,7 +150,7 @@ void uplink_say_goodbye(struct dump last, bool only_stopping)
         tail = map_snapshot(last, LINK_SNAPSHOT);
         tail = tail.iov_len ? tail : map_snapshot(last, LINK_TOTALS);
     }
-    if (!last.segment->header->facts.forked)
+    if (!only_stopping && !last.segment->header->facts.forked)
         report_missed(0);
     say(LINK_GOODBYE, only_stopping ? GOODBYE_STOPS : GOODBYE_EXITS, &tail);
     if (tail.iov_len)

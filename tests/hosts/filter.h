@@ -28,9 +28,11 @@ static inline bool filter_install(const char *names, unsigned flags)
                  {"process_vm_readv", SYS_process_vm_readv},
                  {"timer_create", SYS_timer_create},
                  {"sched_setscheduler", SYS_sched_setscheduler},
-                 {"wait4", SYS_wait4}};
+                 {"wait4", SYS_wait4},
+                 {"openat", SYS_openat},
+                 {"fork", SYS_clone}};
     const uint16_t load = 0x20, jump_if_equal = 0x15, give = 0x06;
-    struct filter_step steps[20] = {{load, 0, 0, 0}};
+    struct filter_step steps[24] = {{load, 0, 0, 0}};
     unsigned short count = 1;
     for (size_t i = 0; i < sizeof calls / sizeof *calls; i++) {
         if (!strstr(names, calls[i].name))

@@ -25,6 +25,12 @@ static void on_child(int number)
 /* CALLS ALL-THREADS: adds a filter after the start, and works between checkpoints. */
 SCENARIO(filters_itself)
 {
+    char name[32];
+    /* So that its last snapshot takes a while, and fills a pipe. */
+    for (int i = 0; strcmp(text_argument(0), "openat") == 0 && i < 5000; i++) {
+        snprintf(name, sizeof name, "name %d", i);
+        call(name, 1);
+    }
     handle_signal(SIGCHLD, on_child);
     CHECK(filter_install(text_argument(0), number_argument(1) ? FILTER_ALL_THREADS : 0));
     while (checkpoint())

@@ -1,5 +1,6 @@
 """Hosts that are sandboxed, real-time or sanitized, and come to no harm."""
 import os
+import select
 import shutil
 import unittest
 from pathlib import Path
@@ -49,6 +50,20 @@ class Filters(Case):
         self.assertIn("cannot be sampled", self.cli("set", host.pid, "sample=99", status=1).stderr)
         self.assertIn("seccomp filter", self.cli("ps", host.pid).stdout)
         host.go().ready().finish()
+
+    def test_without_the_trial_a_filter_may_kill_for_a_fork(self):
+        host = self.host("filters_itself", "fork", 1, seccomp_trial="off").ready()
+        self.cli("set", host.pid, "sample=997")
+        self.await_samples(host)
+
+    def test_a_slow_end_of_the_collector_asks_nothing_of_a_thread_that_may_not_open_files(self):
+        os.mkfifo(self.output)
+        with open(os.open(self.output, os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+            host = self.host("filters_itself", "openat", 0, output=self.output).ready()
+            host.popen.stdin.close()
+            wait_for(lambda: select.select([pipe], [], [], 0)[0])
+            wait_for(lambda: pipe.read(4096) == b"", every_s=0.001)
+        self.assertEqual(host.popen.wait(), 0)
 
     def test_timers_leave_out_a_thread_with_a_filter_of_its_own(self):
         host = self.host("filters_itself", "process_vm_readv", 0,

@@ -67,6 +67,11 @@ class Trust(Case):
             self.run_host("calls", "work", 1, output=shared / "dump")
         self.assertEqual(precious.read_text(), "kept")
 
+    def test_a_link_to_an_open_file_without_a_name_is_not_replaced(self):
+        self.output.symlink_to("/proc/self/fd/2")
+        self.run_host("calls", "work", 1)
+        self.assertTrue(self.output.is_symlink())
+
     def test_a_full_queue_of_one_users_queries_holds_up_no_other(self):
         self.daemon()
         self.silent_host(b"silent")
@@ -99,6 +104,10 @@ class Trust(Case):
                 for children in Path(f"/proc/{daemon.pid}/task").glob("*/children"):
                     for child in children.read_text().split():
                         with contextlib.suppress(OSError):
+                            # Until it has changed its user, only root could stop it.
+                            status = Path(f"/proc/{child}/status").read_text()
+                            if f"Uid:\t{HOSTILE}\t" not in status:
+                                continue
                             watch = os.pidfd_open(int(child))
                             self.addCleanup(os.close, watch)
                             signal.pidfd_send_signal(watch, signal.SIGSTOP)
