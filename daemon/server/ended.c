@@ -251,8 +251,9 @@ static void start_fold(void)
 {
     if (fold.count)
         return;
+    static uint32_t turn;
     for (uint32_t i = 0; i < users.count && !fold.count; i++) {
-        const struct holding *user = &users.at[i];
+        const struct holding *user = &users.at[turn++ % users.count];
         bool is_over =
             user->whole > ENDED_WHOLE_PER_USER || user->whole_bytes > ENDED_WHOLE_BYTES_PER_USER;
         const struct ended *first = is_over ? choose_first(user) : NULL;

@@ -104,6 +104,7 @@ static void sum_oldest(struct archive *archive, struct excess excess)
 {
     struct addition addition = {excess.uid};
     memcpy(addition.name, excess.name, sizeof addition.name);
+    addition.unix_ms = sums_last_ms(archive, addition.uid, addition.name, SUM_OF_EVICTED);
     struct series *series;
     for (int i = 0; i < SUMMED_AT_ONCE && (series = find_oldest(archive, &excess)); i++) {
         struct blob **totals = array_add(&addition.snapshots);
@@ -112,10 +113,11 @@ static void sum_oldest(struct archive *archive, struct excess excess)
                                    POINT_TOTALS);
         addition.lost += !totals || !*totals;
         addition.snapshots.count -= totals && !*totals;
-        addition.unix_ms = archive_last_ms(series);
+        addition.unix_ms = max_u64(addition.unix_ms, archive_last_ms(series));
         drop_points(archive, series);
     }
-    sums_add(archive, SUM_OF_EVICTED, &addition);
+    if (sums_add(archive, SUM_OF_EVICTED, &addition) != 0)
+        archive->report(archive->folder, "could not take a sum of its oldest processes");
     while (addition.snapshots.count)
         blob_drop(addition.snapshots.at[--addition.snapshots.count]);
     free(addition.snapshots.at);

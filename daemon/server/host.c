@@ -44,12 +44,6 @@ static void on_closed(uv_handle_t *handle)
     struct host *host = handle->data;
     if (--host->open_handles)
         return;
-    if (host->header_page)
-        munmap(host->header_page, sizeof(struct header));
-    close_if_open(host->reading.answer);
-    close_if_open(host->segment);
-    close_if_open(host->watch);
-    close(host->socket);
     free(host);
 }
 
@@ -109,6 +103,13 @@ void host_drop(struct host *host, const char *reason)
         return;
     uv_close((uv_handle_t *)&host->poll, on_closed);
     uv_close((uv_handle_t *)&host->timer, on_closed);
+    /* At once, since thousands may go in one turn of the loop. */
+    if (host->header_page)
+        munmap(host->header_page, sizeof(struct header));
+    close_if_open(host->reading.answer);
+    close_if_open(host->segment);
+    close_if_open(host->watch);
+    close(host->socket);
 }
 
 uint32_t host_ask(struct host *host, enum link_type type, const char *text, int fd)
@@ -333,6 +334,8 @@ void hosts_catch_up(void)
         if (host->segment < 0)
             receive(host);
     }
+    /* Those who have just said that they are moving. */
+    listener_catch_up(&listeners[0]);
 }
 
 void hosts_stop(void)

@@ -207,7 +207,8 @@ static bool is_recorded(const struct archive *archive, const struct recall *reca
         return series->has_ended && clock_is_step(archive_last_ms(series) * NS_PER_MS -
                                                   facts->taken_unix_ns - recall->ahead_ns);
     return recall->is_meant(recall->context, facts->uid, 0, facts->name) &&
-           sums_exist(archive, facts->uid, facts->name);
+           (sums_last_ms(archive, facts->uid, facts->name, SUM_OF_BRIEF) ||
+            sums_last_ms(archive, facts->uid, facts->name, SUM_OF_EVICTED));
 }
 
 static int add_lives(struct archive *archive, const struct recall *recall, blobs *windows)

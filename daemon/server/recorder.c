@@ -46,7 +46,8 @@ static struct {
     bool is_running;
     struct entry *entry; /* NULL to tidy and check */
     bool must_tidy, may_be_unchecked;
-    uint32_t written; /* since the last tidying */
+    uint32_t written;   /* since the last tidying */
+    uint64_t unwritten; /* of a crowd */
     int error;
 } job;
 
@@ -62,7 +63,7 @@ static void work(uv_work_t *unused)
     (void)unused;
     if (job.entry) {
         const struct addition *content = &job.entry->content;
-        job.error = job.entry->is_crowd ? sums_record(&archive, content)
+        job.error = job.entry->is_crowd ? sums_record(&archive, content, &job.unwritten)
                                         : upkeep_record(&archive, content->snapshots.at[0],
                                                         content->unix_ms, content->ahead_ns);
         return;
@@ -105,6 +106,12 @@ static void after_work(uv_work_t *unused, int status)
 {
     (void)unused;
     (void)status;
+    if (job.entry && job.unwritten && !recorder.is_stopping) {
+        struct facts lost = {.uid = job.entry->content.uid, .processes = job.unwritten};
+        memcpy(lost.name, job.entry->content.name, sizeof lost.name);
+        recorder_add_lost(&lost);
+    }
+    job.unwritten = 0;
     job.is_running = false;
     job.written = job.entry ? job.written + 1 : 0;
     job.must_tidy = job.entry || job.may_be_unchecked;

@@ -23,9 +23,11 @@ static struct series *find(const struct archive *archive, uint64_t uid, const ch
     return archive_find(archive, &(struct facts){.uid = uid, .instance = instance_of(name, kind)});
 }
 
-bool sums_exist(const struct archive *archive, uint64_t uid, const char *name)
+uint64_t sums_last_ms(const struct archive *archive, uint64_t uid, const char *name,
+                      enum sum_kind kind)
 {
-    return find(archive, uid, name, SUM_OF_BRIEF) || find(archive, uid, name, SUM_OF_EVICTED);
+    const struct series *series = find(archive, uid, name, kind);
+    return series ? archive_last_ms(series) : 0;
 }
 
 bool sums_include(const struct series *series)
@@ -69,6 +71,7 @@ int sums_add(struct archive *archive, enum sum_kind kind, const struct addition 
 {
     struct series *series = find(archive, addition->uid, addition->name, kind);
     struct blob *before = read_last(archive, series);
+    uint64_t to_ms = addition->unix_ms + addition->ahead_ns / NS_PER_MS;
     uint64_t from_ms = first_start_ms(addition), last_ms = series ? archive_last_ms(series) : 0;
     struct facts whose = {.uid = addition->uid,
                           .instance = instance_of(addition->name, kind),
@@ -88,7 +91,7 @@ int sums_add(struct archive *archive, enum sum_kind kind, const struct addition 
         profile.processes.at[0].missing_processes += addition->lost;
         profile_shift(&profile, addition->ahead_ns);
         error = add_point(archive, &profile, whose,
-                          max_u64(addition->unix_ms + addition->ahead_ns / NS_PER_MS, last_ms + 1));
+                          last_ms > to_ms + UPKEEP_WRONG_MS ? to_ms : max_u64(to_ms, last_ms + 1));
     }
     profile_free(&profile);
     blob_drop(before);
@@ -103,7 +106,7 @@ static bool has_series(struct archive *archive, const struct facts *facts)
     return has;
 }
 
-int sums_record(struct archive *archive, const struct addition *ended)
+int sums_record(struct archive *archive, const struct addition *ended, uint64_t *unwritten)
 {
     struct addition rest = *ended;
     int error = 0, failure = 0;
@@ -125,6 +128,7 @@ int sums_record(struct archive *archive, const struct addition *ended)
     pthread_mutex_lock(&archive->lock);
     failure = rest.snapshots.count || rest.lost ? sums_add(archive, SUM_OF_BRIEF, &rest) : 0;
     pthread_mutex_unlock(&archive->lock);
+    *unwritten = failure ? rest.snapshots.count + rest.lost : 0;
     free(rest.snapshots.at);
     return error ? error : failure;
 }

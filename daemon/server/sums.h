@@ -21,11 +21,13 @@ struct addition {
 
 /* The caller holds the lock for these two. Adding may move every series. */
 int sums_add(struct archive *archive, enum sum_kind kind, const struct addition *addition);
-bool sums_exist(const struct archive *archive, uint64_t uid, const char *name);
+uint64_t sums_last_ms(const struct archive *archive, uint64_t uid, const char *name,
+                      enum sum_kind kind); /* or 0 */
 
 bool sums_include(const struct series *series);
 
-/* Gives each a series if they are few, and otherwise adds them to their sum. */
-int sums_record(struct archive *archive, const struct addition *ended);
+/* Gives each a series if they are few, and otherwise adds them to their sum. `unwritten` gets
+ * how many that sum lacks after an error. */
+int sums_record(struct archive *archive, const struct addition *ended, uint64_t *unwritten);
 
 #endif

@@ -62,6 +62,9 @@ int upkeep_add_point(struct archive *archive, struct profile *profile, uint64_t 
     struct series *series = archive_add(archive, facts);
     if (!series)
         return -ENOMEM;
+    /* From a time when the clock was wrong. Their totals are in the new point. */
+    while (archive_last_ms(series) > unix_ms + UPKEEP_WRONG_MS)
+        archive_drop_point(archive, series, series->points.count - 1);
     uint64_t last_ms = archive_last_ms(series);
     struct point *point = array_add(&series->points);
     if (!point)
@@ -97,7 +100,8 @@ static bool is_whole(const struct point *point)
     return point->bytes[POINT_TOTALS] && !point->is_damaged[POINT_TOTALS];
 }
 
-/* Of the points in one stretch of their spacing, the first stays; and so does the last of all. */
+/* Of the points in one stretch of their spacing, the first stays; and so does the last before a
+ * pause, and the last of all. */
 static void thin(const struct archive *archive, struct series *series, uint64_t now_unix_ms)
 {
     for (uint32_t i = 1; i + 1 < series->points.count;) {
@@ -105,7 +109,8 @@ static void thin(const struct archive *archive, struct series *series, uint64_t 
         uint64_t spacing_ms = upkeep_spacing_ms(excess_u64(now_unix_ms, point->unix_ms));
         if (!spacing_ms)
             return;
-        if (point[-1].unix_ms / spacing_ms == point->unix_ms / spacing_ms && is_whole(point - 1))
+        if (point[-1].unix_ms / spacing_ms == point->unix_ms / spacing_ms && is_whole(point - 1) &&
+            point[1].unix_ms - point->unix_ms <= spacing_ms)
             join_with_next(archive, series, i);
         else
             i++;

@@ -5,6 +5,9 @@
 #include "profile/profile.h"
 #include "server/archive.h"
 
+/* A point that is this much later than a new one was dated by a wrong clock. */
+#define UPKEEP_WRONG_MS 60000
+
 /* How far apart points of that age are, at least; 0 for the youngest, which are all kept. */
 uint64_t upkeep_spacing_ms(uint64_t age_ms);
 

@@ -8,6 +8,7 @@
 static struct {
     pthread_mutex_t lock;
     uint64_t offset_ns, ahead_ms;
+    uint64_t leap_ns;      /* how far the last step forward went beyond `ahead_ms` */
     char path[PATH_BYTES]; /* of a file with `ahead_ms`, once there has been a step */
 } wall = {PTHREAD_MUTEX_INITIALIZER};
 
@@ -19,15 +20,26 @@ static int put_ahead(struct sink *sink, void *unused)
     return 0;
 }
 
+/* A step back that undoes a leap shows that the history before the leap was dated rightly. */
+static void take_step(int64_t back_ns)
+{
+    int64_t ahead_ns = (int64_t)(wall.ahead_ms * NS_PER_MS) + back_ns;
+    int64_t leap_ns = (int64_t)wall.leap_ns;
+    if (back_ns > 0 && leap_ns && back_ns >= leap_ns - leap_ns / 10)
+        ahead_ns -= leap_ns;
+    wall.leap_ns = back_ns < 0 && ahead_ns < 0 ? (uint64_t)-ahead_ns : 0;
+    wall.ahead_ms = ahead_ns > 0 && clock_is_step((uint64_t)ahead_ns)
+                        ? ((uint64_t)ahead_ns + NS_PER_MS / 2) / NS_PER_MS
+                        : 0;
+}
+
 uint64_t wall_ahead_ns(void)
 {
     pthread_mutex_lock(&wall.lock);
     uint64_t offset_ns = clock_unix_offset_ns(), back_ns = wall.offset_ns - offset_ns;
     if (wall.path[0] && clock_is_step(back_ns)) {
-        uint64_t ahead_ns = wall.ahead_ms * NS_PER_MS + back_ns, before_ms = wall.ahead_ms;
-        wall.ahead_ms = (int64_t)ahead_ns > 0 && clock_is_step(ahead_ns)
-                            ? (ahead_ns + NS_PER_MS / 2) / NS_PER_MS
-                            : 0;
+        uint64_t before_ms = wall.ahead_ms;
+        take_step((int64_t)back_ns);
         wall.offset_ns = offset_ns;
         if (wall.ahead_ms != before_ms)
             sink_write_file(wall.path, put_ahead, NULL);

@@ -1,4 +1,5 @@
 """Servers of many processes: nothing is lost, or the reply says how much."""
+import resource
 import signal
 import time
 from pathlib import Path
@@ -63,14 +64,36 @@ class Crowds(Case):
     def test_workers_that_came_while_the_daemon_was_paused_bring_their_segments_later(self):
         daemon = self.daemon()
         daemon.stop()
-        host = self.host("staying_workers", 150, 2).ready()
+        host = self.host("staying_workers", 400, 2).ready()
         daemon.signal(signal.SIGCONT)
-        self.assertEqual(calls_of(self.scopes("host")), {"scope 0": 450, "scope 1": 450})
+        self.assertEqual(calls_of(self.scopes("host")), {"scope 0": 1200, "scope 1": 1200})
         maps = Path(f"/proc/{daemon.pid}/maps")
-        wait_for(lambda: maps.read_text().count("memfd:ringprof") == 151)
-        self.assertEqual(calls_of(self.scopes("host")), {"scope 0": 450, "scope 1": 450})
+        wait_for(lambda: maps.read_text().count("memfd:ringprof") == 401)
+        self.assertEqual(calls_of(self.scopes("host")), {"scope 0": 1200, "scope 1": 1200})
         host.finish()
-        self.assertEqual(calls_of(self.scopes("host")), {"scope 0": 450, "scope 1": 450})
+        self.assertEqual(calls_of(self.scopes("host")), {"scope 0": 1200, "scope 1": 1200})
+
+    def test_a_long_queue_costs_no_client_its_connection(self):
+        daemon = self.daemon(prefix=["prlimit", "--nofile=700"])
+        host = self.host("fork_burst", 600, "exit", 0).ready()
+        client = self.connect()
+        client.ask("ps")
+        daemon.stop()
+        host.go().ready()
+        client.send(b'{"query": "report", "target": "host"}\n')
+        daemon.signal(signal.SIGCONT)
+        self.assertEqual(calls_of(scopes_of(client.reply())), {"query": 600})
+
+    def test_a_crowd_that_could_not_be_written_is_missing_from_the_history(self):
+        daemon = self.daemon()
+        host = self.host("fork_burst", 100, "exit", 0).ready()
+        host.go().ready()
+        self.assertEqual(self.counts(last="1h"), (100, 0))
+        unlimited = resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (0, -1))
+        host.go().ready()
+        self.counts(last="1h")
+        resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, unlimited)
+        wait_for(lambda: self.counts(last="1h")[1] >= 90)
 
     def test_hosts_that_are_turned_away_are_listed_as_missing(self):
         self.daemon(prefix=["prlimit", "--nofile=80"])

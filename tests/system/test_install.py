@@ -1,4 +1,5 @@
 """What a user compiles against."""
+import os
 import platform
 import re
 import shutil
@@ -55,9 +56,10 @@ class Install(Case):
 
     def test_the_headers_compile_cleanly_in_each_language_on_and_off(self):
         strict = ["-Wall", "-Wextra", "-Wconversion", "-Wshadow", "-Wpedantic", "-Werror", "-O2"]
-        for compiler, language, standard in (("gcc", "c", "c99"), ("g++", "c++", "c++11"),
-                                             ("g++", "c++", "c++20"), ("clang", "c", "c99"),
-                                             ("clang++", "c++", "c++11")):
+        compilers = os.environ.get("TEST_COMPILERS", "gcc g++ clang clang++").split()
+        for compiler, language, standard in (
+                (compiler, "c++" if "++" in compiler else "c", standard) for compiler in compilers
+                for standard in (("c++11", "c++20") if "++" in compiler else ("c99", "c2x"))):
             if not shutil.which(compiler):
                 continue
             command = [compiler, f"-std={standard}", *strict, f"-I{SOURCE}/include",

@@ -65,10 +65,27 @@ class Clock(Case):
         known = self.points()
         wait_for(lambda: len(self.points() - known) >= 2)
 
-    def test_a_step_back_loses_no_history_and_ranges_keep_their_length(self):
+    def setUp(self):
+        super().setUp()
         (self.folder / "shift").write_bytes(bytes(8))
-        shifted = {"LD_PRELOAD": HOSTS / "libshifted_clock.so",
-                   "CLOCK_SHIFT": self.folder / "shift"}
+        self.shifted = {"LD_PRELOAD": HOSTS / "libshifted_clock.so",
+                        "CLOCK_SHIFT": self.folder / "shift"}
+
+    def test_a_leap_that_is_taken_back_leaves_the_earlier_dates_alone(self):
+        self.daemon("--history-step", "200ms", **self.shifted)
+        host = self.host("on_demand", **self.shifted).ready().do("before", 3)
+        self.pid = host.pid
+        for seconds in (86400, 0):
+            self.await_points()
+            self.shift(seconds)
+        host.do("after", 5)
+        self.await_points()
+        report = self.ask("report", "host", last="5m")
+        self.assertEqual(calls_of(scopes_of(report)), {"before": 3, "after": 5})
+        self.assertAlmostEqual(moment(report["from"]), time.time(), delta=200)
+
+    def test_a_step_back_loses_no_history_and_ranges_keep_their_length(self):
+        shifted = self.shifted
         daemon = self.daemon("--history-step", "1s", **shifted)
         started = time.monotonic()
         host = self.host("on_demand", **shifted).ready().do("before", 3)
