@@ -58,6 +58,22 @@ static void log_sparingly(const struct stamp *stamp, const char *reason)
         log_line("turned away pid %ld: %s.", (long)stamp->pid, reason);
 }
 
+static void receive(struct host *host);
+
+/* The connection may have been accepted before its greeting came. */
+static void hear_successor(const struct host *host)
+{
+    struct host *silent = NULL;
+    listener_catch_up(&listeners[0]);
+    LIST_EACH(struct host, other, &hosts)
+    {
+        if (other->phase == HOST_CONNECTED && other->stamp.pid == host->stamp.pid)
+            silent = other;
+    }
+    if (silent)
+        receive(silent);
+}
+
 /* A host that has left the queue is on its new connection, which it made first. If it is not to be
  * found there, the reply says that it is missing. */
 static void pass_waiters_on(struct host *host)
@@ -67,7 +83,7 @@ static void pass_waiters_on(struct host *host)
     if (!waiter)
         return;
     if (host->is_superseded)
-        listener_catch_up(&listeners[0]);
+        hear_successor(host);
     LIST_EACH(struct host, other, &hosts)
     {
         if (!other->is_superseded && capture_is_same_process(&other->stamp, &host->stamp))
