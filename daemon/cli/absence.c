@@ -62,7 +62,7 @@ static bool is_same_file(const char *a, const char *b)
 static bool may_enter(const struct patient *patient, const char *folder, char barrier[PATH_BYTES])
 {
     char ours[2 * PATH_BYTES];
-    snprintf(barrier, PATH_BYTES, "%s", folder);
+    snprintf(barrier, PATH_BYTES, "%.*s", PATH_BYTES - 1, folder);
     for (char *slash = barrier + strlen(barrier); slash && patient->uid;
          slash = strrchr(barrier, '/')) {
         struct stat status;

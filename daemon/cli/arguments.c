@@ -14,7 +14,7 @@ struct reader {
 
 static bool is_option(const char *argument)
 {
-    return argument[0] == '-' && argument[1];
+    return argument[0] == '-' && strcmp(argument, "-") != 0;
 }
 
 static bool *own_switch(struct invocation *invocation, const char *argument)

@@ -189,7 +189,7 @@ static bool set_side(struct request *request, const char *value, struct failure 
     char word[VALUE_BYTES] = "";
     value_word(value, word);
     for (request->by = 0; request->by < SIDES; request->by++) {
-        const char *name = request_options[OPTION_FUNCTION + request->by].name;
+        const char *name = request_options[OPTION_FUNCTION + (int)request->by].name;
         if (strncmp(word, name, strlen(name)) == 0 &&
             strspn(word + strlen(name), "s") == strlen(word + strlen(name)))
             return true;

@@ -357,6 +357,16 @@ RINGPROF_INLINE_ void ringprof_exit_(const struct ringprof_scope_ *scope)
     static struct ringprof_site_ site = {&ringprof_unbound_, __extension__(name), flags, 0}
 #endif
 
+/* Under -pedantic, clang warns of __COUNTER__ from version 22 on. */
+#if defined(__clang__) && __clang_major__ >= 22
+#define RINGPROF_HUSH_ \
+    _Pragma("clang diagnostic push") _Pragma("clang diagnostic ignored \"-Wc2y-extensions\"")
+#define RINGPROF_UNHUSH_ _Pragma("clang diagnostic pop")
+#else
+#define RINGPROF_HUSH_
+#define RINGPROF_UNHUSH_
+#endif
+
 #define RINGPROF_HOLD_AS_(n)                         \
     const struct ringprof_scope_ ringprof_call##n##_ \
         __attribute__((cleanup(ringprof_exit_), unused))
@@ -364,6 +374,8 @@ RINGPROF_INLINE_ void ringprof_exit_(const struct ringprof_scope_ *scope)
 #define RINGPROF_SITE_SCOPE_AS_(name, flags, n)     \
     RINGPROF_SITE_(ringprof_at##n##_, name, flags); \
     RINGPROF_HOLD_AS_(n) = ringprof_enter_(&ringprof_at##n##_)
-#define RINGPROF_SITE_SCOPE_(name, flags, n) RINGPROF_SITE_SCOPE_AS_(name, flags, n)
+#define RINGPROF_SITE_SCOPE_AT_(name, flags, n) RINGPROF_SITE_SCOPE_AS_(name, flags, n)
+#define RINGPROF_SITE_SCOPE_(name, flags) \
+    RINGPROF_HUSH_ RINGPROF_SITE_SCOPE_AT_(name, flags, __COUNTER__) RINGPROF_UNHUSH_
 
 #endif

@@ -29,22 +29,22 @@ typedef struct ringprof_fiber {
 
 /* The scope macros work in any thread and in signal handlers. Each declares a variable, and its
  * call ends when the enclosing block is left. `name` is a string constant. */
-#define RINGPROF_SCOPE(name) RINGPROF_SITE_SCOPE_(name, 0, __COUNTER__)
+#define RINGPROF_SCOPE(name) RINGPROF_SITE_SCOPE_(name, 0)
 
 /* A scope that waits for work. It is shown, but left out of shares. */
-#define RINGPROF_IDLE_SCOPE(name) RINGPROF_SITE_SCOPE_(name, RINGPROF_SITE_IDLE_, __COUNTER__)
+#define RINGPROF_IDLE_SCOPE(name) RINGPROF_SITE_SCOPE_(name, RINGPROF_SITE_IDLE_)
 
 /* A scope named after its function, with namespace and class in C++. */
 #ifdef __cplusplus
-#define RINGPROF_FUNCTION() \
-    RINGPROF_SITE_SCOPE_(__PRETTY_FUNCTION__, RINGPROF_SITE_SIGNATURE_, __COUNTER__)
+#define RINGPROF_FUNCTION() RINGPROF_SITE_SCOPE_(__PRETTY_FUNCTION__, RINGPROF_SITE_SIGNATURE_)
 #else
-#define RINGPROF_FUNCTION() RINGPROF_SITE_SCOPE_(__func__, 0, __COUNTER__)
+#define RINGPROF_FUNCTION() RINGPROF_SITE_SCOPE_(__func__, 0)
 #endif
 
 /* A scope whose name is known only at run time. The text is copied and needs no terminator. */
-#define RINGPROF_SCOPE_NAMED(text, length) \
-    RINGPROF_HOLD_(__COUNTER__) = ringprof_enter_named_(text, length, ringprof_place_())
+#define RINGPROF_SCOPE_NAMED(text, length)                        \
+    RINGPROF_HUSH_ RINGPROF_HOLD_(__COUNTER__) RINGPROF_UNHUSH_ = \
+        ringprof_enter_named_(text, length, ringprof_place_())
 
 /* For a call that does not fit a block. END closes the thread's innermost open BEGIN. */
 #define RINGPROF_BEGIN(name)                                  \
@@ -62,7 +62,8 @@ typedef struct ringprof_fiber {
     })
 
 /* Resumes the span, given by its address, until the block is left. The span may end before. */
-#define RINGPROF_SPAN_RESUME(span) RINGPROF_RESUME_(span, __COUNTER__)
+#define RINGPROF_SPAN_RESUME(span) \
+    RINGPROF_HUSH_ RINGPROF_RESUME_(span, __COUNTER__) RINGPROF_UNHUSH_
 #define RINGPROF_RESUME_(span, n) RINGPROF_RESUME_AS_(span, n)
 #define RINGPROF_RESUME_AS_(span, n)          \
     const ringprof_span ringprof_before##n##_ \

@@ -56,19 +56,19 @@ class Install(Case):
 
     def test_the_headers_compile_cleanly_in_each_language_on_and_off(self):
         strict = ["-Wall", "-Wextra", "-Wconversion", "-Wshadow", "-Wpedantic", "-Werror", "-O2"]
-        compilers = os.environ.get("TEST_COMPILERS", "gcc g++ clang clang++").split()
+        compilers = os.environ.get("TEST_COMPILERS", "gcc,g++,clang,clang++").split(",")
         for compiler, language, standard in (
                 (compiler, "c++" if "++" in compiler else "c", standard) for compiler in compilers
                 for standard in (("c++11", "c++20") if "++" in compiler else ("c99", "c2x"))):
-            if not shutil.which(compiler):
+            if not shutil.which(compiler.split()[0]):
                 continue
-            command = [compiler, f"-std={standard}", *strict, f"-I{SOURCE}/include",
+            command = [*compiler.split(), f"-std={standard}", *strict, f"-I{SOURCE}/include",
                        "-x", language, HEADERS, "-x", "none"]
             self.shell(*command, "-DPROFILE", BUILD / "lib/libringprof.a", "-pthread")
             self.shell("./a.out")
             if platform.machine() == "x86_64":
                 self.shell(*command[:-2], "-DPROFILE", "-masm=intel", "-c")
-            self.shell(*command, "-DRINGPROF_DISABLE")
+            self.shell(*command[:-2], "-DRINGPROF_DISABLE")
             self.assertNotIn("ringprof", self.shell("nm", "a.out"))
 
     def test_the_library_needs_libc_alone_and_shows_only_its_own_names(self):
