@@ -26,13 +26,30 @@ uint16_t estimate_density(const struct segment *segment, const struct slot *slot
     return slot->long_gap_ns < segment->header->facts.tick_ns / FREQUENT_PART ? FRAME_DENSE : 0;
 }
 
+int64_t estimate_spare_ticks_ns(const struct segment *segment, const struct slot *slot,
+                                const struct frame *frame, uint64_t duration_ns)
+{
+    int64_t most_ns = (int64_t)segment->header->facts.tick_ns;
+    int64_t ns = (int32_t)(slot->tick_us - frame->tick_us - (uint32_t)(duration_ns / NS_PER_US)) *
+                 (int64_t)NS_PER_US;
+    return ns > most_ns ? most_ns : ns < -most_ns ? -most_ns : ns;
+}
+
+static double larger(double a, double b)
+{
+    return a > b ? a : b;
+}
+
 void estimate_add(struct segment *segment, struct node *node, struct estimated_call call)
 {
     double share = (double)call.weight * (call.weight - 1), ns = (double)call.each_ns;
     double doubt_ns = call.is_rough ? (double)segment->header->facts.tick_ns / 2 : 0;
     struct weights weights = {call.weight - 1 + call.is_counted, share, share * ns,
                               share * ns * ns + doubt_ns * doubt_ns};
-    weights.weighted_ns = call.is_ticked ? (call.weight - 1) * ns : 0;
+    /* Only the difference of these two matters, and no sum may fall. */
+    weights.weighted_ns =
+        call.is_ticked ? (call.weight - 1) * ns : larger(-(double)call.spare_ticks_ns, 0);
+    weights.ticked_ns = larger((double)call.spare_ticks_ns, 0);
     /* Without memory for weights it stands for no other call, and those stay under `(untimed)`. */
     if (weights.untimed && !tree_add_weights(segment, node, &weights))
         call.weight = !call.is_counted;
@@ -65,27 +82,24 @@ void estimate_add_ticks(struct segment *segment, const struct slot *slot, const 
     journal_commit(segment);
 }
 
-static double larger(double a, double b)
-{
-    return a > b ? a : b;
-}
-
 /* The two estimates count by how sure each is. Weights are right on average on any load, and ticks
  * are not, so the weights decide whether the ticks are believed. */
 double estimate_by_ticks(const struct weights *weights, uint64_t untimed, uint64_t tick_ns,
                          double *variance)
 {
-    if (weights->weighted_ns <= 0 || !tick_ns)
+    if (weights->weighted_ns <= 0 || weights->share < 1 || !tick_ns)
         return 0;
     double others = weights->share / (double)max_u64(untimed, 1) - 1;
-    double by_weights = larger(*variance, others * weights->ticked_ns2);
+    double apart_ns = weights->ticked_ns - weights->weighted_ns;
+    double doubt = larger(*variance, others * weights->ticked_ns2);
+    /* Long calls that were missed can only have made the weights too low. */
+    double by_weights = apart_ns > 0 ? doubt : *variance;
     double by_ticks =
         (double)tick_ns * (larger(weights->weighted_ns, weights->ticked_ns) + (double)tick_ns);
-    double apart_ns = weights->ticked_ns - weights->weighted_ns;
     bool is_believed = by_weights * TICKS_MOST_VARIANCE >= by_ticks &&
                        apart_ns * apart_ns <=
                            TICKS_MOST_DEVIATIONS * TICKS_MOST_DEVIATIONS * (by_weights + by_ticks);
     double trust = is_believed ? by_weights / (by_weights + by_ticks) : 0;
-    *variance = by_weights * (1 - trust);
+    *variance = doubt * (1 - trust);
     return trust * apart_ns;
 }

@@ -10,7 +10,8 @@
  * commonest preemption, of one tick, from being multiplied by a weight.
  *
  * The ticks that fall inside the other untimed calls give a second estimate of their time. It is
- * the better one where a few calls take most of the time, as when threads are preempted. */
+ * the better one where a few calls take most of the time, as when threads are preempted. A tick
+ * often causes the stall that it falls in, so a stall's ticks count too, less its duration. */
 #ifndef CORE_ESTIMATE_H
 #define CORE_ESTIMATE_H
 
@@ -23,6 +24,7 @@ struct estimated_call {
     bool is_counted;  /* it is in a tally already */
     bool is_rough;    /* its duration is known to within a tick */
     bool is_ticked;   /* the probes of the calls that it stands for notice ticks */
+    int64_t spare_ticks_ns; /* of an untimed stall */
 };
 
 static inline bool estimate_is_stall(const struct segment *segment, uint64_t since_reading_ns)
@@ -40,6 +42,10 @@ void estimate_note_reading(const struct segment *segment, struct slot *slot, uin
 
 /* FRAME_DENSE or 0, for a call that begins now. */
 uint16_t estimate_density(const struct segment *segment, const struct slot *slot);
+
+/* The time of the ticks inside an untimed stall, less its duration. */
+int64_t estimate_spare_ticks_ns(const struct segment *segment, const struct slot *slot,
+                                const struct frame *frame, uint64_t duration_ns);
 
 /* Commits the journal, with whatever the caller has noted in it. */
 void estimate_add(struct segment *segment, struct node *node, struct estimated_call call);

@@ -94,7 +94,9 @@ static void pop_late(struct segment *segment, struct slot *slot, struct frame *f
     note_pop(segment, slot, 1);
     if (is_stall)
         estimate_add(segment, tree_node(segment, frame->node),
-                     (struct estimated_call){duration_ns, 0, 1, true, true});
+                     (struct estimated_call){duration_ns, 0, 1, true, true,
+                                             .spare_ticks_ns = estimate_spare_ticks_ns(
+                                                 segment, slot, frame, duration_ns)});
     else if (has_node)
         estimate_add_ticks(segment, slot, frame, duration_ns);
     else

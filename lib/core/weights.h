@@ -15,7 +15,8 @@ struct weights {
     double share, share_ns, share_ns2;
     double calls_variance; /* under `(untimed)`: of a count that is itself an estimate */
     /* Two independent estimates of the time in its untimed calls, stalls aside: by the weights, and
-     * by the kernel's ticks that fell inside those calls. Both are 0 where ticks are not seen. */
+     * by the kernel's ticks that fell inside those calls. Both are 0 where ticks are not seen. What
+     * the ticks in a stall exceed it by goes to the second, and what they lack to the first. */
     double weighted_ns, ticked_ns;
     /* The same ticks, each times the duration of its call if that was unusually long. It shows what
      * the timed calls may have missed. */

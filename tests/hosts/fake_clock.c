@@ -19,7 +19,7 @@
 static uint64_t now_ns = 1000 * SECOND, caught_up_ns, interrupted_at_ns;
 static unsigned random_seed;
 static __thread bool is_main;
-static bool is_collector_held;
+static bool is_collector_held, has_rival;
 
 uint64_t clock_now_ns(void)
 {
@@ -92,12 +92,20 @@ void clock_sleep(uint64_t ns)
     hold_collector(true);
 }
 
-/* Interruptions take from 20 us to 20 ms, and about 4% of the time. */
+void clock_add_rival(void)
+{
+    has_rival = true;
+}
+
+/* Interruptions take from 20 us to 20 ms, and about 4% of the time. A rival gets the core at most
+ * ticks, and has it until the next. */
 void clock_work(uint64_t ns)
 {
     if (clock_now_ns() + ns >= interrupted_at_ns) {
         ns += (20000 + draw(20000)) << draw(10);
         interrupted_at_ns = clock_now_ns() + ns + draw(150000000);
     }
+    if (has_rival && clock_now_ns() % TICK_NS + ns >= TICK_NS && draw(8))
+        ns += TICK_NS;
     clock_sleep(ns);
 }

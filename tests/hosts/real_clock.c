@@ -1,5 +1,8 @@
 #include "truthful.h"
 
+#include <pthread.h>
+#include <sched.h>
+#include <stdlib.h>
 #include <time.h>
 
 #define READINGS 1000
@@ -54,4 +57,22 @@ void clock_work(uint64_t ns)
 void clock_sleep(uint64_t ns)
 {
     nanosleep(&(struct timespec){0, (long)ns}, NULL);
+}
+
+static void *compete(void *unused)
+{
+    while (clock_now_ns())
+        continue;
+    return unused;
+}
+
+void clock_add_rival(void)
+{
+    cpu_set_t core;
+    pthread_t rival;
+    CPU_ZERO(&core);
+    CPU_SET((size_t)sched_getcpu(), &core);
+    if (sched_setaffinity(0, sizeof core, &core) != 0 ||
+        pthread_create(&rival, NULL, compete, NULL) != 0)
+        abort();
 }

@@ -198,9 +198,9 @@ int main(int count, char **arguments)
         const char *name;
         void (*turn)(struct load *load);
         int threads;
-    } kinds[] = {{"steady", steady, 1},   {"bursty", bursty, 1},   {"periodic", periodic, 1},
-                 {"bimodal", bimodal, 1}, {"callers", callers, 1}, {"rootless", rootless, 1},
-                 {"crowd", steady, CROWD}};
+    } kinds[] = {{"steady", steady, 1},    {"bursty", bursty, 1},   {"periodic", periodic, 1},
+                 {"bimodal", bimodal, 1},  {"callers", callers, 1}, {"rootless", rootless, 1},
+                 {"crowd", steady, CROWD}, {"rival", steady, 1}};
     static struct load loads[CROWD];
     pthread_t threads[CROWD];
     int thread_count = 0;
@@ -216,6 +216,8 @@ int main(int count, char **arguments)
     if (count > 4)
         busy_ns = strtoul(arguments[4], NULL, 10);
     clock_start(seed);
+    if (strcmp(arguments[1], "rival") == 0)
+        clock_add_rival();
     end_ns = clock_now_ns() + strtoul(arguments[2], NULL, 10) * MS;
     for (int i = 0; i < thread_count; i++) {
         loads[i].seed = seed * CROWD + (unsigned)i;

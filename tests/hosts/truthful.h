@@ -13,4 +13,7 @@ uint64_t clock_reading_ns(void);
 void clock_work(uint64_t ns);
 void clock_sleep(uint64_t ns);
 
+/* From now on the thread shares its core with another that never sleeps. */
+void clock_add_rival(void);
+
 #endif

@@ -3,7 +3,7 @@ import json
 
 from harness import paths_of
 
-LOADS = ("steady", "bursty", "periodic", "bimodal", "callers", "rootless", "crowd")
+LOADS = ("steady", "bursty", "periodic", "bimodal", "callers", "rootless", "crowd", "rival")
 # How far off each may be: in points for a share, and otherwise in percent.
 LIMITS = {"share": 3, "in scopes": 5, "total": 10, "p50": 10, "p99": 10}
 

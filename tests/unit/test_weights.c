@@ -164,6 +164,46 @@ TEST(ticks_that_are_in_step_with_short_calls_change_nothing)
     assert_int_equal(rig_path(&profile, "n3")->total_ns, 10 * NS_PER_MS);
 }
 
+/* A rival has the core for every other tick, so each tick of the thread's own begins a stall. */
+static void run_beside_a_rival(uint64_t turns, uint32_t weight)
+{
+    uint64_t calls = RIG_TICK_NS / 1000;
+    for (uint64_t turn = 0; turn < turns; turn++) {
+        for (uint64_t i = 0; i < calls / weight; i++) {
+            rig_pass(&rig, (weight - 1) * UINT64_C(1000));
+            rig_weighted_call(threads, 3, 1000, weight);
+        }
+        count(threads, 3, calls - calls / weight);
+        threads->tick_ns += RIG_TICK_NS;
+        rig_ticked_call(threads, 3, RIG_TICK_NS + 1000);
+    }
+}
+
+TEST(a_tick_that_begins_a_stall_counts_for_the_calls_before_it)
+{
+    run_beside_a_rival(250, 200);
+    /* Preemptions of under a tick, of which chance has timed one. */
+    rig_weighted_call(threads, 3, 3 * NS_PER_MS, 200);
+    for (int i = 0; i < 3; i++)
+        rig_ticked_call(threads, 3, 3 * NS_PER_MS);
+    count(threads, 3, 199);
+    rig_profile(&rig, &profile);
+    assert_in_range(rig_path(&profile, "n3")->total_ns, 1950 * NS_PER_MS, 2100 * NS_PER_MS);
+}
+
+TEST(long_calls_that_were_missed_are_no_reason_to_believe_too_few_ticks)
+{
+    for (int i = 0; i < 5000; i++)
+        rig_weighted_call(threads, 3, 1000, 200);
+    for (int i = 0; i < 30; i++) {
+        rig_pass(&rig, NS_PER_MS);
+        rig_ticked_call(threads, 3, 3 * NS_PER_MS);
+    }
+    count(threads, 3, 5000 * UINT64_C(199));
+    rig_profile(&rig, &profile);
+    assert_in_range(rig_path(&profile, "n3")->total_ns, 990 * NS_PER_MS, 1100 * NS_PER_MS);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -184,6 +224,10 @@ int main(void)
                                         set_up, tear_down),
         cmocka_unit_test_setup_teardown(ticks_that_are_in_step_with_short_calls_change_nothing,
                                         set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_tick_that_begins_a_stall_counts_for_the_calls_before_it,
+                                        set_up, tear_down),
+        cmocka_unit_test_setup_teardown(
+            long_calls_that_were_missed_are_no_reason_to_believe_too_few_ticks, set_up, tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
