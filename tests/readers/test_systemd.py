@@ -60,8 +60,8 @@ class Systemd(Case):
         wait_for(lambda: self.inside("systemctl", "is-active", "basic.target") == "active", 0.1)
 
     def inside(self, *command):
-        return subprocess.run([*self.enter, *command], text=True, env={"PATH": "/usr/bin:/usr/sbin"},
-                              capture_output=True).stdout.strip()
+        return subprocess.run([*self.enter, *command], text=True, capture_output=True,
+                              env={"PATH": "/usr/bin:/usr/sbin"}).stdout.strip()
 
     def unit(self, name, field):
         return self.inside("systemctl", "show", "--value", "-p", field, name)
