@@ -1,11 +1,8 @@
 /* Works out why a running process is not attached. */
-#ifndef CLI_ABSENCE_H
-#define CLI_ABSENCE_H
+#pragma once
 
 #include "cli/findings.h"
 #include "cli/remote.h"
 
 /* `daemon` is NULL if there is none. */
 void absence_explain(struct findings *findings, pid_t pid, const struct remote *daemon);
-
-#endif

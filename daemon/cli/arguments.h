@@ -1,6 +1,5 @@
 /* Reads the command line into a request. */
-#ifndef CLI_ARGUMENTS_H
-#define CLI_ARGUMENTS_H
+#pragma once
 
 #include "views/request.h"
 
@@ -12,5 +11,3 @@ struct invocation {
 /* Options may stand anywhere. `wants_json` is right even after a failure. */
 bool arguments_read(int count, char **arguments, struct invocation *invocation,
                     struct failure *failure);
-
-#endif

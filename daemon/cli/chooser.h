@@ -1,6 +1,5 @@
 /* The list from which `top` chooses what to watch: everything, each name, and each process. */
-#ifndef CLI_CHOOSER_H
-#define CLI_CHOOSER_H
+#pragma once
 
 #include "views/request.h"
 
@@ -19,5 +18,3 @@ int chooser_fill(struct chooser *chooser, struct blob *snapshot);
 
 /* A line of titles, and one for each choice. */
 int chooser_put(const struct chooser *chooser, const struct screen *screen);
-
-#endif

@@ -1,6 +1,5 @@
 /* What each kind of command does. */
-#ifndef CLI_COMMANDS_H
-#define CLI_COMMANDS_H
+#pragma once
 
 #include "cli/arguments.h"
 
@@ -10,5 +9,3 @@ typedef bool command(const struct invocation *invocation, const struct screen *s
 
 command command_view, command_dump, command_export, command_top, command_control, command_doctor,
     command_run;
-
-#endif

@@ -1,6 +1,5 @@
 /* What `doctor` has found, printed as it goes. */
-#ifndef CLI_FINDINGS_H
-#define CLI_FINDINGS_H
+#pragma once
 
 #include "views/grid.h"
 #include "views/json.h"
@@ -20,5 +19,3 @@ void findings_add(struct findings *findings, enum verdict verdict, const char *c
 
 /* True if there was no problem. */
 bool findings_finish(struct findings *findings);
-
-#endif

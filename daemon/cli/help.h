@@ -1,10 +1,7 @@
 /* --help, from the tables of queries and options. */
-#ifndef CLI_HELP_H
-#define CLI_HELP_H
+#pragma once
 
 #include "views/request.h"
 
 /* For the whole program if `query` is NULL. */
 void help_put(struct sink *sink, const struct query *query);
-
-#endif

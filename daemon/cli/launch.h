@@ -1,6 +1,5 @@
 /* Starts a command with the library preloaded, and waits for it. */
-#ifndef CLI_LAUNCH_H
-#define CLI_LAUNCH_H
+#pragma once
 
 #include "views/request.h"
 
@@ -14,5 +13,3 @@ struct launch {
 /* Each of its processes writes PID.ringprof into `folder` at exit. */
 bool launch_run(const struct request *request, const char *folder, struct launch *launch,
                 struct failure *failure);
-
-#endif

@@ -1,6 +1,5 @@
 /* What /proc says about another process, for `doctor`. */
-#ifndef CLI_PROCFS_H
-#define CLI_PROCFS_H
+#pragma once
 
 #include "core/base.h"
 
@@ -26,5 +25,3 @@ pid_t procfs_find_child(pid_t parent);
 
 /* The path by which we reach what the process calls `path`. */
 void procfs_path(pid_t pid, const char *path, char ours[2 * PATH_BYTES]);
-
-#endif

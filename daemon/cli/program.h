@@ -1,6 +1,5 @@
 /* What can be told of a program from its file. */
-#ifndef CLI_PROGRAM_H
-#define CLI_PROGRAM_H
+#pragma once
 
 #include "core/base.h"
 
@@ -11,5 +10,3 @@ struct program {
 
 /* All false for a script, or a file that cannot be read. */
 struct program program_examine(const char *path);
-
-#endif

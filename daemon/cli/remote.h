@@ -1,6 +1,5 @@
 /* Asks the daemon. */
-#ifndef CLI_REMOTE_H
-#define CLI_REMOTE_H
+#pragma once
 
 #include "views/request.h"
 
@@ -26,5 +25,3 @@ struct blob *remote_snapshot(const struct request *request, struct failure *fail
 bool remote_ask_snapshot(struct remote *remote, const struct request *request,
                          struct failure *failure);
 struct blob *remote_take_snapshot(struct remote *remote, struct failure *failure);
-
-#endif

@@ -1,6 +1,5 @@
 /* Loads a request's targets: files from the disk, and the rest from the daemon. */
-#ifndef CLI_SOURCES_H
-#define CLI_SOURCES_H
+#pragma once
 
 #include "views/request.h"
 
@@ -14,5 +13,3 @@ struct sources {
 bool sources_load(struct sources *sources, const struct request *request, struct failure *failure);
 int sources_read_file(const char *path, struct blob **snapshot);
 void sources_free(struct sources *sources);
-
-#endif

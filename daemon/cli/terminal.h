@@ -1,6 +1,5 @@
 /* The full screen, through ncursesw. However the program ends, the terminal is left as it was. */
-#ifndef CLI_TERMINAL_H
-#define CLI_TERMINAL_H
+#pragma once
 
 #include "views/failure.h"
 
@@ -38,5 +37,3 @@ int terminal_await(int fd, uint64_t timeout_ns);
 void terminal_clear(void);
 const char *terminal_put_line(uint32_t row, const char *line, bool is_reversed);
 void terminal_show(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* Arrays that grow. */
-#ifndef PROFILE_ARRAY_H
-#define PROFILE_ARRAY_H
+#pragma once
 
 #include "core/base.h"
 
@@ -26,5 +25,3 @@ static inline int compare_u64(uint64_t a, uint64_t b)
 {
     return (a > b) - (a < b);
 }
-
-#endif

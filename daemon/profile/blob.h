@@ -1,6 +1,5 @@
 /* Bytes in memory with a count of owners: snapshots and replies. */
-#ifndef PROFILE_BLOB_H
-#define PROFILE_BLOB_H
+#pragma once
 
 #include "core/item.h"
 #include "core/sink.h"
@@ -28,5 +27,3 @@ int blob_read_items(const struct blob *snapshot, item_consumer consume, void *co
 /* Both take NULL. */
 struct blob *blob_keep(struct blob *blob);
 void blob_drop(struct blob *blob);
-
-#endif

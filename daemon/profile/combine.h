@@ -1,6 +1,5 @@
 /* Makes one snapshot out of several. All give the errors of profile_add. */
-#ifndef PROFILE_COMBINE_H
-#define PROFILE_COMBINE_H
+#pragma once
 
 #include "profile/profile.h"
 
@@ -16,5 +15,3 @@ int combine_load(struct profile *profile, enum folding folding, struct blob *con
 
 /* Checks a snapshot's bytes, and gives the facts of its first process. */
 int combine_first_facts(const struct blob *snapshot, struct facts *facts);
-
-#endif

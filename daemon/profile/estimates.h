@@ -1,6 +1,5 @@
 /* Turns the weights of a profile's paths into estimates that agree with the exact counts. */
-#ifndef PROFILE_ESTIMATES_H
-#define PROFILE_ESTIMATES_H
+#pragma once
 
 #include "profile/profile.h"
 
@@ -16,5 +15,3 @@ bool estimates_place_rest(struct profile *profile);
 /* Last, in either of the profile's trees: corrects each total by the ticks that fell in its untimed
  * calls, and settles the tree. */
 void estimates_finish(const struct profile *profile, struct paths *paths);
-
-#endif

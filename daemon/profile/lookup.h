@@ -1,6 +1,5 @@
 /* Finds the elements of an array by hash. The caller compares the candidates. */
-#ifndef PROFILE_LOOKUP_H
-#define PROFILE_LOOKUP_H
+#pragma once
 
 #include "profile/array.h"
 
@@ -20,5 +19,3 @@ uint32_t lookup_hash(const void *bytes, size_t length, uint64_t more);
 uint32_t lookup_next(const struct lookup *lookup, uint32_t hash, uint32_t *step);
 
 bool lookup_add(struct lookup *lookup, uint32_t hash, uint32_t index);
-
-#endif

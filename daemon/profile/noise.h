@@ -1,6 +1,5 @@
 /* Tells a change in a set of calls from what chance and a few interrupted calls would explain. */
-#ifndef PROFILE_NOISE_H
-#define PROFILE_NOISE_H
+#pragma once
 
 #include "profile/stats.h"
 
@@ -12,5 +11,3 @@ bool noise_is_exceeded(const struct stats *lower, const struct stats *higher, ui
 /* The same for two times that may be estimates. */
 bool noise_time_is_exceeded(uint64_t lower_ns, struct uncertainty lower_error, uint64_t higher_ns,
                             struct uncertainty higher_error, double factor);
-
-#endif

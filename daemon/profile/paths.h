@@ -1,6 +1,5 @@
 /* Trees of call paths, held in one array in which parents come before their children. */
-#ifndef PROFILE_PATHS_H
-#define PROFILE_PATHS_H
+#pragma once
 
 #include "profile/scopes.h"
 #include "profile/stats.h"
@@ -46,5 +45,3 @@ struct stats *paths_sum(const struct paths *paths, uint32_t scope_count);
 void paths_free_sums(struct stats *sums, uint32_t scope_count);
 
 void paths_free(struct paths *paths);
-
-#endif

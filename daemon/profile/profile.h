@@ -1,6 +1,5 @@
 /* The profile: what a live host, a dead host and a file all become, and what every view reads. */
-#ifndef PROFILE_PROFILE_H
-#define PROFILE_PROFILE_H
+#pragma once
 
 #include "core/item.h"
 #include "profile/blob.h"
@@ -104,5 +103,3 @@ bool profile_has_estimates(const struct profile *profile);
 
 /* Whether some of it is from a library that made no estimates. */
 bool profile_is_timed_only(const struct profile *profile);
-
-#endif

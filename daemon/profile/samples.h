@@ -1,6 +1,5 @@
 /* A profile's samples: the hits of every process, with the frames of one function merged. */
-#ifndef PROFILE_SAMPLES_H
-#define PROFILE_SAMPLES_H
+#pragma once
 
 #include "core/item.h"
 #include "profile/lookup.h"
@@ -30,5 +29,3 @@ struct samples {
 uint32_t samples_intern(struct samples *samples, struct sample_node wanted, bool may_add);
 
 void samples_free(struct samples *samples);
-
-#endif

@@ -1,6 +1,5 @@
 /* A folded profile as a snapshot again. */
-#ifndef PROFILE_SAVE_H
-#define PROFILE_SAVE_H
+#pragma once
 
 #include "profile/profile.h"
 
@@ -8,5 +7,3 @@ enum saved { SAVE_TOTALS = 1, SAVE_SLOW_CALLS = 2 };
 
 /* `parts` is one of those or both. */
 int save_profile(const struct profile *profile, unsigned parts, struct blob **result);
-
-#endif

@@ -1,6 +1,5 @@
 /* The scope names of a profile, matched by content across processes. */
-#ifndef PROFILE_SCOPES_H
-#define PROFILE_SCOPES_H
+#pragma once
 
 #include "core/record.h"
 #include "profile/lookup.h"
@@ -37,5 +36,3 @@ bool scopes_is_spelled(const struct scope *scope, const char *name);
 const char *scopes_kind(const struct scopes *scopes, uint32_t scope);
 
 int scopes_compare(const struct scopes *scopes, uint32_t a, uint32_t b);
-
-#endif

@@ -1,6 +1,5 @@
 /* Checks that untrusted items come in an order that makes sense, before anything relies on it. */
-#ifndef PROFILE_SEQUENCE_H
-#define PROFILE_SEQUENCE_H
+#pragma once
 
 #include "core/item.h"
 
@@ -14,5 +13,3 @@ struct sequence {
 
 /* 0, or -EBADMSG. */
 int sequence_check(struct sequence *sequence, const struct item *untrusted_item);
-
-#endif

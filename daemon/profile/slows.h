@@ -1,6 +1,5 @@
 /* A profile's slow calls, with their timelines. Every `name` is a scope's index. */
-#ifndef PROFILE_SLOWS_H
-#define PROFILE_SLOWS_H
+#pragma once
 
 #include "core/item.h"
 #include "profile/scopes.h"
@@ -65,5 +64,3 @@ static inline uint64_t slows_precision(const struct slow *call)
 {
     return call->is.flags & SLOW_TICK ? PRECISION_MASK : call->is.flags & SLOW_UNTIMED;
 }
-
-#endif

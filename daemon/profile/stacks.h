@@ -1,7 +1,6 @@
 /* A profile's scopes or samples as one plain tree, for flame graphs and for the formats that list
  * stacks. Its paths' `self_ns` and `total_ns` count nanoseconds, or samples. */
-#ifndef PROFILE_STACKS_H
-#define PROFILE_STACKS_H
+#pragma once
 
 #include "profile/profile.h"
 
@@ -25,5 +24,3 @@ uint32_t stacks_next(const struct paths *stacks, uint32_t path);
 
 /* The CPU time that one sample stands for. */
 uint64_t stacks_sample_ns(const struct profile *profile);
-
-#endif

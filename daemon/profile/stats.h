@@ -1,6 +1,5 @@
 /* The numbers of a set of calls: a path's, or all of one scope's. */
-#ifndef PROFILE_STATS_H
-#define PROFILE_STATS_H
+#pragma once
 
 #include "core/histogram.h"
 #include "core/weights.h"
@@ -68,5 +67,3 @@ void stats_subtract(struct stats *stats, const struct stats *earlier);
 uint64_t stats_percentile_ns(const struct stats *stats, uint32_t per_10000);
 
 void stats_free(struct stats *stats);
-
-#endif

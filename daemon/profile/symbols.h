@@ -1,6 +1,5 @@
 /* Puts functions' names into a snapshot, so that it can be read on any machine. */
-#ifndef PROFILE_SYMBOLS_H
-#define PROFILE_SYMBOLS_H
+#pragma once
 
 #include "core/item.h"
 #include "profile/blob.h"
@@ -14,5 +13,3 @@ bool symbols_could_name(const struct item *item);
  * or 0. `*result` is NULL if there is nothing to look up. Gives the errors of snapshot_read. Not
  * for a process with several threads. */
 int symbols_add(const struct blob *untrusted_snapshot, pid_t pid, struct blob **result);
-
-#endif

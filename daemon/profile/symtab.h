@@ -1,6 +1,5 @@
 /* The function symbols of one executable or library, through libdw. */
-#ifndef PROFILE_SYMTAB_H
-#define PROFILE_SYMTAB_H
+#pragma once
 
 #include "profile/array.h"
 
@@ -28,5 +27,3 @@ void symtab_close(struct symtab *symtab);
 
 /* The function that holds the address, with its name demangled; or NULL. */
 struct symbol *symtab_find(struct symtab *symtab, uint64_t address);
-
-#endif

@@ -1,7 +1,6 @@
 /* Hosts whose numbers the daemon lacks. They still count as processes, so that a reply can say how
  * many it is missing. */
-#ifndef SERVER_ABSENT_H
-#define SERVER_ABSENT_H
+#pragma once
 
 #include "profile/array.h"
 #include "server/capture.h"
@@ -23,5 +22,3 @@ void absent_lose(const struct stamp *stamp, uint64_t count);
 struct blob *absent_snapshot(const struct stamp *stamp, struct facts *facts);
 
 void absent_stop(void);
-
-#endif

@@ -8,8 +8,7 @@
  * Its times may be ahead of the wall clock: see wall.h.
  *
  * Everything here blocks. A thread holds the lock around all but the first two. */
-#ifndef SERVER_ARCHIVE_H
-#define SERVER_ARCHIVE_H
+#pragma once
 
 #include "core/facts.h"
 #include "profile/array.h"
@@ -72,5 +71,3 @@ void archive_drop_point(const struct archive *archive, struct series *series, ui
 
 /* Removes the series that have no points, which moves the rest. */
 void archive_sweep(struct archive *archive);
-
-#endif

@@ -1,7 +1,6 @@
 /* Turns what a host hands over into a snapshot that has been checked and says whose it is. These
  * block, so they run on worker threads. */
-#ifndef SERVER_CAPTURE_H
-#define SERVER_CAPTURE_H
+#pragma once
 
 #include "core/replay.h"
 #include "profile/blob.h"
@@ -60,5 +59,3 @@ static inline bool capture_is_hidden(const struct capture *capture)
 {
     return capture->facts.forked && !capture->facts.threads_seen && !capture->facts.samples;
 }
-
-#endif

@@ -1,10 +1,7 @@
 /* Picks, from a host's list of switchable functions, those whose names match a pattern. */
-#ifndef SERVER_CHOICE_H
-#define SERVER_CHOICE_H
+#pragma once
 
 #include "server/capture.h"
 
 /* Gives a file in memory with one bit for each name id, or a negative errno. It blocks. */
 int choice_make(const struct stamp *stamp, int untrusted_list, const char *pattern);
-
-#endif

@@ -1,7 +1,6 @@
 /* Connections to the query socket. Each has one request under way at a time, and its next one is
  * not read until the reply has been taken. */
-#ifndef SERVER_CLIENT_H
-#define SERVER_CLIENT_H
+#pragma once
 
 #include "core/base.h"
 
@@ -16,5 +15,3 @@ void clients_start(int socket);
 bool clients_make_room(bool at_any_cost);
 
 void clients_stop(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* Passes `enable`, `disable` and `set` on to hosts, and sums up their answers. */
-#ifndef SERVER_CONTROL_H
-#define SERVER_CONTROL_H
+#pragma once
 
 #include "server/targets.h"
 
@@ -16,5 +15,3 @@ bool control_start(const struct request *request, const struct peer *peer,
 void control_on_answer(const struct host *host, const struct link_message *untrusted_answer,
                        int untrusted_fd);
 void control_on_hang_up(const struct host *host);
-
-#endif

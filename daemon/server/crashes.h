@@ -1,8 +1,5 @@
 /* Brings the processes that died under an earlier daemon back from the state folder. */
-#ifndef SERVER_CRASHES_H
-#define SERVER_CRASHES_H
+#pragma once
 
 /* Once, at the start. It blocks. Of each program the latest come first, as far as there is room. */
 void crashes_restore(void);
-
-#endif

@@ -1,7 +1,6 @@
 /* Processes that have ended, in bounded memory. Each user's latest are kept whole; older ones fold
  * into one sum for each name, so that a name's totals never fall. */
-#ifndef SERVER_ENDED_H
-#define SERVER_ENDED_H
+#pragma once
 
 #include "server/capture.h"
 #include "server/list.h"
@@ -39,5 +38,3 @@ bool ended_take_back(struct stamp *stamp);
 
 /* Once the loop has ended. */
 void ended_free(void);
-
-#endif

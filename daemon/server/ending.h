@@ -1,11 +1,8 @@
 /* Makes the last snapshot of a host that has hung up: the black box. */
-#ifndef SERVER_ENDING_H
-#define SERVER_ENDING_H
+#pragma once
 
 #include "server/host.h"
 
 /* Ends by dropping the host. */
 /* `untrusted_last` is the snapshot that came with its goodbye, and may be empty. */
 void ending_start(struct host *host, struct iovec untrusted_last);
-
-#endif

@@ -1,6 +1,5 @@
 /* Keeps the history within its caps. */
-#ifndef SERVER_EVICTION_H
-#define SERVER_EVICTION_H
+#pragma once
 
 #include "server/archive.h"
 
@@ -9,5 +8,3 @@
 /* The user with the most loses their oldest: of the name that has over half of that, if one has.
  * Such a name's series join its sum. It blocks, and takes the archive's lock. */
 void eviction_run(struct archive *archive, uint64_t cap_bytes);
-
-#endif

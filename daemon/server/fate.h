@@ -1,6 +1,5 @@
 /* Finds out how a process that is not our child has ended. */
-#ifndef SERVER_FATE_H
-#define SERVER_FATE_H
+#pragma once
 
 #include "core/base.h"
 
@@ -23,5 +22,3 @@ struct fate {
 };
 
 struct fate fate_of(int watch, pid_t pid);
-
-#endif

@@ -1,6 +1,5 @@
 /* The runtime folder: choosing it, owning it, and the sockets in it. Failures are logged. */
-#ifndef SERVER_FOLDER_H
-#define SERVER_FOLDER_H
+#pragma once
 
 #include "core/base.h"
 
@@ -23,5 +22,3 @@ void folder_close(struct folder *folder);
 
 /* Makes a folder and those above it. 0 or a negative errno. */
 int folder_make(const char *path, mode_t mode);
-
-#endif

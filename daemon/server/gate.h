@@ -1,6 +1,5 @@
 /* Lets so many through at a time, and only a part of them for one user. Users take turns. */
-#ifndef SERVER_GATE_H
-#define SERVER_GATE_H
+#pragma once
 
 #include "core/base.h"
 #include "server/list.h"
@@ -38,5 +37,3 @@ void gate_join(struct gate *gate, struct ticket *ticket, uid_t uid);
 void gate_leave(struct gate *gate, struct ticket *ticket);
 
 uint32_t gate_waiting(struct gate *gate, uid_t uid);
-
-#endif

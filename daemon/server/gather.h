@@ -1,7 +1,6 @@
 /* Collects the snapshots of a selection. A host that ends meanwhile gives its last one, so each
  * process is counted once. */
-#ifndef SERVER_GATHER_H
-#define SERVER_GATHER_H
+#pragma once
 
 #include "server/reading.h"
 #include "server/targets.h"
@@ -24,5 +23,3 @@ struct gathering {
 bool gather_start(struct gathering *gathering, const struct selection *selection);
 
 void gather_free(struct gathering *gathering);
-
-#endif

@@ -1,6 +1,5 @@
 /* The hosts that are attached: their connections, from the greeting to the hang-up. */
-#ifndef SERVER_HOST_H
-#define SERVER_HOST_H
+#pragma once
 
 #include "core/link.h"
 #include "server/capture.h"
@@ -83,5 +82,3 @@ void host_work(struct host *host, void (*run)(void *host), void (*finish)(void *
 
 /* Closes the connection and keeps nothing. `reason` is logged unless it is NULL. */
 void host_drop(struct host *host, const char *reason);
-
-#endif

@@ -1,6 +1,5 @@
 /* The HTTP server: libmicrohttpd, driven by the loop. */
-#ifndef SERVER_HTTP_H
-#define SERVER_HTTP_H
+#pragma once
 
 #include "server/port.h"
 
@@ -18,5 +17,3 @@ bool http_start(union port_address *address);
 
 /* It ends once the requests that are under way have their answers. */
 void http_stop(void);
-
-#endif

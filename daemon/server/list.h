@@ -1,6 +1,5 @@
 /* Doubly linked lists of structs that have a member `struct list_link link`. */
-#ifndef SERVER_LIST_H
-#define SERVER_LIST_H
+#pragma once
 
 #include <stddef.h>
 
@@ -51,5 +50,3 @@ static inline struct list_link *list_take(struct list *list)
         list_remove(list, link);
     return link;
 }
-
-#endif

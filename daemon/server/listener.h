@@ -1,6 +1,5 @@
 /* Accepts connections. libuv's own listener would drop them unseen when descriptors run out. */
-#ifndef SERVER_LISTENER_H
-#define SERVER_LISTENER_H
+#pragma once
 
 #include "server/peer.h"
 
@@ -28,5 +27,3 @@ void listener_close(struct listener *listener);
 
 /* How many descriptors connections may hold, under the limit as it is now. */
 uint64_t listener_descriptor_budget(void);
-
-#endif

@@ -1,7 +1,6 @@
 /* Has a host's symbols looked up. That means parsing the host's files, so a child process does it,
  * with no more rights than the host has. */
-#ifndef SERVER_NAMING_H
-#define SERVER_NAMING_H
+#pragma once
 
 #include "server/capture.h"
 
@@ -12,5 +11,3 @@ void naming_apply(struct capture *capture);
 
 /* The child's main, given the three arguments after the flag. */
 int naming_main(char **arguments);
-
-#endif

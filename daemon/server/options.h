@@ -1,6 +1,5 @@
 /* ringprofd's command line. */
-#ifndef SERVER_OPTIONS_H
-#define SERVER_OPTIONS_H
+#pragma once
 
 #include "server/port.h"
 
@@ -15,5 +14,3 @@ struct options {
 
 /* Gives STATUS_RUN, or the status to exit with once it has said why. */
 int options_read(int count, char **arguments, struct options *options);
-
-#endif

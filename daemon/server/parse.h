@@ -1,6 +1,5 @@
 /* Reads one line from the query socket. cJSON keeps global state, so only on the loop's thread. */
-#ifndef SERVER_PARSE_H
-#define SERVER_PARSE_H
+#pragma once
 
 #include "views/request.h"
 
@@ -19,5 +18,3 @@ void parse_free(struct parsed *parsed);
 
 /* Whether a line holds nothing but spaces and a byte order mark. */
 bool parse_is_blank(const char *untrusted_line, size_t length);
-
-#endif

@@ -1,6 +1,5 @@
 /* Who is at the other end of a socket, and what they may do. */
-#ifndef SERVER_PEER_H
-#define SERVER_PEER_H
+#pragma once
 
 #include "core/base.h"
 
@@ -28,5 +27,3 @@ static inline bool peer_may_see(const struct peer *peer, uid_t owner)
 {
     return peer->is_in_group || peer_may_control(peer, owner);
 }
-
-#endif

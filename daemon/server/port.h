@@ -1,6 +1,5 @@
 /* The TCP port of --http. Failures are logged. */
-#ifndef SERVER_PORT_H
-#define SERVER_PORT_H
+#pragma once
 
 #include "core/base.h"
 
@@ -22,5 +21,3 @@ int port_listen(union port_address *address);
 
 /* As it stands in a URL that opens on this machine. */
 void port_spell(const union port_address *address, char text[PORT_TEXT_BYTES]);
-
-#endif

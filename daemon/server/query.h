@@ -1,6 +1,5 @@
 /* Answers questions, from the socket and from HTTP. */
-#ifndef SERVER_QUERY_H
-#define SERVER_QUERY_H
+#pragma once
 
 #include "server/peer.h"
 #include "views/request.h"
@@ -27,5 +26,3 @@ struct question {
 bool query_ask(const struct question *question);
 bool query_ask_line(const char *untrusted_line, size_t length, const struct peer *peer,
                     query_done done, void *context);
-
-#endif

@@ -3,8 +3,7 @@
  * It asks the host's collector, when it is that host's turn. If no answer comes in 100 ms it copies
  * the segment and replays the rings itself, which is exact if the collector stood still meanwhile.
  * After a second without either, the snapshot is marked stale. */
-#ifndef SERVER_READING_H
-#define SERVER_READING_H
+#pragma once
 
 #include "server/host.h"
 
@@ -25,5 +24,3 @@ void reading_on_answer(struct host *host, uint32_t serial, int untrusted_fd);
  * one of its waiters, or gives NULL. */
 void reading_pause(struct host *host);
 struct waiter *reading_take_waiter(struct host *host);
-
-#endif

@@ -1,6 +1,5 @@
 /* Reads windows of time out of the history. This blocks, and takes the archive's lock. */
-#ifndef SERVER_RECALL_H
-#define SERVER_RECALL_H
+#pragma once
 
 #include "profile/profile.h"
 #include "server/archive.h"
@@ -27,5 +26,3 @@ struct recall {
 /* One snapshot, with a process for each that ran in the window; -ENODATA if none did. Each covers
  * the window from the last point before it to the first after it, unless that is far away. */
 int recall_window(struct archive *archive, const struct recall *recall, struct blob **result);
-
-#endif

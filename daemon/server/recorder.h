@@ -1,6 +1,5 @@
 /* Keeps the history: takes a point of every host at each step, and of each one that ends. */
-#ifndef SERVER_RECORDER_H
-#define SERVER_RECORDER_H
+#pragma once
 
 #include "server/archive.h"
 #include "server/list.h"
@@ -37,5 +36,3 @@ void recorder_catch_up(struct recorder_mark *mark);
 /* What has been taken is still written. Free once the loop has ended. */
 void recorder_stop(void);
 void recorder_free(void);
-
-#endif

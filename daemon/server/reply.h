@@ -1,6 +1,5 @@
 /* Makes the reply to a question from the snapshots that were gathered for it. It blocks. */
-#ifndef SERVER_REPLY_H
-#define SERVER_REPLY_H
+#pragma once
 
 #include "server/gather.h"
 #include "server/query.h"
@@ -18,5 +17,3 @@ struct side_gathered {
 /* NULL after a failure. */
 struct blob *reply_make(const struct question *question, const struct side_gathered sides[2],
                         struct failure *failure);
-
-#endif

@@ -1,6 +1,5 @@
 /* The headers of HTTP: the token in those that come, and all of those that go. */
-#ifndef SERVER_RESPONSES_H
-#define SERVER_RESPONSES_H
+#pragma once
 
 #include "server/routes.h"
 
@@ -23,5 +22,3 @@ enum MHD_Result responses_send_reply(struct MHD_Connection *connection, const st
 
 enum MHD_Result responses_send_failure(struct MHD_Connection *connection, const char *path,
                                        const struct failure *failure);
-
-#endif

@@ -1,6 +1,5 @@
 /* What an HTTP request asks for, by its path and its arguments. */
-#ifndef SERVER_ROUTES_H
-#define SERVER_ROUTES_H
+#pragma once
 
 #include "views/request.h"
 
@@ -21,5 +20,3 @@ bool routes_finish(struct route *route, struct failure *failure);
 
 const char *routes_media_type(const struct route *route);
 unsigned routes_status(const struct failure *failure);
-
-#endif

@@ -1,6 +1,5 @@
 /* The daemon's ledger of metrics, which lasts over its restarts in a file. */
-#ifndef SERVER_SCRAPE_H
-#define SERVER_SCRAPE_H
+#pragma once
 
 #include "profile/profile.h"
 
@@ -10,5 +9,3 @@ int scrape_put(const struct profile *profile, uint64_t asked_ns, struct sink *si
 
 /* Once the loop has ended. */
 void scrape_free(void);
-
-#endif

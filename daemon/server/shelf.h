@@ -1,6 +1,5 @@
 /* The snapshots in the state folder. */
-#ifndef SERVER_SHELF_H
-#define SERVER_SHELF_H
+#pragma once
 
 #include "core/facts.h"
 #include "profile/array.h"
@@ -32,5 +31,3 @@ int shelf_open_file(const struct shelved *file);
 /* Writes NAME-PID-TIME.ringprof, and gives its path whether or not that worked. It blocks, and is
  * for any thread. */
 int shelf_put(const struct blob *snapshot, const struct facts *facts, char path[PATH_BYTES]);
-
-#endif

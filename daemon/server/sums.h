@@ -1,7 +1,6 @@
 /* Series of the history that are the sum of many ended processes of one user and name. They have
  * no pid. These block. */
-#ifndef SERVER_SUMS_H
-#define SERVER_SUMS_H
+#pragma once
 
 #include "server/archive.h"
 
@@ -29,5 +28,3 @@ bool sums_include(const struct series *series);
 /* Gives each a series if they are few, and otherwise adds them to their sum. `unwritten` gets
  * how many that sum lacks after an error. */
 int sums_record(struct archive *archive, const struct addition *ended, uint64_t *unwritten);
-
-#endif

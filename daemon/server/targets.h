@@ -1,6 +1,5 @@
 /* Finds the processes that a request means, among those that its sender may see. */
-#ifndef SERVER_TARGETS_H
-#define SERVER_TARGETS_H
+#pragma once
 
 #include "server/ended.h"
 #include "server/host.h"
@@ -24,5 +23,3 @@ bool targets_cover_ended(const struct request *request);
 
 /* Whether the request means that process, whoever may see it. For any thread. */
 bool targets_include(const struct request *request, uint64_t pid, const char *name);
-
-#endif

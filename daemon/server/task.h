@@ -1,7 +1,6 @@
 /* Work on what a host has handed over. Its user decides how long that takes, so one user's hosts
  * get only some of the workers. */
-#ifndef SERVER_TASK_H
-#define SERVER_TASK_H
+#pragma once
 
 #include "server/gate.h"
 
@@ -22,5 +21,3 @@ void task_start(struct task *task, uid_t uid);
 
 /* How many have not finished. */
 uint32_t task_count(void);
-
-#endif

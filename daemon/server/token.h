@@ -1,6 +1,5 @@
 /* The administrator's token, which every HTTP request carries. Failures are logged. */
-#ifndef SERVER_TOKEN_H
-#define SERVER_TOKEN_H
+#pragma once
 
 #include "core/base.h"
 
@@ -12,5 +11,3 @@ const char *token_path(void);
 
 /* Takes NULL. The time that it takes tells nothing of the token. */
 bool token_matches(const char *untrusted_text);
-
-#endif

@@ -1,6 +1,5 @@
 /* One scope's statistics, or the whole of a target's time, window by window. */
-#ifndef SERVER_TREND_H
-#define SERVER_TREND_H
+#pragma once
 
 #include "server/recall.h"
 #include "views/request.h"
@@ -8,5 +7,3 @@
 /* It blocks, and takes the archive's lock. */
 int trend_put_json(struct archive *archive, const struct recall *recall,
                    const struct request *request, struct sink *sink);
-
-#endif

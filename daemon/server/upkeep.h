@@ -1,6 +1,5 @@
 /* Adds points to the history, and thins it as it ages. These block, and take the archive's lock. */
-#ifndef SERVER_UPKEEP_H
-#define SERVER_UPKEEP_H
+#pragma once
 
 #include "profile/profile.h"
 #include "server/archive.h"
@@ -23,5 +22,3 @@ void upkeep_thin(struct archive *archive, uint64_t now_unix_ms);
 
 /* Reads one series from an earlier daemon, to find what is damaged. False once there is none. */
 bool upkeep_check_next(struct archive *archive);
-
-#endif

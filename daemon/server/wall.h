@@ -1,7 +1,6 @@
 /* The history's time never goes back. When the wall clock does, the history stays ahead of it by
  * that much, until the clock goes forward again. */
-#ifndef SERVER_WALL_H
-#define SERVER_WALL_H
+#pragma once
 
 #include "server/archive.h"
 
@@ -10,5 +9,3 @@ void wall_start(const struct archive *archive);
 
 /* In whole milliseconds. For any thread. */
 uint64_t wall_ahead_ns(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* The formats that other tools read. */
-#ifndef VIEWS_EXPORT_H
-#define VIEWS_EXPORT_H
+#pragma once
 
 #include "profile/stacks.h"
 #include "views/request.h"
@@ -30,5 +29,3 @@ exporter pprof_put, folded_put, speedscope_put, trace_put, prometheus_put, page_
 /* For formats that have room for it: whether the times are estimates, or lack untimed calls. */
 #define EXPORT_REMARK_BYTES 96
 void export_remark(const struct profile *profile, char remark[EXPORT_REMARK_BYTES]);
-
-#endif

@@ -1,6 +1,5 @@
 /* Why a request could not be answered. */
-#ifndef VIEWS_FAILURE_H
-#define VIEWS_FAILURE_H
+#pragma once
 
 #include "core/sink.h"
 
@@ -19,5 +18,3 @@ bool fail_to_answer(struct failure *failure, int error);
 
 /* A sink_filler for a failure's line of JSON. */
 int failure_put_json(struct sink *sink, void *failure);
-
-#endif

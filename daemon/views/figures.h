@@ -1,6 +1,5 @@
 /* The statistics that `report` and `tree` show, by name. */
-#ifndef VIEWS_FIGURES_H
-#define VIEWS_FIGURES_H
+#pragma once
 
 #include "profile/profile.h"
 #include "views/grid.h"
@@ -87,5 +86,3 @@ void figures_add_heading(struct figure_table *table, const char *heading);
 
 /* Prints the table, with what a reader must know to trust it. */
 int figures_finish(struct figure_table *table, const struct screen *screen, uint64_t rows_left_out);
-
-#endif

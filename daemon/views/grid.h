@@ -1,6 +1,5 @@
 /* Tables for people: aligned, fitted to the terminal, and safe to print whatever a cell holds. */
-#ifndef VIEWS_GRID_H
-#define VIEWS_GRID_H
+#pragma once
 
 #include "core/sink.h"
 #include "profile/array.h"
@@ -49,5 +48,3 @@ int grid_finish(struct grid *grid, const struct screen *screen);
 /* Prints a paragraph, broken at the terminal's edge. Arguments may hold any bytes. */
 void screen_say(const struct screen *screen, enum tone tone, const char *format, ...)
     PRINTF_LIKE(3, 4);
-
-#endif

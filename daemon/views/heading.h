@@ -1,6 +1,5 @@
 /* Says whose numbers a view shows. */
-#ifndef VIEWS_HEADING_H
-#define VIEWS_HEADING_H
+#pragma once
 
 #include "profile/profile.h"
 #include "views/grid.h"
@@ -44,5 +43,3 @@ bool heading_thread_is_current(const struct profile *profile, const struct threa
 /* Opens an object in an array, with the fields that name a thread. */
 void heading_open_thread_json(struct json *json, const struct profile *profile,
                               const struct thread *thread);
-
-#endif

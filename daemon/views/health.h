@@ -1,6 +1,5 @@
 /* What is amiss with a process, in words: for `ps` and `doctor`. */
-#ifndef VIEWS_HEALTH_H
-#define VIEWS_HEALTH_H
+#pragma once
 
 #include "profile/profile.h"
 
@@ -19,5 +18,3 @@ struct health {
 const char *health_refusal(const struct facts *facts);
 
 void health_check(const struct profile *profile, const struct facts *facts, struct health *health);
-
-#endif

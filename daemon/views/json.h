@@ -1,7 +1,6 @@
 /* Writes one JSON object on one line, as it goes. cJSON would hold the whole reply as a tree, and
  * misprints integers from 10^15 up. */
-#ifndef VIEWS_JSON_H
-#define VIEWS_JSON_H
+#pragma once
 
 #include "core/sink.h"
 
@@ -43,5 +42,3 @@ void json_base64(struct json *json, const char *key, const unsigned char *bytes,
 
 /* Decodes in place, and gives the new length. Stops at the first character that is not a digit. */
 size_t json_decode_base64(char *text);
-
-#endif

@@ -1,6 +1,5 @@
 /* The tables of `top`: what happened between two snapshots, with a trend for each row. */
-#ifndef VIEWS_LIVE_H
-#define VIEWS_LIVE_H
+#pragma once
 
 #include "views/request.h"
 
@@ -47,5 +46,3 @@ int live_put(const struct live *live, struct live_choice choice, const struct sc
 
 /* Leaves it as new. */
 void live_clear(struct live *live);
-
-#endif

@@ -4,8 +4,7 @@
  * changed since it last looked, so no counter falls or leaps when processes are forgotten or come
  * late. It does that for each user of a service's name apart, so that one's troubles are no
  * other's. The first of those services is the one that is shown, and its counters take all. */
-#ifndef VIEWS_METRICS_H
-#define VIEWS_METRICS_H
+#pragma once
 
 #include "profile/profile.h"
 
@@ -85,5 +84,3 @@ char *prometheus_spell_label(const char *text, size_t length, char *label);
 void prometheus_put_ledger(const struct ledger *ledger, struct sink *sink);
 
 void metrics_free(struct ledger *ledger);
-
-#endif

@@ -1,6 +1,5 @@
 /* The page: its files, which are built in, and the data that it shows. */
-#ifndef VIEWS_PAGE_H
-#define VIEWS_PAGE_H
+#pragma once
 
 #include "views/views.h"
 
@@ -15,5 +14,3 @@ bool page_wants_calls(const struct request *request);
 
 /* The page that asks a daemon, and its content security policy. */
 int page_put_live(struct sink *sink, char policy[PAGE_POLICY_BYTES]);
-
-#endif

@@ -1,6 +1,5 @@
 /* What can be asked. The socket, the command line and --help all read these two tables. */
-#ifndef VIEWS_REQUEST_H
-#define VIEWS_REQUEST_H
+#pragma once
 
 #include "core/link.h"
 #include "views/failure.h"
@@ -172,5 +171,3 @@ enum target_kind request_target_kind(const char *target);
 
 /* Writes the reply of a view, as one line of JSON. */
 int request_put_json(const struct request *request, struct profile *profile, struct sink *sink);
-
-#endif

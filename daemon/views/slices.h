@@ -1,6 +1,5 @@
 /* Calls as a trace viewer draws them. */
-#ifndef VIEWS_SLICES_H
-#define VIEWS_SLICES_H
+#pragma once
 
 #include "profile/profile.h"
 
@@ -15,5 +14,3 @@ struct slice {
  * Viewers add start and duration as floats, and drop a slice that then seems to outlast its caller
  * or to begin before the last one has ended. False if memory is out. */
 bool slices_nest(struct slice *slices, uint32_t count);
-
-#endif

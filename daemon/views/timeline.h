@@ -1,7 +1,6 @@
 /* A slow call's timeline, with what a reader works out from it: each call's usual time, the time
  * of the calls that were left out, and where the time went. */
-#ifndef VIEWS_TIMELINE_H
-#define VIEWS_TIMELINE_H
+#pragma once
 
 #include "core/longest.h"
 #include "profile/profile.h"
@@ -29,5 +28,3 @@ void timeline_choose(const struct slows *slows, const struct slow **chosen, uint
 
 /* The median; false if no call of that name was timed. */
 bool timeline_usual_ns(const struct stats *sums, uint64_t scope, uint64_t *ns);
-
-#endif

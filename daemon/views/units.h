@@ -1,6 +1,5 @@
 /* Numbers as people read them. Each result lasts until the end of the expression's statement. */
-#ifndef VIEWS_UNITS_H
-#define VIEWS_UNITS_H
+#pragma once
 
 #include "core/base.h"
 
@@ -24,5 +23,3 @@ struct shown units_budget(uint64_t ppm);
 
 /* Gives "s" unless `count` is 1. */
 const char *units_plural(uint64_t count);
-
-#endif

@@ -1,6 +1,5 @@
 /* The views, one file each, as the table of queries lists them. */
-#ifndef VIEWS_VIEWS_H
-#define VIEWS_VIEWS_H
+#pragma once
 
 #include "views/request.h"
 
@@ -15,5 +14,3 @@ text_view ps_put_text, report_put_text, tree_put_text, now_put_text, recent_put_
 
 /* Whether a scope has passed the diff's limit; or a negative errno. */
 int diff_has_failed(const struct profile *profile, const struct request *request);
-
-#endif

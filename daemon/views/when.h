@@ -1,6 +1,5 @@
 /* Times as people write them, and as they read them. */
-#ifndef VIEWS_WHEN_H
-#define VIEWS_WHEN_H
+#pragma once
 
 #include "profile/profile.h"
 #include "views/failure.h"
@@ -35,5 +34,3 @@ struct when_text when_moment(uint64_t unix_ns, bool is_fine);
 
 /* As 2026-03-01 12:30:00 to 12:35:00 CET. */
 struct when_text when_interval(struct interval interval);
-
-#endif

@@ -1,6 +1,5 @@
 /* Small things that every file uses: units, branch hints, and atomics that name their order. */
-#ifndef CORE_BASE_H
-#define CORE_BASE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -76,5 +75,3 @@ static inline void copy_shared(char *to, const char *from, size_t length)
     for (size_t i = 0; i < length; i++)
         store_relaxed(&to[i], load_relaxed(&from[i]));
 }
-
-#endif

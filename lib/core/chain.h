@@ -1,7 +1,6 @@
 /* Bytes of any length, in cells of one size, so that freeing and taking them wastes nothing. They
  * count as slow calls' memory. Collector only. */
-#ifndef CORE_CHAIN_H
-#define CORE_CHAIN_H
+#pragma once
 
 #include "core/segment.h"
 
@@ -11,5 +10,3 @@
 uint32_t chain_put(struct segment *segment, const void *bytes, size_t length);
 void chain_get(const struct segment *segment, uint32_t first, void *bytes, size_t length);
 void chain_free(struct segment *segment, uint32_t first);
-
-#endif

@@ -1,6 +1,5 @@
 /* Reads the clocks, and turns a record's ticks into nanoseconds of CLOCK_MONOTONIC. */
-#ifndef CORE_CLOCK_H
-#define CORE_CLOCK_H
+#pragma once
 
 #include "core/base.h"
 
@@ -68,5 +67,3 @@ struct clock_window clock_window_between(struct clock_pair from, struct clock_pa
 
 /* The result lies inside the window, whatever `ticks` is. */
 uint64_t clock_window_ns(const struct clock_window *window, uint64_t ticks);
-
-#endif

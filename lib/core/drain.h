@@ -1,7 +1,6 @@
 /* Moves records from a ring into its thread's tree. The collector does this in the host, and the
  * daemon on a copy of the segment when the collector cannot. */
-#ifndef CORE_DRAIN_H
-#define CORE_DRAIN_H
+#pragma once
 
 #include "core/segment.h"
 
@@ -31,5 +30,3 @@ void drain_slot(struct segment *segment, struct slot *slot, uint32_t head, struc
 
 /* On a copy, before draining: undoes the call that the collector was stopped in. */
 void drain_recover(struct segment *segment, struct slot *slot);
-
-#endif

@@ -12,8 +12,7 @@
  * The ticks that fall inside the other untimed calls give a second estimate of their time. It is
  * the better one where a few calls take most of the time, as when threads are preempted. A tick
  * often causes the stall that it falls in, so a stall's ticks count too, less its duration. */
-#ifndef CORE_ESTIMATE_H
-#define CORE_ESTIMATE_H
+#pragma once
 
 #include "core/tree.h"
 
@@ -58,5 +57,3 @@ void estimate_add_ticks(struct segment *segment, const struct slot *slot, const 
  * variance of that time. For any thread. */
 double estimate_by_ticks(const struct weights *weights, uint64_t untimed, uint64_t tick_ns,
                          double *variance);
-
-#endif

@@ -1,6 +1,5 @@
 /* What is known about a process besides its trees: identity, settings and health. */
-#ifndef CORE_FACTS_H
-#define CORE_FACTS_H
+#pragma once
 
 #include "core/base.h"
 
@@ -82,5 +81,3 @@ struct facts {
     char dump_dir[FACT_PATH_BYTES];
     char dump_path[FACT_PATH_BYTES]; /* the last one tried */
 };
-
-#endif

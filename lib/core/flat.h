@@ -1,6 +1,5 @@
 /* Sums one process's nodes by name without an allocator, for the table that the host writes. */
-#ifndef CORE_FLAT_H
-#define CORE_FLAT_H
+#pragma once
 
 #include "core/item.h"
 #include "core/layout.h"
@@ -32,5 +31,3 @@ int flat_add_times(void *flat, const struct item *item);
 
 /* The untimed calls that no timed one stands for. */
 uint64_t flat_unplaced(const struct flat_sum *sum);
-
-#endif

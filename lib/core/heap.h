@@ -1,7 +1,6 @@
 /* The collector's allocator for what trees are made of. It cuts up blocks and never gives them
  * back; freed objects wait for the next of their size. */
-#ifndef CORE_HEAP_H
-#define CORE_HEAP_H
+#pragma once
 
 #include "core/segment.h"
 
@@ -22,5 +21,3 @@ static inline bool heap_slow_is_under(const struct segment *segment, uint32_t pe
 
 /* Whether threads should share histograms from now on. */
 bool heap_is_short(const struct segment *segment);
-
-#endif

@@ -1,7 +1,6 @@
 /* Log-linear buckets of nanoseconds: exact below 32, then 16 to an octave. The middle of a bucket
  * is within 1/32 of every value in it, and histograms merge by adding. */
-#ifndef CORE_HISTOGRAM_H
-#define CORE_HISTOGRAM_H
+#pragma once
 
 #include "core/base.h"
 
@@ -39,5 +38,3 @@ static inline uint64_t histogram_middle_ns(uint32_t index)
 
 /* The value at nearest rank `per_10000` / 10,000. `count` is at least 1. */
 uint64_t histogram_percentile_ns(const struct bucket *buckets, size_t count, uint32_t per_10000);
-
-#endif

@@ -1,7 +1,6 @@
 /* Samples, as a tree whose paths run from a thread through its open scopes to the frames of its
  * stack, outermost first. Entries are only ever added. Collector only. */
-#ifndef CORE_HITS_H
-#define CORE_HITS_H
+#pragma once
 
 #include "core/item.h"
 #include "core/segment.h"
@@ -24,5 +23,3 @@ static inline struct item_hit hit_item(const struct hit *hit)
  * keeps only its innermost frames, and in the end none. */
 void hits_add(struct segment *segment, const uint64_t *keys, uint32_t context, uint32_t count,
               uint64_t samples);
-
-#endif

@@ -4,8 +4,7 @@
  *   process, its names, then for each thread: thread, nodes (parents first), open calls, events;
  *   then its open spans; its slow calls, each with its lanes, each with its passages; and its hits
  *   (parents first) */
-#ifndef CORE_ITEM_H
-#define CORE_ITEM_H
+#pragma once
 
 #include "core/facts.h"
 #include "core/histogram.h"
@@ -172,5 +171,3 @@ static inline bool item_has_text(enum item_type type)
 
 /* What an item points to lasts for the call only. A negative errno ends the sequence. */
 typedef int (*item_consumer)(void *context, const struct item *item);
-
-#endif

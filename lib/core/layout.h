@@ -16,8 +16,7 @@
  *
  * References are offsets from the start, and 0 is none. The collector may be killed or stopped at
  * any instruction, so each of its changes is either safe to repeat or goes through the journal. */
-#ifndef CORE_LAYOUT_H
-#define CORE_LAYOUT_H
+#pragma once
 
 #include "core/clock.h"
 #include "core/facts.h"
@@ -386,5 +385,3 @@ _Static_assert(offsetof(struct header, doorbell) == 12, "every daemon can wake e
 _Static_assert(offsetof(struct header, spans) == 128, "the two sides share no cache line");
 _Static_assert(offsetof(struct header, facts) == 1416, "as in version 1");
 _Static_assert(sizeof(struct header) <= BLOCK_BYTES, "the header is one block");
-
-#endif

@@ -1,7 +1,6 @@
 /* What hosts, the daemon and clients agree on: where the sockets are, whom to talk to, and the
  * messages on a host's connection. */
-#ifndef CORE_LINK_H
-#define CORE_LINK_H
+#pragma once
 
 #include "core/facts.h"
 
@@ -78,5 +77,3 @@ bool link_trusts(const char *folder, uid_t owner, uid_t user);
 /* Gives a connected socket of that type, or a negative errno: -EPERM if the daemon's user, which
  * is then in `owner`, is not one to trust. */
 int link_connect(const char *folder, const char *socket_name, int type, uid_t *owner);
-
-#endif

@@ -1,6 +1,5 @@
 /* Lists that keep the longest of the calls that they are offered. Collector only. */
-#ifndef CORE_LONGEST_H
-#define CORE_LONGEST_H
+#pragma once
 
 #include "core/segment.h"
 
@@ -25,5 +24,3 @@ uint64_t longest_least_ns(const struct segment *segment, uint32_t list);
 const struct passage *longest_passages(const struct segment *segment, uint32_t list,
                                        uint32_t *count);
 void longest_free(struct segment *segment, uint32_t *list);
-
-#endif

@@ -1,7 +1,6 @@
 /* All the calls that a thread has open: the collector's frames, and inside those the untimed calls
  * that the ring has no record of. Collector only, or on a copy. */
-#ifndef CORE_OPEN_CALLS_H
-#define CORE_OPEN_CALLS_H
+#pragma once
 
 #include "core/segment.h"
 
@@ -43,5 +42,3 @@ size_t open_calls_tag(const struct slot *slot, const struct open_calls *calls, u
 /* For how long the untimed calls have been open, to within a tick; 0 unless they have stalled. */
 uint64_t open_calls_stall_ns(const struct segment *segment, const struct slot *slot,
                              const struct open_calls *calls, uint64_t now_ns);
-
-#endif

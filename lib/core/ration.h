@@ -1,6 +1,5 @@
 /* Decides, from one window's measurements, how often each name may be timed. */
-#ifndef CORE_RATION_H
-#define CORE_RATION_H
+#pragma once
 
 #include "core/base.h"
 
@@ -53,5 +52,3 @@ struct verdict {
 /* Empties the demands for the next window. `rations` has room for `name_count`. */
 struct verdict ration_decide(const struct load *load, struct demand *demands, uint32_t name_count,
                              struct ration *rations);
-
-#endif

@@ -1,6 +1,5 @@
 /* What a record's word means. <ringprof/probe.h> draws its layout. */
-#ifndef CORE_RECORD_H
-#define CORE_RECORD_H
+#pragma once
 
 #include "core/base.h"
 
@@ -129,5 +128,3 @@ static inline bool word_proves_left(uint64_t open, uint64_t word, uint64_t stack
     return rise <= room && room <= word_of_stack(16 * (uintptr_t)MIB) &&
            stack_top != STACK_TOP_UNKNOWN;
 }
-
-#endif

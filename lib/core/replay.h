@@ -1,7 +1,6 @@
 /* Finishes the collector's work on a copy of a segment, when the host is dead, stopped or starved.
  */
-#ifndef CORE_REPLAY_H
-#define CORE_REPLAY_H
+#pragma once
 
 #include "core/item.h"
 #include "core/segment.h"
@@ -20,5 +19,3 @@ struct replay {
  * another time namespace. */
 int replay_open(struct replay *replay, replay_reader read, void *context, int64_t clock_shift_ns);
 void replay_close(struct replay *replay);
-
-#endif

@@ -1,6 +1,5 @@
 /* Folds a thread that is gone into the group of its name, and frees its slot. Collector only. */
-#ifndef CORE_RETIRE_H
-#define CORE_RETIRE_H
+#pragma once
 
 #include "core/segment.h"
 
@@ -12,5 +11,3 @@ void retire_label(const struct slot *slot, char label[LABEL_BYTES]);
 
 /* The ring must have been drained. False if there is no memory for a group; try again later. */
 bool retire_slot(struct segment *segment, struct slot *slot);
-
-#endif

@@ -1,7 +1,6 @@
 /* A thread's ring: a chain of chunks that go round through the segment's free list, so that memory
  * follows the threads that are busy now. The thread appends and the collector frees. */
-#ifndef CORE_RING_H
-#define CORE_RING_H
+#pragma once
 
 #include "core/segment.h"
 
@@ -102,5 +101,3 @@ static inline uint32_t ring_tail(const struct slot *slot)
 {
     return (uint32_t)(slot->commit >> 32);
 }
-
-#endif

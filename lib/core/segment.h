@@ -3,8 +3,7 @@
  * The daemon runs the collector's code on copies of segments that anybody may have written. Two
  * rules make that safe: every offset is masked into the mapping, and every loop that follows
  * offsets spends fuel. */
-#ifndef CORE_SEGMENT_H
-#define CORE_SEGMENT_H
+#pragma once
 
 #include "core/layout.h"
 #include "core/ration.h"
@@ -121,5 +120,3 @@ static inline void segment_note_progress(struct segment *segment)
     /* order(progress): release, or a reader could copy a change and see no sign of it. */
     __atomic_thread_fence(__ATOMIC_RELEASE);
 }
-
-#endif

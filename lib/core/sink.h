@@ -1,6 +1,5 @@
 /* Buffered output without stdio or malloc. The first error sticks, so writers check once. */
-#ifndef CORE_SINK_H
-#define CORE_SINK_H
+#pragma once
 
 #include "core/base.h"
 
@@ -30,5 +29,3 @@ typedef int (*sink_filler)(struct sink *sink, void *context);
 /* Writes a private file whole, or leaves the path as it was. A device or pipe is written in
  * place, since renaming over /dev/null would destroy it. */
 int sink_write_file(const char *path, sink_filler fill, void *context);
-
-#endif

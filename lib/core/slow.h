@@ -1,7 +1,6 @@
 /* The slowest calls of each name: since the start, and in this window and the last, for windows of
  * ten seconds and of five minutes. Collector only. */
-#ifndef CORE_SLOW_H
-#define CORE_SLOW_H
+#pragma once
 
 #include "core/item.h"
 #include "core/longest.h"
@@ -53,5 +52,3 @@ uint32_t slow_list(const struct segment *segment, uint32_t name,
 /* Reads one of them, and gives how many lanes it has. */
 uint32_t slow_read(const struct segment *segment, uint32_t at, struct slow_call *call,
                    struct lane lanes[MOST_LANES]);
-
-#endif

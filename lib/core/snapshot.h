@@ -1,6 +1,5 @@
 /* The snapshot file: items as bytes. docs/snapshot-format.md describes it. */
-#ifndef CORE_SNAPSHOT_H
-#define CORE_SNAPSHOT_H
+#pragma once
 
 #include "core/item.h"
 #include "core/sink.h"
@@ -48,5 +47,3 @@ int snapshot_reread(const unsigned char *bytes, size_t length, item_consumer con
 
 /* The version of a file that has at least a header. */
 uint32_t snapshot_version(const unsigned char *untrusted_bytes);
-
-#endif

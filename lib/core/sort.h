@@ -1,6 +1,5 @@
 /* Sorting for the host, where qsort will not do because it may allocate. */
-#ifndef CORE_SORT_H
-#define CORE_SORT_H
+#pragma once
 
 #include "core/base.h"
 
@@ -9,5 +8,3 @@ typedef bool (*sort_order)(const void *earlier, const void *later, const void *c
 /* For elements of up to 16 bytes. */
 void sort_in_place(void *elements, uint32_t count, size_t bytes, sort_order goes_before,
                    const void *context);
-
-#endif

@@ -7,8 +7,7 @@
  * ends it frees it, and the collector has no work.
  *
  * An id holds a span's place and how often that has been used, so a stale one matches nothing. */
-#ifndef CORE_SPAN_H
-#define CORE_SPAN_H
+#pragma once
 
 #include "core/segment.h"
 
@@ -63,5 +62,3 @@ void span_give_up_all(struct segment *segment);
 
 /* Copies the threads' part of the span at that place. False unless it has yet to be counted. */
 bool span_read(const struct segment *segment, uint32_t place, struct span *copy);
-
-#endif

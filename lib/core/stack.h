@@ -1,7 +1,6 @@
 /* A thread's open calls, as the collector follows them. The inline parts serve the drain's loop;
  * stack_apply handles whatever that loop does not. */
-#ifndef CORE_STACK_H
-#define CORE_STACK_H
+#pragma once
 
 #include "core/tree.h"
 
@@ -103,5 +102,3 @@ void stack_end_unpatched(struct segment *segment, struct slot *slot);
  * of `ns`. */
 void stack_abandon(struct segment *segment, struct slot *slot);
 void stack_close(struct segment *segment, struct slot *slot, uint64_t ns);
-
-#endif

@@ -1,6 +1,5 @@
 /* The plain table: seven columns by scope name, which the host writes and the CLI prints. */
-#ifndef CORE_TABLE_H
-#define CORE_TABLE_H
+#pragma once
 
 #include "core/item.h"
 #include "core/record.h"
@@ -22,5 +21,3 @@ void table_put_row(struct sink *sink, const struct table_row *row, uint64_t cloc
 /* Scripts read the rows, so what is to be said of one comes under the table: call this for each row
  * again. `is_first` starts as true. */
 void table_put_note(struct sink *sink, const struct table_row *row, bool *is_first);
-
-#endif

@@ -1,6 +1,5 @@
 /* Users' bytes as text, and times as text, without locale or time zone. */
-#ifndef CORE_TEXT_H
-#define CORE_TEXT_H
+#pragma once
 
 #include "core/facts.h"
 #include "core/sink.h"
@@ -55,5 +54,3 @@ void text_time(uint64_t unix_ns, char text[TEXT_TIME_BYTES]);
 
 /* As FOLDER/NAME-PID-20260301T123045.123Z.ringprof. */
 int text_dump_path(const char *folder, const struct facts *facts, char path[PATH_BYTES]);
-
-#endif

@@ -3,8 +3,7 @@
  * The thread's last events are in a ring. Before they are overwritten they are sifted: the longest
  * go to the innermost open call that they were inside, to the span that the thread works for, and
  * to the thread's own list, for other threads' slow calls. Collector only. */
-#ifndef CORE_TRAIL_H
-#define CORE_TRAIL_H
+#pragma once
 
 #include "core/slow.h"
 
@@ -62,5 +61,3 @@ struct passage trail_passage(const struct segment *segment, const struct slot *s
 /* The same for the open call at that depth, as of the net clock's `net_ns`. */
 struct passage trail_open_passage(const struct segment *segment, const struct slot *slot,
                                   uint32_t depth, uint64_t net_ns);
-
-#endif

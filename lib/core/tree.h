@@ -1,6 +1,5 @@
 /* Call paths and their histograms. Collector only. */
-#ifndef CORE_TREE_H
-#define CORE_TREE_H
+#pragma once
 
 #include "core/segment.h"
 
@@ -95,5 +94,3 @@ void tree_cursor_start(struct tree_cursor *cursor, struct node *root);
 
 /* Goes down to the next child of the current node; NULL if it has no more. */
 struct node *tree_cursor_down(struct segment *segment, struct tree_cursor *cursor);
-
-#endif

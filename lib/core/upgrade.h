@@ -1,6 +1,5 @@
 /* Makes a copy of a segment from an earlier library fit today's code. */
-#ifndef CORE_UPGRADE_H
-#define CORE_UPGRADE_H
+#pragma once
 
 #include "core/segment.h"
 
@@ -9,5 +8,3 @@ void upgrade_header(struct segment *segment);
 
 /* After the slot's ring has been drained. */
 void upgrade_slot(struct segment *segment, struct slot *slot);
-
-#endif

@@ -1,7 +1,6 @@
 /* Settings' values, read as people type them: any case, spaces around and before a unit, and
  * quotes left over from a unit file. Each gives false and changes nothing if it cannot read. */
-#ifndef CORE_VALUE_H
-#define CORE_VALUE_H
+#pragma once
 
 #include "core/base.h"
 
@@ -28,5 +27,3 @@ bool value_bytes(const char *text, uint64_t *bytes);
 /* A signal that can be caught and that no fault raises; 0 for `none`. */
 bool value_signal(const char *text, int *signal);
 void value_signal_name(int signal, char name[VALUE_BYTES]);
-
-#endif

@@ -1,6 +1,5 @@
 /* Reads a segment out as items. Collector only, or on a copy. */
-#ifndef CORE_WALK_H
-#define CORE_WALK_H
+#pragma once
 
 #include "core/item.h"
 #include "core/segment.h"
@@ -14,5 +13,3 @@ int walk_segment(struct segment *segment, const struct facts *facts, uint64_t no
 
 /* The bytes of a name, which for a numbered scope are those of its latest label. */
 const char *walk_name_text(const struct segment *segment, uint32_t name, size_t *length);
-
-#endif

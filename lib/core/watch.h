@@ -1,10 +1,7 @@
 /* How much of each path's time passed while its thread was being sampled, and how much of that it
  * was not running. Collector only, after a drain up to the moment in question. */
-#ifndef CORE_WATCH_H
-#define CORE_WATCH_H
+#pragma once
 
 #include "core/segment.h"
 
 void watch_switch(struct segment *segment, struct slot *slot, bool on, uint64_t now_ns);
-
-#endif

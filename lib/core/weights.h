@@ -2,8 +2,7 @@
  * Those weights add up to a name's exact count only on average, so readers share out the remainder,
  * by the first two sums; the third gives the error. Every field is a sum, so two sets of calls
  * merge by adding, and a window is a difference. */
-#ifndef CORE_WEIGHTS_H
-#define CORE_WEIGHTS_H
+#pragma once
 
 #include "core/base.h"
 
@@ -55,5 +54,3 @@ static inline struct weights weights_check(struct weights untrusted)
     }
     return untrusted;
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* Holds the budget: measures what profiling costs, and sheds names while that is too much.
  * Collector only. */
-#ifndef RUNTIME_BUDGET_H
-#define RUNTIME_BUDGET_H
+#pragma once
 
 #include "core/segment.h"
 
@@ -16,5 +15,3 @@ void budget_excuse(uint64_t cpu_ns);
 
 /* Call after each drain. Gives the time by which it must be called again, or UINT64_MAX. */
 uint64_t budget_review(struct segment *segment, uint64_t now_ns);
-
-#endif

@@ -1,6 +1,5 @@
 /* Measures what a probe costs, on the thread that pays it and under the load that it has now. */
-#ifndef RUNTIME_CALIBRATE_H
-#define RUNTIME_CALIBRATE_H
+#pragma once
 
 #include "core/record.h"
 
@@ -9,5 +8,3 @@ uint64_t calibrate_resume(struct probe_cost *estimate, bool hardware_clock);
 
 /* What a call of a shed name costs. For the collector, which acts as a writer meanwhile. */
 double calibrate_counting_ns(void);
-
-#endif

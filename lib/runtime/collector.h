@@ -1,6 +1,5 @@
 /* The collector thread. These are for the holder of the life cycle's lock. */
-#ifndef RUNTIME_COLLECTOR_H
-#define RUNTIME_COLLECTOR_H
+#pragma once
 
 #include "runtime/dump.h"
 
@@ -40,5 +39,3 @@ void collector_await_solitude(void);
 
 /* In the child of a fork. */
 void collector_forget(void);
-
-#endif

@@ -2,8 +2,7 @@
  *
  * It normally has a table of its own, which the host cannot touch. Where it must share the host's,
  * the host may close a number and use it again, so each is checked before every use. */
-#ifndef RUNTIME_DESCRIPTOR_H
-#define RUNTIME_DESCRIPTOR_H
+#pragma once
 
 #include "core/base.h"
 
@@ -29,5 +28,3 @@ void descriptor_close(struct descriptor *descriptor);
 
 /* In the child of a fork: closes the descriptor only if the child has inherited it. */
 void descriptor_forget(struct descriptor *descriptor);
-
-#endif

@@ -1,6 +1,5 @@
 /* The files that a host writes. On the collector's thread, after a drain. */
-#ifndef RUNTIME_DUMP_H
-#define RUNTIME_DUMP_H
+#pragma once
 
 #include "core/link.h"
 #include "core/segment.h"
@@ -22,5 +21,3 @@ int dump_classic(struct dump dump, const char *path);
 
 /* Gives a sealed file in memory that holds a snapshot, or a negative errno. */
 int dump_to_memory(struct dump dump, enum link_type content);
-
-#endif

@@ -1,7 +1,6 @@
 /* Fibers. One that has scopes open has a slot and a writer, as a thread does, and a switch makes
  * that writer the thread's. One that has none gives its slot back for the next to borrow. */
-#ifndef RUNTIME_FIBER_H
-#define RUNTIME_FIBER_H
+#pragma once
 
 #include "runtime/session.h"
 
@@ -26,5 +25,3 @@ bool fiber_is_gone(const struct slot *slot);
 /* Ends most of the slots that nobody has borrowed, so that a burst of fibers keeps none for good.
  */
 void fiber_end_spares(struct segment *segment);
-
-#endif

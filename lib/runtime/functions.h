@@ -1,7 +1,6 @@
 /* Calls of whole functions, from the hooks that compilers put in. A hook holds no scope, so each
  * thread keeps a stack of its own to match exits with. Safe in signal handlers. */
-#ifndef RUNTIME_FUNCTIONS_H
-#define RUNTIME_FUNCTIONS_H
+#pragma once
 
 #include "core/base.h"
 
@@ -21,5 +20,3 @@ bool functions_has_frame(struct function_call call, uintptr_t frame);
 /* The first copy of the return address up the stack may be a stale one, in the function's own
  * variables. Gives the true frame if an open call shows it, and otherwise `guess`. */
 uintptr_t functions_confirm_frame(struct function_call call, uintptr_t guess);
-
-#endif

@@ -1,8 +1,5 @@
 /* The hooks of -finstrument-functions. */
-#ifndef RUNTIME_HOOKS_H
-#define RUNTIME_HOOKS_H
+#pragma once
 
 /* Once, before probes run. Without it each call looks its function up anew. */
 void hooks_prepare(void);
-
-#endif

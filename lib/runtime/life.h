@@ -1,6 +1,5 @@
 /* The life cycle: load, start, stop, fork and exit, and the lock that keeps them apart. */
-#ifndef RUNTIME_LIFE_H
-#define RUNTIME_LIFE_H
+#pragma once
 
 #include "runtime/collector.h"
 
@@ -18,5 +17,3 @@ void life_unlock(struct life_guard guard);
 int life_start(void);
 void life_stop(void);
 int life_set(const char *name, const char *value);
-
-#endif

@@ -1,7 +1,6 @@
 /* Finds the module that holds an address, from the kernel's list. The loader's own would need its
  * lock, and a fork while we held that would leave the child stuck. Collector only. */
-#ifndef RUNTIME_MAPS_H
-#define RUNTIME_MAPS_H
+#pragma once
 
 #include "core/base.h"
 
@@ -13,5 +12,3 @@ uint64_t maps_frame(uintptr_t address);
 
 /* The start of the readable mapping of that name, or 0. */
 uintptr_t maps_find(const char *name);
-
-#endif

@@ -1,7 +1,6 @@
 /* Records that say more about a thread's calls: a tag, and the span that they are for. Everything
  * here is safe in signal handlers and keeps errno. */
-#ifndef RUNTIME_MARKS_H
-#define RUNTIME_MARKS_H
+#pragma once
 
 #include "runtime/writer.h"
 
@@ -14,5 +13,3 @@ uint64_t marks_set_behalf(uint64_t span);
 /* Tells the collector of that, if it has not heard yet. It needs the writer's guard, and room for
  * one record. */
 void marks_pay(struct writer *writer);
-
-#endif

@@ -1,7 +1,6 @@
 /* Names for the executable and its libraries, and for functions by their place in those. Symbols
  * are looked up outside the host. Safe in signal handlers. */
-#ifndef RUNTIME_MODULES_H
-#define RUNTIME_MODULES_H
+#pragma once
 
 #include "core/base.h"
 
@@ -23,5 +22,3 @@ uint32_t module_name(const struct module *module, const char *path);
  * number that differs for another module at the same place, or 0 if this one cannot be unloaded. */
 uint32_t module_function_name(uintptr_t address, uint32_t *stamp);
 uint32_t module_stamp(uintptr_t address);
-
-#endif

@@ -3,8 +3,7 @@
  * The table is private memory, so the child of a fork keeps it. Each name has a gate that its
  * sites read. Gates are wiped by a fork, and a gate of 0 means that the name has yet to be copied
  * into this process's segment. */
-#ifndef RUNTIME_NAMES_H
-#define RUNTIME_NAMES_H
+#pragma once
 
 #include "core/record.h"
 #include "runtime/session.h"
@@ -76,5 +75,3 @@ bool names_disable(uint32_t name, bool disables);
 
 /* Has each call timed with a chance of one in `period`, or all of them for 0. */
 void names_shed(uint32_t name, uint32_t period);
-
-#endif

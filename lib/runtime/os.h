@@ -1,6 +1,5 @@
 /* The few things that the library asks of the kernel beyond what libc wraps everywhere. */
-#ifndef RUNTIME_OS_H
-#define RUNTIME_OS_H
+#pragma once
 
 #include "core/facts.h"
 
@@ -69,5 +68,3 @@ enum company { COMPANY_UNKNOWN, COMPANY_HOST, COMPANY_NONE };
 
 /* Whether any thread of the host's own is left. */
 enum company os_company(void);
-
-#endif

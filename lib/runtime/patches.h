@@ -1,7 +1,6 @@
 /* The functions of a program built with XRay: switching them, and resting those that are too hot.
  * Collector only. */
-#ifndef RUNTIME_PATCHES_H
-#define RUNTIME_PATCHES_H
+#pragma once
 
 #include "core/item.h"
 #include "core/segment.h"
@@ -29,5 +28,3 @@ void patches_follow_budget(struct segment *segment);
 
 /* A turns_switch. */
 void patches_switch_resting(struct segment *segment);
-
-#endif

@@ -1,7 +1,6 @@
 /* A thread inherits the scheduling of the one that starts it. With a real-time priority, the
  * collector would hold up the host for as long as it has work. */
-#ifndef RUNTIME_PRIORITY_H
-#define RUNTIME_PRIORITY_H
+#pragma once
 
 #include "core/base.h"
 
@@ -12,5 +11,3 @@ void priority_give_up(void);
  * for. After `true`, take it back unless that thread ends. */
 bool priority_lend(uint32_t tid);
 void priority_take_back(uint32_t tid);
-
-#endif

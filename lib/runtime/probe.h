@@ -1,7 +1,6 @@
 /* The library's half of the record path: what happens to a call that the inline code did not
  * record. Everything here is safe in signal handlers and keeps errno. */
-#ifndef RUNTIME_PROBE_H
-#define RUNTIME_PROBE_H
+#pragma once
 
 #include "core/base.h"
 
@@ -21,5 +20,3 @@ void probe_end(uint32_t name);
 RINGPROF_API_ struct ringprof_scope_ ringprof_enter_slow_(struct ringprof_site_ *site,
                                                           uint64_t place);
 RINGPROF_API_ void ringprof_exit_slow_(uint64_t word, uint64_t state);
-
-#endif

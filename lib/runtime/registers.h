@@ -1,7 +1,6 @@
 /* XRay calls us between a function and its arguments or results, and saves only the lower 128 bits
  * of the vector registers. libc's string routines clear the rest. */
-#ifndef RUNTIME_REGISTERS_H
-#define RUNTIME_REGISTERS_H
+#pragma once
 
 #include "core/base.h"
 
@@ -12,5 +11,3 @@ void registers_prepare(void);
 
 /* Runs `user` with the first three, and leaves the wide registers as they were. */
 void registers_keep(int32_t id, int event, const uintptr_t *stack, registers_user user);
-
-#endif

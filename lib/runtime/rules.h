@@ -1,7 +1,6 @@
 /* The patterns that `ringprof enable` and `disable` have given. A later one overrides an earlier,
  * and the child of a fork keeps them. Collector only. */
-#ifndef RUNTIME_RULES_H
-#define RUNTIME_RULES_H
+#pragma once
 
 #include "core/facts.h"
 
@@ -12,5 +11,3 @@ int64_t rules_add(const char *pattern, bool disables, struct facts *facts);
 
 /* Applies the rules to the names that have come since the last call. */
 void rules_catch_up(struct facts *facts);
-
-#endif

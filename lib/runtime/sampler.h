@@ -1,6 +1,5 @@
 /* Joins each thread's samples and context switches with its scopes. Collector only. */
-#ifndef RUNTIME_SAMPLER_H
-#define RUNTIME_SAMPLER_H
+#pragma once
 
 #include "core/drain.h"
 
@@ -19,5 +18,3 @@ void sampler_take_rest(struct segment *segment, uint64_t until_ns);
 
 /* In the child of a fork. */
 void sampler_forget(void);
-
-#endif

@@ -1,7 +1,6 @@
 /* Whether a seccomp filter would kill the host for the calls that only some settings need. A filter
  * cannot be read, so a child makes the calls first. */
-#ifndef RUNTIME_SANDBOX_H
-#define RUNTIME_SANDBOX_H
+#pragma once
 
 #include "core/base.h"
 
@@ -24,5 +23,3 @@ bool sandbox_recalls(enum sandbox_need need);
 
 /* Whether that thread has no filters besides those that `sandbox_allows` last saw. */
 bool sandbox_covers(uint32_t tid);
-
-#endif

@@ -1,7 +1,6 @@
 /* What probes need of the running profiler. It lives in memory that every fork wipes, so a child
  * can never write into its parent's rings. */
-#ifndef RUNTIME_SESSION_H
-#define RUNTIME_SESSION_H
+#pragma once
 
 #include "core/segment.h"
 #include "runtime/descriptor.h"
@@ -105,5 +104,3 @@ bool session_discard(void);
 
 /* In the child of a fork, for an emulator that does not wipe. */
 void session_wipe(void);
-
-#endif

@@ -1,7 +1,6 @@
 /* The settings table. While the collector runs, only it changes them; otherwise only the holder of
  * the life cycle's lock does. */
-#ifndef RUNTIME_SETTINGS_H
-#define RUNTIME_SETTINGS_H
+#pragma once
 
 #include "core/facts.h"
 
@@ -35,5 +34,3 @@ int settings_set(const char *name, const char *value, enum source source);
 const char *settings_find(const char *name);
 
 bool settings_turned_off_by_environment(void);
-
-#endif

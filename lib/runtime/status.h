@@ -1,7 +1,6 @@
 /* Keeps the segment's facts, and what the probes obey, in step with the settings and the machine.
  * Collector only. */
-#ifndef RUNTIME_STATUS_H
-#define RUNTIME_STATUS_H
+#pragma once
 
 #include "core/segment.h"
 
@@ -16,5 +15,3 @@ void status_check_clock(struct segment *segment);
 
 /* Updates the facts that change without our doing. */
 void status_refresh(struct segment *segment);
-
-#endif

@@ -1,7 +1,6 @@
 /* One thread's stream of samples: from a perf event, or from a CPU timer whose handler writes the
  * same kind of buffer. Collector only. */
-#ifndef RUNTIME_TAP_H
-#define RUNTIME_TAP_H
+#pragma once
 
 #include "core/facts.h"
 
@@ -61,5 +60,3 @@ uint64_t tap_next(struct tap *tap, uint64_t until_ns, struct tap_record *record)
 bool tap_hold_signal(void);
 void tap_release_signal(void);
 bool tap_signal_is_blocked(uint32_t tid);
-
-#endif

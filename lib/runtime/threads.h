@@ -1,6 +1,5 @@
 /* The collector's care of the host's threads: their rings, their names, and their ends. */
-#ifndef RUNTIME_THREADS_H
-#define RUNTIME_THREADS_H
+#pragma once
 
 #include "core/segment.h"
 
@@ -15,5 +14,3 @@ void threads_rename(struct segment *segment);
 
 /* After a stop, closes the calls that were open at `stopped_ns`. */
 void threads_close_calls(struct segment *segment, uint64_t stopped_ns);
-
-#endif

@@ -4,8 +4,7 @@
  *
  * The kernel keeps CLOCK_MONOTONIC_COARSE on a page that every process maps. Where on it is not
  * ABI, so the collector looks for it, and goes on checking. Without it, probes ask libc. */
-#ifndef RUNTIME_TICK_H
-#define RUNTIME_TICK_H
+#pragma once
 
 #include "runtime/session.h"
 
@@ -30,5 +29,3 @@ void tick_watch_samples(struct writer *writer, const uint64_t *head);
 /* Undoes that. A probe may still be reading the head until the second has given true. */
 bool tick_leave_samples(struct writer *writer, const uint64_t *head);
 bool tick_has_left_samples(const struct writer *writer);
-
-#endif

@@ -1,6 +1,5 @@
 /* The dump signal. It is caught only where the host has left it at its default. */
-#ifndef RUNTIME_TRIGGER_H
-#define RUNTIME_TRIGGER_H
+#pragma once
 
 #include "core/facts.h"
 
@@ -12,5 +11,3 @@ enum signal_state trigger_state(void);
 
 /* Whether the signal has come since the last call. */
 bool trigger_take(void);
-
-#endif

@@ -6,8 +6,7 @@
  * program severalfold. Then they are only counted, which still slows it by a good part. Last a few
  * functions go on being counted alone, and their pace shows by how much. That gives each function's
  * calls for a nanosecond of the host's CPU time, which holds until the next turn. */
-#ifndef RUNTIME_TURNS_H
-#define RUNTIME_TURNS_H
+#pragma once
 
 #include "core/segment.h"
 
@@ -37,5 +36,3 @@ void turns_break_off(struct segment *segment, turns_switch *set_patched);
 
 /* At each start, and in the child of a fork. */
 void turns_reset(void);
-
-#endif

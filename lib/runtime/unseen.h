@@ -1,7 +1,6 @@
 /* A race detector in the host sees what we ask of libc, but not the atomics that order it, unless
  * the library was built for that detector too. So it is told to look away. */
-#ifndef RUNTIME_UNSEEN_H
-#define RUNTIME_UNSEEN_H
+#pragma once
 
 #if defined(__has_feature)
 #if __has_feature(thread_sanitizer)
@@ -22,7 +21,5 @@ extern void AnnotateIgnoreWritesEnd(const char *file, int line) __attribute__((w
 /* They nest, cover reads too, and must balance before the thread ends. */
 #define unseen_begin() (AnnotateIgnoreWritesBegin ? AnnotateIgnoreWritesBegin("", 0) : (void)0)
 #define unseen_end() (AnnotateIgnoreWritesEnd ? AnnotateIgnoreWritesEnd("", 0) : (void)0)
-
-#endif
 
 #endif

@@ -7,8 +7,7 @@
  * find their scopes. While the stack holds a call, the writer's limit is 0.
  *
  * Inline code does the usual push and pop. All of this needs a usable writer and its guard. */
-#ifndef RUNTIME_UNTIMED_H
-#define RUNTIME_UNTIMED_H
+#pragma once
 
 #include "runtime/writer.h"
 
@@ -27,5 +26,3 @@ bool untimed_pop(struct writer *writer, uint64_t word);
 
 /* Labels the innermost one. False if there is none, or no room for its tag. */
 bool untimed_tag(struct writer *writer, const uint64_t text[TAG_BYTES / 8], size_t length);
-
-#endif

@@ -1,6 +1,5 @@
 /* The host's connection to the daemon. Collector only, and nothing here waits. */
-#ifndef RUNTIME_UPLINK_H
-#define RUNTIME_UPLINK_H
+#pragma once
 
 #include "core/link.h"
 #include "runtime/descriptor.h"
@@ -22,5 +21,3 @@ void uplink_say_goodbye(struct dump last, bool only_stopping);
 
 /* In the child of a fork. */
 void uplink_forget(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* The threads that are being sampled: finding them, and giving each a tap. Collector only. */
-#ifndef RUNTIME_WATCHERS_H
-#define RUNTIME_WATCHERS_H
+#pragma once
 
 #include "runtime/session.h"
 #include "runtime/tap.h"
@@ -42,5 +41,3 @@ void watchers_close_all(void);
 
 /* In the child of a fork. */
 void watchers_forget(void);
-
-#endif

@@ -1,7 +1,6 @@
 /* A thread's side of its ring, for the probes that the inline code hands to the library.
  * Everything here is safe in signal handlers and keeps errno. */
-#ifndef RUNTIME_WRITER_H
-#define RUNTIME_WRITER_H
+#pragma once
 
 #include "core/ring.h"
 #include "runtime/session.h"
@@ -162,5 +161,3 @@ uint32_t writer_tid(void);
  * handler that had interrupted a probe, and the child must stay unprofiled. */
 void writer_before_fork(void);
 bool writer_in_child(void);
-
-#endif

@@ -1,7 +1,6 @@
 /* LLVM's XRay runtime is linked into the program, and hides its calls from shared libraries. The
  * glue is linked beside it, and hands them over. This is ABI. */
-#ifndef XRAY_GLUE_H
-#define XRAY_GLUE_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -21,5 +20,3 @@ struct xray {
 };
 
 __attribute__((visibility("default"))) void ringprof_xray_offer_(const struct xray *xray);
-
-#endif
