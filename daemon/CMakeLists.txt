@@ -58,7 +58,7 @@ endif()
 
 add_library(ringprof_server STATIC
     server/absent.c server/archive.c server/capture.c server/choice.c server/client.c
-    server/control.c server/crashes.c server/ended.c server/ending.c server/eviction.c server/fate.c
+    server/connection.c server/control.c server/crashes.c server/ended.c server/ending.c server/eviction.c server/fate.c
     server/folder.c server/gate.c server/gather.c server/host.c server/listener.c server/log.c
     server/naming.c server/options.c server/parse.c server/peer.c server/port.c server/query.c
     server/reading.c server/recall.c server/recorder.c server/reply.c server/roundup.c

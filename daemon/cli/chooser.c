@@ -2,6 +2,7 @@
 
 #include "profile/combine.h"
 #include "views/heading.h"
+#include "views/request.h"
 #include "views/units.h"
 
 #include <errno.h>

@@ -1,7 +1,8 @@
 /* The list from which `top` chooses what to watch: everything, each name, and each process. */
 #pragma once
 
-#include "views/request.h"
+#include "profile/blob.h"
+#include "views/grid.h"
 
 struct choice {
     char target[LABEL_BYTES]; /* empty for everything */

@@ -1,5 +1,7 @@
 #include "profile/lookup.h"
 
+#include "profile/array.h"
+
 #include <stdlib.h>
 #include <string.h>
 

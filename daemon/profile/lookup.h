@@ -1,7 +1,7 @@
 /* Finds the elements of an array by hash. The caller compares the candidates. */
 #pragma once
 
-#include "profile/array.h"
+#include "core/base.h"
 
 /* All zero is empty. Free `entries`. */
 struct lookup {

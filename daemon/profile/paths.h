@@ -1,7 +1,8 @@
 /* Trees of call paths, held in one array in which parents come before their children. */
 #pragma once
 
-#include "profile/scopes.h"
+#include "profile/array.h"
+#include "profile/lookup.h"
 #include "profile/stats.h"
 
 /* Each tree hangs from a base: a path of depth 0 that stands for no call. */

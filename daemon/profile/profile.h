@@ -1,7 +1,6 @@
 /* The profile: what a live host, a dead host and a file all become, and what every view reads. */
 #pragma once
 
-#include "core/item.h"
 #include "profile/blob.h"
 #include "profile/paths.h"
 #include "profile/samples.h"

@@ -1,5 +1,6 @@
 #include "profile/samples.h"
 
+#include "core/item.h"
 #include "core/record.h"
 
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* A profile's samples: the hits of every process, with the frames of one function merged. */
 #pragma once
 
-#include "core/item.h"
+#include "profile/array.h"
 #include "profile/lookup.h"
 
 /* Names are scopes' indexes. Parents come before their children. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/record.h"
+#include "profile/array.h"
 #include "profile/lookup.h"
 
 /* A scope's index is also its name id when a profile is saved, so the first three are taken. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "profile/paths.h"
+#include "profile/scopes.h"
 
 /* A base's total becomes that of its roots. Spans overlap, so they are in no other total and have
  * no self time. */

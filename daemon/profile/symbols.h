@@ -1,7 +1,6 @@
 /* Puts functions' names into a snapshot, so that it can be read on any machine. */
 #pragma once
 
-#include "core/item.h"
 #include "profile/blob.h"
 
 #include <sys/types.h>

@@ -10,7 +10,6 @@
  * Everything here blocks. A thread holds the lock around all but the first two. */
 #pragma once
 
-#include "core/facts.h"
 #include "profile/array.h"
 #include "profile/blob.h"
 

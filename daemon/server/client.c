@@ -1,6 +1,7 @@
 #include "server/client.h"
 
 #include "server/host.h"
+#include "server/listener.h"
 #include "server/parse.h"
 #include "server/query.h"
 
@@ -202,7 +203,7 @@ static bool close_idlest(void)
 
 static uint64_t places(void)
 {
-    uint64_t for_hosts = hosts_count() * (uint64_t)HOST_DESCRIPTORS;
+    uint64_t for_hosts = hosts_count * (uint64_t)HOST_DESCRIPTORS;
     return min_u64(MAX_CLIENTS, max_u64(excess_u64(listener_descriptor_budget(), for_hosts), 2));
 }
 

@@ -2,6 +2,7 @@
 
 #include "core/value.h"
 #include "server/choice.h"
+#include "server/task.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -1,7 +1,6 @@
 #include "server/crashes.h"
 
 #include "profile/combine.h"
-#include "profile/profile.h"
 #include "server/ended.h"
 #include "server/log.h"
 #include "server/shelf.h"

@@ -1,6 +1,5 @@
 #include "server/ended.h"
 
-#include "profile/array.h"
 #include "profile/combine.h"
 #include "server/fate.h"
 

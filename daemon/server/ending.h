@@ -3,6 +3,8 @@
 
 #include "server/host.h"
 
+#include <sys/uio.h>
+
 /* Ends by dropping the host. */
 /* `untrusted_last` is the snapshot that came with its goodbye, and may be empty. */
 void ending_start(struct host *host, struct iovec untrusted_last);

@@ -1,6 +1,7 @@
 #include "server/gather.h"
 
 #include "server/absent.h"
+#include "server/reading.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,6 @@
  * process is counted once. */
 #pragma once
 
-#include "server/reading.h"
 #include "server/targets.h"
 
 struct gathering {

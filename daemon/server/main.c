@@ -1,10 +1,9 @@
 /* ringprofd: its signals, and the order in which it starts and stops. */
 #include "server/absent.h"
 #include "server/client.h"
+#include "server/connection.h"
 #include "server/crashes.h"
 #include "server/ended.h"
-#include "server/folder.h"
-#include "server/host.h"
 #include "server/http.h"
 #include "server/log.h"
 #include "server/naming.h"
@@ -21,6 +20,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <uv.h>
 
 static struct folder folder;
 static const int signal_numbers[] = {SIGUSR2, SIGTERM, SIGINT, SIGHUP};
@@ -40,7 +40,7 @@ static void on_signal(uv_signal_t *handle, int number)
     folder_close(&folder);
     http_stop();
     clients_stop();
-    hosts_stop();
+    connections_stop();
     recorder_stop();
 }
 
@@ -103,7 +103,7 @@ int main(int count, char **arguments)
     }
     recorder_start(shelf_folder(), options.history_step_ms, options.history_bytes);
     crashes_restore();
-    hosts_start(&folder, clients_make_room);
+    connections_start(&folder, clients_make_room);
     clients_start(folder.query_socket);
     log_line("listening in %s; snapshots go to %s", folder.path, shelf_folder());
 

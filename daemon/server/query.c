@@ -1,12 +1,15 @@
 #include "server/query.h"
 
+#include "server/connection.h"
 #include "server/control.h"
+#include "server/gate.h"
 #include "server/parse.h"
 #include "server/recorder.h"
 #include "server/reply.h"
 
 #include <errno.h>
 #include <stdlib.h>
+#include <uv.h>
 
 /* Each job waits its turn at each gate. The first bounds the snapshots in memory, and the last the
  * profiles. Exports pass one more before that, so that small queries never wait for large ones. */
@@ -124,6 +127,7 @@ static void send_out(void *context)
     struct job *job = context;
     size_t count = job->question.request.query->kind == QUERY_DIFF ? 2 : 1;
     job->sides_due = 1;
+    connections_catch_up();
     for (size_t i = 0; i < count && !job->failure.code[0]; i++) {
         struct selection selection;
         struct side_gathered *side = &job->sides[i];

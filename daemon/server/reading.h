@@ -15,6 +15,16 @@ struct waiter {
     void (*done)(struct waiter *waiter, struct blob *snapshot, const struct facts *facts);
 };
 
+/* False if memory is out. */
+bool reading_open(struct host *host);
+
+/* For a host that has been dropped. Its descriptors are closed as soon as no worker has them, since
+ * thousands may go in one turn of the loop; its memory lasts until the end of that turn. */
+void reading_close(struct host *host);
+
+/* Whether a worker is reading the host. */
+bool reading_is_working(const struct host *host);
+
 void reading_ask(struct host *host, struct waiter *waiter);
 
 /* Takes `untrusted_fd` over; -1 if the answer had no file. */

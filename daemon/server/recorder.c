@@ -10,6 +10,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <uv.h>
 
 /* By then the hosts that were waiting for a daemon have attached. */
 #define FIRST_POINT_MS 1500

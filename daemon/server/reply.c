@@ -2,7 +2,6 @@
 
 #include "profile/combine.h"
 #include "profile/save.h"
-#include "server/recall.h"
 #include "server/recorder.h"
 #include "server/scrape.h"
 #include "server/trend.h"

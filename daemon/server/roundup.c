@@ -1,11 +1,13 @@
 #include "server/roundup.h"
 
+#include "server/connection.h"
 #include "server/log.h"
 #include "server/reading.h"
 #include "server/shelf.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <uv.h>
 
 struct errand {
     struct waiter waiter; /* first, so that its address is the errand's */
@@ -61,7 +63,7 @@ void roundup_start(void)
     is_wanted_again = errand_count != 0;
     if (is_wanted_again)
         return;
-    hosts_catch_up();
+    connections_catch_up();
     LIST_EACH(struct host, host, &hosts)
     {
         bool is_readable = host->phase == HOST_ATTACHED && !host->is_refused;

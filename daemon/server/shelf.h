@@ -1,7 +1,6 @@
 /* The snapshots in the state folder. */
 #pragma once
 
-#include "core/facts.h"
 #include "profile/array.h"
 #include "profile/blob.h"
 

@@ -149,7 +149,6 @@ bool targets_select(const struct request *request, const struct peer *peer,
                         "or read the file with the `ringprof` command.",
                         request->targets[i]);
     }
-    hosts_catch_up();
     if (!select_hosts(&search, selection, failure) ||
         (targets_cover_ended(request) && !select_ended(&search, selection, failure)))
         return false;

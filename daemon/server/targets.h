@@ -3,6 +3,7 @@
 
 #include "server/ended.h"
 #include "server/host.h"
+#include "server/peer.h"
 #include "views/request.h"
 
 /* Good until control returns to the loop. */

@@ -1,6 +1,7 @@
 #include "views/export.h"
 
 #include "core/value.h"
+#include "profile/stacks.h"
 #include "views/units.h"
 
 #include <stdio.h>

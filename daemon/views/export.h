@@ -1,7 +1,6 @@
 /* The formats that other tools read. */
 #pragma once
 
-#include "profile/stacks.h"
 #include "views/request.h"
 
 typedef int exporter(struct profile *profile, const struct request *request, struct sink *sink);

@@ -1,6 +1,7 @@
 /* The two formats that are a list of stacks: folded text, and speedscope's JSON. */
 #include "core/layout.h"
 #include "core/text.h"
+#include "profile/stacks.h"
 #include "views/export.h"
 #include "views/heading.h"
 

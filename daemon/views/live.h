@@ -1,7 +1,7 @@
 /* The tables of `top`: what happened between two snapshots, with a trend for each row. */
 #pragma once
 
-#include "views/request.h"
+#include "views/figures.h"
 
 enum live_view { LIVE_FLAT, LIVE_TREE, LIVE_THREADS, LIVE_NOW, LIVE_SLOW, LIVE_VIEWS };
 

@@ -2,6 +2,7 @@
 
 #include "core/clock.h"
 #include "core/text.h"
+#include "profile/stacks.h"
 #include "views/export.h"
 #include "views/heading.h"
 

@@ -2,6 +2,7 @@
 #include "core/layout.h"
 #include "core/text.h"
 #include "pprof.pb-c.h"
+#include "profile/stacks.h"
 #include "views/export.h"
 #include "views/gzip.h"
 #include "views/heading.h"

@@ -1,7 +1,5 @@
 /* The tables of request.h. */
 #include "views/page.h"
-#include "views/request.h"
-#include "views/views.h"
 
 #define BOTH (DOOR_SOCKET | DOOR_COMMAND_LINE)
 #define NARROWING (TAKES(MATCH) | TAKES(LIMIT))

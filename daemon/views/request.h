@@ -2,11 +2,12 @@
 #pragma once
 
 #include "core/link.h"
-#include "views/failure.h"
 #include "views/figures.h"
 #include "views/when.h"
 
 #define REQUEST_MAX_TARGETS 256
+
+struct format;
 
 enum option_id {
     OPTION_MATCH,

@@ -1,7 +1,7 @@
 /* Calls as a trace viewer draws them. */
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/slows.h"
 
 struct slice {
     uint64_t name, start_unix_ns, duration_ns;

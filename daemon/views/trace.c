@@ -1,8 +1,8 @@
 /* Trace JSON. Each process has its threads' recent calls and its open spans. Each slow call is a
  * process of its own, since its timeline may repeat those. Samples have no times, so they are laid
  * side by side as in a flame graph. */
-#include "core/layout.h"
 #include "core/text.h"
+#include "profile/stacks.h"
 #include "views/export.h"
 #include "views/heading.h"
 #include "views/slices.h"

@@ -4,6 +4,7 @@
 #include "core/ring.h"
 #include "core/stack.h"
 #include "core/trail.h"
+#include "core/tree.h"
 
 /* The quick loop stores the clock only when it is done, and an untimed call would begin too early.
  */

@@ -1,5 +1,7 @@
 #include "core/estimate.h"
 
+#include "core/tree.h"
+
 /* Readings are frequent after some sixteen gaps in a row of under this part of a tick. */
 #define FREQUENT_PART 8
 /* Ticks that are further than so many standard deviations from the weights are in step with the

@@ -14,7 +14,8 @@
  * often causes the stall that it falls in, so a stall's ticks count too, less its duration. */
 #pragma once
 
-#include "core/tree.h"
+#include "core/segment.h"
+#include "core/weights.h"
 
 struct estimated_call {
     uint64_t duration_ns;

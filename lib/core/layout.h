@@ -21,9 +21,7 @@
 #include "core/clock.h"
 #include "core/facts.h"
 #include "core/histogram.h"
-#include "core/item.h"
 #include "core/record.h"
-#include "core/weights.h"
 
 #define SEGMENT_MAGIC UINT64_C(0x746e656d67657372) /* "rsegment" */
 /* The daemon reads the segments of every earlier version too, so what it reads stays in its place.

@@ -2,7 +2,7 @@
  * messages on a host's connection. */
 #pragma once
 
-#include "core/facts.h"
+#include "core/base.h"
 
 #include <sys/types.h>
 #include <sys/uio.h>

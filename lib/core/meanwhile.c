@@ -3,6 +3,7 @@
 #include "core/open_calls.h"
 #include "core/retire.h"
 #include "core/ring.h"
+#include "core/slow.h"
 #include "core/span.h"
 #include "core/stack.h"
 #include "core/trail.h"

@@ -3,6 +3,7 @@
 #include "core/ring.h"
 #include "core/stack.h"
 #include "core/trail.h"
+#include "core/tree.h"
 
 /* Records come from another core's cache. */
 #define PREFETCH_RECORDS 64

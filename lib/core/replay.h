@@ -2,7 +2,6 @@
  */
 #pragma once
 
-#include "core/item.h"
 #include "core/segment.h"
 
 /* Reads `length` bytes at `offset` of the live segment. False if they are not all there. */

@@ -4,6 +4,7 @@
 #include "core/ring.h"
 #include "core/stack.h"
 #include "core/trail.h"
+#include "core/tree.h"
 #include "core/watch.h"
 
 #include <string.h>

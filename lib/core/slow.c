@@ -1,7 +1,6 @@
 #include "core/slow.h"
 
 #include "core/chain.h"
-#include "core/clock.h"
 #include "core/heap.h"
 
 #include <string.h>

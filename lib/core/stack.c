@@ -2,8 +2,10 @@
 
 #include "core/estimate.h"
 #include "core/heap.h"
+#include "core/item.h"
 #include "core/ring.h"
 #include "core/trail.h"
+#include "core/tree.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
  * stack_apply handles whatever that loop does not. */
 #pragma once
 
-#include "core/tree.h"
+#include "core/segment.h"
 
 #define COMMIT_RECORD ((uint64_t)sizeof(struct record) << 32)
 

@@ -1,8 +1,7 @@
 /* The plain table: seven columns by scope name, which the host writes and the CLI prints. */
 #pragma once
 
-#include "core/item.h"
-#include "core/record.h"
+#include "core/clock.h"
 #include "core/sink.h"
 
 struct table_row {

@@ -4,8 +4,10 @@
 #include "core/heap.h"
 #include "core/retire.h"
 #include "core/ring.h"
+#include "core/slow.h"
 #include "core/span.h"
 #include "core/stack.h"
+#include "core/tree.h"
 
 #include <string.h>
 

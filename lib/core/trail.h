@@ -5,7 +5,7 @@
  * to the thread's own list, for other threads' slow calls. Collector only. */
 #pragma once
 
-#include "core/slow.h"
+#include "core/segment.h"
 
 #define TRAIL_SIFT_EVENTS (EVENTS_KEPT / 2)
 

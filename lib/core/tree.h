@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/segment.h"
+#include "core/weights.h"
 
 #define TABLE_LOG_MASK UINT32_C(31)
 #define TABLE_MOST_PROBES 64

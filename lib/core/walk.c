@@ -9,6 +9,7 @@
 #include "core/span.h"
 #include "core/stack.h"
 #include "core/trail.h"
+#include "core/tree.h"
 
 #include <errno.h>
 #include <string.h>

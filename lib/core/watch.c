@@ -1,6 +1,7 @@
 #include "core/watch.h"
 
 #include "core/stack.h"
+#include "core/tree.h"
 
 /* A node's watched time is its total at each stop less that at each start, so the drain has
  * nothing to add up. While the thread is watched, readers add the total so far. */

@@ -1,4 +1,5 @@
 /* The public calls that go through the life cycle's lock. */
+#include "runtime/collector.h"
 #include "runtime/life.h"
 
 #include <ringprof/ringprof.h>

@@ -1,6 +1,5 @@
 #include "runtime/budget.h"
 
-#include "core/ration.h"
 #include "core/ring.h"
 #include "core/span.h"
 #include "runtime/calibrate.h"

@@ -1,10 +1,11 @@
 /* The calls behind <ringprof/classic.h>. */
 #define PROFILE
-#include <ringprof/classic.h>
-
+#include "runtime/collector.h"
 #include "runtime/life.h"
 #include "runtime/names.h"
 #include "runtime/probe.h"
+
+#include <ringprof/classic.h>
 
 #include <errno.h>
 #include <string.h>

@@ -1,5 +1,6 @@
 #include "runtime/life.h"
 
+#include "runtime/collector.h"
 #include "runtime/names.h"
 #include "runtime/os.h"
 #include "runtime/settings.h"

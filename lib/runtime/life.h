@@ -1,8 +1,6 @@
 /* The life cycle: load, start, stop, fork and exit, and the lock that keeps them apart. */
 #pragma once
 
-#include "runtime/collector.h"
-
 /* What a public call puts back before it returns. */
 struct life_guard {
     int saved_errno;

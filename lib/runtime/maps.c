@@ -2,7 +2,6 @@
 
 #include "core/hits.h"
 #include "runtime/modules.h"
-#include "runtime/names.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

@@ -3,6 +3,7 @@
 #include "core/span.h"
 #include "core/text.h"
 #include "runtime/untimed.h"
+#include "runtime/writer.h"
 
 #include <ringprof/ringprof.h>
 

@@ -2,7 +2,7 @@
  * here is safe in signal handlers and keeps errno. */
 #pragma once
 
-#include "runtime/writer.h"
+#include "runtime/session.h"
 
 /* Marks the id of a span that is shed. A ring hears of it only along with some other record. */
 #define MARKS_SHED_SPAN (UINT64_C(1) << 62)

@@ -5,7 +5,6 @@
  * into this process's segment. */
 #pragma once
 
-#include "core/record.h"
 #include "runtime/session.h"
 
 /* A shed name's call is timed if a random number is below its gate. */

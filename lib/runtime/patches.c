@@ -1,6 +1,5 @@
 #include "runtime/patches.h"
 
-#include "core/link.h"
 #include "core/text.h"
 #include "core/walk.h"
 #include "runtime/functions.h"

@@ -1,7 +1,6 @@
 /* Answers the daemon. Collector only. */
 #pragma once
 
-#include "core/link.h"
 #include "runtime/dump.h"
 
 /* Closes `file`, unless it is -1. */

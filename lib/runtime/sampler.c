@@ -5,6 +5,7 @@
 #include "core/ring.h"
 #include "core/stack.h"
 #include "core/trail.h"
+#include "core/tree.h"
 #include "core/watch.h"
 #include "runtime/maps.h"
 #include "runtime/names.h"

@@ -1,7 +1,6 @@
 #include "runtime/session.h"
 
 #include "core/ring.h"
-#include "core/sink.h"
 #include "runtime/os.h"
 
 #include <errno.h>

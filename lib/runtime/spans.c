@@ -4,6 +4,7 @@
 #include "core/text.h"
 #include "runtime/marks.h"
 #include "runtime/names.h"
+#include "runtime/writer.h"
 
 #include <ringprof/ringprof.h>
 

@@ -2,7 +2,7 @@
  * same kind of buffer. Collector only. */
 #pragma once
 
-#include "core/facts.h"
+#include "core/base.h"
 
 #define TAP_MAX_FRAMES 127
 

@@ -1,6 +1,5 @@
 #include "runtime/threads.h"
 
-#include "core/drain.h"
 #include "core/meanwhile.h"
 #include "core/retire.h"
 #include "core/ring.h"
@@ -10,7 +9,6 @@
 #include "runtime/fiber.h"
 #include "runtime/os.h"
 #include "runtime/sampler.h"
-#include "runtime/session.h"
 
 #include <stdio.h>
 

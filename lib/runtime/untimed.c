@@ -4,6 +4,7 @@
 #include "runtime/calibrate.h"
 #include "runtime/marks.h"
 #include "runtime/tick.h"
+#include "runtime/writer.h"
 
 #define CALIBRATE_EVERY_TICKS 64
 /* Besides the calls and their tags: the time after a missed tick, and the span. */

@@ -9,7 +9,7 @@
  * Inline code does the usual push and pop. All of this needs a usable writer and its guard. */
 #pragma once
 
-#include "runtime/writer.h"
+#include "runtime/session.h"
 
 /* Records the untimed calls, and leaves room for that many more records. False if there is none. */
 bool untimed_record(struct writer *writer, uint32_t more_records);

@@ -1,6 +1,5 @@
 #include "runtime/uplink.h"
 
-#include "core/clock.h"
 #include "runtime/settings.h"
 
 #include <errno.h>

@@ -1,7 +1,6 @@
 /* The host's connection to the daemon. Collector only, and nothing here waits. */
 #pragma once
 
-#include "core/link.h"
 #include "runtime/descriptor.h"
 #include "runtime/dump.h"
 

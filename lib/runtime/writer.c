@@ -4,7 +4,6 @@
 #include "runtime/calibrate.h"
 #include "runtime/fiber.h"
 #include "runtime/os.h"
-#include "runtime/tick.h"
 
 #include <errno.h>
 #include <string.h>

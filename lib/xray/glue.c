@@ -1,5 +1,7 @@
 #include "xray/glue.h"
 
+#include "core/base.h"
+
 /* NOLINTBEGIN(bugprone-reserved-identifier) */
 size_t __xray_max_function_id(void);
 uintptr_t __xray_function_address(int32_t id);

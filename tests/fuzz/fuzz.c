@@ -1,7 +1,7 @@
 #include "fuzz.h"
-
 #include "core/text.h"
 #include "profile/combine.h"
+#include "views/request.h"
 
 #include <cJSON.h>
 

@@ -1,9 +1,9 @@
 #include "rig.h"
-
 #include "core/drain.h"
 #include "core/hits.h"
 #include "core/meanwhile.h"
 #include "core/retire.h"
+#include "core/ring.h"
 #include "core/snapshot.h"
 #include "core/span.h"
 #include "core/walk.h"

@@ -1,5 +1,4 @@
 /* Slow calls under a fake clock, against a list of every call. */
-#include "core/heap.h"
 #include "core/slow.h"
 #include "rig.h"
 #include "unit.h"

@@ -1,5 +1,6 @@
 /* Clocks that misbehave, long runs, and the probes' own cost. */
 #include "core/stack.h"
+#include "core/tree.h"
 #include "rig.h"
 #include "unit.h"
 #include "views/request.h"
