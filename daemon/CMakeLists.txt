@@ -14,7 +14,7 @@ add_library(ringprof_views STATIC
     profile/save.c profile/scopes.c profile/sequence.c profile/settle.c profile/slows.c
     profile/stacks.c profile/stats.c
     profile/symbols.c profile/symtab.c
-    views/diff.c views/export.c views/failure.c views/figures.c views/folded.c views/grid.c
+    views/baseline.c views/option.c views/query.c views/diff.c views/export.c views/failure.c views/figures.c views/folded.c views/grid.c
     views/heading.c views/health.c views/hits.c views/json.c views/live.c views/metrics.c
     views/now.c views/page.c views/prometheus.c views/ps.c views/queries.c views/recent.c views/report.c
     views/request.c views/slices.c views/slow.c views/timeline.c views/trace.c views/tree.c

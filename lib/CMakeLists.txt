@@ -45,7 +45,7 @@ foreach(flag -mbranches-within-32B-boundaries -Wa,-mbranches-within-32B-boundari
 endforeach()
 
 add_library(ringprof_reader STATIC EXCLUDE_FROM_ALL
-    core/replay.c core/snapshot_read.c core/upgrade.c $<TARGET_OBJECTS:ringprof_core>)
+    core/replay.c core/sample_kind.c core/snapshot_read.c core/upgrade.c $<TARGET_OBJECTS:ringprof_core>)
 ringprof_configure(ringprof_reader)
 
 set(host_objects $<TARGET_OBJECTS:ringprof_core> $<TARGET_OBJECTS:ringprof_runtime>)

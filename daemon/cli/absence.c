@@ -2,6 +2,7 @@
 
 #include "cli/procfs.h"
 #include "cli/program.h"
+#include "core/link.h"
 #include "core/value.h"
 
 #include <stdio.h>

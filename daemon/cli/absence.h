@@ -4,5 +4,7 @@
 #include "cli/findings.h"
 #include "cli/remote.h"
 
+#include <sys/types.h>
+
 /* `daemon` is NULL if there is none. */
 void absence_explain(struct findings *findings, pid_t pid, const struct remote *daemon);

@@ -2,183 +2,186 @@
 
 #include "core/clock.h"
 #include "core/value.h"
+#include "views/queries.h"
 
+#include <ctype.h>
+#include <getopt.h>
 #include <stdio.h>
 #include <string.h>
 
-struct reader {
-    char **next, **end;
-    struct request *request;
+/* What getopt_long gives for an operand, and for the first of the query's options. */
+enum { FOUND_OPERAND = 1, FOUND_OPTION = 256 };
+
+/* The command's own options join the table once it has been named. */
+struct parser {
+    struct invocation *invocation;
+    char **arguments;
+    int count;
+    bool is_done; /* nothing has failed; parsing goes on regardless, for --json and --help */
     struct failure *failure;
+    struct option options[QUERY_MOST_OPTIONS + 4];
+    struct option_name names[QUERY_MOST_OPTIONS];
+    char letters[2 * QUERY_MOST_OPTIONS + 8];
 };
 
-static bool is_option(const char *argument)
+/* The next word, if it is no option; otherwise "". Taking it moves `optind`. */
+static char *peek(const struct parser *parser, int ahead)
 {
-    return argument[0] == '-' && strcmp(argument, "-") != 0;
+    char *word = optind + ahead < parser->count ? parser->arguments[optind + ahead] : "";
+    return word[0] == '-' && word[1] ? "" : word;
 }
 
-static bool *own_switch(struct invocation *invocation, const char *argument)
+static void add_options(struct parser *parser, const struct query *query)
 {
-    if (strcmp(argument, "--json") == 0)
-        return &invocation->wants_json;
-    if (strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0)
-        return &invocation->wants_help;
-    if (strcmp(argument, "--version") == 0 || strcmp(argument, "-V") == 0)
-        return &invocation->wants_version;
-    return NULL;
+    struct option *next = &parser->options[3];
+    for (int i = 0; query->options[i]; i++) {
+        const struct query_option *option = query->options[i];
+        if (!(option->doors & DOOR_COMMAND_LINE))
+            continue;
+        parser->names[i] = option_name(option, DOOR_COMMAND_LINE);
+        *next++ = (struct option){parser->names[i].text,
+                                  option->value ? required_argument : optional_argument, NULL,
+                                  FOUND_OPTION + i};
+        if (option->letter)
+            memcpy(strchr(parser->letters, '\0'), (char[]){option->letter, ':'}, 2);
+    }
 }
 
 /* A time may have been typed as several words without quotes: 2026-03-01 03:00, or 5 min ago. */
-static char *join_time(struct reader *reader, const struct request_option *option, char *value)
+static char *join_time(const struct parser *parser, char joined[VALUE_BYTES], char *value)
 {
-    static char joined[OPTIONS][VALUE_BYTES];
     char text[VALUE_BYTES];
     size_t length = (size_t)snprintf(text, sizeof text, "%s", value);
-    for (char **word = reader->next;
-         word < reader->end && !is_option(*word) && length < sizeof text; word++) {
-        length += (size_t)snprintf(text + length, sizeof text - length, " %s", *word);
+    int taken = 0;
+    for (int ahead = 0; peek(parser, ahead)[0] && length < sizeof text; ahead++) {
+        length += (size_t)snprintf(text + length, sizeof text - length, " %s", peek(parser, ahead));
         if (length < sizeof text && when_is_readable(text)) {
-            value = memcpy(joined[option - request_options], text, sizeof text);
-            reader->next = word + 1;
+            value = memcpy(joined, text, sizeof text);
+            taken = ahead + 1;
         }
     }
+    optind += taken;
     return value;
 }
 
-/* As --name, --name=VALUE, --name VALUE, -n VALUE or -nVALUE. */
-static bool take_option(struct reader *reader, char *argument)
+/* `found` is what getopt_long gave for `word`. */
+static bool take_option(const struct parser *parser, int found, char *word)
 {
-    bool is_long = argument[1] == '-';
-    char letter[2] = {argument[1]};
-    char *name = is_long ? argument + 2 : letter;
-    char *value = is_long ? strchr(name, '=') : argument[2] ? argument + 2 : NULL;
-    if (value && *value == '=')
-        *value++ = '\0';
-    const struct request_option *option =
-        request_find_option(reader->request, name, DOOR_COMMAND_LINE, reader->failure);
+    static char joined[QUERY_MOST_OPTIONS][VALUE_BYTES];
+    struct request *request = &parser->invocation->request;
+    bool lacks_value = found == ':', is_long = word[1] == '-';
+    if (!request->query)
+        return fail(
+            parser->failure, "bad_request",
+            "\"%.100s\" is not a command. The command comes first; `ringprof --help` lists them.",
+            word);
+    /* By its whole name, since a later option could make an abbreviation mean something else. */
+    char name[VALUE_BYTES];
+    snprintf(name, sizeof name, "%.*s", is_long ? (int)strcspn(word + 2, "=") : 1,
+             word + 1 + is_long);
+    const struct query_option *option =
+        query_find_option(request->query, name, DOOR_COMMAND_LINE, parser->failure);
     if (!option)
         return false;
-    struct option_name spelled = request_option_name(option, DOOR_COMMAND_LINE);
-    if (!value && option->value && reader->next == reader->end)
-        return fail(reader->failure, "bad_request", "--%s needs a value: --%s %s.", spelled.text,
+    struct option_name spelled = option_name(option, DOOR_COMMAND_LINE);
+    if (lacks_value || (option->value && !optarg))
+        return fail(parser->failure, "bad_request", "--%s needs a value: --%s %s.", spelled.text,
                     spelled.text, option->value);
-    if (!value && option->value)
-        value = *reader->next++;
-    if (value && option >= &request_options[OPTION_LAST])
-        value = join_time(reader, option, value);
-    if (option == &request_options[OPTION_FAIL_OVER] && reader->next < reader->end)
-        reader->next += strcmp(*reader->next, "%") == 0;
-    return request_set(reader->request, option, value ? value : "true", reader->failure);
+    char *value = !optarg ? "true" : optarg + (optarg == word + 2 && *optarg == '=');
+    if (option->read == option_time)
+        value = join_time(parser, joined[found - FOUND_OPTION], value);
+    optind += option->read == option_rise && strcmp(peek(parser, 0), "%") == 0;
+    return option_set(request, option, value, parser->failure);
 }
 
 /* NAME=VALUE, also with spaces around the sign or in place of it. */
-static bool take_setting(struct reader *reader, char *argument)
+static bool take_setting(const struct parser *parser, char *argument)
 {
-    char *value = argument + strcspn(argument, "=");
+    struct request *request = &parser->invocation->request;
+    char *value = argument + strcspn(argument, "="), word[VALUE_BYTES] = "";
     if (*value)
         *value++ = '\0';
-    while (!*value && reader->next < reader->end && !is_option(*reader->next)) {
-        value = *reader->next++;
-        value += *value == '=';
-    }
-    if (reader->next < reader->end &&
-        (strcmp(*reader->next, "%") == 0 || strcasecmp(*reader->next, "hz") == 0))
-        reader->next++;
-    char word[VALUE_BYTES] = "";
+    for (; !*value && peek(parser, 0)[0]; optind++)
+        value = peek(parser, 0) + (peek(parser, 0)[0] == '=');
+    optind += strcmp(peek(parser, 0), "%") == 0 || strcasecmp(peek(parser, 0), "hz") == 0;
     value_word(argument, word);
-    const char *name = word + (strncmp(word, "ringprof_", 9) == 0 ? 9 : 0);
-    bool is_budget = strcmp(name, "budget") == 0;
-    if (!is_budget && strcmp(name, "sample") != 0)
-        return fail(reader->failure, "bad_request",
-                    "\"%.100s\" is not a setting that can change while a process runs. Use "
-                    "budget=SHARE or sample=HZ, as in budget=5%% sample=99.",
-                    argument);
-    return request_set(reader->request, &request_options[is_budget ? OPTION_BUDGET : OPTION_SAMPLE],
-                       value, reader->failure);
+    const struct query_option *option =
+        query_find_option(request->query, word + (strncmp(word, "ringprof_", 9) == 0 ? 9 : 0),
+                          DOOR_SOCKET, parser->failure);
+    return option ? option_set(request, option, value, parser->failure)
+                  : fail(parser->failure, "bad_request",
+                         "\"%.100s\" is not a setting that can change while a process runs. Use "
+                         "budget=SHARE or sample=HZ, as in budget=5%% sample=99.",
+                         argument);
 }
 
-static bool take_operand(struct reader *reader, char *argument)
+static bool take_operand(struct parser *parser, char *argument)
 {
-    struct request *request = reader->request;
+    struct request *request = &parser->invocation->request;
     const struct query *query = request->query;
-    if (query->kind == QUERY_DOCTOR &&
-        (request->target_count || request_target_kind(argument) != TARGET_PID))
-        return fail(reader->failure, "bad_request", "`doctor` takes one pid, as in: %s",
-                    query->example);
+    if (!query && !parser->invocation->wants_help && strcmp(argument, "help") == 0)
+        return parser->invocation->wants_help = true;
+    if (!query) {
+        if (query_start(request, argument, DOOR_COMMAND_LINE, parser->failure))
+            add_options(parser, request->query);
+        return request->query;
+    }
     if (query->control == LINK_SET && !request->target_count && strchr(argument, '='))
-        return fail(reader->failure, "bad_request", "the target comes first, as in: %s",
+        return fail(parser->failure, "bad_request", "the target comes first, as in: %s",
                     query->example);
-    if (query->kind != QUERY_CONTROL || !request->target_count)
-        return request_add_target(request, argument, reader->failure);
+    if (!query->control || !request->target_count)
+        return request_add_target(request, argument, parser->failure);
     if (query->control == LINK_SET)
-        return take_setting(reader, argument);
-    if (request->pattern)
-        return fail(reader->failure, "bad_request",
+        return take_setting(parser, argument);
+    if (request->control.pattern)
+        return fail(parser->failure, "bad_request",
                     "`%s` takes one pattern. Quote it, so that the shell leaves it alone: %s",
                     query->name, query->example);
-    return request_set(request, &request_options[OPTION_PATTERN], argument, reader->failure);
+    return option_set(request, query->options[0], argument, parser->failure);
 }
 
-/* Whether the command that `run` is given starts here, without the -- before it. */
-static bool starts_command(char *const *arguments, int at)
+/* A long option may be typed in any case, and with _ for -. */
+static void normalise(char *word)
 {
-    const char *before = at ? arguments[at - 1] : "";
-    bool is_value = is_option(before) && !strchr(before, '=') && (before[1] == '-' || !before[2]);
-    return at && strcmp(arguments[0], "run") == 0 && !is_option(arguments[at]) && !is_value;
-}
-
-/* Takes our own switches out, and gives how many arguments are left. */
-static int take_own_switches(int count, char **arguments, struct invocation *invocation)
-{
-    int kept = 0;
-    bool options_have_ended = false;
-    for (int i = 0; i < count; i++) {
-        bool *wanted = options_have_ended ? NULL : own_switch(invocation, arguments[i]);
-        if (wanted) {
-            *wanted = true;
-            continue;
-        }
-        arguments[kept] = arguments[i];
-        options_have_ended |= strcmp(arguments[kept], "--") == 0 || starts_command(arguments, kept);
-        kept++;
-    }
-    arguments[kept] = NULL;
-    return kept;
+    for (char *at = word; strncmp(word, "--", 2) == 0 && *at && *at != '='; at++)
+        *at = (char)(*at == '_' ? '-' : tolower((unsigned char)*at));
 }
 
 bool arguments_read(int count, char **arguments, struct invocation *invocation,
                     struct failure *failure)
 {
     *invocation = (struct invocation){0};
-    struct reader reader = {arguments, arguments + take_own_switches(count, arguments, invocation),
-                            &invocation->request, failure};
-    if (reader.next < reader.end && strcmp(*reader.next, "help") == 0) {
-        invocation->wants_help = true;
-        reader.next++;
-    }
-    if (reader.next == reader.end || invocation->wants_version)
-        return true;
-    if (is_option(*reader.next))
-        return fail(failure, "bad_request",
-                    "\"%.100s\" is not a command. The command comes first; `ringprof --help` "
-                    "lists them.",
-                    *reader.next);
-    if (!request_start(reader.request, *reader.next++, DOOR_COMMAND_LINE, failure))
-        return false;
-    if (invocation->wants_help)
-        return true;
-    for (bool options_have_ended = false; reader.next < reader.end;) {
-        char *argument = *reader.next++;
-        if (reader.request->query->kind == QUERY_RUN &&
-            (options_have_ended || !is_option(argument))) {
-            reader.request->command = reader.next - 1;
+    struct request *request = &invocation->request;
+    struct parser parser = {invocation,
+                            arguments,
+                            count,
+                            true,
+                            failure,
+                            {{"json", no_argument, NULL, 'j'},
+                             {"help", no_argument, NULL, 'h'},
+                             {"version", no_argument, NULL, 'V'}},
+                            .letters = "-:hV"};
+    for (bool has_options = true; optind < count;) {
+        char *word = arguments[optind];
+        normalise(has_options ? word : "");
+        optarg = NULL;
+        int found = has_options
+                        ? getopt_long(count, arguments, parser.letters, parser.options, NULL)
+                        : (optind++, FOUND_OPERAND);
+        if (found == FOUND_OPERAND && request->query && request->query->has_command) {
+            request->run.command = &arguments[optind - 1];
             break;
         }
-        if (!options_have_ended && strcmp(argument, "--") == 0)
-            options_have_ended = true;
-        else if (!options_have_ended && is_option(argument) ? !take_option(&reader, argument)
-                                                            : !take_operand(&reader, argument))
-            return false;
+        has_options &= found != -1;
+        if (found == 'j' || found == 'h' || found == 'V')
+            *(found == 'j'   ? &invocation->wants_json
+              : found == 'h' ? &invocation->wants_help
+                             : &invocation->wants_version) = true;
+        else if (found != -1 && parser.is_done)
+            parser.is_done = found == FOUND_OPERAND ? take_operand(&parser, word)
+                                                    : take_option(&parser, found, word);
     }
-    return request_finish(reader.request, clock_ns(CLOCK_REALTIME), failure);
+    if (invocation->wants_version || (request->query ? invocation->wants_help : parser.is_done))
+        return true;
+    return parser.is_done && query_finish(request, clock_ns(CLOCK_REALTIME), failure);
 }

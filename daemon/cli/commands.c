@@ -3,8 +3,9 @@
 #include "cli/remote.h"
 #include "cli/sources.h"
 #include "core/value.h"
+#include "views/baseline.h"
+#include "views/queries.h"
 #include "views/units.h"
-#include "views/views.h"
 
 #define STATUS_OVER_THE_LIMIT 3
 
@@ -12,7 +13,7 @@ static int put_view(const struct invocation *invocation, const struct screen *sc
                     struct profile *profile, struct failure *failure)
 {
     const struct request *request = &invocation->request;
-    int error = invocation->wants_json ? request_put_json(request, profile, screen->sink)
+    int error = invocation->wants_json ? query_put_json(profile, request, screen->sink)
                                        : request->query->put_text(profile, request, screen);
     int has_failed = !error && profile->baseline ? diff_has_failed(profile, request) : error;
     failure->status = has_failed > 0 ? STATUS_OVER_THE_LIMIT : 0;
@@ -23,14 +24,16 @@ bool command_view(const struct invocation *invocation, const struct screen *scre
                   struct failure *failure)
 {
     struct sources sources = {0}, baseline = {0};
-    struct request earlier = request_side(&invocation->request, true);
-    struct request later = request_side(&invocation->request, false);
-    bool is_diff = later.query->kind == QUERY_DIFF;
-    bool is_done = sources_load(&sources, &later, failure);
-    if (is_done && is_diff && sources.profile.processes.count)
-        request_end_baseline(&invocation->request, &earlier,
-                             sources.profile.processes.at[0].window_unix_ns);
-    is_done = is_done && (!is_diff || sources_load(&baseline, &earlier, failure));
+    const struct request *request = &invocation->request;
+    bool is_diff = request->query->has_baseline;
+    struct request side = is_diff ? baseline_later_side(request) : *request;
+    bool is_done = sources_load(&sources, &side, failure);
+    if (is_done && is_diff) {
+        side = baseline_earlier_side(request, sources.profile.processes.count
+                                                  ? sources.profile.processes.at[0].window_unix_ns
+                                                  : 0);
+        is_done = sources_load(&baseline, &side, failure);
+    }
     sources.profile.baseline = is_diff ? &baseline.profile : NULL;
     int error = is_done ? put_view(invocation, screen, &sources.profile, failure) : 0;
     sources_free(&sources);
@@ -46,14 +49,14 @@ static void put_change(const struct request *request, const struct screen *scree
     double matched = cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(process, "matched"));
     uint32_t ppm = 0, hz = 0;
     name = name ? name : "";
-    if (request->budget && value_budget(request->budget, &ppm))
+    if (request->control.budget && value_budget(request->control.budget, &ppm))
         screen_say(screen, TONE_PLAIN, "%s, pid %.0f: the budget is %s", name, pid,
                    units_budget(ppm).text);
-    if (request->sample && value_rate(request->sample, &hz))
+    if (request->control.sample && value_rate(request->control.sample, &hz))
         screen_say(screen, TONE_PLAIN,
                    hz ? "%s, pid %.0f: sampling at %u Hz" : "%s, pid %.0f: sampling is off", name,
                    pid, hz);
-    if (request->pattern)
+    if (request->control.pattern)
         screen_say(screen, TONE_PLAIN, "%s, pid %.0f: %.0f name%s %sd", name, pid, matched,
                    matched == 1 ? "" : "s", request->query->name);
 }

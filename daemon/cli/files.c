@@ -5,6 +5,7 @@
 #include "profile/combine.h"
 #include "views/export.h"
 #include "views/heading.h"
+#include "views/queries.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -34,7 +35,7 @@ static int put_export(struct sink *sink, void *context)
 {
     struct writing *writing = context;
     const struct request *request = &writing->invocation->request;
-    return request->format->put(&writing->sources.profile, request, sink);
+    return request->export.format->put(&writing->sources.profile, request, sink);
 }
 
 static void put_outcome(const struct writing *writing, const struct screen *screen,
@@ -106,10 +107,12 @@ bool command_export(const struct invocation *invocation, const struct screen *sc
                     struct failure *failure)
 {
     const struct request *request = &invocation->request;
-    struct writing writing = {invocation, .is_binary = request->format->is_binary, put_export};
+    struct writing writing = {invocation, .is_binary = request->export.format->is_binary,
+                              put_export};
     bool is_to_stdout = !request->output || strcmp(request->output, "-") == 0;
     bool is_done = prepare(&writing, is_to_stdout, failure);
-    if (is_done && request->samples && !writing.sources.profile.samples.nodes.count)
+    if (is_done && request->samples &&
+        !samples_sum(&writing.sources.profile.samples, request->sample_kind).samples)
         is_done =
             fail(failure, "no_samples",
                  "there are no samples. Start sampling with `ringprof set TARGET sample=99`.");

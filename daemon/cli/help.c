@@ -16,7 +16,7 @@ static void put_overview(const struct screen *screen)
                             "Shows where the programs that link libringprof spend their time.\n\n"
                             "Commands:\n");
     for (const struct query *query = queries; query->name; query++) {
-        if (request_comes_through(query, DOOR_COMMAND_LINE))
+        if (query->doors & DOOR_COMMAND_LINE)
             sink_printf(screen->sink, "  %-9s%s\n", query->name, query->summary);
     }
     sink_puts(screen->sink, "\n");
@@ -28,19 +28,17 @@ static void put_overview(const struct screen *screen)
 static void put_options(struct sink *sink, const struct query *query)
 {
     sink_puts(sink, "\nOptions:\n");
-    for (unsigned id = 0; id < OPTIONS; id++) {
-        const struct request_option *option = &request_options[id];
+    for (const struct query_option *const *at = query->options, *option; (option = *at); at++) {
         char letter[8] = "", spelling[48];
-        if (!(query->options & UINT64_C(1) << id) || !(option->doors & DOOR_COMMAND_LINE))
+        if (!(option->doors & DOOR_COMMAND_LINE))
             continue;
         if (option->letter)
             snprintf(letter, sizeof letter, "-%c, ", option->letter);
         snprintf(spelling, sizeof spelling, "%s--%s %s", letter,
-                 request_option_name(option, DOOR_COMMAND_LINE).text,
-                 option->value ? option->value : "");
+                 option_name(option, DOOR_COMMAND_LINE).text, option->value ? option->value : "");
         sink_printf(sink, "  %-21s%s\n", spelling, option->help);
     }
-    if (query->kind != QUERY_TOP)
+    if (!query->has_no_json)
         sink_printf(sink, "  %-21s%s\n", "--json", "print one line of JSON");
 }
 
@@ -52,7 +50,7 @@ void help_put(struct sink *sink, const struct query *query)
         return;
     }
     sink_printf(sink, "Usage: ringprof %s %s%s\n\n", query->name, query->operands,
-                query->kind == QUERY_RUN ? "" : " [OPTIONS]");
+                query->has_command ? "" : " [OPTIONS]");
     screen_say(&screen, TONE_PLAIN, "%c%s. %s", query->summary[0] - 'a' + 'A', query->summary + 1,
                query->details);
     if (strstr(query->operands, "[TARGET")) {

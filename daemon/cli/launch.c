@@ -2,8 +2,8 @@
 
 #include "cli/procfs.h"
 #include "cli/program.h"
+#include "core/link.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <signal.h>
@@ -58,11 +58,11 @@ static bool prepare(const struct request *request, const char *folder, char path
 {
     char library[PATH_BYTES], value[3 * PATH_BYTES];
     struct stat status;
-    if (!find_command(request->command[0], path, &status))
+    if (!find_command(request->run.command[0], path, &status))
         return fail(failure, "cannot_run",
                     "cannot run \"%.500s\": no such command, or no permission to run it. Check the "
                     "name and PATH.",
-                    request->command[0]);
+                    request->run.command[0]);
     if ((status.st_mode & S_ISUID && status.st_uid != getuid()) ||
         (status.st_mode & S_ISGID && status.st_gid != getgid()))
         return fail(failure, "cannot_run",
@@ -86,8 +86,8 @@ static bool prepare(const struct request *request, const char *folder, char path
     snprintf(value, sizeof value, "%s/%%p.ringprof", folder);
     setenv("RINGPROF_OUTPUT", value, true);
     setenv("RINGPROF", "on", true);
-    if (request->sample)
-        setenv("RINGPROF_SAMPLE", request->sample, true);
+    if (request->run.sample)
+        setenv("RINGPROF_SAMPLE", request->run.sample, true);
     return true;
 }
 
@@ -160,7 +160,7 @@ bool launch_run(const struct request *request, const char *folder, struct launch
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigmask(&attributes, &before);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-    int error = posix_spawn(&launch->pid, path, NULL, &attributes, request->command, environ);
+    int error = posix_spawn(&launch->pid, path, NULL, &attributes, request->run.command, environ);
     posix_spawnattr_destroy(&attributes);
     signal(SIGXFSZ, SIG_IGN);
     if (error)

@@ -3,6 +3,8 @@
 
 #include "views/request.h"
 
+#include <sys/types.h>
+
 struct launch {
     pid_t pid;
     int wait_status;

@@ -12,6 +12,12 @@
 
 enum { STATUS_FAILED = 1, STATUS_USAGE = 2 };
 
+static void put_ansi_code(struct sink *sink, enum tone tone)
+{
+    static const char *const codes[] = {"\033[0m", "\033[1m", "\033[2m", "\033[33m", "\033[31m"};
+    sink_puts(sink, codes[tone]);
+}
+
 static struct screen describe_screen(struct sink *sink)
 {
     struct screen screen = {sink};
@@ -24,20 +30,31 @@ static struct screen describe_screen(struct sink *sink)
     screen.columns = (uint32_t)min_u64(columns ? strtoul(columns, NULL, 10) : 0, UINT16_MAX);
     if (!screen.columns)
         screen.columns = size.ws_col ? size.ws_col : 80;
-    screen.has_colour =
-        !(no_colour && no_colour[0]) && !(terminal && strcmp(terminal, "dumb") == 0);
+    if (!(no_colour && no_colour[0]) && !(terminal && strcmp(terminal, "dumb") == 0))
+        screen.set_tone = put_ansi_code;
     return screen;
+}
+
+/* A query that is not listed is a view. */
+static command *command_of(const struct query *query)
+{
+    static const struct {
+        const char *query;
+        command *run;
+    } commands[] = {{"dump", command_dump},
+                    {"export", command_export},
+                    {"top", command_top},
+                    {"doctor", command_doctor},
+                    {"run", command_run}};
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (strcmp(commands[i].query, query->name) == 0)
+            return commands[i].run;
+    }
+    return query->control ? command_control : command_view;
 }
 
 static bool run(const struct invocation *invocation, struct sink *sink, struct failure *failure)
 {
-    static command *const commands[] = {
-        [QUERY_VIEW] = command_view,       [QUERY_FACTS] = command_view,
-        [QUERY_DIFF] = command_view,       [QUERY_EXPORT] = command_export,
-        [QUERY_TOP] = command_top,         [QUERY_DUMP] = command_dump,
-        [QUERY_CONTROL] = command_control, [QUERY_DOCTOR] = command_doctor,
-        [QUERY_RUN] = command_run,
-    };
     const struct query *query = invocation->request.query;
     struct screen screen = describe_screen(sink);
     if (invocation->wants_version)
@@ -45,7 +62,7 @@ static bool run(const struct invocation *invocation, struct sink *sink, struct f
     else if (invocation->wants_help)
         help_put(sink, query);
     else if (query)
-        return commands[query->kind](invocation, &screen, failure);
+        return command_of(query)(invocation, &screen, failure);
     else
         return fail(failure, "bad_request",
                     "give a command, such as `ringprof ps`. `ringprof --help` lists them.");
@@ -62,7 +79,7 @@ int main(int count, char **arguments)
     signal(SIGXFSZ, SIG_IGN);
     sink_open_fd(&sink, STDOUT_FILENO);
 
-    bool is_done = arguments_read(count - 1, arguments + 1, &invocation, &failure) &&
+    bool is_done = arguments_read(count, arguments, &invocation, &failure) &&
                    run(&invocation, &sink, &failure);
     if (!is_done && failure.code[0] && invocation.wants_json)
         failure_put_json(&sink, &failure);

@@ -1,5 +1,7 @@
 #include "cli/program.h"
 
+#include "core/link.h"
+
 #include <elf.h>
 #include <fcntl.h>
 #include <string.h>
@@ -7,24 +9,36 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static bool has_loader(const unsigned char *bytes, size_t length)
+/* The parts of a file are untrusted, so the note is searched for and not walked to. */
+static struct program examine(const unsigned char *bytes, size_t length)
 {
+    /* Release 0.1 has no note, and can no longer change this text. */
+    static const char first_release[] = "ringprof: cannot read %s=\"";
+    static const struct {
+        Elf64_Nhdr header;
+        char name[12];
+    } note = {{sizeof LINK_NOTE_NAME, 0, 1}, LINK_NOTE_NAME};
     Elf64_Ehdr file;
     Elf64_Phdr part;
     memcpy(&file, bytes, sizeof file);
+    struct program program = {file.e_ident[EI_CLASS] == ELFCLASS64};
     for (uint64_t i = 0, at = file.e_phoff; i < file.e_phnum && at <= length - sizeof part;
          i++, at += sizeof part) {
         memcpy(&part, bytes + at, sizeof part);
-        if (part.p_type == PT_INTERP)
-            return true;
+        program.is_static &= part.p_type != PT_INTERP;
+        program.has_library |=
+            part.p_type == PT_NOTE && part.p_offset < length &&
+            memmem(bytes + part.p_offset, min_u64(part.p_filesz, length - part.p_offset), &note,
+                   sizeof note);
     }
-    return file.e_ident[EI_CLASS] != ELFCLASS64;
+    program.has_library =
+        program.has_library || (memmem(bytes, length, "0.1.0", sizeof "0.1.0") &&
+                                memmem(bytes, length, first_release, sizeof first_release));
+    return program;
 }
 
 struct program program_examine(const char *path)
 {
-    /* The library holds the formats of its messages. */
-    static const char mark[] = "ringprof: cannot read %s=\"";
     struct program program = {0};
     struct stat status;
     int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -36,8 +50,7 @@ struct program program_examine(const char *path)
     if (bytes == MAP_FAILED)
         return program;
     if (length >= sizeof(Elf64_Ehdr) && memcmp(bytes, ELFMAG, SELFMAG) == 0)
-        program =
-            (struct program){!has_loader(bytes, length), memmem(bytes, length, mark, sizeof mark)};
+        program = examine(bytes, length);
     munmap(bytes, length);
     return program;
 }

@@ -1,6 +1,7 @@
 #include "cli/remote.h"
 
 #include "core/text.h"
+#include "views/queries.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -78,20 +79,21 @@ static char *spell(const struct request *request, bool is_dump)
             is_whole = cJSON_AddItemToArray(targets, cJSON_CreateString(request->targets[i]));
     }
     if (is_dump)
-        is_whole =
-            is_whole &&
-            cJSON_AddStringToObject(object, "detail", request_detail_name(request->detail)) &&
-            (!request->ended || cJSON_AddTrueToObject(object, "ended")) &&
-            (!request->match || cJSON_AddStringToObject(object, "match", request->match)) &&
-            (!request->tag || cJSON_AddStringToObject(object, "tag", request->tag)) &&
-            add_time(object, "from", request->window.from_unix_ns) &&
-            add_time(object, "to", request->window.to_unix_ns);
+        is_whole = is_whole &&
+                   cJSON_AddStringToObject(object, "detail", option_details[request->detail]) &&
+                   (!request->ended || cJSON_AddTrueToObject(object, "ended")) &&
+                   (!request->match || cJSON_AddStringToObject(object, "match", request->match)) &&
+                   (!request->tag || cJSON_AddStringToObject(object, "tag", request->tag)) &&
+                   add_time(object, "from", request->window.from_unix_ns) &&
+                   add_time(object, "to", request->window.to_unix_ns);
     else
-        is_whole =
-            is_whole &&
-            (!request->pattern || cJSON_AddStringToObject(object, "pattern", request->pattern)) &&
-            (!request->sample || cJSON_AddStringToObject(object, "sample", request->sample)) &&
-            (!request->budget || cJSON_AddStringToObject(object, "budget", request->budget));
+        is_whole = is_whole &&
+                   (!request->control.pattern ||
+                    cJSON_AddStringToObject(object, "pattern", request->control.pattern)) &&
+                   (!request->control.sample ||
+                    cJSON_AddStringToObject(object, "sample", request->control.sample)) &&
+                   (!request->control.budget ||
+                    cJSON_AddStringToObject(object, "budget", request->control.budget));
     char *line = is_whole ? cJSON_PrintUnformatted(object) : NULL;
     cJSON_Delete(object);
     return line;

@@ -4,6 +4,7 @@
 #include "views/request.h"
 
 #include <cJSON.h>
+#include <sys/types.h>
 
 struct remote {
     int socket;

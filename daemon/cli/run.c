@@ -8,6 +8,7 @@
 #include "core/value.h"
 #include "core/walk.h"
 #include "profile/combine.h"
+#include "views/queries.h"
 
 #include <errno.h>
 #include <glob.h>
@@ -73,17 +74,17 @@ static int put_report(const struct invocation *invocation, struct profile *profi
 {
     struct request request;
     struct failure unused;
-    bool has_samples = profile->samples.nodes.count || invocation->request.sample;
+    bool has_samples = profile->samples.nodes.count || invocation->request.run.sample;
     bool has_scopes = profile->merged.list.count > 1;
     int error = 0;
     for (int turn = 0; turn < 2 && !error; turn++) {
         if (turn ? !has_samples || (has_scopes && invocation->wants_json)
                  : has_samples && !has_scopes)
             continue;
-        request_start(&request, turn ? "hits" : "report", DOOR_COMMAND_LINE, &unused);
+        query_start(&request, turn ? "hits" : "report", DOOR_COMMAND_LINE, &unused);
         request.limit = invocation->request.limit;
         if (invocation->wants_json)
-            return request_put_json(&request, profile, screen->sink);
+            return query_put_json(profile, &request, screen->sink);
         request.limit = request.limit == UINT64_MAX ? ROWS_BY_DEFAULT : request.limit;
         sink_puts(screen->sink, "\n");
         error = request.query->put_text(profile, &request, screen);

@@ -3,7 +3,7 @@
 #include "cli/remote.h"
 #include "core/snapshot.h"
 #include "profile/symbols.h"
-#include "views/views.h"
+#include "views/queries.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -92,7 +92,7 @@ bool sources_load(struct sources *sources, const struct request *request, struct
             needs_daemon = true;
             continue;
         }
-        if (request_has_window(request) && request->query->put_json != slow_put_json)
+        if (request_has_window(request) && !request->query->takes_range_of_file)
             return fail(failure, "bad_request",
                         "%.500s is a file, which holds totals and no history. Leave out the range "
                         "of time, or compare two files with `ringprof diff`.",

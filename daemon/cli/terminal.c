@@ -2,6 +2,7 @@
 
 #include "core/text.h"
 
+#include <errno.h>
 #include <langinfo.h>
 #include <locale.h>
 #include <poll.h>
@@ -15,7 +16,7 @@
 
 enum { PAIR_WARNING = 1, PAIR_ALARM };
 
-static SCREEN *screen;
+static SCREEN *display;
 static bool is_coloured, has_unicode;
 static volatile sig_atomic_t must_end;
 
@@ -49,8 +50,8 @@ bool terminal_open(bool has_colour, struct failure *failure)
     /* These would pin the size. */
     unsetenv("COLUMNS");
     unsetenv("LINES");
-    screen = newterm(NULL, stdout, stdin);
-    const char *move = screen ? tigetstr("cup") : NULL;
+    display = newterm(NULL, stdout, stdin);
+    const char *move = display ? tigetstr("cup") : NULL;
     if (!move) {
         terminal_close();
         return fail(failure, "bad_terminal",
@@ -73,11 +74,11 @@ bool terminal_open(bool has_colour, struct failure *failure)
 
 void terminal_close(void)
 {
-    if (!screen)
+    if (!display)
         return;
     endwin();
-    delscreen(screen);
-    screen = NULL;
+    delscreen(display);
+    display = NULL;
 }
 
 struct terminal terminal_now(void)
@@ -125,11 +126,46 @@ void terminal_clear(void)
     erase();
 }
 
-static attr_t attributes_of(unsigned long code)
+static int add_to_canvas(struct sink *sink, const void *bytes, size_t length)
 {
-    if (code == 31 || code == 33)
-        return is_coloured ? (attr_t)COLOR_PAIR(code == 33 ? PAIR_WARNING : PAIR_ALARM) : A_BOLD;
-    return code == 1 ? A_BOLD : code == 2 && is_coloured ? A_DIM : A_NORMAL;
+    struct canvas *canvas = sink->context;
+    for (const char *at = bytes; length--; at++) {
+        if (!array_add(&canvas->tones) || !array_add(&canvas->text))
+            return -ENOMEM;
+        canvas->tones.at[canvas->text.count - 1] = (uint8_t)canvas->tone;
+        canvas->text.at[canvas->text.count - 1] = *at;
+        canvas->lines += *at == '\n';
+    }
+    return 0;
+}
+
+static void set_canvas_tone(struct sink *sink, enum tone tone)
+{
+    sink_flush(sink);
+    ((struct canvas *)sink->context)->tone = tone;
+}
+
+int canvas_fill(struct canvas *canvas, uint32_t columns,
+                int (*draw)(const struct screen *screen, const void *context), const void *context)
+{
+    struct sink sink = {add_to_canvas, canvas};
+    int error = draw(&(struct screen){&sink, columns, set_canvas_tone}, context);
+    return error ? error : sink_flush(&sink);
+}
+
+void canvas_free(struct canvas *canvas)
+{
+    free(canvas->text.at);
+    free(canvas->tones.at);
+    *canvas = (struct canvas){0};
+}
+
+static attr_t attributes_of(enum tone tone)
+{
+    if (tone == TONE_WARNING || tone == TONE_ALARM)
+        return is_coloured ? (attr_t)COLOR_PAIR(tone == TONE_WARNING ? PAIR_WARNING : PAIR_ALARM)
+                           : A_BOLD;
+    return tone == TONE_BOLD ? A_BOLD : tone == TONE_FAINT && is_coloured ? A_DIM : A_NORMAL;
 }
 
 static void use_attributes(attr_t attributes)
@@ -137,29 +173,23 @@ static void use_attributes(attr_t attributes)
     (void)(wattrset)(stdscr, (int)attributes);
 }
 
-const char *terminal_put_line(uint32_t row, const char *line, bool is_reversed)
+void terminal_put_line(uint32_t row, const struct canvas *canvas, uint32_t *at, bool is_reversed)
 {
     attr_t base = is_reversed ? A_REVERSE : A_NORMAL;
-    int used = 0;
-    move((int)row, 0);
-    use_attributes(base);
-    while (*line && *line != '\n') {
+    int used = row == NONE || move((int)row, 0) != OK ? COLS : 0;
+    for (size_t bytes; *at < canvas->text.count && canvas->text.at[*at] != '\n';
+         *at += (uint32_t)max_u64(bytes, 1)) {
         uint32_t code_point = '?';
-        char *end;
-        if (line[0] == '\033' && line[1] == '[') {
-            use_attributes(base | attributes_of(strtoul(line + 2, &end, 10)));
-            line = end + (*end == 'm');
-            continue;
-        }
-        line += max_u64(text_decode(line, strnlen(line, 4), &code_point), 1);
+        bytes = text_decode(&canvas->text.at[*at], canvas->text.count - *at, &code_point);
         int width = wcwidth((wchar_t)code_point);
         used += width < 0 ? 1 : width;
-        if (used <= COLS)
+        use_attributes(base | attributes_of(canvas->tones.at[*at]));
+        if (used <= COLS && row != NONE)
             addnwstr((const wchar_t[]){width < 0 ? L'?' : (wchar_t)code_point}, 1);
     }
     for (use_attributes(base); is_reversed && used < COLS; used++)
         addch(' ');
-    return line + (*line == '\n');
+    ++*at;
 }
 
 void terminal_show(void)

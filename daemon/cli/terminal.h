@@ -2,6 +2,7 @@
 #pragma once
 
 #include "views/failure.h"
+#include "views/grid.h"
 
 #include <wchar.h>
 
@@ -32,8 +33,21 @@ struct terminal terminal_now(void);
 /* Gives a key; or PRESS_NONE after the time, or once `fd` can be read, unless that is -1. */
 int terminal_await(int fd, uint64_t timeout_ns);
 
-/* A screen is a clear, its lines and a show. A line is text as a screen with colour has it, up to
- * its newline; the result is the next one. */
+/* Lines of text, with a tone for each byte. All zero has none. */
+struct canvas {
+    ARRAY(char) text;
+    ARRAY(uint8_t) tones;
+    enum tone tone; /* of the bytes to come */
+    uint32_t lines;
+};
+
+/* Fills an empty canvas with what `draw` prints. Free it whatever this gives. */
+int canvas_fill(struct canvas *canvas, uint32_t columns,
+                int (*draw)(const struct screen *screen, const void *context), const void *context);
+void canvas_free(struct canvas *canvas);
+
+/* A screen is a clear, its lines and a show. A line begins at `*at`, which moves on to the next.
+ * With a row of NONE it is only passed over. */
 void terminal_clear(void);
-const char *terminal_put_line(uint32_t row, const char *line, bool is_reversed);
+void terminal_put_line(uint32_t row, const struct canvas *canvas, uint32_t *at, bool is_reversed);
 void terminal_show(void);

@@ -53,15 +53,9 @@ struct top {
     struct live live;
     struct chooser chooser;
 
-    struct blob *body; /* NULL if it must be made anew */
+    struct canvas body; /* empty if it must be made anew */
     uint32_t scroll, cursor;
 };
-
-static void forget_body(struct top *top)
-{
-    blob_drop(top->body);
-    top->body = NULL;
-}
 
 static void ask_again(struct top *top)
 {
@@ -80,8 +74,8 @@ static void ask(struct top *top, uint64_t now_ns)
                      : top->choice.view >= LIVE_NOW ? DETAIL_ALL
                                                     : DETAIL_TOTALS;
     request.target_count = top->mode == MODE_CHOOSING ? 0 : request.target_count;
-    uint64_t interval_ns = request.interval_ns
-                               ? request.interval_ns
+    uint64_t interval_ns = request.top.interval_ns
+                               ? request.top.interval_ns
                                : max_u64(NS_PER_S, COST_PARTS * top->live.answer_cpu_ns);
     top->asked_ns = now_ns;
     top->due_ns = now_ns + min_u64(interval_ns, 3600 * NS_PER_S);
@@ -101,21 +95,20 @@ static void take_answer(struct top *top)
     top->trouble.code[0] = '\0';
     if (error)
         fail_to_answer(&top->trouble, error);
-    forget_body(top);
+    canvas_free(&top->body);
 }
 
-static int put_body(struct sink *sink, void *context)
+static int put_body(const struct screen *screen, const void *context)
 {
     const struct top *top = context;
-    struct screen screen = {sink, terminal_now().columns, true};
     if (top->mode == MODE_HELP)
-        sink_puts(sink, help);
+        sink_puts(screen->sink, help);
     else if (top->mode == MODE_CHOOSING)
-        return chooser_put(&top->chooser, &screen);
+        return chooser_put(&top->chooser, screen);
     else if (top->live.latest && top->live.taken_unix_ns)
-        return live_put(&top->live, top->choice, &screen);
+        return live_put(&top->live, top->choice, screen);
     else if (top->live.latest)
-        screen_say(&screen, TONE_PLAIN,
+        screen_say(screen, TONE_PLAIN,
                    "No process is attached. Start a program that links libringprof.");
     return 0;
 }
@@ -142,29 +135,31 @@ static void put_status(const struct top *top, const struct screen *screen)
 }
 
 /* Four lines: the status, the views, any trouble, and the keys. */
-static int put_frame(struct sink *sink, void *context)
+static int put_frame(const struct screen *screen, const void *context)
 {
     const struct top *top = context;
-    const struct screen screen = {sink, 0, true};
     uint64_t waited_ns = top->remote.socket < 0 ? 0 : clock_ns(CLOCK_MONOTONIC) - top->asked_ns;
-    put_status(top, &screen);
-    for (enum live_view view = 0; view < LIVE_VIEWS; view++)
-        sink_printf(sink, view == top->choice.view ? "\033[1m[%d %s]\033[0m" : " %d %s ", view + 1,
-                    view_names[view]);
-    screen_say(&screen, TONE_PLAIN, "  by %s%s%s%s",
+    put_status(top, screen);
+    for (enum live_view view = 0; view < LIVE_VIEWS; view++) {
+        char tab[32];
+        snprintf(tab, sizeof tab, view == top->choice.view ? "[%d %s]" : " %d %s ", view + 1,
+                 view_names[view]);
+        screen_put(screen, view == top->choice.view ? TONE_BOLD : TONE_PLAIN, tab, strlen(tab));
+    }
+    screen_say(screen, TONE_PLAIN, "  by %s%s%s%s",
                top->choice.sort == FIGURE_NAME ? "NAME" : figure_title(top->choice.sort),
                top->is_paused ? "  PAUSED" : "", top->filter[0] ? "  /" : "", top->filter);
     if (waited_ns > PATIENCE_NS)
-        screen_say(&screen, TONE_ALARM, "The daemon has not answered for %s.",
+        screen_say(screen, TONE_ALARM, "The daemon has not answered for %s.",
                    units_time(waited_ns).text);
     else if (strcmp(top->trouble.code, "no_daemon") == 0)
-        screen_say(&screen, TONE_ALARM,
+        screen_say(screen, TONE_ALARM,
                    "The daemon is gone. These are its last numbers, until it is back.");
     else if (top->trouble.code[0])
-        screen_say(&screen, TONE_ALARM, "%s", top->trouble.message);
+        screen_say(screen, TONE_ALARM, "%s", top->trouble.message);
     else
-        sink_puts(sink, "\n");
-    screen_say(&screen, TONE_PLAIN, "%s%s%s",
+        sink_puts(screen->sink, "\n");
+    screen_say(screen, TONE_PLAIN, "%s%s%s",
                top->mode == MODE_FILTERING  ? "Filter: "
                : top->mode == MODE_CHOOSING ? "Up and Down choose, Enter takes it, Esc goes back"
                : top->mode == MODE_HELP
@@ -175,53 +170,40 @@ static int put_frame(struct sink *sink, void *context)
     return 0;
 }
 
-static uint32_t count_lines(const char *text)
-{
-    uint32_t count = 0;
-    for (; (text = strchr(text, '\n')); text++)
-        count++;
-    return count;
-}
-
 static void draw_body(struct top *top, uint32_t rows)
 {
-    const char *line = (const char *)top->body->bytes;
     uint32_t fixed =
         top->mode == MODE_CHOOSING || (top->mode != MODE_HELP && top->choice.view < LIVE_NOW);
-    uint32_t count = count_lines(line), room = (uint32_t)excess_u64(rows, fixed);
+    uint32_t count = top->body.lines, room = (uint32_t)excess_u64(rows, fixed);
     top->cursor = (uint32_t)min_u64(top->cursor, excess_u64(count, 2));
     if (top->mode == MODE_CHOOSING)
         top->scroll =
             (uint32_t)max_u64(min_u64(top->scroll, top->cursor), excess_u64(top->cursor + 1, room));
     top->scroll = (uint32_t)min_u64(top->scroll, excess_u64(count, rows));
-    for (uint32_t at = 0, row = 0; *line && row < rows; at++) {
-        if (at >= fixed && at < fixed + top->scroll)
-            line = strchrnul(line, '\n') + 1;
-        else
-            line = terminal_put_line(FRAME_ROWS - 1 + row++, line,
-                                     top->mode == MODE_CHOOSING && at == top->cursor + 1);
+    for (uint32_t line = 0, at = 0, row = 0; line < count && row < rows; line++) {
+        bool is_scrolled_off = line >= fixed && line < fixed + top->scroll;
+        terminal_put_line(is_scrolled_off ? NONE : FRAME_ROWS - 1 + row++, &top->body, &at,
+                          top->mode == MODE_CHOOSING && line == top->cursor + 1);
     }
 }
 
 static void draw(struct top *top)
 {
-    struct blob *frame;
-    uint32_t rows = terminal_now().rows;
-    int error = top->body ? 0 : blob_fill(&top->body, SIZE_MAX, put_body, top);
+    struct canvas frame = {0};
+    uint32_t rows = terminal_now().rows, at = 0;
+    int error =
+        top->body.lines ? 0 : canvas_fill(&top->body, terminal_now().columns, put_body, top);
     if (error)
         fail_to_answer(&top->trouble, error);
     terminal_clear();
-    if (blob_fill(&frame, SIZE_MAX, put_frame, top) == 0) {
-        const char *line = (const char *)frame->bytes;
-        for (uint32_t row = 0; row < FRAME_ROWS - 1 && row + 1 < rows; row++)
-            line = terminal_put_line(row, line, false);
-        if (rows >= FRAME_ROWS)
-            terminal_put_line(rows - 1, line, true);
-    }
-    if (top->body)
-        draw_body(top, (uint32_t)excess_u64(rows, FRAME_ROWS));
+    canvas_fill(&frame, 0, put_frame, top);
+    for (uint32_t row = 0; row < FRAME_ROWS - 1 && row + 1 < rows; row++)
+        terminal_put_line(row, &frame, &at, false);
+    if (rows >= FRAME_ROWS)
+        terminal_put_line(rows - 1, &frame, &at, true);
+    draw_body(top, (uint32_t)excess_u64(rows, FRAME_ROWS));
     terminal_show();
-    blob_drop(frame);
+    canvas_free(&frame);
 }
 
 static void set_filter(struct top *top)
@@ -310,7 +292,7 @@ static bool take_key(struct top *top, int key)
         (key == 'q' && top->mode != MODE_FILTERING && top->mode != MODE_HELP))
         return false;
     if (key == PRESS_RESIZE)
-        forget_body(top);
+        canvas_free(&top->body);
     if (key == PRESS_NONE || key == PRESS_RESIZE ||
         (top->mode != MODE_FILTERING && move_about(top, key)))
         return true;
@@ -323,7 +305,7 @@ static bool take_key(struct top *top, int key)
     else
         command_key(top, key);
     top->scroll = key == ' ' || key == 'p' ? top->scroll : 0;
-    forget_body(top);
+    canvas_free(&top->body);
     return true;
 }
 
@@ -364,7 +346,7 @@ bool command_top(const struct invocation *invocation, const struct screen *scree
     if (top.remote.socket >= 0)
         take_answer(&top);
     *failure = top.trouble;
-    bool is_open = !failure->code[0] && terminal_open(screen->has_colour, failure);
+    bool is_open = !failure->code[0] && terminal_open(screen->set_tone != NULL, failure);
     if (is_open) {
         snprintf(top.filter, sizeof top.filter, "%s", request->match ? request->match : "");
         set_filter(&top);
@@ -374,7 +356,7 @@ bool command_top(const struct invocation *invocation, const struct screen *scree
         terminal_close();
     }
     ask_again(&top);
-    forget_body(&top);
+    canvas_free(&top.body);
     live_clear(&top.live);
     free(top.chooser.choices.at);
     return is_open;

@@ -12,6 +12,12 @@ struct sources {
     size_t count;
 };
 
+static int take_nothing(void *context, const struct item *item)
+{
+    (void)context, (void)item;
+    return 0;
+}
+
 static int copy_items(struct sink *sink, void *context)
 {
     const struct sources *sources = context;
@@ -19,7 +25,8 @@ static int copy_items(struct sink *sink, void *context)
     snapshot_begin(&writer, sink);
     for (size_t i = 0; i < sources->count; i++) {
         const struct blob *snapshot = sources->snapshots[i];
-        int error = blob_read_items(snapshot, snapshot_put, &writer);
+        int error = snapshot->is_checked ? 0 : blob_read_items(snapshot, take_nothing, NULL);
+        error = error ? error : snapshot_splice(&writer, snapshot->bytes, snapshot->length, false);
         if (error)
             return error;
     }

@@ -20,6 +20,7 @@ struct load {
     bool subtracts;
     struct sequence sequence;
     uint64_t pid;
+    uint64_t sample_ns;            /* the mean, for samples that have no values of their own */
     ARRAY(uint32_t) scopes;        /* by the present process's name ids; 0 for none */
     ARRAY(uint32_t) hits;          /* its hits' nodes, by id less one */
     uint32_t thread;               /* NONE while one that the profile lacks is being subtracted */
@@ -72,6 +73,8 @@ static int add_process(struct load *load, const struct facts *facts)
     struct profile *profile = load->profile;
     load->scopes.count = load->hits.count = 0;
     load->pid = facts->pid;
+    load->sample_ns =
+        facts->samples && facts->sampled_ns ? facts->sampled_ns / facts->samples : NS_PER_S / 99;
     if (load->subtracts) {
         subtract_process(profile, facts);
         return 0;
@@ -135,22 +138,23 @@ static int add_hit(struct load *load, const struct item_hit *hit)
     struct profile *profile = load->profile;
     char place[TEXT_PLACE_BYTES], hex[16];
     struct sample_node node = {hit->parent ? load->hits.at[hit->parent - 1] : NONE,
-                               (uint32_t)hit->kind, scope_of(load, hit->name)};
-    if (hit->kind == HIT_THREAD) {
+                               (uint32_t)hit->type, scope_of(load, hit->name)};
+    node.kind = hit->parent ? profile->samples.nodes.at[node.parent].kind : (uint32_t)hit->kind;
+    if (hit->type == HIT_THREAD) {
         node.process = profile->processes.count - 1;
         node.detail = profile->folding == FOLD_ENDED || profile->folding == FOLD_ALL
                           ? 0
-                          : (uint32_t)hit->value & INT32_MAX;
-    } else if (hit->kind > HIT_FRAME) {
-        char *text = hit->kind == HIT_KERNEL ? "[kernel]" : "(cut short)";
+                          : (uint32_t)hit->detail & INT32_MAX;
+    } else if (hit->type > HIT_FRAME) {
+        char *text = hit->type == HIT_KERNEL ? "[kernel]" : "(cut short)";
         node.name = node.detail = intern(profile, (struct scope){text, strlen(text)});
-    } else if (hit->kind == HIT_FRAME && node.name != NAME_OTHER) {
+    } else if (hit->type == HIT_FRAME && node.name != NAME_OTHER) {
         node.detail = intern(profile, spell_place(load, hit->name, "", 0, place));
         node.name = hit->function
                         ? scope_of(load, hit->function)
                         : intern(profile, spell_place(load, hit->name, hex,
-                                                      text_hex(hex, hit->value, 1), place));
-    } else if (hit->kind == HIT_FRAME) {
+                                                      text_hex(hex, hit->detail, 1), place));
+    } else if (hit->type == HIT_FRAME) {
         node.detail = NAME_OTHER;
     }
     bool may_add = profile->folding != FOLD_ENDED || profile->samples.nodes.count < FOLDED_PATHS;
@@ -160,8 +164,11 @@ static int add_hit(struct load *load, const struct item_hit *hit)
     if (index == NONE || !array_add(&load->hits))
         return -ENOMEM;
     load->hits.at[load->hits.count - 1] = index;
-    uint64_t *samples = &profile->samples.nodes.at[index].samples;
-    *samples = load->subtracts ? excess_u64(*samples, hit->samples) : *samples + hit->samples;
+    struct sample_node *sum = &profile->samples.nodes.at[index];
+    uint64_t value = hit->value || node.kind ? hit->value : hit->samples * load->sample_ns;
+    sum->samples =
+        load->subtracts ? excess_u64(sum->samples, hit->samples) : sum->samples + hit->samples;
+    sum->value = load->subtracts ? excess_u64(sum->value, value) : sum->value + value;
     return 0;
 }
 

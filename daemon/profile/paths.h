@@ -11,6 +11,7 @@ struct path {
     uint32_t scope, depth;
     uint32_t merged;       /* in a thread's tree, the same path in the merged one */
     bool is_untimed;       /* it is, or lies under, the root `(untimed)` */
+    bool is_hidden;        /* in a flame tree: it is empty, or has been folded into its parent */
     uint64_t least_ns;     /* while settling: the part of the total that is no estimate */
     int64_t fitted_ns;     /* what settling has added to the self time, to make estimates fit */
     uint64_t timed_inside; /* calls: its own, and those at any depth below it */

@@ -75,6 +75,13 @@ int profile_finish(struct profile *profile);
 
 void profile_free(struct profile *profile);
 
+/* Whether the process had had the time to attach by then. If it is missing from a snapshot of that
+ * moment, it brings its past along when it shows up. */
+static inline bool profile_was_running_at(const struct facts *facts, uint64_t unix_ns)
+{
+    return facts->started_unix_ns + 2 * NS_PER_S < unix_ns;
+}
+
 bool profile_is_stale(const struct profile *profile);
 
 /* Processes that are counted, but whose numbers are not there. */

@@ -62,9 +62,14 @@ static void put_thread(struct saving *saving, const struct thread *thread)
 
 static void put_hit(struct saving *saving, const struct sample_node *node)
 {
-    struct item_hit hit = {node->parent + 1U, node->kind, named(saving, node->name),
-                           node->kind == HIT_THREAD ? node->detail : 0, node->samples};
-    if (node->kind == HIT_FRAME) {
+    struct item_hit hit = {node->parent + 1U,
+                           node->type,
+                           named(saving, node->name),
+                           node->type == HIT_THREAD ? node->detail : 0,
+                           node->samples,
+                           .kind = node->type == HIT_THREAD ? node->kind : 0,
+                           node->value};
+    if (node->type == HIT_FRAME) {
         hit.name = named(saving, node->detail);
         hit.function = node->name;
     }

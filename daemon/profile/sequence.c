@@ -1,5 +1,6 @@
 #include "profile/sequence.h"
 
+#include "core/sample_kind.h"
 #include "core/slow.h"
 
 #include <errno.h>
@@ -29,7 +30,8 @@ static bool fits(struct sequence *sequence, const struct item *item)
                item->node.depth <= min_u64(depth_before + 1, MAX_DEPTH);
     case ITEM_HIT:
         return sequence->in_process && item->hit.parent <= sequence->hits++ &&
-               item->hit.kind < HIT_KINDS && (item->hit.kind == HIT_THREAD) == !item->hit.parent;
+               item->hit.kind < SAMPLE_KINDS_MOST && item->hit.type < HIT_TYPES &&
+               (item->hit.type == HIT_THREAD) == !item->hit.parent;
     case ITEM_EVENT:
         return sequence->in_thread && item->event.depth <= MAX_DEPTH;
     case ITEM_SPAN:

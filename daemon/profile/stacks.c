@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define USUAL_SAMPLE_NS (NS_PER_S / 99)
-
 static uint32_t child_of(struct paths *stacks, uint32_t parent, uint32_t scope)
 {
     if (parent == NONE || scope == NONE)
@@ -50,20 +48,25 @@ static int add_threads(struct paths *stacks, struct profile *profile, bool has_i
     return error;
 }
 
-static int add_samples(struct paths *stacks, const struct samples *samples, bool has_threads)
+static int add_samples(struct paths *stacks, const struct samples *samples,
+                       struct stacks_choice choice)
 {
     uint32_t *places = malloc((samples->nodes.count + 1) * sizeof *places), at = 0;
     for (uint32_t i = 0; places && i < samples->nodes.count && at != NONE; i++) {
         const struct sample_node *node = &samples->nodes.at[i];
-        bool is_frame = node->kind >= HIT_FRAME;
+        if (node->kind != choice.sample_kind)
+            continue;
+        bool is_frame = node->type >= HIT_FRAME;
         at = node->parent == NONE ? 0 : places[node->parent];
-        if (is_frame || (has_threads && node->kind == HIT_THREAD))
+        if (is_frame || (choice.threads && node->type == HIT_THREAD))
             at = child_of(stacks, at, node->name);
         places[i] = at;
         if (node->samples && !is_frame)
             at = child_of(stacks, at, NAME_OTHER);
-        if (at != NONE)
-            stacks->list.at[at].stats.self_ns += node->samples;
+        if (at == NONE)
+            break;
+        stacks->list.at[at].stats.self_ns += choice.has_counts ? node->value : samples_weight(node);
+        stacks->list.at[at].stats.calls += choice.has_counts ? node->samples : 0;
     }
     int error = places && at != NONE ? 0 : -ENOMEM;
     free(places);
@@ -74,18 +77,18 @@ int stacks_make(struct paths *stacks, struct profile *profile, struct stacks_cho
 {
     *stacks = (struct paths){0};
     int error = paths_add_base(stacks) == NONE ? -ENOMEM
-                : choice.samples ? add_samples(stacks, &profile->samples, choice.threads)
-                : choice.threads ? add_threads(stacks, profile, choice.idle)
+                : choice.samples               ? add_samples(stacks, &profile->samples, choice)
+                : choice.threads               ? add_threads(stacks, profile, choice.idle)
                                  : add_tree(stacks, profile, &profile->merged, 0, 0, choice.idle);
     struct path *at = stacks->list.at;
+    for (uint32_t i = 1; i < stacks->list.count; i++)
+        at[i].is_hidden = !at[i].stats.self_ns && !at[i].stats.calls;
     for (uint32_t i = stacks->list.count; !error && i-- > 0;) {
         at[i].stats.total_ns += at[i].stats.self_ns;
         if (!i)
             break;
-        bool has_use = at[i].stats.total_ns || at[i].stats.calls || at[i].merged;
         at[at[i].parent].stats.total_ns += at[i].stats.total_ns;
-        at[at[i].parent].merged |= has_use;
-        at[i].merged = has_use ? 0 : NONE;
+        at[at[i].parent].is_hidden &= at[i].is_hidden;
     }
     return error;
 }
@@ -99,8 +102,8 @@ static int compare_totals(const void *first, const void *second, void *context)
     return order ? order : compare_u64(a, b);
 }
 
-int stacks_fold(struct paths *stacks, const struct scopes *scopes, uint64_t most,
-                uint64_t most_bytes)
+int stacks_fold(struct paths *stacks, struct stacks_choice choice, const struct scopes *scopes,
+                uint64_t most, uint64_t most_bytes)
 {
     if (most >= stacks->list.count && most_bytes == UINT64_MAX)
         return 0;
@@ -110,7 +113,7 @@ int stacks_fold(struct paths *stacks, const struct scopes *scopes, uint64_t most
     if (!order)
         return -ENOMEM;
     for (uint32_t i = 1; i < stacks->list.count; i++) {
-        if (at[i].merged != NONE && i != other)
+        if (!at[i].is_hidden && i != other)
             order[count++] = i;
     }
     qsort_r(order, count, sizeof *order, compare_totals, at);
@@ -122,11 +125,13 @@ int stacks_fold(struct paths *stacks, const struct scopes *scopes, uint64_t most
     }
     for (uint32_t i = count; i-- > kept;) {
         struct path *path = &at[order[i]];
-        at[path->depth > 1 ? path->parent : other].stats.self_ns += path->stats.self_ns;
+        struct stats *heir = &at[path->depth > 1 ? path->parent : other].stats;
+        heir->self_ns += path->stats.self_ns;
+        heir->calls += choice.samples ? path->stats.calls : 0;
         at[other].stats.total_ns += path->depth > 1 ? 0 : path->stats.total_ns;
-        path->merged = NONE;
+        path->is_hidden = true;
     }
-    at[other].merged = at[other].stats.total_ns || at[other].stats.calls ? 0 : NONE;
+    at[other].is_hidden = !at[other].stats.total_ns && !at[other].stats.calls;
     free(order);
     return 0;
 }
@@ -135,16 +140,6 @@ uint32_t stacks_next(const struct paths *stacks, uint32_t path)
 {
     do
         path = paths_next(stacks, path);
-    while (path != NONE && stacks->list.at[path].merged == NONE);
+    while (path != NONE && stacks->list.at[path].is_hidden);
     return path;
-}
-
-uint64_t stacks_sample_ns(const struct profile *profile)
-{
-    uint64_t samples = 0, ns = 0;
-    for (uint32_t i = 0; i < profile->processes.count; i++) {
-        samples += profile->processes.at[i].samples;
-        ns += profile->processes.at[i].sampled_ns;
-    }
-    return samples && ns >= samples ? ns / samples : USUAL_SAMPLE_NS;
 }

@@ -1,5 +1,5 @@
 /* A profile's scopes or samples as one plain tree, for flame graphs and for the formats that list
- * stacks. Its paths' `self_ns` and `total_ns` count nanoseconds, or samples. */
+ * stacks. Its paths' `self_ns` and `total_ns` hold nanoseconds, or the weights of samples. */
 #pragma once
 
 #include "profile/profile.h"
@@ -8,6 +8,8 @@ struct stacks_choice {
     bool samples;
     bool threads; /* each thread's name is a root */
     bool idle;    /* with the time of idle scopes */
+    uint32_t sample_kind;
+    bool has_counts; /* samples weigh their values whatever their kind, and `calls` counts them */
 };
 
 /* Spans overlap, so they are left out. Adds the threads' names to the profile's scopes. Call
@@ -15,12 +17,9 @@ struct stacks_choice {
 int stacks_make(struct paths *stacks, struct profile *profile, struct stacks_choice choice);
 
 /* Folds the smallest paths into their parents until `most` are left, whose stacks and names take
- * about `most_bytes`. A path that is gone has `merged` at NONE; roots go to `(other)`. */
-int stacks_fold(struct paths *stacks, const struct scopes *scopes, uint64_t most,
-                uint64_t most_bytes);
+ * about `most_bytes`. Roots go to `(other)`. */
+int stacks_fold(struct paths *stacks, struct stacks_choice choice, const struct scopes *scopes,
+                uint64_t most, uint64_t most_bytes);
 
-/* The next path that is not gone, depth first from 0; NONE after the last. */
+/* The next path that is not hidden, depth first from 0; NONE after the last. */
 uint32_t stacks_next(const struct paths *stacks, uint32_t path);
-
-/* The CPU time that one sample stands for. */
-uint64_t stacks_sample_ns(const struct profile *profile);

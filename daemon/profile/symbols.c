@@ -25,7 +25,7 @@ struct name_text {
 struct naming {
     const struct blob *snapshot;
     pid_t pid;
-    bool is_needed;
+    bool is_needed; /* a symbol has been found */
     uint64_t first_free_id, next_id;
     ARRAY(struct name_text) names; /* of the present process, by id */
     ARRAY(struct module_file) modules;
@@ -35,18 +35,7 @@ struct naming {
 bool symbols_could_name(const struct item *item)
 {
     return (item->type == ITEM_NAME && item->name.kind == NAME_ADDRESS) ||
-           (item->type == ITEM_HIT && item->hit.kind == HIT_FRAME && !item->hit.function);
-}
-
-static int survey(void *context, const struct item *item)
-{
-    struct naming *naming = context;
-    naming->is_needed |= symbols_could_name(item);
-    if (item->type == ITEM_NAME && item->name.id >= WORD_NAME_LIMIT)
-        return -EBADMSG;
-    if (item->type == ITEM_NAME)
-        naming->first_free_id = max_u64(naming->first_free_id, item->name.id + 1);
-    return 0;
+           (item->type == ITEM_HIT && item->hit.type == HIT_FRAME && !item->hit.function);
 }
 
 static uint32_t open_module(struct naming *naming, const struct name_text *name)
@@ -112,9 +101,30 @@ static int name_function(struct naming *naming, struct item *item)
     return 0;
 }
 
+/* Stops looking symbols up at the first that it finds. Without one, the snapshot stays as it is. */
+static int survey(void *context, const struct item *original)
+{
+    struct naming *naming = context;
+    struct item item = *original;
+    if (item.type == ITEM_NAME && item.name.id >= WORD_NAME_LIMIT)
+        return -EBADMSG;
+    if (item.type == ITEM_NAME)
+        naming->first_free_id = max_u64(naming->first_free_id, item.name.id + 1);
+    if (naming->is_needed)
+        return 0;
+    if (item.type == ITEM_PROCESS)
+        start_process(naming);
+    int error = item.type == ITEM_NAME ? name_function(naming, &item) : 0;
+    naming->is_needed =
+        symbols_could_name(original) &&
+        (item.type == ITEM_NAME ? item.name.kind == NAME_FUNCTION
+                                : find(naming, item.hit.name, item.hit.detail) != NULL);
+    return error;
+}
+
 static void name_frame(struct naming *naming, struct item_hit *hit)
 {
-    struct symbol *symbol = find(naming, hit->name, hit->value);
+    struct symbol *symbol = find(naming, hit->name, hit->detail);
     if (symbol && !symbol->name_id && naming->next_id < WORD_NAME_LIMIT) {
         struct item name = {ITEM_NAME, .name = {symbol->name_id = (uint32_t)naming->next_id++}};
         take_symbol(&name, symbol);

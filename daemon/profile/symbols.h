@@ -9,6 +9,6 @@
 bool symbols_could_name(const struct item *item);
 
 /* Opens the files that the snapshot names, with the caller's rights; `pid` is that of a live host,
- * or 0. `*result` is NULL if there is nothing to look up. Gives the errors of snapshot_read. Not
+ * or 0. `*result` is NULL if no symbol was found. Gives the errors of snapshot_read. Not
  * for a process with several threads. */
 int symbols_add(const struct blob *untrusted_snapshot, pid_t pid, struct blob **result);

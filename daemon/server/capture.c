@@ -77,6 +77,7 @@ struct facts capture_bare_facts(const struct stamp *stamp)
     return facts;
 }
 
+/* A segment's items are encoded here. An answer's are only checked, but for the process. */
 static int copy_item(void *context, const struct item *untrusted_item)
 {
     struct copying *copying = context;
@@ -91,7 +92,9 @@ static int copy_item(void *context, const struct item *untrusted_item)
     if (sequence_check(&copying->sequence, &item) != 0)
         return -EPROTO;
     copying->capture->has_addresses |= symbols_could_name(&item);
-    return ++copying->items > HOST_MAX_ITEMS ? -EFBIG : snapshot_put(&copying->writer, &item);
+    if (++copying->items > HOST_MAX_ITEMS)
+        return -EFBIG;
+    return copying->replay || item.type == ITEM_PROCESS ? snapshot_put(&copying->writer, &item) : 0;
 }
 
 static int copy_answer(struct sink *sink, void *context)
@@ -99,7 +102,10 @@ static int copy_answer(struct sink *sink, void *context)
     struct copying *copying = context;
     snapshot_begin(&copying->writer, sink);
     int error = snapshot_read(copying->untrusted_bytes, copying->length, copy_item, copying);
-    if (error == -EILSEQ || error == -ENODATA || error == -EBADMSG || (!error && !copying->items))
+    error =
+        error ? error
+              : snapshot_splice(&copying->writer, copying->untrusted_bytes, copying->length, true);
+    if (error == -EILSEQ || error == -ENODATA || error == -EBADMSG)
         return -EPROTO;
     return error ? error : snapshot_finish(&copying->writer);
 }

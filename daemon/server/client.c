@@ -1,6 +1,5 @@
 #include "server/client.h"
 
-#include "server/host.h"
 #include "server/listener.h"
 #include "server/parse.h"
 #include "server/query.h"

@@ -142,7 +142,7 @@ static void greet(struct host *host, const struct link_message *untrusted_hello,
 {
     host->segment = fd;
     if (untrusted_hello->type != LINK_HELLO || (fd >= 0 && !capture_may_read(fd))) {
-        drop(host, "it did not begin with a greeting and a sealed segment");
+        host->drop(host, "it did not begin with a greeting and a sealed segment");
         return;
     }
     uv_timer_stop(&((struct connection *)host->connection)->greeting_timer);
@@ -166,7 +166,7 @@ static void greet(struct host *host, const struct link_message *untrusted_hello,
 static void hang_up(struct host *host, struct iovec untrusted_last)
 {
     if (host->phase == HOST_CONNECTED || host->is_refused) {
-        drop(host, NULL);
+        host->drop(host, NULL);
         return;
     }
     host->phase = HOST_ENDING;
@@ -217,7 +217,7 @@ static void receive(struct host *host)
         if (error == -EAGAIN)
             return;
         if (error == -EPROTO)
-            drop(host, "it sent something that is not a message of libringprof");
+            host->drop(host, "it sent something that is not a message of libringprof");
         else if (error)
             hang_up(host, (struct iovec){0});
         else
@@ -327,6 +327,6 @@ void connections_stop(void)
     {
         receive(host);
         if (host->phase <= HOST_ATTACHED)
-            drop(host, NULL);
+            host->drop(host, NULL);
     }
 }

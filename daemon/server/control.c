@@ -3,6 +3,7 @@
 #include "core/value.h"
 #include "server/choice.h"
 #include "server/task.h"
+#include "views/queries.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -44,15 +45,15 @@ static void ask(struct order *order, enum step step, int chosen)
 {
     const struct request *request = order->request;
     char settings[LINK_TEXT_BYTES], budget[VALUE_BYTES] = "", sample[VALUE_BYTES] = "";
-    value_word(request->budget ? request->budget : "", budget);
-    value_word(request->sample ? request->sample : "", sample);
+    value_word(request->control.budget ? request->control.budget : "", budget);
+    value_word(request->control.sample ? request->control.sample : "", sample);
     snprintf(settings, sizeof settings, "%s%s%s%s%s", budget[0] ? "budget=" : "", budget,
              budget[0] ? "\n" : "", sample[0] ? "sample=" : "", sample);
     order->step = step;
     order->deadline_ms = uv_now(uv_default_loop()) + TIMEOUT_MS;
     order->serial =
         host_ask(order->host, step == STEP_LISTING ? LINK_FUNCTIONS : request->query->control,
-                 request->pattern ? request->pattern : settings, chosen);
+                 request->control.pattern ? request->control.pattern : settings, chosen);
     order->answer = order->serial ? -ETIMEDOUT : -EAGAIN;
     if (!order->serial)
         order->host = NULL;
@@ -62,7 +63,7 @@ static void choose(void *context)
 {
     struct order *order = context;
     int list = order->file;
-    order->file = choice_make(&order->stamp, list, order->request->pattern);
+    order->file = choice_make(&order->stamp, list, order->request->control.pattern);
     close(list);
 }
 
@@ -165,11 +166,11 @@ static bool judge(const struct control *control, struct failure *failure)
     }
     if (!has_answer)
         return targets_fail(failure, request->targets[0]);
-    return has_match || !request->pattern ||
+    return has_match || !request->control.pattern ||
            fail(failure, "no_match",
                 "no scope matches \"%s\", nor any function, so nothing has changed. `ringprof "
                 "report` lists the scopes; functions need a build with the flags of ringprof-xray.",
-                request->pattern);
+                request->control.pattern);
 }
 
 static int put_reply(struct sink *sink, void *context)
@@ -184,7 +185,7 @@ static int put_reply(struct sink *sink, void *context)
         json_open(&json, NULL, '{');
         json_number(&json, "pid", (uint64_t)order->stamp.pid);
         json_string(&json, "name", order->stamp.name);
-        if (control->request->pattern)
+        if (control->request->control.pattern)
             json_number(&json, "matched", (uint64_t)order->answer);
         json_close(&json, '}');
     }
@@ -236,7 +237,7 @@ bool control_start(const struct request *request, const struct peer *peer,
     for (uint32_t i = 0; i < count; i++) {
         struct host *host = selection->hosts.at[i];
         control->orders[i] = (struct order){request, host, host->stamp};
-        ask(&control->orders[i], request->pattern ? STEP_LISTING : STEP_ORDERED, -1);
+        ask(&control->orders[i], request->control.pattern ? STEP_LISTING : STEP_ORDERED, -1);
     }
     list_append(&controls, &control->link);
     uv_timer_init(uv_default_loop(), &control->timer);

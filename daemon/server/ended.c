@@ -55,7 +55,7 @@ static void count(const struct ended *entry, int sign)
 {
     struct holding *both[] = {&all, holding_of(entry->stamp.uid)};
     uint64_t one = (uint64_t)(int64_t)sign;
-    for (size_t i = 0; i < COUNT_OF(both); i++) {
+    for (size_t i = 0; i < COUNT_OF(both) && both[i]; i++) {
         *(entry->is_sum ? &both[i]->sums : &both[i]->whole) += one;
         both[i]->whole_bytes += entry->is_sum ? 0 : one * bytes_of(entry);
         both[i]->bytes += one * bytes_of(entry);

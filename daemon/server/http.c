@@ -1,6 +1,5 @@
 #include "server/http.h"
 
-#include "server/list.h"
 #include "server/log.h"
 #include "server/query.h"
 #include "server/responses.h"
@@ -190,7 +189,7 @@ static enum MHD_Result on_request(void *unused, struct MHD_Connection *connectio
     else if (is_new && is_page)
         return responses_send_page(connection, server.port);
     else if (is_new && read_request(visitor, path)) {
-        bool is_scrape = visitor->route.request.query->kind == QUERY_METRICS;
+        bool is_scrape = visitor->route.is_scrape;
         visitor->route.is_gzipped = is_scrape && responses_may_gzip(connection);
         MHD_suspend_connection(connection);
         enter(visitor, PHASE_WAITING,

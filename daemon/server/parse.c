@@ -2,6 +2,7 @@
 
 #include "core/clock.h"
 #include "core/value.h"
+#include "views/queries.h"
 
 #include <cJSON.h>
 #include <stdio.h>
@@ -95,12 +96,12 @@ static bool take_field(struct request *request, cJSON *field, struct failure *fa
             element = element->next;
         return !element;
     }
-    const struct request_option *option =
-        request_find_option(request, field->string, DOOR_SOCKET, failure);
+    const struct query_option *option =
+        query_find_option(request->query, field->string, DOOR_SOCKET, failure);
     if (!option)
         return false;
     const char *text = text_of(field);
-    return text ? request_set(request, option, text, failure)
+    return text ? option_set(request, option, text, failure)
                 : fail(failure, "bad_request", "`%s` takes one value, not an array or an object.",
                        option->name);
 }
@@ -130,13 +131,13 @@ bool parse_request(const char *untrusted_line, size_t length, struct parsed *par
     if (!query || !cJSON_IsString(query))
         return fail(failure, "bad_request",
                     "the request names no query. Send an object such as " EXAMPLE ".");
-    if (!request_start(&parsed->request, query->valuestring, DOOR_SOCKET, failure))
+    if (!query_start(&parsed->request, query->valuestring, DOOR_SOCKET, failure))
         return false;
     for (cJSON *field = first; field; field = field->next) {
         if (!take_field(&parsed->request, field, failure))
             return false;
     }
-    return request_finish(&parsed->request, clock_ns(CLOCK_REALTIME), failure);
+    return query_finish(&parsed->request, clock_ns(CLOCK_REALTIME), failure);
 }
 
 void parse_free(struct parsed *parsed)

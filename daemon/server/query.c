@@ -5,7 +5,7 @@
 #include "server/gate.h"
 #include "server/parse.h"
 #include "server/recorder.h"
-#include "server/reply.h"
+#include "views/baseline.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -71,7 +71,7 @@ static void await_export(void *context)
 {
     struct job *job = context;
     job->to_export = (struct ticket){await_render, job};
-    if (!job->failure.code[0] && job->question.request.query->kind == QUERY_EXPORT)
+    if (!job->failure.code[0] && reply_responder(job->question.request.query)->is_heavy)
         gate_join(&exporting_gate, &job->to_export, job->question.peer.uid);
     else
         await_render(job);
@@ -111,11 +111,11 @@ static void on_controlled(void *context, struct blob *reply, const struct failur
 static bool ask(struct job *job, struct side_gathered *side, const struct selection *selection)
 {
     const struct request *request = &side->request;
-    if (request->query->kind == QUERY_CONTROL)
+    if (request->query->control)
         return control_start(request, &job->question.peer, selection, on_controlled, job,
                              &job->failure);
     static const struct selection none;
-    if (request->query->kind == QUERY_TREND)
+    if (reply_responder(request->query)->reads_history_only)
         selection = &none;
     side->gathering =
         (struct gathering){on_gathered, job, request->detail, !targets_cover_ended(request)};
@@ -125,13 +125,16 @@ static bool ask(struct job *job, struct side_gathered *side, const struct select
 static void send_out(void *context)
 {
     struct job *job = context;
-    size_t count = job->question.request.query->kind == QUERY_DIFF ? 2 : 1;
+    const struct request *request = &job->question.request;
+    size_t count = request->query->has_baseline ? 2 : 1;
     job->sides_due = 1;
     connections_catch_up();
     for (size_t i = 0; i < count && !job->failure.code[0]; i++) {
         struct selection selection;
         struct side_gathered *side = &job->sides[i];
-        side->request = request_side(&job->question.request, i == 1);
+        side->request = count == 1 ? *request
+                        : i        ? baseline_earlier_side(request, 0)
+                                   : baseline_later_side(request);
         side->asked_ns = clock_ns(CLOCK_MONOTONIC);
         job->sides_due++;
         if (!targets_select(&side->request, &job->question.peer, &selection, &job->failure) ||

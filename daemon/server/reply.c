@@ -6,9 +6,11 @@
 #include "server/scrape.h"
 #include "server/trend.h"
 #include "server/wall.h"
+#include "views/baseline.h"
 #include "views/export.h"
 
 #include <errno.h>
+#include <string.h>
 
 /* The snapshots that one side of a request comes down to. */
 struct material {
@@ -67,7 +69,7 @@ static bool find_material(struct material *material, const struct side_gathered 
                                        material->snapshots,
                                        material->count,
                                        ahead_ns};
-    if (request->query->kind == QUERY_TREND)
+    if (reply_responder(request->query)->reads_history_only)
         return true;
     int error = recall_window(recorder_archive(), &material->recall, &material->window);
     material->snapshots = &material->window;
@@ -91,27 +93,34 @@ static int load(struct profile *profile, const struct material *material,
     return error ? error : profile_finish(profile);
 }
 
-static int put_view(struct sink *sink, void *context)
+static int put_loaded(struct sink *sink, const struct making *making, exporter *put)
 {
-    const struct making *making = context;
     const struct request *request = &making->question->request;
-    enum query_kind kind = request->query->kind;
     struct profile profile, baseline = {0};
     int error = load(&profile, &making->sides[0], making->question->earlier);
-    if (!error && kind == QUERY_DIFF)
+    if (!error && request->query->has_baseline)
         error = load(profile.baseline = &baseline, &making->sides[1], NULL);
     if (!error)
-        error = kind == QUERY_EXPORT    ? request->format->put(&profile, request, sink)
-                : kind == QUERY_METRICS ? scrape_put(&profile, making->asked_ns, sink)
-                                        : request_put_json(request, &profile, sink);
+        error = put ? put(&profile, request, sink) : scrape_put(&profile, making->asked_ns, sink);
     profile_free(&baseline);
     profile_free(&profile);
     return error;
 }
 
-static int put_encoded(struct sink *sink, void *context)
+static int put_view(struct sink *sink, void *making)
 {
-    return ((const struct making *)context)->question->encode(sink, put_view, context);
+    return put_loaded(sink, making, query_put_json);
+}
+
+static int put_export(struct sink *sink, void *context)
+{
+    const struct making *making = context;
+    return put_loaded(sink, making, making->question->request.export.format->put);
+}
+
+static int put_metrics(struct sink *sink, void *making)
+{
+    return put_loaded(sink, making, NULL);
 }
 
 static int put_dump(struct sink *sink, void *context)
@@ -142,15 +151,34 @@ static int save_totals(const struct material *material, struct blob **reply)
     return error;
 }
 
+const struct responder *reply_responder(const struct query *query)
+{
+    static const struct responder responders[] = {
+        {"dump", put_dump, 3 * REPLY_MAX_BYTES},
+        {"export", put_export, REPLY_MAX_BYTES, .is_heavy = true},
+        {"metrics", put_metrics, REPLY_MAX_BYTES},
+        {"trend", put_trend, REPLY_MAX_BYTES, .reads_history_only = true},
+        {NULL, put_view, REPLY_MAX_BYTES},
+    };
+    const struct responder *found = responders;
+    while (found->query && strcmp(found->query, query->name) != 0)
+        found++;
+    return found;
+}
+
+static int put_encoded(struct sink *sink, void *context)
+{
+    const struct question *question = ((const struct making *)context)->question;
+    return question->encode(sink, reply_responder(question->request.query)->put, context);
+}
+
 static int make(struct making *making, struct blob **reply)
 {
-    enum query_kind kind = making->question->request.query->kind;
+    const struct responder *responder = reply_responder(making->question->request.query);
     if (making->question->is_first_of_two)
         return save_totals(&making->sides[0], reply);
-    if (kind == QUERY_DUMP)
-        return blob_fill(reply, DUMP_REPLY_MAX_BYTES, put_dump, making);
-    sink_filler put = making->question->encode ? put_encoded : put_view;
-    return blob_fill(reply, REPLY_MAX_BYTES, kind == QUERY_TREND ? put_trend : put, making);
+    return blob_fill(reply, responder->most_bytes,
+                     making->question->encode ? put_encoded : responder->put, making);
 }
 
 struct blob *reply_make(const struct question *question, const struct side_gathered sides[2],
@@ -160,11 +188,11 @@ struct blob *reply_make(const struct question *question, const struct side_gathe
     struct blob *reply = NULL;
     struct side_gathered baseline = sides[1];
     struct facts facts;
-    bool is_diff = question->request.query->kind == QUERY_DIFF;
+    bool is_diff = question->request.query->has_baseline;
     bool is_found = find_material(&making.sides[0], &sides[0], &question->peer, failure);
     if (is_found && is_diff && making.sides[0].window &&
         combine_first_facts(making.sides[0].window, &facts) == 0)
-        request_end_baseline(&question->request, &baseline.request, facts.window_unix_ns);
+        baseline.request = baseline_earlier_side(&question->request, facts.window_unix_ns);
     if (is_found &&
         (!is_diff || find_material(&making.sides[1], &baseline, &question->peer, failure))) {
         int error = make(&making, &reply);

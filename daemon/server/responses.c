@@ -2,7 +2,6 @@
 
 #include "core/text.h"
 #include "server/token.h"
-#include "views/export.h"
 #include "views/page.h"
 
 #include <stdio.h>
@@ -100,7 +99,7 @@ enum MHD_Result responses_send_page(struct MHD_Connection *connection, unsigned 
 enum MHD_Result responses_send_reply(struct MHD_Connection *connection, const struct route *route,
                                      const struct blob *reply)
 {
-    const struct format *format = route->request.format;
+    const struct format *format = route->format;
     char disposition[96] = "inline";
     if (format)
         snprintf(disposition, sizeof disposition, "attachment; filename=\"ringprof%.*s\"",

@@ -2,7 +2,7 @@
 
 #include "core/clock.h"
 #include "core/value.h"
-#include "views/export.h"
+#include "views/queries.h"
 
 #include <string.h>
 
@@ -11,32 +11,42 @@
 #define PPROF_MOST_STACKS 15000
 #define PPROF_MOST_BYTES (3 * (uint64_t)MIB)
 
-static bool start_pprof(struct route *route, bool samples, struct failure *failure)
+/* Of the samples of that kind, or for NULL of the scopes. */
+static bool start_pprof(struct route *route, const struct sample_kind *kind,
+                        struct failure *failure)
 {
     struct request *request = &route->request;
-    if (!request_start(request, "export", DOOR_HTTP, failure) ||
-        !(request->format = export_find("pprof", false, failure)))
+    if (!query_start(request, "export", DOOR_HTTP, failure) ||
+        !(request->export.format = export_find("pprof", false, failure)))
         return false;
     route->is_pprof = request->ended = true;
     route->seconds = SECONDS_BY_DEFAULT;
-    request->samples = samples;
-    request->scopes = !samples;
+    request->samples = kind;
+    request->sample_kind = kind ? (uint32_t)(kind - sample_kinds) : 0;
+    request->export.scopes = !kind;
     request->limit = PPROF_MOST_STACKS;
-    request->limit_bytes = PPROF_MOST_BYTES;
+    request->export.limit_bytes = PPROF_MOST_BYTES;
     return true;
 }
 
 bool routes_start(struct route *route, const char *untrusted_path, struct failure *failure)
 {
     *route = (struct route){0};
-    bool is_profile = strcmp(untrusted_path, "/debug/pprof/profile") == 0;
-    if (is_profile || strcmp(untrusted_path, "/debug/pprof/wall") == 0)
-        return start_pprof(route, is_profile, failure);
-    if (strcmp(untrusted_path, "/metrics") == 0)
-        return request_start(&route->request, "metrics", DOOR_HTTP, failure);
-    if (strncmp(untrusted_path, "/api/", strlen("/api/")) == 0)
-        return request_start(&route->request, untrusted_path + strlen("/api/"), DOOR_HTTP, failure);
-    return fail(failure, "unknown_query",
+    if (strcmp(untrusted_path, "/debug/pprof/wall") == 0)
+        return start_pprof(route, NULL, failure);
+    for (const struct sample_kind *kind = sample_kinds; kind->name; kind++) {
+        if (strcmp(untrusted_path, kind->pprof_route) == 0)
+            return start_pprof(route, kind, failure);
+    }
+    const char *name = strcmp(untrusted_path, "/metrics") == 0 ? "metrics"
+                       : strncmp(untrusted_path, "/api/", strlen("/api/")) == 0
+                           ? untrusted_path + strlen("/api/")
+                           : NULL;
+    if (name && !query_start(&route->request, name, DOOR_HTTP, failure))
+        return false;
+    route->is_scrape = name && strcmp(route->request.query->name, "metrics") == 0;
+    return name ||
+           fail(failure, "unknown_query",
                 "there is nothing at %.200s. Use /, /api/QUERY, /metrics, /debug/pprof/wall or "
                 "/debug/pprof/profile.",
                 untrusted_path);
@@ -65,37 +75,37 @@ bool routes_take(struct route *route, const char *untrusted_key, char *untrusted
     struct request *request = &route->request;
     const char *value = untrusted_value ? untrusted_value : "";
     /* Scrapers add arguments of their own. */
-    if (request->query->kind == QUERY_METRICS || !untrusted_key[0])
+    if (route->is_scrape || !untrusted_key[0])
         return true;
     if (route->is_pprof && strcmp(untrusted_key, "seconds") == 0)
         return take_seconds(route, value, failure);
     if (strcmp(untrusted_key, "target") == 0)
         return request_add_target(request, untrusted_value ? untrusted_value : (char[]){""},
                                   failure);
-    const struct request_option *option =
-        request_find_option(request, untrusted_key, DOOR_SOCKET, failure);
+    const struct query_option *option =
+        query_find_option(request->query, untrusted_key, DOOR_SOCKET, failure);
     return option &&
-           request_set(request, option, !option->value && !value[0] ? "true" : value, failure);
+           option_set(request, option, !option->value && !value[0] ? "true" : value, failure);
 }
 
 bool routes_finish(struct route *route, struct failure *failure)
 {
     struct request *request = &route->request;
-    request->ended |= request->query->kind == QUERY_METRICS;
     if (when_is_given(request->when))
         route->seconds = 0;
     if (route->seconds && request->threads)
         return fail(failure, "bad_request",
                     "a profile of some seconds has its threads merged. Leave out `threads`.");
-    return request_finish(request, clock_ns(CLOCK_REALTIME), failure);
+    bool is_whole = query_finish(request, clock_ns(CLOCK_REALTIME), failure);
+    route->format = strcmp(request->query->name, "export") == 0 ? request->export.format : NULL;
+    return is_whole;
 }
 
 const char *routes_media_type(const struct route *route)
 {
-    const struct request *request = &route->request;
-    if (request->query->kind == QUERY_METRICS)
+    if (route->is_scrape)
         return export_find("prometheus", false, &(struct failure){0})->media_type;
-    return request->format ? request->format->media_type : "application/json";
+    return route->format ? route->format->media_type : "application/json";
 }
 
 unsigned routes_status(const struct failure *failure)

@@ -1,15 +1,16 @@
 /* What an HTTP request asks for, by its path and its arguments. */
 #pragma once
 
-#include "views/request.h"
+#include "views/export.h"
 
 #define ROUTE_MOST_SECONDS 300
 
 struct route {
     struct request request;
     bool is_gzipped; /* by HTTP's content coding */
-    bool is_pprof;
-    uint64_t seconds; /* for pprof: how long to wait, and so what the profile covers */
+    bool is_pprof, is_scrape;
+    const struct format *format; /* of an export */
+    uint64_t seconds;            /* for pprof: how long to wait, and so what the profile covers */
 };
 
 /* In this order. The strings must last as long as the route; a switch may have no value. */

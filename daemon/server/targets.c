@@ -1,6 +1,7 @@
 #include "server/targets.h"
 
 #include "server/absent.h"
+#include "views/queries.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -14,9 +15,8 @@ struct search {
 
 bool targets_cover_ended(const struct request *request)
 {
-    return request->query->kind != QUERY_CONTROL &&
-           (request->target_count || request->ended || !request->detail ||
-            request_has_window(request));
+    return !request->query->control && (request->target_count || request->ended ||
+                                        !request->detail || request_has_window(request));
 }
 
 static bool names(const char *target, uint64_t pid, const char *name)
@@ -71,11 +71,11 @@ static bool select_hosts(struct search *search, struct selection *selection,
     const struct request *request = search->request;
     LIST_EACH(struct host, host, &hosts)
     {
-        bool is_gone = host->phase == HOST_ENDING && request->query->kind == QUERY_CONTROL;
+        bool is_gone = host->phase == HOST_ENDING && request->query->control;
         if (host->phase == HOST_CONNECTED || host->is_superseded || is_gone ||
             !is_meant(search, &host->stamp, false))
             continue;
-        if (host->is_refused && (request->detail || request->query->kind == QUERY_CONTROL)) {
+        if (host->is_refused && (request->detail || request->query->control)) {
             if (!request->target_count)
                 continue;
             return fail(failure, "unsupported_version",
@@ -87,7 +87,7 @@ static bool select_hosts(struct search *search, struct selection *selection,
             return fail_to_answer(failure, -ENOMEM);
         selection->hosts.at[selection->hosts.count - 1] = host;
     }
-    for (uint32_t i = 0; i < absent_hosts.count && request->query->kind != QUERY_CONTROL; i++) {
+    for (uint32_t i = 0; i < absent_hosts.count && !request->query->control; i++) {
         if (!is_meant(search, &absent_hosts.at[i].stamp, false))
             continue;
         if (!array_add(&selection->absent))
@@ -102,8 +102,7 @@ static bool select_ended(struct search *search, struct selection *selection,
 {
     for (struct list_link *link = ended_list.last; link; link = link->previous) {
         struct ended *entry = LIST_ITEM(link, struct ended);
-        /* The counters have had an earlier daemon's processes already. */
-        if ((entry->is_restored && search->request->query->kind == QUERY_METRICS) ||
+        if ((entry->is_restored && search->request->query->skips_restored) ||
             !is_meant(search, &entry->stamp, true))
             continue;
         if (!array_add(&selection->ended))

@@ -36,7 +36,7 @@ static int read_standing(const struct trend *trend, struct series *series, struc
         return 1;
     int error = combine_load(&profile, FOLD_THREADS, &snapshot, 1);
     const struct paths *paths = &profile.by_thread;
-    const char *name = trend->request->name;
+    const char *name = trend->request->trend.name;
     error = error || estimates_place(&profile) ? error : -ENOMEM;
     if (!error)
         estimates_finish(&profile, &profile.by_thread);
@@ -47,8 +47,8 @@ static int read_standing(const struct trend *trend, struct series *series, struc
     error = error || !name || sums ? error : -ENOMEM;
     for (uint32_t i = 0; sums && !error && i < profile.scopes.list.count; i++) {
         const struct scope *scope = &profile.scopes.list.at[i];
-        if ((scope->kind == NAME_SPAN) == trend->request->span && scopes_is_spelled(scope, name) &&
-            !stats_add(&standing->stats, &sums[i]))
+        if ((scope->kind == NAME_SPAN) == trend->request->trend.span &&
+            scopes_is_spelled(scope, name) && !stats_add(&standing->stats, &sums[i]))
             error = -ENOMEM;
     }
     paths_free_sums(sums, profile.scopes.list.count);
@@ -161,7 +161,7 @@ int trend_put_json(struct archive *archive, const struct recall *recall,
             json_time(&json, "from", trend.covered[i].from_unix_ns - recall->ahead_ns);
             json_time(&json, "to", trend.covered[i].to_unix_ns - recall->ahead_ns);
             json_number(&json, "busy_ns", trend.windows[i].busy_ns);
-            if (request->name)
+            if (request->trend.name)
                 figures_put_numbers_json(&json, &trend.windows[i].stats);
             json_close(&json, '}');
         }

@@ -42,7 +42,7 @@ static const struct stats *if_called(const struct stats *sums, uint32_t scope)
 static bool exceeds(const struct request *request, const struct stats *lower,
                     const struct stats *higher, double factor)
 {
-    enum figure metric = request->metric;
+    enum figure metric = request->diff.metric;
     if (metric == FIGURE_MEAN || figure_rank(metric))
         return noise_is_exceeded(lower, higher, figure_rank(metric), factor);
     if (metric == FIGURE_CALLS)
@@ -58,9 +58,9 @@ static bool exceeds(const struct request *request, const struct stats *lower,
 
 static bool has_enough(const struct request *request, const struct stats *stats)
 {
-    return figure_exists(stats, request->metric) &&
-           (request->metric < FIGURE_TOTAL ? stats->calls : stats_timed_calls(stats)) >=
-               request->min_calls;
+    return figure_exists(stats, request->diff.metric) &&
+           (request->diff.metric < FIGURE_TOTAL ? stats->calls : stats_timed_calls(stats)) >=
+               request->diff.min_calls;
 }
 
 /* To wait longer for work is no fault. */
@@ -79,11 +79,12 @@ static void judge(const struct request *request, struct change *change)
         change->size = (double)(after ? after : before)->total_ns;
         return;
     }
-    double from = (double)figure_value(before, request->metric);
-    double to = (double)figure_value(after, request->metric);
+    double from = (double)figure_value(before, request->diff.metric);
+    double to = (double)figure_value(after, request->diff.metric);
     bool counts = is_judged(request, change);
-    change->has_failed = counts && request->fail_over_ppm != UINT64_MAX &&
-                         exceeds(request, before, after, 1 + (double)request->fail_over_ppm / 1e6);
+    change->has_failed =
+        counts && request->diff.fail_over_ppm != UINT64_MAX &&
+        exceeds(request, before, after, 1 + (double)request->diff.fail_over_ppm / 1e6);
     change->has_risen = change->has_failed ||
                         (counts && to > from && exceeds(request, before, after, LEAST_FACTOR));
     bool is_sure =
@@ -122,13 +123,31 @@ static uint32_t twin_of(const struct scopes *scopes, uint32_t scope, const struc
     return scope < NAME_FIRST_FREE ? scope : scopes_find(others, &scopes->list.at[scope]);
 }
 
+/* By name. A function's own samples count as its calls, and their value as its self time. */
+static struct stats *sums_of(const struct profile *profile, const struct request *request)
+{
+    if (!request->samples)
+        return paths_sum(&profile->merged, profile->scopes.list.count);
+    struct stats *sums = calloc(profile->scopes.list.count, sizeof *sums);
+    for (uint32_t i = 0; sums && i < profile->samples.nodes.count; i++) {
+        const struct sample_node *node = &profile->samples.nodes.at[i];
+        struct stats *sum = &sums[node->type >= HIT_FRAME ? node->name : NAME_OTHER];
+        if (!node->samples || node->kind != request->sample_kind)
+            continue;
+        sum->calls += node->samples;
+        sum->total_ns = sum->self_ns += node->value;
+        sum->self_error.variance +=
+            (double)node->value * (double)node->value / (double)node->samples;
+    }
+    return sums;
+}
+
 static int diff_open(struct diff *diff, const struct profile *profile,
                      const struct request *request)
 {
     const struct scopes *old = &profile->baseline->scopes, *new = &profile->scopes;
-    *diff = (struct diff){profile->baseline, profile, request,
-                          paths_sum(&profile->baseline->merged, old->list.count),
-                          paths_sum(&profile->merged, new->list.count)};
+    *diff = (struct diff){profile->baseline, profile, request, sums_of(profile->baseline, request),
+                          sums_of(profile, request)};
     int error = diff->before_sums && diff->after_sums ? 0 : -ENOMEM;
     for (uint32_t scope = NAME_OTHER; scope < new->list.count && !error; scope++)
         error =
@@ -155,7 +174,7 @@ static void diff_close(struct diff *diff)
 /* A slip in a pattern, or a scope's new name, must not open a gate for good. */
 static bool has_failed(const struct diff *diff)
 {
-    return diff->failures || (diff->request->fail_over_ppm != UINT64_MAX && !diff->compared);
+    return diff->failures || (diff->request->diff.fail_over_ppm != UINT64_MAX && !diff->compared);
 }
 
 int diff_has_failed(const struct profile *profile, const struct request *request)
@@ -180,14 +199,20 @@ static void put_side_json(struct json *json, const char *key, const struct profi
     json_close(json, '}');
 }
 
-static void put_stats_json(struct json *json, const char *key, const struct stats *stats)
+static void put_stats_json(struct json *json, const char *key, const struct stats *stats,
+                           const struct request *request)
 {
     if (!stats) {
         json_string(json, key, NULL);
         return;
     }
     json_open(json, key, '{');
-    figures_put_numbers_json(json, stats);
+    if (request->samples) {
+        json_number(json, "samples", stats->calls);
+        json_number(json, "value", stats->self_ns);
+    } else {
+        figures_put_numbers_json(json, stats);
+    }
     json_close(json, '}');
 }
 
@@ -195,7 +220,11 @@ int diff_put_json(struct profile *profile, const struct request *request, struct
 {
     struct diff diff;
     int error = diff_open(&diff, profile, request);
-    json_string(json, "metric", figure_field(request->metric));
+    json_string(json, "metric", request->samples ? "value" : figure_field(request->diff.metric));
+    if (request->samples) {
+        json_string(json, "kind", sample_kinds[request->sample_kind].name);
+        json_string(json, "unit", sample_kind_unit(request->sample_kind, false));
+    }
     json_bool(json, "failed", has_failed(&diff));
     put_side_json(json, "before", diff.before);
     put_side_json(json, "after", diff.after);
@@ -205,11 +234,12 @@ int diff_put_json(struct profile *profile, const struct request *request, struct
         const struct scope *scope = &change->scopes->list.at[change->scope];
         json_open(json, NULL, '{');
         json_text(json, "name", scope->text, scope->length);
-        json_string(json, "kind", scopes_kind(change->scopes, change->scope));
+        json_string(json, "kind",
+                    request->samples ? "function" : scopes_kind(change->scopes, change->scope));
         json_string(json, "verdict", verdict_of(change));
         json_bool(json, "failed", change->has_failed);
-        put_stats_json(json, "before", change->before);
-        put_stats_json(json, "after", change->after);
+        put_stats_json(json, "before", change->before, request);
+        put_stats_json(json, "after", change->after, request);
         json_close(json, '}');
     }
     json_close(json, ']');
@@ -232,16 +262,16 @@ static struct shown spell_change(const struct change *change, enum figure metric
 /* A few slow calls before can hide from the mean that all the others have risen. */
 static const char *spell_failure(const struct change *change, const struct request *request)
 {
-    double limit = (double)figure_value(change->before, request->metric) *
-                   (1 + (double)request->fail_over_ppm / 1e6);
-    return (double)figure_value(change->after, request->metric) > limit
+    double limit = (double)figure_value(change->before, request->diff.metric) *
+                   (1 + (double)request->diff.fail_over_ppm / 1e6);
+    return (double)figure_value(change->after, request->diff.metric) > limit
                ? "OVER THE LIMIT"
                : "USUAL CALLS OVER THE LIMIT";
 }
 
 static void add_row(struct grid *grid, const struct change *change, const struct request *request)
 {
-    enum figure metric = request->metric;
+    enum figure metric = request->diff.metric;
     const struct scope *scope = &change->scopes->list.at[change->scope];
     const struct stats *sides[] = {change->before, change->after};
     grid->tone = change->has_failed                 ? TONE_ALARM
@@ -256,7 +286,9 @@ static void add_row(struct grid *grid, const struct change *change, const struct
                                ? "idle"
                                : verdict_of(change));
         }
-        if (sides[i % 2])
+        if (sides[i % 2] && request->samples && i < 2)
+            grid_add(grid, units_value(request->sample_kind, sides[i]->self_ns).text);
+        else if (sides[i % 2])
             figure_add_cell(grid, sides[i % 2], i < 2 ? metric : FIGURE_CALLS);
         else
             grid_add(grid, "-");
@@ -267,15 +299,15 @@ static void add_row(struct grid *grid, const struct change *change, const struct
 static const struct change *find_doubt(const struct diff *diff)
 {
     const struct request *request = diff->request;
-    bool is_gate = request->fail_over_ppm != UINT64_MAX;
-    double factor = is_gate ? 1 + (double)request->fail_over_ppm / 1e6 : 2;
+    bool is_gate = request->diff.fail_over_ppm != UINT64_MAX;
+    double factor = is_gate ? 1 + (double)request->diff.fail_over_ppm / 1e6 : 2;
     const struct change *found = NULL;
     for (uint32_t i = 0; i < diff->changes.count; i++) {
         const struct change *change = &diff->changes.at[i];
         if (!is_judged(request, change) || (is_gate ? change->has_failed : change->has_risen))
             continue;
-        double rise = ((double)figure_value(change->after, request->metric) + 1) /
-                      ((double)figure_value(change->before, request->metric) + 1);
+        double rise = ((double)figure_value(change->after, request->diff.metric) + 1) /
+                      ((double)figure_value(change->before, request->diff.metric) + 1);
         found = rise > factor ? change : found;
         factor = fmax(factor, rise);
     }
@@ -286,34 +318,40 @@ static void put_conclusion(const struct diff *diff, const struct screen *screen)
 {
     const struct request *request = diff->request;
     const struct change *doubt = find_doubt(diff);
-    bool is_gate = request->fail_over_ppm != UINT64_MAX;
+    const char *noun = request->samples ? "function" : "scope";
+    bool is_gate = request->diff.fail_over_ppm != UINT64_MAX;
     if (doubt || is_gate)
         sink_puts(screen->sink, "\n");
     if (doubt)
         screen_say(
             screen, TONE_WARNING,
             "%s shows %s, but %s. For rare stalls, look at `--metric max` or `ringprof slow`.",
-            doubt->scopes->list.at[doubt->scope].text, spell_change(doubt, request->metric).text,
+            doubt->scopes->list.at[doubt->scope].text,
+            spell_change(doubt, request->diff.metric).text,
             doubt->has_risen ? "is not surely over the limit"
                              : "chance or a few interrupted calls could explain that");
     if (is_gate && !diff->compared)
-        screen_say(screen, TONE_ALARM,
-                   "No scope ran in both, so nothing was compared. That fails.");
+        screen_say(screen, TONE_ALARM, "No %s ran in both, so nothing was compared. That fails.",
+                   noun);
     else if (is_gate)
         screen_say(screen, diff->failures ? TONE_ALARM : TONE_PLAIN,
-                   "%s scope%s rose by more than %g%%, beyond noise.",
-                   diff->failures ? units_count(diff->failures).text : "No",
-                   diff->failures > 1 ? "s" : "", (double)request->fail_over_ppm / 1e4);
+                   "%s %s%s rose by more than %g%%, beyond noise.",
+                   diff->failures ? units_count(diff->failures).text : "No", noun,
+                   diff->failures > 1 ? "s" : "", (double)request->diff.fail_over_ppm / 1e4);
 }
 
 int diff_put_text(struct profile *profile, const struct request *request,
                   const struct screen *screen)
 {
     char before[32];
-    snprintf(before, sizeof before, "%s BEFORE", figure_title(request->metric));
+    snprintf(before, sizeof before, "%s BEFORE", figure_title(request->diff.metric));
     const struct grid_column columns[] = {
-        {"SCOPE", true},      {before},          {"AFTER"},
-        {"CHANGE"},           {"VERDICT", true}, {"CALLS BEFORE", .spare = 1},
+        {request->samples ? "FUNCTION" : "SCOPE", true},
+        {before},
+        {"AFTER"},
+        {"CHANGE"},
+        {"VERDICT", true},
+        {request->samples ? "SAMPLES BEFORE" : "CALLS BEFORE", .spare = 1},
         {"AFTER", .spare = 1}};
     struct grid grid = {columns, COUNT_OF(columns)};
     struct diff diff;
@@ -324,11 +362,14 @@ int diff_put_text(struct profile *profile, const struct request *request,
     heading_put(screen, diff.before);
     sink_puts(screen->sink, "\nAfter:\n");
     heading_put(screen, diff.after);
-    sink_puts(screen->sink, diff.changes.count ? "\n" : "\nNo such scope ran in either.\n");
+    sink_puts(screen->sink, diff.changes.count ? "\n"
+                            : request->samples ? "\nNo such function was sampled in either.\n"
+                                               : "\nNo such scope ran in either.\n");
     int printing = grid_finish(&grid, screen);
-    figures_put_estimates_note(
-        screen, profile_has_estimates(diff.before) || profile_has_estimates(diff.after),
-        profile_is_timed_only(diff.before) || profile_is_timed_only(diff.after));
+    if (!request->samples)
+        figures_put_estimates_note(
+            screen, profile_has_estimates(diff.before) || profile_has_estimates(diff.after),
+            profile_is_timed_only(diff.before) || profile_is_timed_only(diff.after));
     put_conclusion(&diff, screen);
     diff_close(&diff);
     return error ? error : printing;

@@ -57,18 +57,20 @@ const struct format *export_find(const char *text, bool is_path, struct failure 
 
 bool export_has_samples(const struct profile *profile, const struct request *request)
 {
-    return request->samples ||
-           (!request->scopes && profile->merged.list.count == 1 && profile->samples.nodes.count);
+    return request->samples || (!request->export.scopes && profile->merged.list.count == 1 &&
+                                profile->samples.nodes.count);
 }
 
-int export_stacks(struct paths *stacks, struct profile *profile, const struct request *request)
+int export_stacks(struct paths *stacks, struct profile *profile, const struct request *request,
+                  bool has_counts)
 {
     struct stacks_choice choice = {export_has_samples(profile, request), request->threads,
-                                   request->idle};
+                                   request->export.idle, request->sample_kind, has_counts};
     int error = stacks_make(stacks, profile, choice);
     return error ? error
-                 : stacks_fold(stacks, &profile->scopes, request->limit,
-                               request->limit_bytes ? request->limit_bytes : UINT64_MAX);
+                 : stacks_fold(stacks, choice, &profile->scopes, request->limit,
+                               request->export.limit_bytes ? request->export.limit_bytes
+                                                           : UINT64_MAX);
 }
 
 void export_remark(const struct profile *profile, char remark[EXPORT_REMARK_BYTES])

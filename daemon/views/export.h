@@ -21,7 +21,8 @@ const struct format *export_find(const char *text, bool is_path, struct failure 
 /* For the exporters: whether the request is for samples, which it is if there is nothing else; and
  * the stacks that it asks for. Call paths_free whatever that gives. */
 bool export_has_samples(const struct profile *profile, const struct request *request);
-int export_stacks(struct paths *stacks, struct profile *profile, const struct request *request);
+int export_stacks(struct paths *stacks, struct profile *profile, const struct request *request,
+                  bool has_counts);
 
 exporter pprof_put, folded_put, speedscope_put, trace_put, prometheus_put, page_put_html;
 

@@ -35,3 +35,9 @@ int failure_put_json(struct sink *sink, void *context)
     json_notice(&json, "error", failure->code, failure->message);
     return json_finish(&json);
 }
+
+void failure_list(char list[FAILURE_LIST_BYTES], const char *prefix, const char *name)
+{
+    size_t used = strlen(list);
+    snprintf(list + used, FAILURE_LIST_BYTES - used, "%s%s%s", used ? ", " : "", prefix, name);
+}

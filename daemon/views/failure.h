@@ -13,6 +13,10 @@ struct failure {
 /* Always gives false. */
 bool fail(struct failure *failure, const char *code, const char *format, ...) PRINTF_LIKE(3, 4);
 
+/* Adds a name to a list of those that would have been right. */
+#define FAILURE_LIST_BYTES 320
+void failure_list(char list[FAILURE_LIST_BYTES], const char *prefix, const char *name);
+
 /* For an errno from building a profile or a reply. Always gives false. */
 bool fail_to_answer(struct failure *failure, int error);
 

@@ -34,7 +34,7 @@ int folded_put(struct profile *profile, const struct request *request, struct si
     struct paths stacks;
     size_t ends[MAX_DEPTH + 1] = {0};
     char *line = malloc((size_t)MAX_DEPTH * FRAME_BYTES);
-    int error = export_stacks(&stacks, profile, request);
+    int error = export_stacks(&stacks, profile, request, false);
     error = error || line ? error : -ENOMEM;
     for (uint32_t index = 0; !error && (index = stacks_next(&stacks, index)) != NONE;) {
         const struct path *path = &stacks.list.at[index];
@@ -83,7 +83,7 @@ int speedscope_put(struct profile *profile, const struct request *request, struc
 {
     struct paths stacks;
     char title[2 * LABEL_BYTES + EXPORT_REMARK_BYTES], remark[EXPORT_REMARK_BYTES] = "";
-    int error = export_stacks(&stacks, profile, request);
+    int error = export_stacks(&stacks, profile, request, false);
     if (error) {
         paths_free(&stacks);
         return error;
@@ -111,7 +111,11 @@ int speedscope_put(struct profile *profile, const struct request *request, struc
     json_open(&json, NULL, '{');
     json_string(&json, "type", "sampled");
     json_string(&json, "name", title);
-    json_string(&json, "unit", export_has_samples(profile, request) ? "none" : "nanoseconds");
+    json_string(&json, "unit",
+                !export_has_samples(profile, request) ? "nanoseconds"
+                : sample_kinds[request->sample_kind].is_shown_as_count
+                    ? "none"
+                    : sample_kind_unit(request->sample_kind, true));
     json_number(&json, "startValue", 0);
     json_number(&json, "endValue", stacks.list.at[0].stats.total_ns);
     put_stacks_json(&json, &stacks);

@@ -105,13 +105,14 @@ static void fit(const struct grid *grid, uint32_t *widths, uint32_t columns)
     }
 }
 
-static void put_toned(const struct screen *screen, enum tone tone, const char *text, size_t length)
+void screen_put(const struct screen *screen, enum tone tone, const char *text, size_t length)
 {
-    static const char *const codes[] = {"", "\033[1m", "\033[2m", "\033[33m", "\033[31m"};
-    bool is_toned = screen->has_colour && tone != TONE_PLAIN;
-    sink_puts(screen->sink, is_toned ? codes[tone] : "");
+    bool is_toned = screen->set_tone && tone != TONE_PLAIN;
+    if (is_toned)
+        screen->set_tone(screen->sink, tone);
     sink_put(screen->sink, text, length);
-    sink_puts(screen->sink, is_toned ? "\033[0m" : "");
+    if (is_toned)
+        screen->set_tone(screen->sink, TONE_PLAIN);
 }
 
 /* Spaces are held back in `*owed`, so that no line ends in them. */
@@ -133,7 +134,7 @@ static void put_cell(const struct screen *screen, const struct grid_cell *cell, 
     for (; *owed && width; --*owed)
         sink_put(screen->sink, " ", 1);
     if (width)
-        put_toned(screen, cell->tone, cell->text, length);
+        screen_put(screen, cell->tone, cell->text, length);
     sink_puts(screen->sink, is_cut ? ".." : "");
     *owed += GAP + (is_text ? padding : 0);
 }
@@ -191,7 +192,7 @@ void screen_say(const struct screen *screen, enum tone tone, const char *format,
         /* A word that is wider than the terminal, such as a path, stays whole. */
         const char *space = line[length] ? memrchr(line, ' ', length + 1) : NULL;
         length = space ? (size_t)(space - line) : length + strcspn(line + length, " ");
-        put_toned(screen, tone, line, length);
+        screen_put(screen, tone, line, length);
         sink_put(screen->sink, "\n", 1);
         line += length + strspn(line + length, " ");
     }

@@ -6,13 +6,13 @@
 
 #define GRID_MAX_COLUMNS 16
 
+enum tone { TONE_PLAIN, TONE_BOLD, TONE_FAINT, TONE_WARNING, TONE_ALARM };
+
 struct screen {
     struct sink *sink;
     uint32_t columns; /* 0 if it is no terminal, and nothing need fit */
-    bool has_colour;
+    void (*set_tone)(struct sink *sink, enum tone tone); /* of what follows; NULL without colour */
 };
-
-enum tone { TONE_PLAIN, TONE_BOLD, TONE_FAINT, TONE_WARNING, TONE_ALARM };
 
 struct grid_column {
     const char *title; /* NULL leaves the column out */
@@ -44,6 +44,9 @@ void grid_append(struct grid *grid, const char *remark);
 
 /* Prints the grid and frees it. */
 int grid_finish(struct grid *grid, const struct screen *screen);
+
+/* Prints a text of our own. */
+void screen_put(const struct screen *screen, enum tone tone, const char *text, size_t length);
 
 /* Prints a paragraph, broken at the terminal's edge. Arguments may hold any bytes. */
 void screen_say(const struct screen *screen, enum tone tone, const char *format, ...)

@@ -15,13 +15,19 @@
 
 #define ROWS_BY_DEFAULT 50
 
-/* Both forms are trees of paths, whose `total_ns` counts samples. In the flat one a row is two
- * levels: its name, and its detail. */
+struct path_sum {
+    struct sample_node total, self; /* their samples and values */
+    uint32_t row_plus_one;          /* 0 if it is not shown */
+};
+
+/* Both forms are trees of paths. In the flat one a row is two levels: its name, and its detail. */
 struct hits {
     const struct profile *profile;
     const struct request *request;
     struct paths paths;
-    uint64_t samples, cut_samples, rows_left_out;
+    ARRAY(struct path_sum) sums; /* by path */
+    struct sample_node all;
+    uint64_t cut_samples, rows_left_out;
     ARRAY(uint32_t) rows;
 };
 
@@ -36,7 +42,7 @@ static uint32_t side_of(const struct profile *profile, const struct sample_node 
                         enum side side, uint32_t *detail)
 {
     const struct sample_node *thread = &profile->samples.nodes.at[node->thread];
-    bool has_function = node->kind >= HIT_FRAME;
+    bool has_function = node->type >= HIT_FRAME;
     uint32_t module = has_function ? node->detail : NAME_OTHER;
     const uint32_t names[SIDES] = {[SIDE_FUNCTION] = has_function ? node->name : NAME_OTHER,
                                    [SIDE_MODULE] = module,
@@ -49,7 +55,7 @@ static uint32_t side_of(const struct profile *profile, const struct sample_node 
 static bool passes(const struct hits *hits, const struct sample_node *node)
 {
     for (enum side side = 0; side < SIDES; side++) {
-        const char *pattern = hits->request->only[side];
+        const char *pattern = hits->request->hits.only[side];
         uint32_t detail, name = side_of(hits->profile, node, side, &detail);
         bool is_tid = side == SIDE_THREAD && pattern &&
                       request_target_kind(pattern) == TARGET_PID &&
@@ -60,11 +66,20 @@ static bool passes(const struct hits *hits, const struct sample_node *node)
     return true;
 }
 
-static uint32_t add_under(struct hits *hits, uint32_t parent, uint32_t name, uint64_t samples)
+static void add_to(struct sample_node *sum, const struct sample_node *node)
+{
+    sum->kind = node->kind;
+    sum->samples += node->samples;
+    sum->value += node->value;
+}
+
+static uint32_t add_under(struct hits *hits, uint32_t parent, uint32_t name,
+                          const struct sample_node *node)
 {
     uint32_t path = parent == NONE ? NONE : paths_child(&hits->paths, parent, name);
-    if (path != NONE)
-        hits->paths.list.at[path].stats.total_ns += samples;
+    if (path == NONE || (path == hits->sums.count && !array_add(&hits->sums)))
+        return NONE;
+    add_to(&hits->sums.at[path].total, node);
     return path;
 }
 
@@ -74,50 +89,54 @@ static int add_node(struct hits *hits, const struct sample_node *node)
     const struct sample_node *all = hits->profile->samples.nodes.at;
     uint32_t names[MAX_DEPTH], count = 0, path = 0, detail;
     bool is_cut = false, matches = false;
-    for (const struct sample_node *at = node; at->kind >= HIT_FRAME && count < MAX_DEPTH;
+    for (const struct sample_node *at = node; at->type >= HIT_FRAME && count < MAX_DEPTH;
          at = &all[at->parent]) {
         names[count++] = at->name;
-        is_cut |= at->kind == HIT_CUT;
+        is_cut |= at->type == HIT_CUT;
         matches |= name_passes(hits->profile, request->match, at->name);
     }
-    hits->samples += node->samples;
+    add_to(&hits->all, node);
     hits->cut_samples += is_cut ? node->samples : 0;
-    if (!request->stacks) {
-        names[1] = side_of(hits->profile, node, request->by, &detail);
+    if (!request->hits.stacks) {
+        names[1] = side_of(hits->profile, node, request->hits.by, &detail);
         names[0] = detail;
         count = 2;
         matches = name_passes(hits->profile, request->match, names[1]);
     }
     while (matches && count)
-        path = add_under(hits, path, names[--count], node->samples);
+        path = add_under(hits, path, names[--count], node);
     if (path == NONE)
         return -ENOMEM;
-    hits->paths.list.at[path].stats.self_ns += node->samples;
+    add_to(&hits->sums.at[path].self, node);
     return 0;
+}
+
+static int compare_weights(const struct hits *hits, size_t a, size_t b)
+{
+    return compare_u64(samples_weight(&hits->sums.at[b].total),
+                       samples_weight(&hits->sums.at[a].total));
 }
 
 static int compare_paths(const struct path *a, const struct path *b, const void *context)
 {
-    (void)context;
-    int order = compare_u64(b->stats.total_ns, a->stats.total_ns);
+    const struct path *at = ((const struct hits *)context)->paths.list.at;
+    int order = compare_weights(context, (size_t)(a - at), (size_t)(b - at));
     return order ? order : compare_u64(a->scope, b->scope);
 }
 
 /* A caller never comes after its callee. */
-static int compare_rows(const void *first, const void *second, void *context)
+static int compare_rows(const void *first, const void *second, void *hits)
 {
-    const struct path *at = context;
     uint32_t a = *(const uint32_t *)first, b = *(const uint32_t *)second;
-    int order = compare_u64(at[b].stats.total_ns, at[a].stats.total_ns);
+    int order = compare_weights(hits, a, b);
     return order ? order : compare_u64(a, b);
 }
 
-/* A kept path's `merged` becomes its row plus one. */
 static int choose_rows(struct hits *hits, uint64_t limit)
 {
     struct path *at = hits->paths.list.at;
     for (uint32_t path = 1; path < hits->paths.list.count; path++) {
-        if (!hits->request->stacks && at[path].depth == 1)
+        if (!hits->request->hits.stacks && at[path].depth == 1)
             continue;
         if (!array_add(&hits->rows))
             return -ENOMEM;
@@ -125,19 +144,19 @@ static int choose_rows(struct hits *hits, uint64_t limit)
     }
     if (!hits->rows.count)
         return 0;
-    qsort_r(hits->rows.at, hits->rows.count, sizeof(uint32_t), compare_rows, at);
+    qsort_r(hits->rows.at, hits->rows.count, sizeof(uint32_t), compare_rows, hits);
     hits->rows_left_out = excess_u64(hits->rows.count, limit);
     hits->rows.count = (uint32_t)min_u64(hits->rows.count, limit);
-    if (!hits->request->stacks)
+    if (!hits->request->hits.stacks)
         return 0;
     for (uint32_t i = 0; i < hits->rows.count; i++)
-        at[hits->rows.at[i]].merged = 1;
-    if (!paths_sort(&hits->paths, compare_paths, NULL))
+        hits->sums.at[hits->rows.at[i]].row_plus_one = 1;
+    if (!paths_sort(&hits->paths, compare_paths, hits))
         return -ENOMEM;
     for (uint32_t path = 0, count = 0; (path = paths_next(&hits->paths, path)) != NONE;) {
-        if (at[path].merged) {
+        if (hits->sums.at[path].row_plus_one) {
             hits->rows.at[count++] = path;
-            at[path].merged = count;
+            hits->sums.at[path].row_plus_one = count;
         }
     }
     return 0;
@@ -147,10 +166,10 @@ static int hits_open(struct hits *hits, const struct profile *profile,
                      const struct request *request, uint64_t limit)
 {
     *hits = (struct hits){profile, request};
-    int error = paths_add_base(&hits->paths) == NONE ? -ENOMEM : 0;
+    int error = paths_add_base(&hits->paths) == NONE || !array_add(&hits->sums) ? -ENOMEM : 0;
     for (uint32_t i = 0; i < profile->samples.nodes.count && !error; i++) {
         const struct sample_node *node = &profile->samples.nodes.at[i];
-        if (node->samples && passes(hits, node))
+        if (node->samples && node->kind == request->sample_kind && passes(hits, node))
             error = add_node(hits, node);
     }
     return error ? error : choose_rows(hits, limit);
@@ -159,12 +178,14 @@ static int hits_open(struct hits *hits, const struct profile *profile,
 static void hits_close(struct hits *hits)
 {
     paths_free(&hits->paths);
+    free(hits->sums.at);
     free(hits->rows.at);
 }
 
 static struct scope name_of(const struct hits *hits, const struct path *path)
 {
-    uint32_t name = hits->request->stacks ? path->scope : hits->paths.list.at[path->parent].scope;
+    uint32_t name =
+        hits->request->hits.stacks ? path->scope : hits->paths.list.at[path->parent].scope;
     return name == NAME_NONE ? (struct scope){"(no scope)", strlen("(no scope)")}
                              : hits->profile->scopes.list.at[name];
 }
@@ -173,23 +194,28 @@ int hits_put_json(struct profile *profile, const struct request *request, struct
 {
     struct hits hits;
     int error = hits_open(&hits, profile, request, request->limit);
-    json_number(json, "samples", hits.samples);
+    json_string(json, "kind", sample_kinds[request->sample_kind].name);
+    json_string(json, "unit", sample_kind_unit(request->sample_kind, false));
+    json_number(json, "samples", hits.all.samples);
+    json_number(json, "value", hits.all.value);
     json_number(json, "cut_short", hits.cut_samples);
     heading_put_gaps_json(json, profile);
     json_open(json, "hits", '[');
     for (uint32_t i = 0; i < hits.rows.count && !error; i++) {
         const struct path *path = &hits.paths.list.at[hits.rows.at[i]];
+        const struct path_sum *sum = &hits.sums.at[hits.rows.at[i]];
         json_open(json, NULL, '{');
         json_text(json, "name", name_of(&hits, path).text, name_of(&hits, path).length);
-        json_number(json, "samples", path->stats.total_ns);
-        if (request->stacks) {
-            json_number(json, "self_samples", path->stats.self_ns);
+        json_number(json, "samples", sum->total.samples);
+        json_number(json, "value", sum->total.value);
+        if (request->hits.stacks) {
+            json_number(json, "self_samples", sum->self.samples);
             json_number(json, "id", i);
-            json_number_or_null(json, "parent", hits.paths.list.at[path->parent].merged - 1,
+            json_number_or_null(json, "parent", hits.sums.at[path->parent].row_plus_one - 1,
                                 path->depth > 1);
-        } else if (request->by == SIDE_THREAD) {
+        } else if (request->hits.by == SIDE_THREAD) {
             json_number_or_null(json, "tid", path->scope, path->scope);
-        } else if (request->by == SIDE_FUNCTION) {
+        } else if (request->hits.by == SIDE_FUNCTION) {
             json_string(json, "module", profile->scopes.list.at[path->scope].text);
         }
         json_close(json, '}');
@@ -211,9 +237,9 @@ static void put_summary(const struct hits *hits, const struct screen *screen)
     heading_put(screen, profile);
     if (refusal)
         screen_say(screen, TONE_WARNING, "%s", refusal);
-    if (hits->samples)
-        screen_say(screen, TONE_PLAIN, "%s sample%s%s", units_count(hits->samples).text,
-                   units_plural(hits->samples),
+    if (hits->all.samples)
+        screen_say(screen, TONE_PLAIN, "%s sample%s%s", units_count(hits->all.samples).text,
+                   units_plural(hits->all.samples),
                    sampler == SAMPLER_PERF_USER ? ", of time outside the kernel only" : "");
     else if (profile->samples.nodes.count || (sampler && !refusal))
         screen_say(screen, TONE_PLAIN, "%s",
@@ -223,11 +249,11 @@ static void put_summary(const struct hits *hits, const struct screen *screen)
     else if (profile->processes.count && !refusal)
         screen_say(screen, TONE_PLAIN,
                    "No samples. Start sampling with `ringprof set TARGET sample=99`.");
-    if (hits->samples && !symtab_is_possible())
+    if (hits->all.samples && !symtab_is_possible())
         screen_say(screen, TONE_WARNING,
                    "This ringprof was built without libdw-dev and libiberty-dev, so it cannot "
                    "name functions.");
-    sink_puts(screen->sink, hits->samples ? "\n" : "");
+    sink_puts(screen->sink, hits->all.samples ? "\n" : "");
 }
 
 static bool is_mostly_unnamed(const struct hits *hits)
@@ -235,15 +261,17 @@ static bool is_mostly_unnamed(const struct hits *hits)
     uint64_t unnamed = 0, all = 0;
     for (uint32_t i = 0; i < hits->rows.count; i++) {
         const struct path *path = &hits->paths.list.at[hits->rows.at[i]];
-        all += path->stats.total_ns;
-        unnamed += strstr(name_of(hits, path).text, "+0x") ? path->stats.total_ns : 0;
+        uint64_t samples = hits->sums.at[hits->rows.at[i]].total.samples;
+        all += samples;
+        unnamed += strstr(name_of(hits, path).text, "+0x") ? samples : 0;
     }
     return unnamed > all / 2 && symtab_is_possible();
 }
 
 static void put_notes(const struct hits *hits, const struct screen *screen)
 {
-    bool is_cut = hits->request->stacks && hits->cut_samples, is_unnamed = is_mostly_unnamed(hits);
+    bool is_cut = hits->request->hits.stacks && hits->cut_samples,
+         is_unnamed = is_mostly_unnamed(hits);
     if (hits->rows_left_out || is_cut || is_unnamed)
         sink_puts(screen->sink, "\n");
     if (hits->rows_left_out)
@@ -252,7 +280,7 @@ static void put_notes(const struct hits *hits, const struct screen *screen)
     if (is_cut)
         screen_say(screen, TONE_WARNING,
                    "%s of the stacks are cut short. Build with -fno-omit-frame-pointer.",
-                   units_share(hits->cut_samples, hits->samples).text);
+                   units_share(hits->cut_samples, hits->all.samples).text);
     if (is_unnamed)
         screen_say(screen, TONE_WARNING,
                    "Addresses are shown where a file is stripped or has been replaced. Install its "
@@ -266,28 +294,35 @@ int hits_put_text(struct profile *profile, const struct request *request,
                                                  [SIDE_MODULE] = {"MODULE"},
                                                  [SIDE_THREAD] = {"THREAD", "TID"},
                                                  [SIDE_SCOPE] = {"SCOPE"}};
-    bool stacks = request->stacks;
+    uint32_t kind = request->sample_kind;
+    bool stacks = request->hits.stacks, is_count = sample_kinds[kind].is_shown_as_count;
     const struct grid_column columns[] = {
         {"SAMPLES"},
+        {is_count ? NULL : "VALUE"},
         {"SHARE"},
         {stacks ? "SELF" : NULL},
-        {stacks ? "STACK" : titles[request->by][0], true},
-        {stacks ? NULL : titles[request->by][1], true, .spare = 1}};
+        {stacks ? "STACK" : titles[request->hits.by][0], true},
+        {stacks ? NULL : titles[request->hits.by][1], true, .spare = 1}};
     struct grid grid = {columns, COUNT_OF(columns)};
     struct hits hits;
     int error = hits_open(&hits, profile, request,
                           request->limit == UINT64_MAX ? ROWS_BY_DEFAULT : request->limit);
     for (uint32_t i = 0; i < hits.rows.count && !error; i++) {
         const struct path *path = &hits.paths.list.at[hits.rows.at[i]];
+        const struct path_sum *sum = &hits.sums.at[hits.rows.at[i]];
         char tid[16];
         snprintf(tid, sizeof tid, path->scope ? "%" PRIu32 : "several", path->scope);
-        grid_add(&grid, units_count(path->stats.total_ns).text);
-        grid_add(&grid, units_share(path->stats.total_ns, hits.samples).text);
-        grid_add(&grid, units_count(path->stats.self_ns).text);
+        grid_add(&grid, units_count(sum->total.samples).text);
+        grid_add(&grid, units_value(kind, sum->total.value).text);
+        grid_add(&grid, units_share(samples_weight(&sum->total), samples_weight(&hits.all)).text);
+        grid_add(
+            &grid,
+            (is_count ? units_count(sum->self.samples) : units_value(kind, sum->self.value)).text);
         grid_add_text(&grid, stacks ? 2 * (path->depth - 1) : 0, name_of(&hits, path).text,
                       name_of(&hits, path).length);
-        grid_add(&grid,
-                 request->by == SIDE_FUNCTION ? profile->scopes.list.at[path->scope].text : tid);
+        grid_add(&grid, request->hits.by == SIDE_FUNCTION
+                            ? profile->scopes.list.at[path->scope].text
+                            : tid);
     }
     put_summary(&hits, screen);
     int printing = grid_finish(&grid, screen);

@@ -15,9 +15,6 @@
 #define MOST_ROWS 2000
 #define SLOW_CALLS 20
 #define SLOW_SINCE_NS (300 * NS_PER_S)
-/* A process that started this long before a snapshot and was not in it has brought its past along.
- */
-#define ATTACHED_NS (2 * NS_PER_S)
 
 struct row {
     uint64_t key;
@@ -201,7 +198,7 @@ static bool take_facts(struct live *live, const struct profile *profile)
         if (facts->state < PROCESS_EXITED)
             live->answer_cpu_ns = max_u64(live->answer_cpu_ns, facts->answer_cpu_ns);
         now += facts->processes;
-        older += facts->started_unix_ns + ATTACHED_NS < last_unix_ns ? facts->processes : 0;
+        older += profile_was_running_at(facts, last_unix_ns) ? facts->processes : 0;
     }
     live->pid = now == 1 ? profile->processes.at[0].pid : 0;
     heading_title(profile, live->title);

@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A process that started this long before a look, and attached after it, has come late. */
-#define ATTACHED_NS (2 * NS_PER_S)
 /* Calls from this bucket on are stalls, which are not estimated. */
 #define FIRST_STALL_BUCKET 12
 #define LABEL_VALUE_BYTES (8 * NAME_MAX_BYTES + 1)
@@ -89,7 +87,7 @@ static uint32_t service_of(struct ledger *ledger, const struct facts *facts)
 static bool is_late(const struct service *service, const struct facts *facts)
 {
     return facts->attached_unix_ns > service->seen_unix_ns &&
-           facts->started_unix_ns + ATTACHED_NS < service->seen_unix_ns;
+           profile_was_running_at(facts, service->seen_unix_ns);
 }
 
 static int count_processes(struct look *look)
@@ -196,11 +194,11 @@ static int find_sources(struct look *look)
     }
     for (uint32_t i = 0; i < profile->samples.nodes.count; i++) {
         const struct sample_node *node = &profile->samples.nodes.at[i];
-        if (!node->samples)
+        if (!node->samples || node->kind != SAMPLE_KIND_CPU)
             continue;
         struct sums *counters =
             counters_of(look, profile->samples.nodes.at[node->thread].process, METRIC_FUNCTION,
-                        node->kind >= HIT_FRAME ? node->name : NAME_OTHER);
+                        node->type >= HIT_FRAME ? node->name : NAME_OTHER);
         if (!counters)
             return -ENOMEM;
         counters->of[COUNTER_CALLS] += node->samples;

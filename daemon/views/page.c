@@ -3,6 +3,7 @@
 #include "core/clock.h"
 #include "core/text.h"
 #include "profile/stacks.h"
+#include "views/baseline.h"
 #include "views/export.h"
 #include "views/heading.h"
 
@@ -21,12 +22,12 @@ extern const char web_body[], web_style[], web_script[];
 static bool wants(const struct request *request, const char *part)
 {
     size_t length = strlen(part);
-    for (const char *at = request->parts; at && *at; at += strspn(at, ",")) {
+    for (const char *at = request->page.parts; at && *at; at += strspn(at, ",")) {
         if (strcspn(at, ",") == length && strncmp(at, part, length) == 0)
             return true;
         at += strcspn(at, ",");
     }
-    return !request->parts;
+    return !request->page.parts;
 }
 
 bool page_wants_calls(const struct request *request)
@@ -45,7 +46,7 @@ static int put_flame(struct json *json, const char *key, struct profile *profile
 {
     struct paths stacks;
     int error = stacks_make(&stacks, profile, choice);
-    error = error ? error : stacks_fold(&stacks, &profile->scopes, MOST_PATHS, UINT64_MAX);
+    error = error ? error : stacks_fold(&stacks, choice, &profile->scopes, MOST_PATHS, UINT64_MAX);
     error = error || paths_sort(&stacks, compare_names, &profile->scopes) ? error : -ENOMEM;
     json_open(json, key, '[');
     for (uint32_t index = 0; !error && (index = stacks_next(&stacks, index)) != NONE;) {
@@ -60,19 +61,34 @@ static int put_flame(struct json *json, const char *key, struct profile *profile
     return error;
 }
 
+/* The keys are `scopes`, `samples` for the first kind and `samples_NAME` for the others; each also
+ * with `_by_thread`. */
 static int put_flames(struct json *json, struct profile *profile, const struct request *request)
 {
-    static const char *const keys[] = {"scopes", "scopes_by_thread", "samples",
-                                       "samples_by_thread"};
     int error = 0;
     bool has_any = false;
-    for (size_t i = 0; i < COUNT_OF(keys) && !error; i++) {
-        if (!wants(request, keys[i]))
-            continue;
-        error =
-            put_flame(json, keys[i], profile, (struct stacks_choice){i / 2, i % 2, request->idle});
-        has_any = true;
+    for (uint32_t i = 0; !error && (i < 2 || sample_kinds[i / 2 - 1].name); i++) {
+        struct stacks_choice choice = {i >= 2, i % 2, request->page.idle, i < 2 ? 0 : i / 2 - 1};
+        char key[64];
+        snprintf(key, sizeof key, "%s%s%s",
+                 i < 2   ? "scopes"
+                 : i < 4 ? "samples"
+                         : "samples_",
+                 i < 4 ? "" : sample_kinds[choice.sample_kind].name,
+                 choice.threads ? "_by_thread" : "");
+        has_any |= wants(request, key);
+        error = wants(request, key) ? put_flame(json, key, profile, choice) : 0;
     }
+    json_open(json, "sample_kinds", '[');
+    for (uint32_t kind = 0; sample_kinds[kind].name; kind++) {
+        json_open(json, NULL, '{');
+        json_string(json, "name", sample_kinds[kind].name);
+        json_string(json, "unit",
+                    sample_kinds[kind].is_shown_as_count ? "samples"
+                                                         : sample_kind_unit(kind, false));
+        json_close(json, '}');
+    }
+    json_close(json, ']');
     json_open(json, "names", '[');
     for (uint32_t i = 0; has_any && i < profile->scopes.list.count; i++)
         json_text(json, NULL, profile->scopes.list.at[i].text, profile->scopes.list.at[i].length);
@@ -109,6 +125,15 @@ static int put_histograms(struct json *json, const struct profile *profile, cons
     return sums ? 0 : -ENOMEM;
 }
 
+/* The range that `diff` would compare this one with. */
+static void put_baseline(struct json *json, struct interval covered, struct interval asked)
+{
+    struct interval base = baseline_before(asked.from_unix_ns ? asked : covered, covered.to_unix_ns,
+                                           covered.from_unix_ns);
+    json_time(json, "base_from", base.from_unix_ns);
+    json_time(json, "base_to", base.to_unix_ns);
+}
+
 int page_put_json(struct profile *profile, const struct request *request, struct json *json)
 {
     static const struct {
@@ -125,6 +150,8 @@ int page_put_json(struct profile *profile, const struct request *request, struct
     for (uint32_t i = 0; i < profile->processes.count; i++)
         answer_cpu_ns = max_u64(answer_cpu_ns, profile->processes.at[i].answer_cpu_ns);
     json_number(json, "answer_cpu_ns", answer_cpu_ns);
+    if (request_has_window(request))
+        put_baseline(json, profile_interval(profile), request->window);
     for (size_t i = 0; i < COUNT_OF(views) && !error; i++) {
         if (i && !wants(request, views[i].name))
             continue;
@@ -135,7 +162,7 @@ int page_put_json(struct profile *profile, const struct request *request, struct
         json_close(json, '}');
     }
     if (!error && wants(request, "histograms"))
-        error = put_histograms(json, profile, request->name);
+        error = put_histograms(json, profile, request->page.name);
     return error ? error : put_flames(json, profile, request);
 }
 
@@ -181,5 +208,5 @@ int page_put_live(struct sink *sink, char policy[PAGE_POLICY_BYTES])
 int page_put_html(struct profile *profile, const struct request *request, struct sink *sink)
 {
     char policy[PAGE_POLICY_BYTES];
-    return put_page(sink, policy, profile, request);
+    return put_page(sink, policy, profile, &(struct request){.page.idle = request->export.idle});
 }

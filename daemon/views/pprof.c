@@ -46,6 +46,8 @@ static void put_text(struct writer *writer, const char *text, size_t length)
 
 static void put_head(struct writer *writer, const struct profile *profile, bool has_samples)
 {
+    uint32_t kind = writer->request->sample_kind;
+    struct sample_node all = samples_sum(&profile->samples, kind);
     char title[2 * LABEL_BYTES];
     char remark[EXPORT_REMARK_BYTES] = "";
     heading_title(profile, title);
@@ -54,8 +56,9 @@ static void put_head(struct writer *writer, const struct profile *profile, bool 
     const char *texts[TEXT_FIRST_NAME] = {"",
                                           has_samples ? "samples" : "calls",
                                           "count",
-                                          has_samples ? "cpu" : "wall",
-                                          "nanoseconds",
+                                          has_samples ? sample_kinds[kind].name : "wall",
+                                          has_samples ? sample_kind_unit(kind, true)
+                                                      : "nanoseconds",
                                           title,
                                           remark};
     for (size_t i = 0; i < COUNT_OF(texts); i++)
@@ -79,7 +82,7 @@ static void put_head(struct writer *writer, const struct profile *profile, bool 
         (int64_t)(interval.from_unix_ns ? interval.from_unix_ns : clock_ns(CLOCK_REALTIME));
     piece.duration_ns = (int64_t)max_u64(interval.to_unix_ns - interval.from_unix_ns, 1);
     piece.period_unit = &timed;
-    piece.period = has_samples ? (int64_t)stacks_sample_ns(profile) : 1;
+    piece.period = has_samples && all.samples ? (int64_t)max_u64(all.value / all.samples, 1) : 1;
     piece.n_comments = remark[0] != '\0';
     piece.comments = &(int64_t){TEXT_REMARK};
     piece.default_unit = TEXT_TIMED;
@@ -107,9 +110,9 @@ static uint64_t location_of(struct writer *writer, const struct scopes *scopes, 
 }
 
 static void put_samples(struct writer *writer, const struct profile *profile,
-                        const struct paths *stacks, bool has_samples)
+                        const struct paths *stacks)
 {
-    uint64_t locations[MAX_DEPTH], sample_ns = stacks_sample_ns(profile);
+    uint64_t locations[MAX_DEPTH];
     for (uint32_t index = 0;
          !writer->sink->error && (index = stacks_next(stacks, index)) != NONE;) {
         const struct path *path = &stacks->list.at[index];
@@ -121,9 +124,8 @@ static void put_samples(struct writer *writer, const struct profile *profile,
         sample.n_locations = path->depth;
         sample.locations = innermost;
         sample.n_values = 2;
-        sample.values =
-            (int64_t[]){(int64_t)min_u64(has_samples ? self : path->stats.calls, INT64_MAX),
-                        (int64_t)min_u64(has_samples ? self * sample_ns : self, INT64_MAX)};
+        sample.values = (int64_t[]){(int64_t)min_u64(path->stats.calls, INT64_MAX),
+                                    (int64_t)min_u64(self, INT64_MAX)};
         Pprof__Profile piece = PPROF__PROFILE__INIT;
         piece.n_samples = 1;
         piece.samples = (Pprof__Sample *[]){&sample};
@@ -137,13 +139,13 @@ static int put_plain(struct sink *sink, void *context)
     struct profile *profile = writer->profile;
     struct paths stacks;
     bool has_samples = export_has_samples(profile, writer->request);
-    int error = export_stacks(&stacks, profile, writer->request);
+    int error = export_stacks(&stacks, profile, writer->request, true);
     writer->sink = sink;
     writer->ids = calloc(profile->scopes.list.count, sizeof *writer->ids);
     error = error || writer->ids ? error : -ENOMEM;
     if (!error) {
         put_head(writer, profile, has_samples);
-        put_samples(writer, profile, &stacks, has_samples);
+        put_samples(writer, profile, &stacks);
     }
     free(writer->ids);
     paths_free(&stacks);

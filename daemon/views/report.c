@@ -105,8 +105,8 @@ int report_put_text(struct profile *profile, const struct request *request,
                     const struct screen *screen)
 {
     struct report report;
-    int error = report_open(&report, profile, request, request->classic);
-    if (!error && request->classic) {
+    int error = report_open(&report, profile, request, request->report.classic);
+    if (!error && request->report.classic) {
         put_classic(&report, profile, screen->sink);
     } else if (!error) {
         struct figure_table table;

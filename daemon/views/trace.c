@@ -190,18 +190,17 @@ static int put_calls(struct trace *trace, struct profile *profile, const struct 
 static int put_samples(struct trace *trace, struct profile *profile, const struct request *request)
 {
     struct paths stacks;
-    uint64_t next_ns[MAX_DEPTH + 2] = {0, trace->origin_unix_ns},
-                                 sample_ns = stacks_sample_ns(profile);
-    int error = export_stacks(&stacks, profile, request);
+    uint64_t next_ns[MAX_DEPTH + 2] = {0, trace->origin_unix_ns};
+    int error = export_stacks(&stacks, profile, request, true);
     trace->pid = trace->tid = FIRST_MADE_UP_ID;
     put_label(trace, "process_name", "samples, in no order of time");
     put_label(trace, "thread_name", "stacks");
     for (uint32_t index = 0; !error && (index = stacks_next(&stacks, index)) != NONE;) {
         const struct path *path = &stacks.list.at[index];
         uint64_t *start_ns = &next_ns[path->depth];
-        put_slice(trace, (struct slice){path->scope, *start_ns, path->stats.total_ns * sample_ns});
+        put_slice(trace, (struct slice){path->scope, *start_ns, path->stats.total_ns});
         start_ns[1] = *start_ns;
-        *start_ns += path->stats.total_ns * sample_ns;
+        *start_ns += path->stats.total_ns;
     }
     paths_free(&stacks);
     return error;

@@ -1,6 +1,7 @@
 #include "views/units.h"
 
 #include "core/facts.h"
+#include "core/sample_kind.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -87,4 +88,10 @@ struct shown units_budget(uint64_t ppm)
 const char *units_plural(uint64_t count)
 {
     return count == 1 ? "" : "s";
+}
+
+struct shown units_value(uint32_t sample_kind, uint64_t value)
+{
+    return sample_kinds[sample_kind].unit == SAMPLE_UNIT_BYTES ? units_bytes(value)
+                                                               : units_time(value);
 }

@@ -15,6 +15,9 @@ struct shown units_count(uint64_t count);
 
 struct shown units_bytes(uint64_t bytes);
 
+/* The value of samples of that kind. */
+struct shown units_value(uint32_t sample_kind, uint64_t value);
+
 /* 12.5%. Only none is 0.0% and only all is 100%. */
 struct shown units_share(uint64_t part, uint64_t whole);
 

@@ -86,7 +86,7 @@ class Flame {
     this.before = null;
     /** By name. @type {boolean[] | null} */
     this.matches = null;
-    this.isSamples = false;
+    this.unit = "ns";
     this.zoom = 0;
     this.cursor = -1;
     /** @type {{ path: number, x: number, width: number }[]} */
@@ -105,7 +105,7 @@ class Flame {
     const search = state.search?.toLowerCase();
     this.tree = tree;
     this.before = before;
-    this.isSamples = Boolean(state.source);
+    this.unit = state.source ? (chosenKind(loaded?.page)?.unit ?? "samples") : "ns";
     this.matches = search ? tree.names.map((name) => name.toLowerCase().includes(search)) : null;
     this.zoom = tree.find((state.zoom ?? "").split("\x1f"));
     let matched = 0;
@@ -198,7 +198,7 @@ class Flame {
     const { tree, cursor: path } = this;
     /** @type {(value: number) => string} */
     const show = (value) =>
-      this.isSamples ? `${showCount(Math.round(value))} samples` : showTime(value);
+      showWeight(value, this.unit) + (this.unit === "samples" ? " samples" : "");
     if (path < 0)
       return fill(
         "flame-detail",

@@ -114,8 +114,9 @@ function showDownloads() {
     html: "This page, as one file",
   };
   const samples = state.source || state.view === "samples" ? "true" : undefined;
+  const kind = samples && chosenKind(loaded?.page)?.name;
   const links = Object.entries(formats).map(([format, text]) => {
-    const href = apiLink("export", { ...rangeFields(), format, samples });
+    const href = apiLink("export", { ...rangeFields(), format, samples, kind });
     const link = make("a", { href, "data-key": format }, text);
     link.addEventListener("click", (event) => {
       event.preventDefault();
@@ -146,7 +147,9 @@ function showControls() {
     if (document.activeElement !== byId(key))
       byId(key).value = ms ? localTime(ms).slice(0, 19) : "";
   }
-  byId("source").value = state.source ? "samples" : "";
+  for (const { name, source } of sampleKinds(loaded?.page).slice(byId("source").children.length - 1))
+    byId("source").append(new Option(`Samples: ${name}`, source));
+  byId("source").value = state.source ? samplesKey(false) : "";
   byId("search").value = state.search ?? "";
   for (const key of /** @type {const} */ (["threads", "idle", "change"]))
     byId(key).checked = Boolean(state[key]);

@@ -6,6 +6,7 @@
  */
 function showSide(id, side, counts, title) {
   const rows = [...counts].sort((a, b) => b[1] - a[1]);
+  const unit = chosenKind(loaded?.page)?.unit ?? "samples";
   const all = rows.reduce((sum, row) => sum + row[1], 0);
   /** @type {Column<[string, number]>[]} */
   const columns = [
@@ -14,7 +15,7 @@ function showSide(id, side, counts, title) {
       style: "text name",
       cell: ([name]) => textButton(name, showName(name)),
     },
-    { title: "Samples", cell: ([, count]) => showCount(count) },
+    { title: unit === "samples" ? "Samples" : "Value", cell: ([, count]) => showWeight(count, unit) },
     {
       title: "Share",
       style: "share",
@@ -36,7 +37,7 @@ function showSide(id, side, counts, title) {
 
 /** @param {Loaded} loaded */
 function showSamples({ page }) {
-  const tree = treeOf(page, "samples_by_thread");
+  const tree = treeOf(page, samplesKey(true));
   const threads = new Map();
   const functions = new Map();
   for (let path = 1, thread = ""; path < tree.count; path++) {

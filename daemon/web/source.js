@@ -19,8 +19,10 @@
  *   omitted_ns: number, cause: number | null, events: CallEvent[], meanwhile: Lane[] | null }} SlowCall
  * @typedef {{ name: string, tag?: string | null, kind?: string, age_ns: number | null,
  *   approximate?: boolean }} OpenCall
- * @typedef {"scopes" | "scopes_by_thread" | "samples" | "samples_by_thread"} FlameKey
+ * @typedef {"scopes" | "scopes_by_thread" | `samples${string}`} FlameKey
+ * @typedef {{ name: string, unit: string }} SampleKind
  * @typedef {Partial<Record<FlameKey, number[]>> & { names: string[], from?: string, to?: string,
+ *   base_from?: string, base_to?: string, sample_kinds: SampleKind[],
  *   window_ns?: number, warnings?: Notice[], answer_cpu_ns: number, ps: { processes: Process[] },
  *   report?: { total_ns: number, total_error_ns?: number, timed_only: boolean, idle_ns: number,
  *     stale: boolean, missing_processes?: number, scopes: Scope[] },
@@ -90,15 +92,33 @@ function rangeFields() {
   return { target: state.target, last: state.last, from: state.from, to: state.to };
 }
 
+/** Of the kind of sample that is chosen, or of the first. @param {boolean} threads @returns {FlameKey} */
+function samplesKey(threads) {
+  return `samples${state.source?.match(/_\w+/)?.[0] ?? ""}${threads ? "_by_thread" : ""}`;
+}
+
+/** Each kind with the value of `source` that chooses it. @param {PageData | undefined} page */
+function sampleKinds(page) {
+  return (page?.sample_kinds ?? []).map((kind, index) => ({
+    ...kind,
+    source: index ? `samples_${kind.name}` : "samples",
+  }));
+}
+
+/** @param {PageData | undefined} page */
+function chosenKind(page) {
+  return sampleKinds(page).find(({ source }) => source === samplesKey(false));
+}
+
 /** The history keeps the threads of scopes merged. @returns {FlameKey} */
 function flameKey() {
-  if (state.source) return state.threads ? "samples_by_thread" : "samples";
+  if (state.source) return samplesKey(Boolean(state.threads));
   return state.threads && !hasRange() ? "scopes_by_thread" : "scopes";
 }
 
 /** What the view needs. While this stays the same, so does the data. */
 function pageFields() {
-  const parts = { slow: "slow", samples: "samples_by_thread", now: "now,recent", hosts: "ps" };
+  const parts = { slow: "slow", samples: samplesKey(true), now: "now,recent", hosts: "ps" };
   const part = Object.entries(parts).find(([view]) => view === state.view)?.[1];
   if (part === "ps") return { parts: part };
   if (part)
@@ -114,14 +134,9 @@ function pageFields() {
 
 /** The baseline that was kept, or as long a time just before. @param {PageData} page */
 function askBaseline(page) {
-  const start = Date.parse(page.from ?? "") - 1000;
-  const before = {
-    from: new Date(start - (page.window_ns ?? 0) / 1e6 + 2000).toISOString(),
-    to: new Date(start).toISOString(),
-  };
-  const range = state.baseFrom ? { from: state.baseFrom, to: state.baseTo } : before;
-  if (!state.baseFrom && before.from >= before.to)
-    Object.assign(range, { from: undefined, last: "100ms", to: page.from });
+  const range = state.baseFrom
+    ? { from: state.baseFrom, to: state.baseTo }
+    : { from: page.base_from, to: page.base_to };
   return ask("page", { target: state.target, parts: flameKey(), idle: state.idle, ...range });
 }
 

@@ -121,3 +121,8 @@ function fill(id, ...children) {
     [...part.querySelectorAll("[data-key]")].find((at) => at.getAttribute("data-key") === key);
   if (again instanceof HTMLElement) again.focus({ preventScroll: true });
 }
+
+/** @param {number} weight @param {string} unit `ns`, `bytes` or `samples` */
+function showWeight(weight, unit) {
+  return unit === "ns" ? showTime(weight) : (unit === "bytes" ? showBytes : showCount)(Math.round(weight));
+}

@@ -29,9 +29,9 @@ static uint32_t cut(struct segment *segment, uint32_t bytes, enum need need)
     if (bytes >= BLOCK_BYTES)
         return segment_take_blocks(segment, bytes / BLOCK_BYTES, need);
 
-    bool is_octave = bytes == sizeof(struct octave);
-    uint32_t *rest = &segment->header->heap_rest[is_octave];
-    uint32_t align = is_octave ? 8 : (uint32_t)min_u64(bytes, 64);
+    bool is_odd = bytes & (bytes - 1);
+    uint32_t *rest = &segment->header->heap_rest[is_odd];
+    uint32_t align = is_odd ? 8 : (uint32_t)min_u64(bytes, 64);
     uint32_t at = (*rest + align - 1) & ~(align - 1);
     if (at % BLOCK_BYTES == 0 || at % BLOCK_BYTES + bytes > BLOCK_BYTES)
         at = segment_take_blocks(segment, 1, need);

@@ -4,7 +4,8 @@
 
 #include "core/segment.h"
 
-/* `bytes` is a power of two from 32 up, or the size of an octave. Gives zeroed memory, or 0. */
+/* `bytes` is a power of two from 32 up, or the size of an octave; or, if it is never freed, an odd
+ * multiple of 8. Gives zeroed memory, or 0. */
 uint32_t heap_take(struct segment *segment, uint32_t bytes, enum need need);
 void heap_free(struct segment *segment, uint32_t offset, uint32_t bytes);
 

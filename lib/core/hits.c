@@ -3,7 +3,10 @@
 #include "core/heap.h"
 
 /* Shares of the segment: for whole stacks, for innermost frames, and for saying what was lost. */
-enum { STACKS_PERCENT = 12, LEAVES_PERCENT = 16, LAST_PERCENT = 18 };
+enum { STACKS_PERCENT = 15, LEAVES_PERCENT = 20, LAST_PERCENT = 22 };
+
+/* Each kind has trees of its own, so a thread's key has the kind above its id. */
+#define KIND_SHIFT 32
 
 static uint32_t *bucket_of(struct segment *segment, uint32_t parent, uint64_t key)
 {
@@ -44,28 +47,46 @@ static struct hit *child(struct segment *segment, const struct hit *parent, uint
 static struct hit *descend(struct segment *segment, struct hit *from, const uint64_t *keys,
                            uint32_t count, uint32_t percent)
 {
-    for (uint32_t i = 0; i < count && (from || !i); i++)
+    for (uint32_t i = 0; i < count && from; i++)
         from = child(segment, from, keys[i], percent);
     return from;
 }
 
-void hits_add(struct segment *segment, const uint64_t *keys, uint32_t context, uint32_t count,
-              uint64_t samples)
+void hits_add(struct segment *segment, const struct sample *sample)
 {
-    const uint64_t other = hit_key(HIT_FRAME, NAME_OTHER, 0);
-    struct hit *place = descend(segment, NULL, keys, context, LEAVES_PERCENT), *hit = NULL;
-    if (place)
-        hit = descend(segment, place, keys + context, count - context, STACKS_PERCENT);
+    const uint64_t other = hit_key(HIT_FRAME, NAME_OTHER, 0), *keys = sample->keys;
+    const uint64_t kind = (uint64_t)sample->kind << KIND_SHIFT;
+    struct facts *facts = &segment->header->facts;
+    struct hit *hit = NULL,
+               *context = descend(segment, child(segment, NULL, keys[0] | kind, LEAVES_PERCENT),
+                                  keys + 1, sample->first_frame - 1, LEAVES_PERCENT);
+    if (context)
+        hit = descend(segment, context, keys + sample->first_frame,
+                      sample->key_count - sample->first_frame, STACKS_PERCENT);
     else
-        place = child(segment, NULL, hit_key(HIT_THREAD, NAME_OTHER, 0), LAST_PERCENT);
-    if (place && !hit) {
-        const uint64_t leaf[] = {other, keys[count - 1]};
-        segment->header->facts.folded_paths++;
-        hit = descend(segment, place, leaf, COUNT_OF(leaf), LEAVES_PERCENT);
+        context = child(segment, NULL, hit_key(HIT_THREAD, NAME_OTHER, kind), LAST_PERCENT);
+    *(context ? &facts->samples : &facts->samples_lost) += sample->count;
+    if (!context)
+        return;
+    if (!hit) {
+        const uint64_t leaf[] = {other, keys[sample->key_count - 1]};
+        facts->folded_paths++;
+        hit = descend(segment, context, leaf, COUNT_OF(leaf), LEAVES_PERCENT);
     }
-    if (place && !hit)
-        hit = child(segment, place, other, LAST_PERCENT);
-    if (place)
-        (hit ? hit : place)->samples += samples;
-    *(place ? &segment->header->facts.samples : &segment->header->facts.samples_lost) += samples;
+    hit = hit ? hit : child(segment, context, other, LAST_PERCENT);
+    hit = hit ? hit : context;
+    hit->samples += sample->count;
+    hit->value += sample->value;
+}
+
+struct item_hit hit_item(const struct segment *segment, const struct hit *hit)
+{
+    uint64_t detail = hit->key & HIT_DETAIL_MASK, kind = hit->parent ? 0 : detail >> KIND_SHIFT;
+    return (struct item_hit){hit->parent,
+                             hit->key >> 60,
+                             hit->key >> 40 & (WORD_NAME_LIMIT - 1),
+                             detail - (kind << KIND_SHIFT),
+                             hit->samples,
+                             .kind = kind,
+                             segment->header->version > 1 ? hit->value : 0};
 }

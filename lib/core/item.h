@@ -66,22 +66,24 @@ struct item_node {
     struct weights weights;
 };
 
-enum hit_kind {
+enum hit_type {
     HIT_THREAD,
     HIT_SCOPE,
     HIT_FRAME,
     HIT_KERNEL,
     HIT_CUT, /* stands for the outer frames of a stack that could not be followed */
-    HIT_KINDS
+    HIT_TYPES
 };
 
 struct item_hit {
     uint64_t parent; /* its place among the process's hits, from 1; 0 for a thread */
-    uint64_t kind;
-    uint64_t name;  /* of the thread, the scope or the frame's module */
-    uint64_t value; /* the thread's id, or the frame's address */
+    uint64_t type;
+    uint64_t name;   /* of the thread, the scope or the frame's module */
+    uint64_t detail; /* the thread's id, or the frame's address */
     uint64_t samples;
     uint64_t function; /* a frame's, once symbols have been looked up */
+    uint64_t kind;     /* of the samples under a thread */
+    uint64_t value;    /* the sum of the samples' values; 0 from version 0.1 */
 };
 
 /* Flags for the duration of a call that was not timed. */

@@ -311,14 +311,6 @@ struct thread_group {
     uint32_t next;
 };
 
-struct hit {
-    uint64_t key;
-    uint64_t samples;
-    uint32_t parent, id; /* ids count from 1 */
-    uint32_t chain;      /* in its bucket */
-    uint32_t next;       /* in order of id */
-};
-
 struct journal {
     uint64_t committed;
     struct {

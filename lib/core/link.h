@@ -16,6 +16,8 @@
 #define LINK_SYSTEM_FOLDER "/run/ringprof"
 #define LINK_USER_FOLDER "/tmp/ringprof-%lu"
 #define LINK_COLLECTOR_NAME "ringprof:drain"
+/* An ELF note of this name marks a file that has the library in it. */
+#define LINK_NOTE_NAME "ringprof"
 #define LINK_MAGIC UINT32_C(0x6b6e6c72) /* "rlnk" */
 #define LINK_VERSION 1
 #define LINK_TEXT_BYTES 256

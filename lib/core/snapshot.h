@@ -30,6 +30,11 @@ void snapshot_begin(struct snapshot_writer *writer, struct sink *sink);
 
 /* An item_consumer whose context is the writer. */
 int snapshot_put(void *writer, const struct item *item);
+/* Copies the items of a snapshot that has passed the check, without decoding them. -EBADMSG if it
+ * was to skip a process item at the start, and there is none. */
+int snapshot_splice(struct snapshot_writer *writer, const unsigned char *bytes, size_t length,
+                    bool skips_process);
+
 int snapshot_finish(struct snapshot_writer *writer);
 
 /* Hands each item to `consume`, but none before the whole has been checked. Gives what `consume`

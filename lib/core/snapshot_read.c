@@ -152,3 +152,19 @@ int snapshot_read(const unsigned char *untrusted_bytes, size_t length, item_cons
     int error = check(untrusted_bytes, length);
     return error ? error : snapshot_reread(untrusted_bytes, length, consume, context);
 }
+
+int snapshot_splice(struct snapshot_writer *writer, const unsigned char *bytes, size_t length,
+                    bool skips_process)
+{
+    struct reader reader = {bytes + SNAPSHOT_HEADER_BYTES, bytes + length, false};
+    if (skips_process && take_number(&reader) != ITEM_PROCESS)
+        return -EBADMSG;
+    if (skips_process)
+        take_part(&reader);
+    const unsigned char *start = reader.at, *end = start;
+    for (; take_number(&reader) != ITEM_END; end = reader.at)
+        take_part(&reader);
+    checksum_add(&writer->checksum, start, (size_t)(end - start));
+    sink_put(writer->sink, start, (size_t)(end - start));
+    return writer->sink->error;
+}

@@ -368,7 +368,7 @@ static void emit_hits(struct walk *walk)
     const struct hit *hit;
     for (uint32_t at = walk->segment->header->first_hit; at && !walk->error; at = hit->next) {
         hit = segment_at(walk->segment, at);
-        emit(walk, &(struct item){ITEM_HIT, .hit = hit_item(hit)});
+        emit(walk, &(struct item){ITEM_HIT, .hit = hit_item(walk->segment, hit)});
     }
 }
 

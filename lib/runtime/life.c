@@ -18,6 +18,9 @@
 #define EXIT_TIMEOUT_NS (10 * NS_PER_S)
 
 /* ThreadSanitizer ends a child of a threaded process as soon as it starts a thread. */
+__asm__(".pushsection .note.ringprof, \"a\", %note\n.balign 4\n.long 9, 0, 1\n"
+        ".asciz \"" LINK_NOTE_NAME "\"\n.balign 4\n.popsection");
+
 extern void __tsan_init(void) __attribute__((weak)); /* NOLINT(bugprone-reserved-identifier) */
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

@@ -3,6 +3,7 @@
 #include "core/hits.h"
 #include "core/open_calls.h"
 #include "core/ring.h"
+#include "core/sample_kind.h"
 #include "core/stack.h"
 #include "core/trail.h"
 #include "core/tree.h"
@@ -123,12 +124,13 @@ static void add_sample(struct segment *segment, struct watcher *watcher,
     keys[count++] = hit_key(HIT_THREAD, name, watcher->shown_tid);
     for (; count <= open_calls_count(&context->open); count++)
         keys[count] = hit_key(HIT_SCOPE, name_at(segment, context, count), 0);
-    hits_add(segment, keys, count, count + put_frames(keys + count, sample), weight);
-
-    segment->header->facts.sampled_ns += weight * (NS_PER_S / state.hz);
+    uint64_t ns = weight * (NS_PER_S / state.hz);
+    hits_add(segment, &(struct sample){SAMPLE_KIND_CPU, weight, ns, keys, count,
+                                       count + put_frames(keys + count, sample)});
+    segment->header->facts.sampled_ns += ns;
     struct node *node = sample->type == TAP_TIMER_SAMPLE ? node_of(segment, context) : NULL;
     if (node)
-        node->sampled_ns += weight * (NS_PER_S / state.hz);
+        node->sampled_ns += ns;
 }
 
 /* A thread that is not running enters and leaves nothing, so all of the pause is one node's. */

@@ -1,7 +1,7 @@
 #include "fuzz.h"
 #include "core/text.h"
 #include "profile/combine.h"
-#include "views/request.h"
+#include "views/queries.h"
 
 #include <cJSON.h>
 
@@ -13,7 +13,7 @@ struct viewing {
 static int put_json(struct sink *sink, void *context)
 {
     const struct viewing *viewing = context;
-    return request_put_json(viewing->request, viewing->profile, sink);
+    return query_put_json(viewing->profile, viewing->request, sink);
 }
 
 static int put_text(struct sink *sink, void *context)
@@ -62,12 +62,27 @@ int fuzz_snapshot(struct blob *snapshot)
         error = profile_subtract(&profile, snapshot);
     error = error ? error : profile_finish(&profile);
     bool is_odd = snapshot->length % 2;
-    for (const struct query *query = queries; query->name && !error; query++)
-        fuzz_view(&profile, &(struct request){query, .limit = 6, .threads = is_odd,
-                                              .stacks = snapshot->length % 3 == 0,
-                                              .by = (enum side)(snapshot->length / 2 % SIDES),
-                                              .classic = is_odd,
-                                              .metric = is_odd ? FIGURE_MEAN : FIGURE_P99});
+    static const char *const odd[][2] = {{"threads", "true"},
+                                         {"classic", "true"},
+                                         {"by", "thread"},
+                                         {"samples", "true"}},
+                             *const even[][2] = {{"metric", "p99"},
+                                                 {"by", "scope"},
+                                                 {"stacks", "true"},
+                                                 {"by", "module"}};
+    for (const struct query *query = queries; query->name && !error; query++) {
+        struct request request = query_request(query);
+        struct failure failure;
+        request.limit = 6;
+        for (size_t i = 0; i < COUNT_OF(odd); i++) {
+            const char *const *setting = is_odd ? odd[i] : even[i];
+            const struct query_option *option =
+                query_find_option(query, setting[0], DOOR_COMMAND_LINE, &failure);
+            if (option && snapshot->length >> (i + 1) & 1)
+                option_set(&request, option, setting[1], &failure);
+        }
+        fuzz_view(&profile, &request);
+    }
     profile_free(&profile);
     if (!error && combine_folded(&snapshot, 1, &folded) != 0)
         abort();

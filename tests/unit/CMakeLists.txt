@@ -10,8 +10,8 @@ if(NOT CMOCKA_FOUND)
     return()
 endif()
 
-foreach(subject archive gate memory model noise overlap ration slices slow snapshot stops text
-        time weights when)
+foreach(subject archive gate memory model noise overlap ration sample_kinds slices slow snapshot
+        stops text time weights when)
     add_executable(test_${subject} test_${subject}.c)
     ringprof_configure(test_${subject})
     target_link_libraries(test_${subject} PRIVATE rig PkgConfig::CMOCKA)

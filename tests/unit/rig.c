@@ -185,7 +185,8 @@ void rig_open_sample(struct rig *rig)
         const uint64_t keys[] = {
             hit_key(HIT_THREAD, 14, 7), hit_key(HIT_SCOPE, 3, 0), hit_key(HIT_CUT, 0, 0),
             hit_key(HIT_FRAME, 13, 4096 + (uint64_t)turn), hit_key(HIT_KERNEL, 0, 0)};
-        hits_add(&rig->segment, keys, 2, 4 + (uint32_t)turn % 2, 5);
+        hits_add(&rig->segment, &(struct sample){SAMPLE_KIND_CPU, 5, 5 * NS_PER_MS, keys, 2,
+                                                 4 + (uint32_t)turn % 2});
         rig_enter(thread, 3);
         rig_put(thread, WORD_MARK | 3 << 8 | MARK_TAG);
         rig_put(thread, 0x676174);

@@ -3,7 +3,7 @@
 #include "rig.h"
 #include "server/capture.h"
 #include "unit.h"
-#include "views/request.h"
+#include "views/queries.h"
 
 static long countdown;
 
@@ -41,9 +41,10 @@ static int put_views(struct sink *sink, void *snapshot)
     error = error ? error : profile_finish(&profile);
     profile.baseline = &profile;
     for (const struct query *query = queries; query->name && !error; query++) {
-        struct request request = {query, .limit = 5, .metric = FIGURE_MEAN};
+        struct request request = query_request(query);
+        request.limit = 5;
         if (query->put_json)
-            error = request_put_json(&request, &profile, sink);
+            error = query_put_json(&profile, &request, sink);
         if (query->put_text && !error)
             error = query->put_text(&profile, &request, &(struct screen){sink, 80});
     }

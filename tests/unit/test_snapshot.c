@@ -109,7 +109,8 @@ TEST(ever_new_stacks_stay_under_the_cap_and_lose_no_sample)
         uint64_t keys[6] = {hit_key(HIT_THREAD, 3, rig_random(2000))};
         for (size_t at = 1; at < COUNT_OF(keys); at++)
             keys[at] = hit_key(HIT_FRAME, 4, rig_random(1000));
-        hits_add(&rig.segment, keys, 1, COUNT_OF(keys), 1);
+        hits_add(&rig.segment,
+                 &(struct sample){SAMPLE_KIND_CPU, 1, NS_PER_MS, keys, 1, COUNT_OF(keys)});
     }
     rig_profile(&rig, &profile);
     assert_int_equal(samples_in(&profile), 50000);

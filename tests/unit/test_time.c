@@ -3,7 +3,7 @@
 #include "core/tree.h"
 #include "rig.h"
 #include "unit.h"
-#include "views/request.h"
+#include "views/queries.h"
 
 #define YEAR_NS (NS_PER_S * 86400 * 365)
 
@@ -78,9 +78,9 @@ static int put_report(struct sink *sink, void *query)
 {
     struct request request;
     struct failure failure;
-    assert_true(request_start(&request, query, DOOR_SOCKET, &failure));
+    assert_true(query_start(&request, query, DOOR_SOCKET, &failure));
     request.query->put_text(&profile, &request, &(struct screen){sink});
-    return request_put_json(&request, &profile, sink);
+    return query_put_json(&profile, &request, sink);
 }
 
 static void assert_shows(const char *query, const char *text, const char *json)
