@@ -9,12 +9,12 @@ if(NOT LIBUV_FOUND OR NOT CJSON_FOUND)
 endif()
 
 add_library(ringprof_views STATIC
-    profile/array.c profile/blob.c profile/combine.c profile/estimates.c profile/load.c
+    profile/array.c profile/blob.c profile/combine.c profile/estimates.c profile/finish.c profile/load.c
     profile/lookup.c profile/noise.c profile/paths.c profile/profile.c profile/samples.c
     profile/save.c profile/scopes.c profile/sequence.c profile/settle.c profile/slows.c
     profile/stacks.c profile/stats.c
     profile/symbols.c profile/symtab.c
-    views/baseline.c views/option.c views/query.c views/diff.c views/export.c views/failure.c views/figures.c views/folded.c views/grid.c
+    views/baseline.c views/option.c views/query.c views/diff.c views/export.c views/failure.c views/figures.c views/folded.c views/speedscope.c views/grid.c
     views/heading.c views/health.c views/hits.c views/json.c views/live.c views/metrics.c
     views/now.c views/page.c views/prometheus.c views/ps.c views/queries.c views/recent.c views/report.c
     views/request.c views/slices.c views/slow.c views/timeline.c views/trace.c views/tree.c
@@ -67,7 +67,7 @@ add_library(ringprof_server STATIC
 target_link_libraries(ringprof_server PUBLIC ringprof_views PkgConfig::LIBUV PkgConfig::CJSON -pthread)
 pkg_check_modules(MICROHTTPD IMPORTED_TARGET GLOBAL libmicrohttpd>=0.9.71)
 if(MICROHTTPD_FOUND AND GZIP_FOUND)
-    target_sources(ringprof_server PRIVATE server/http.c server/responses.c)
+    target_sources(ringprof_server PRIVATE server/auth.c server/http.c server/responses.c)
     target_link_libraries(ringprof_server PUBLIC PkgConfig::MICROHTTPD)
 else()
     target_sources(ringprof_server PRIVATE server/no_http.c)
@@ -78,7 +78,7 @@ add_executable(ringprofd server/main.c)
 target_link_libraries(ringprofd PRIVATE ringprof_server)
 
 add_executable(ringprof_cli
-    cli/absence.c cli/arguments.c cli/commands.c cli/doctor.c cli/files.c cli/findings.c cli/help.c
+    cli/absence.c cli/arguments.c cli/control.c cli/view.c cli/doctor.c cli/files.c cli/findings.c cli/help.c
     cli/launch.c cli/main.c cli/procfs.c cli/program.c cli/remote.c cli/run.c cli/sources.c)
 pkg_check_modules(NCURSES IMPORTED_TARGET GLOBAL ncursesw)
 if(NCURSES_FOUND)

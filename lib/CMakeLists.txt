@@ -1,6 +1,6 @@
 # ringprof_core is shared with the daemon and the tests; the rest runs in the host only.
 add_library(ringprof_core OBJECT
-    core/chain.c core/clock.c core/drain.c core/estimate.c core/flat.c core/heap.c core/histogram.c
+    core/atomic_file.c core/glob.c core/print.c core/slot.c core/span_stats.c core/weights.c core/chain.c core/clock.c core/drain.c core/estimate.c core/flat.c core/heap.c core/histogram.c
     core/hits.c core/link.c core/longest.c core/meanwhile.c core/open_calls.c core/plain.c
     core/ration.c core/retire.c core/ring.c core/segment.c core/sink.c core/slow.c
     core/snapshot_write.c core/sort.c core/span.c core/stack.c core/table.c core/text.c core/trail.c
@@ -13,7 +13,7 @@ add_library(ringprof_runtime OBJECT
     runtime/rules.c runtime/sampler.c runtime/sandbox.c
     runtime/session.c runtime/settings.c runtime/signature.c runtime/spans.c runtime/status.c
     runtime/tap.c runtime/tap_timer.c runtime/threads.c runtime/tick.c runtime/trigger.c
-    runtime/turns.c runtime/untimed.c runtime/uplink.c runtime/watchers.c runtime/writer.c)
+    runtime/turns.c runtime/untimed.c runtime/uplink.c runtime/watchers.c runtime/writer.c runtime/writer_fork.c)
 add_library(ringprof-xray STATIC xray/glue.c)
 set_target_properties(ringprof-xray PROPERTIES ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 foreach(part ringprof_core ringprof_runtime ringprof-xray)
@@ -22,6 +22,11 @@ foreach(part ringprof_core ringprof_runtime ringprof-xray)
         POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden INTERPROCEDURAL_OPTIMIZATION OFF)
     target_compile_options(${part} PRIVATE -fno-lto)
 endforeach()
+
+if(RINGPROF_CHECKS)
+    target_sources(ringprof_runtime PRIVATE core/invariants.c)
+    target_compile_definitions(ringprof_runtime PRIVATE RINGPROF_CHECKS)
+endif()
 
 # The library's calls of its own public functions need not go through the loader's tables.
 target_compile_options(ringprof_runtime PRIVATE -fno-semantic-interposition)
@@ -45,7 +50,7 @@ foreach(flag -mbranches-within-32B-boundaries -Wa,-mbranches-within-32B-boundari
 endforeach()
 
 add_library(ringprof_reader STATIC EXCLUDE_FROM_ALL
-    core/replay.c core/sample_kind.c core/snapshot_read.c core/upgrade.c $<TARGET_OBJECTS:ringprof_core>)
+    core/invariants.c core/replay.c core/sample_kind.c core/snapshot_read.c core/upgrade.c $<TARGET_OBJECTS:ringprof_core>)
 ringprof_configure(ringprof_reader)
 
 set(host_objects $<TARGET_OBJECTS:ringprof_core> $<TARGET_OBJECTS:ringprof_runtime>)

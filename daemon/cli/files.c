@@ -1,7 +1,8 @@
 /* The commands that write a file: `dump` and `export`. */
 #include "cli/commands.h"
 #include "cli/sources.h"
-#include "core/text.h"
+#include "core/atomic_file.h"
+#include "core/snapshot.h"
 #include "profile/combine.h"
 #include "views/export.h"
 #include "views/heading.h"

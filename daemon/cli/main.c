@@ -1,7 +1,7 @@
 /* ringprof: the terminal, the choice of command, and the exit status. */
 #include "cli/commands.h"
 #include "cli/help.h"
-#include "core/text.h"
+#include "core/print.h"
 
 #include <locale.h>
 #include <signal.h>

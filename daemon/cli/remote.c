@@ -1,6 +1,6 @@
 #include "cli/remote.h"
 
-#include "core/text.h"
+#include "core/print.h"
 #include "views/queries.h"
 
 #include <errno.h>

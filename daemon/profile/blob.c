@@ -1,5 +1,6 @@
 #include "profile/blob.h"
 
+#include "core/atomic_file.h"
 #include "core/snapshot.h"
 
 #include <errno.h>

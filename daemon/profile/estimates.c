@@ -1,6 +1,5 @@
 #include "profile/estimates.h"
 
-#include "core/estimate.h"
 #include "profile/settle.h"
 
 #include <math.h>

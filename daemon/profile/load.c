@@ -1,9 +1,8 @@
 /* profile_add and profile_subtract: a snapshot's items into a profile. */
-#include "profile/profile.h"
-
-#include "core/layout.h"
+#include "core/print.h"
 #include "core/snapshot.h"
 #include "core/text.h"
+#include "profile/profile.h"
 #include "profile/sequence.h"
 
 #include <errno.h>

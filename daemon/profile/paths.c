@@ -1,6 +1,6 @@
 #include "profile/paths.h"
 
-#include "core/layout.h"
+#include "core/limits.h"
 
 #include <stdlib.h>
 

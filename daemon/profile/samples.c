@@ -1,7 +1,7 @@
 #include "profile/samples.h"
 
 #include "core/item.h"
-#include "core/record.h"
+#include "core/limits.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* The scope names of a profile, matched by content across processes. */
 #pragma once
 
-#include "core/record.h"
+#include "core/limits.h"
 #include "profile/array.h"
 #include "profile/lookup.h"
 

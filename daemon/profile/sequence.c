@@ -1,7 +1,7 @@
 #include "profile/sequence.h"
 
+#include "core/limits.h"
 #include "core/sample_kind.h"
-#include "core/slow.h"
 
 #include <errno.h>
 

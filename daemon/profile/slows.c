@@ -1,5 +1,6 @@
 #include "profile/slows.h"
 
+#include "core/glob.h"
 #include "core/text.h"
 
 #include <stdlib.h>

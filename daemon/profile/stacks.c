@@ -1,7 +1,5 @@
 #include "profile/stacks.h"
 
-#include "core/layout.h"
-
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "profile/stats.h"
 
-#include "core/layout.h"
+#include "core/item.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "profile/symtab.h"
 
-#include "core/text.h"
+#include "core/print.h"
 
 #include <fcntl.h>
 #include <stdio.h>

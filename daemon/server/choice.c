@@ -1,7 +1,7 @@
 #include "server/choice.h"
 
+#include "core/glob.h"
 #include "core/snapshot.h"
-#include "core/text.h"
 #include "server/naming.h"
 
 #include <errno.h>

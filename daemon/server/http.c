@@ -1,5 +1,6 @@
 #include "server/http.h"
 
+#include "server/auth.h"
 #include "server/log.h"
 #include "server/query.h"
 #include "server/responses.h"
@@ -177,9 +178,9 @@ static enum MHD_Result on_request(void *unused, struct MHD_Connection *connectio
     }
     bool is_page = strcmp(path, "/") == 0, is_new = visitor->phase == PHASE_READING;
     enter(visitor, PHASE_SENDING, HTTP_REPLY_MS);
-    if (is_new && is_read && is_page && responses_may_have_page(connection, server.port))
+    if (is_new && is_read && is_page && auth_may_have_page(connection, server.port))
         return responses_send_page(connection, server.port);
-    if (is_new && !responses_has_token(connection))
+    if (is_new && !auth_has_token(connection))
         fail(&visitor->failure, "no_token",
              "the token is missing or wrong. Send the text of http.token, from the daemon's state "
              "folder, as a bearer token or as the password of any user name.");

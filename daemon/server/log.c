@@ -1,6 +1,6 @@
 #include "server/log.h"
 
-#include "core/text.h"
+#include "core/print.h"
 
 #include <poll.h>
 #include <stdarg.h>

@@ -21,6 +21,7 @@ struct recall {
     /* Of the history over the wall clock. The window and `now` are in its time; `latest` and the
      * result are not. */
     uint64_t ahead_ns;
+    uint64_t step_ms; /* between the youngest points */
 };
 
 /* One snapshot, with a process for each that ran in the window; -ENODATA if none did. Each covers

@@ -68,7 +68,8 @@ static bool find_material(struct material *material, const struct side_gathered 
                                        material,
                                        material->snapshots,
                                        material->count,
-                                       ahead_ns};
+                                       ahead_ns,
+                                       recorder_step_ms()};
     if (reply_responder(request->query)->reads_history_only)
         return true;
     int error = recall_window(recorder_archive(), &material->recall, &material->window);

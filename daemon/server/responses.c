@@ -1,39 +1,12 @@
 #include "server/responses.h"
 
 #include "core/text.h"
-#include "server/token.h"
+#include "server/auth.h"
 #include "views/page.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-/* Cookies do not tell ports apart, so their names do. */
-#define COOKIE "ringprof-%u"
-
-bool responses_has_token(struct MHD_Connection *connection)
-{
-    char *password = NULL;
-    const char *header = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Authorization");
-    if (header && strncasecmp(header, "Bearer ", strlen("Bearer ")) == 0)
-        return token_matches(header + strlen("Bearer "));
-    MHD_free(MHD_basic_auth_get_username_password(connection, &password));
-    bool matches = token_matches(password);
-    MHD_free(password);
-    return matches;
-}
-
-bool responses_may_have_page(struct MHD_Connection *connection, unsigned port)
-{
-    char token[256], cookie[32];
-    snprintf(cookie, sizeof cookie, COOKIE, port);
-    const char *given = MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "token");
-    snprintf(token, sizeof token, "%s", given ? given : "");
-    for (char *space; (space = strchr(token, ' '));)
-        *space = '+';
-    return given ? token_matches(token)
-                 : MHD_lookup_connection_value(connection, MHD_COOKIE_KIND, cookie) != NULL;
-}
 
 bool responses_may_gzip(struct MHD_Connection *connection)
 {
@@ -89,7 +62,7 @@ static int put_page(struct sink *sink, void *policy)
 enum MHD_Result responses_send_page(struct MHD_Connection *connection, unsigned port)
 {
     char policy[PAGE_POLICY_BYTES], cookie[96];
-    snprintf(cookie, sizeof cookie, COOKIE "=seen; Path=/; HttpOnly; SameSite=Lax", port);
+    snprintf(cookie, sizeof cookie, AUTH_COOKIE "=seen; Path=/; HttpOnly; SameSite=Lax", port);
     return respond_with(connection, MHD_HTTP_OK, put_page, policy,
                         (const char *[]){"Content-Type", "text/html; charset=utf-8",
                                          "Content-Security-Policy", policy, "Set-Cookie", cookie,

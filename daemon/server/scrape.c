@@ -1,12 +1,12 @@
 #include "server/scrape.h"
 
+#include "core/atomic_file.h"
 #include "core/clock.h"
 #include "core/snapshot.h"
 #include "server/log.h"
 #include "server/shelf.h"
 #include "views/metrics.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>

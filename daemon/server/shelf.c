@@ -1,7 +1,7 @@
 #include "server/shelf.h"
 
+#include "core/glob.h"
 #include "core/snapshot.h"
-#include "core/text.h"
 #include "profile/combine.h"
 #include "server/folder.h"
 #include "server/log.h"

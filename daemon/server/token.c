@@ -1,6 +1,7 @@
 #include "server/token.h"
 
-#include "core/text.h"
+#include "core/atomic_file.h"
+#include "core/print.h"
 #include "server/log.h"
 #include "server/shelf.h"
 

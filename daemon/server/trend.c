@@ -2,7 +2,6 @@
 
 #include "profile/combine.h"
 #include "profile/estimates.h"
-#include "server/recorder.h"
 #include "server/upkeep.h"
 
 #include <errno.h>
@@ -133,7 +132,7 @@ static void lay_out(struct trend *trend, const struct recall *recall)
     uint64_t most = min_u64(max_u64(MOST_READS / long_ones, FEWEST_WINDOWS), MOST_WINDOWS - 1);
     uint64_t least_ms =
         max_u64(upkeep_spacing_ms(excess_u64(now_ms, from_ms)), (to_ms - from_ms) / most + 1);
-    trend->step_ms = recorder_step_ms();
+    trend->step_ms = recall->step_ms;
     for (size_t i = 0; trend->step_ms < least_ms; i++)
         trend->step_ms =
             i < COUNT_OF(steps_s) ? max_u64(steps_s[i] * 1000, trend->step_ms) : 2 * trend->step_ms;

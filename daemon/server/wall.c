@@ -1,5 +1,6 @@
 #include "server/wall.h"
 
+#include "core/atomic_file.h"
 #include "core/clock.h"
 
 #include <stdio.h>

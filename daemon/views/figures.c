@@ -1,6 +1,5 @@
 #include "views/figures.h"
 
-#include "core/layout.h"
 #include "core/value.h"
 #include "views/heading.h"
 #include "views/units.h"

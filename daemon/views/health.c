@@ -1,6 +1,6 @@
 #include "views/health.h"
 
-#include "core/layout.h"
+#include "core/slot.h"
 #include "core/value.h"
 #include "views/heading.h"
 #include "views/units.h"

@@ -1,6 +1,5 @@
 /* Samples, by one of their four sides and narrowed by the others; or as a tree of stacks. */
-#include "core/layout.h"
-#include "core/text.h"
+#include "core/glob.h"
 #include "profile/symtab.h"
 #include "views/heading.h"
 #include "views/health.h"

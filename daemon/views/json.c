@@ -1,5 +1,6 @@
 #include "views/json.h"
 
+#include "core/print.h"
 #include "core/text.h"
 
 #include <string.h>

@@ -1,7 +1,6 @@
 #include "views/live.h"
 
-#include "core/layout.h"
-#include "core/text.h"
+#include "core/glob.h"
 #include "profile/combine.h"
 #include "views/heading.h"
 #include "views/units.h"

@@ -1,7 +1,7 @@
 #include "views/page.h"
 
 #include "core/clock.h"
-#include "core/text.h"
+#include "core/print.h"
 #include "profile/stacks.h"
 #include "views/baseline.h"
 #include "views/export.h"

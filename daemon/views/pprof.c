@@ -1,5 +1,5 @@
 /* pprof's format. Messages that follow one another merge into one, so it is written in pieces. */
-#include "core/layout.h"
+#include "core/clock.h"
 #include "core/text.h"
 #include "pprof.pb-c.h"
 #include "profile/stacks.h"

@@ -1,5 +1,4 @@
 /* Time by scope. */
-#include "core/layout.h"
 #include "core/table.h"
 #include "views/views.h"
 

@@ -1,6 +1,6 @@
 #include "views/request.h"
 
-#include "core/text.h"
+#include "core/glob.h"
 
 #include <string.h>
 

@@ -2,7 +2,6 @@
  * of the calls that were left out, and where the time went. */
 #pragma once
 
-#include "core/longest.h"
 #include "profile/profile.h"
 
 struct timeline_row {

@@ -1,5 +1,4 @@
 /* Time by call path. */
-#include "core/layout.h"
 #include "views/heading.h"
 #include "views/views.h"
 

@@ -51,6 +51,11 @@ static inline uint64_t max_u64(uint64_t a, uint64_t b)
     return a > b ? a : b;
 }
 
+static inline double max_double(double a, double b)
+{
+    return a > b ? a : b;
+}
+
 /* a - b, or 0 if b is the larger. */
 static inline uint64_t excess_u64(uint64_t a, uint64_t b)
 {

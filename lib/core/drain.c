@@ -1,10 +1,12 @@
 #include "core/drain.h"
 
+#include "core/meanwhile.h"
 #include "core/plain.h"
 #include "core/ring.h"
+#include "core/slow.h"
+#include "core/span_stats.h"
 #include "core/stack.h"
 #include "core/trail.h"
-#include "core/tree.h"
 
 /* The quick loop stores the clock only when it is done, and an untimed call would begin too early.
  */
@@ -138,4 +140,11 @@ void drain_slot(struct segment *segment, struct slot *slot, uint32_t head, struc
 {
     struct drain drain = drain_begin(segment, slot, head, after);
     drain_finish(&drain, before);
+}
+
+void drain_end_pass(struct segment *segment, uint64_t until_ns)
+{
+    span_settle(segment, until_ns);
+    meanwhile_add(segment, until_ns);
+    slow_turn(segment, until_ns);
 }

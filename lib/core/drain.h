@@ -2,7 +2,7 @@
  * daemon on a copy of the segment when the collector cannot. */
 #pragma once
 
-#include "core/segment.h"
+#include "core/slot.h"
 
 /* A drain under way. */
 struct drain {
@@ -27,6 +27,10 @@ uint64_t drain_last_ns(const struct drain *drain);
 /* The first two at once. */
 void drain_slot(struct segment *segment, struct slot *slot, uint32_t head, struct clock_pair before,
                 struct clock_pair after);
+
+/* Once every ring has been drained up to `until_ns`: counts the spans that have ended, and
+ * completes the new slow calls. */
+void drain_end_pass(struct segment *segment, uint64_t until_ns);
 
 /* On a copy, before draining: undoes the call that the collector was stopped in. */
 void drain_recover(struct segment *segment, struct slot *slot);

@@ -4,11 +4,6 @@
 
 /* Readings are frequent after some sixteen gaps in a row of under this part of a tick. */
 #define FREQUENT_PART 8
-/* Ticks that are further than so many standard deviations from the weights are in step with the
- * load. */
-#define TICKS_MOST_DEVIATIONS 4
-/* With more than so many times the weights' variance, they add too little to be worth that risk. */
-#define TICKS_MOST_VARIANCE 8
 
 bool estimate_has_stalled(const struct segment *segment, const struct frame *frame, uint64_t ns)
 {
@@ -37,11 +32,6 @@ int64_t estimate_spare_ticks_ns(const struct segment *segment, const struct slot
     return ns > most_ns ? most_ns : ns < -most_ns ? -most_ns : ns;
 }
 
-static double larger(double a, double b)
-{
-    return a > b ? a : b;
-}
-
 void estimate_add(struct segment *segment, struct node *node, struct estimated_call call)
 {
     double share = (double)call.weight * (call.weight - 1), ns = (double)call.each_ns;
@@ -50,8 +40,8 @@ void estimate_add(struct segment *segment, struct node *node, struct estimated_c
                               share * ns * ns + doubt_ns * doubt_ns};
     /* Only the difference of these two matters, and no sum may fall. */
     weights.weighted_ns =
-        call.is_ticked ? (call.weight - 1) * ns : larger(-(double)call.spare_ticks_ns, 0);
-    weights.ticked_ns = larger((double)call.spare_ticks_ns, 0);
+        call.is_ticked ? (call.weight - 1) * ns : max_double(-(double)call.spare_ticks_ns, 0);
+    weights.ticked_ns = max_double((double)call.spare_ticks_ns, 0);
     /* Without memory for weights it stands for no other call, and those stay under `(untimed)`. */
     if (weights.untimed && !tree_add_weights(segment, node, &weights))
         call.weight = !call.is_counted;
@@ -82,26 +72,4 @@ void estimate_add_ticks(struct segment *segment, const struct slot *slot, const 
     if (ns)
         tree_add_weights(segment, tree_node(segment, frame->node), &weights);
     journal_commit(segment);
-}
-
-/* The two estimates count by how sure each is. Weights are right on average on any load, and ticks
- * are not, so the weights decide whether the ticks are believed. */
-double estimate_by_ticks(const struct weights *weights, uint64_t untimed, uint64_t tick_ns,
-                         double *variance)
-{
-    if (weights->weighted_ns <= 0 || weights->share < 1 || !tick_ns)
-        return 0;
-    double others = weights->share / (double)max_u64(untimed, 1) - 1;
-    double apart_ns = weights->ticked_ns - weights->weighted_ns;
-    double doubt = larger(*variance, others * weights->ticked_ns2);
-    /* Long calls that were missed can only have made the weights too low. */
-    double by_weights = apart_ns > 0 ? doubt : *variance;
-    double by_ticks =
-        (double)tick_ns * (larger(weights->weighted_ns, weights->ticked_ns) + (double)tick_ns);
-    bool is_believed = by_weights * TICKS_MOST_VARIANCE >= by_ticks &&
-                       apart_ns * apart_ns <=
-                           TICKS_MOST_DEVIATIONS * TICKS_MOST_DEVIATIONS * (by_weights + by_ticks);
-    double trust = is_believed ? by_weights / (by_weights + by_ticks) : 0;
-    *variance = doubt * (1 - trust);
-    return trust * apart_ns;
 }

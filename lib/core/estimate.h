@@ -14,8 +14,7 @@
  * often causes the stall that it falls in, so a stall's ticks count too, less its duration. */
 #pragma once
 
-#include "core/segment.h"
-#include "core/weights.h"
+#include "core/slot.h"
 
 struct estimated_call {
     uint64_t duration_ns;
@@ -26,12 +25,6 @@ struct estimated_call {
     bool is_ticked;   /* the probes of the calls that it stands for notice ticks */
     int64_t spare_ticks_ns; /* of an untimed stall */
 };
-
-static inline bool estimate_is_stall(const struct segment *segment, uint64_t since_reading_ns)
-{
-    uint64_t tick_ns = segment->header->facts.tick_ns;
-    return tick_ns && since_reading_ns >= 2 * tick_ns;
-}
 
 /* For a weighted or untimed call that ends at `ns`. */
 bool estimate_has_stalled(const struct segment *segment, const struct frame *frame, uint64_t ns);
@@ -53,8 +46,3 @@ void estimate_add(struct segment *segment, struct node *node, struct estimated_c
 /* The same, for an untimed call that has ended and was no stall. */
 void estimate_add_ticks(struct segment *segment, const struct slot *slot, const struct frame *frame,
                         uint64_t rough_ns);
-
-/* Gives what the ticks add to the time that `weights` give that many untimed calls, and lowers the
- * variance of that time. For any thread. */
-double estimate_by_ticks(const struct weights *weights, uint64_t untimed, uint64_t tick_ns,
-                         double *variance);

@@ -1,7 +1,5 @@
 #include "core/flat.h"
 
-#include "core/estimate.h"
-
 static uint32_t name_of(const struct flat *flat, const struct item_node *node)
 {
     return node->name < flat->name_count ? (uint32_t)node->name : NAME_OTHER;

@@ -1,8 +1,9 @@
 /* Sums one process's nodes by name without an allocator, for the table that the host writes. */
 #pragma once
 
+#include "core/clock.h"
 #include "core/item.h"
-#include "core/layout.h"
+#include "core/limits.h"
 
 struct flat_sum {
     uint64_t calls, untimed;

@@ -52,6 +52,12 @@ struct item_thread {
     uint64_t kind, tid, threads, overhead_ns;
 };
 
+enum node_flag {
+    NODE_POOLED = 1, /* some of its durations are in the pool's histogram for this path */
+    NODE_PARTIAL_HISTOGRAM = 2, /* memory ran out, and some of its durations are in none */
+    NODE_ESTIMATED = 4,         /* it was sampled by timers, which cannot see a thread wait */
+};
+
 struct item_node {
     uint64_t depth; /* 1 for a root */
     uint64_t name, flags;

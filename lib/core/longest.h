@@ -3,7 +3,14 @@
 
 #include "core/segment.h"
 
-#define LONGEST_MOST 63
+/* A call as part of a timeline. */
+struct passage {
+    uint64_t start_ns;
+    uint64_t duration_ns;
+    float children_ns;
+    uint32_t name, tid;
+    uint16_t depth, flags;
+};
 
 /* A binary heap with the shortest first. In the segment, only `capacity` of the passages exist. */
 struct longest {

@@ -1,11 +1,7 @@
 #include "core/meanwhile.h"
 
 #include "core/open_calls.h"
-#include "core/retire.h"
-#include "core/ring.h"
 #include "core/slow.h"
-#include "core/span.h"
-#include "core/stack.h"
 #include "core/trail.h"
 
 /* A lane shows the calls that cover at least this part of the slow one. */
@@ -141,9 +137,7 @@ static int find_lanes(void *context, const struct item_slow *call, uint64_t star
     return count;
 }
 
-void meanwhile_settle(struct segment *segment, uint64_t until_ns)
+void meanwhile_add(struct segment *segment, uint64_t until_ns)
 {
-    span_settle(segment, until_ns);
     slow_complete(segment, until_ns, find_lanes, &(struct search){segment});
-    slow_turn(segment, until_ns);
 }

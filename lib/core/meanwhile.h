@@ -3,6 +3,5 @@
 
 #include "core/segment.h"
 
-/* Once every ring has been drained up to `until_ns`: counts the spans that have ended, and gives
- * the new slow calls their lanes. */
-void meanwhile_settle(struct segment *segment, uint64_t until_ns);
+/* Gives the new slow calls their lanes. Every ring has been drained up to `until_ns`. */
+void meanwhile_add(struct segment *segment, uint64_t until_ns);

@@ -1,8 +1,6 @@
 #include "core/open_calls.h"
 
-#include "core/estimate.h"
 #include "core/ring.h"
-#include "core/stack.h"
 
 /* The thread records its untimed calls, and only then takes them off its stack. */
 static bool is_recorded(const struct frame *frames, uint32_t depth, uint64_t word)
@@ -12,22 +10,6 @@ static bool is_recorded(const struct frame *frames, uint32_t depth, uint64_t wor
             return true;
     }
     return false;
-}
-
-uint32_t open_calls_surviving(const uint64_t *words, uint32_t count, uint64_t word,
-                              uint64_t stack_top)
-{
-    const uint64_t marks = WORD_LATE | UNTIMED_TAGGED;
-    for (uint32_t at = count; at-- > 0;) {
-        uint64_t open = load_relaxed(&words[at]) & ~marks;
-        if (open & WORD_MANUAL)
-            continue;
-        if (word_proves_left(open, word & ~marks, stack_top))
-            count = at;
-        else if (word_rise(open, word))
-            break;
-    }
-    return count;
 }
 
 void open_calls_read(const struct segment *segment, const struct slot *slot,
@@ -42,11 +24,11 @@ void open_calls_read(const struct segment *segment, const struct slot *slot,
         uint64_t enter = word & ~UNTIMED_TAGGED;
         if (!word_name(word) || is_recorded(stack_frames(segment, slot), calls->depth, enter))
             continue;
-        calls->untimed_count =
-            open_calls_surviving(calls->untimed, calls->untimed_count, word, slot->stack_top);
+        calls->untimed_count = words_surviving(calls->untimed, sizeof(uint64_t),
+                                               calls->untimed_count, word, slot->stack_top);
         if (!calls->untimed_count)
-            calls->depth = stack_surviving(stack_frames(segment, slot), calls->depth,
-                                           enter & ~WORD_LATE, slot->stack_top);
+            calls->depth = frames_surviving(stack_frames(segment, slot), calls->depth,
+                                            enter & ~WORD_LATE, slot->stack_top);
         calls->places[calls->untimed_count] = (uint8_t)place;
         calls->untimed[calls->untimed_count++] = word;
     }

@@ -2,7 +2,7 @@
  * that the ring has no record of. Collector only, or on a copy. */
 #pragma once
 
-#include "core/segment.h"
+#include "core/slot.h"
 
 struct open_calls {
     uint32_t depth; /* of the frames that are still open */
@@ -25,12 +25,6 @@ static inline uint64_t open_calls_word(const struct open_calls *calls, const str
 {
     return depth <= calls->depth ? frames[depth].word : calls->untimed[depth - calls->depth - 1];
 }
-
-/* Probes push without looking, so a later call may prove that a longjmp has left earlier ones.
- * Gives how many of those untimed calls are left once `word` has been entered. For the thread too.
- */
-uint32_t open_calls_surviving(const uint64_t *words, uint32_t count, uint64_t word,
-                              uint64_t stack_top);
 
 void open_calls_read(const struct segment *segment, const struct slot *slot,
                      struct open_calls *calls);

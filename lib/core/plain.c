@@ -1,7 +1,6 @@
 #include "core/plain.h"
 
 #include "core/ring.h"
-#include "core/stack.h"
 #include "core/trail.h"
 #include "core/tree.h"
 
@@ -167,7 +166,7 @@ HOT_INLINE bool may_enter(const struct run *run, const struct slot *slot, const 
         return true;
     /* Not from the commit, which in a damaged segment any store may have hit. */
     uint32_t depth = (uint32_t)(top - run->frames);
-    return stack_surviving(run->frames, depth, word, slot->stack_top) == depth;
+    return frames_surviving(run->frames, depth, word, slot->stack_top) == depth;
 }
 
 static OUT_OF_LINE enum stop loop(struct run *run, struct slot *slot, struct place *place)

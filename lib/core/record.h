@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/base.h"
+#include "core/limits.h"
 
 struct record {
     uint64_t ticks;
@@ -12,7 +13,6 @@ _Static_assert(sizeof(struct record) == 16, "the record is ABI");
 #define WORD_KIND(kind) ((uint64_t)(kind) << 18)
 #define WORD_KIND_MASK WORD_KIND(15)
 #define WORD_NAME_SHIFT 22
-#define WORD_NAME_LIMIT (UINT32_C(1) << 20)
 #define WORD_STACK_SHIFT 42
 #define WORD_STACK_MASK (~UINT64_C(0) << WORD_STACK_SHIFT)
 #define WORD_RETURN_MASK UINT64_C(255)
@@ -47,23 +47,11 @@ enum mark {
     MARK_WEIGHT,      /* the upper half is how many calls the enter after it stands for */
     MARK_NOTHING,
 };
-#define TAG_BYTES 64
 
 static inline uint32_t tag_records(size_t length)
 {
     return 1 + (uint32_t)((length + 7) / 8);
 }
-
-enum { NAME_NONE, NAME_OTHER, NAME_UNTIMED, NAME_FIRST_FREE };
-enum name_kind {
-    NAME_SCOPE,
-    NAME_IDLE,
-    NAME_ADDRESS, /* a function: its text is its address in hex, and its number its module's name */
-    NAME_FUNCTION, /* the same once its text is its symbol */
-    NAME_SPAN,
-    NAME_KINDS
-};
-#define NAME_MAX_BYTES 1024
 
 static inline uint32_t word_name(uint64_t word)
 {
@@ -127,4 +115,22 @@ static inline bool word_proves_left(uint64_t open, uint64_t word, uint64_t stack
         return !(word & WORD_MANUAL) && (word == open || ((word ^ open) & WORD_RETURN_MASK));
     return rise <= room && room <= word_of_stack(16 * (uintptr_t)MIB) &&
            stack_top != STACK_TOP_UNKNOWN;
+}
+
+/* Of `count` open calls, gives how many are left once `word` has been entered: a longjmp may have
+ * left the inner ones. Their enters lie `stride` bytes apart, outermost first. */
+HOT_INLINE uint32_t words_surviving(const uint64_t *enters, size_t stride, uint32_t count,
+                                    uint64_t word, uint64_t stack_top)
+{
+    const uint64_t marks = WORD_LATE | WORD_EXIT;
+    for (uint32_t at = count; at-- > 0;) {
+        uint64_t open = load_relaxed(&enters[at * (stride / sizeof *enters)]) & ~marks;
+        if (open & WORD_MANUAL)
+            continue;
+        if (word_proves_left(open, word & ~marks, stack_top))
+            count = at;
+        else if (word_rise(open, word))
+            break;
+    }
+    return count;
 }

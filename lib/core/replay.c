@@ -1,13 +1,13 @@
 #include "core/replay.h"
 
 #include "core/drain.h"
-#include "core/meanwhile.h"
 #include "core/ring.h"
 #include "core/span.h"
 #include "core/upgrade.h"
 
 #include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #define FUEL_PER_BYTE 4
 
@@ -164,7 +164,7 @@ int replay_open(struct replay *replay, replay_reader read, void *context, int64_
         upgrade_slot(segment, slot);
     }
     span_recover(segment);
-    meanwhile_settle(segment, replay->now.ns);
+    drain_end_pass(segment, replay->now.ns);
     free(starts);
     return 0;
 }

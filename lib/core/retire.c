@@ -12,16 +12,6 @@
 #define GROUP_BYTES 256
 _Static_assert(sizeof(struct thread_group) <= GROUP_BYTES, "a group fits its size class");
 
-void retire_label(const struct slot *slot, char label[LABEL_BYTES])
-{
-    copy_shared(label, slot->label, LABEL_BYTES);
-    label[LABEL_BYTES - 1] = '\0';
-    if (!label[0]) {
-        copy_shared(label, slot->kernel_name, sizeof slot->kernel_name);
-        label[sizeof slot->kernel_name] = '\0';
-    }
-}
-
 static struct thread_group *group_named(struct segment *segment, const char *label, enum need need)
 {
     struct header *header = segment->header;

@@ -25,7 +25,3 @@ void sink_printf(struct sink *sink, const char *format, ...) PRINTF_LIKE(2, 3);
 int sink_flush(struct sink *sink);
 
 typedef int (*sink_filler)(struct sink *sink, void *context);
-
-/* Writes a private file whole, or leaves the path as it was. A device or pipe is written in
- * place, since renaming over /dev/null would destroy it. */
-int sink_write_file(const char *path, sink_filler fill, void *context);

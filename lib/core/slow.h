@@ -11,7 +11,6 @@
 
 /* Shorter calls do without the other threads' side. */
 #define LANES_LEAST_NS (100 * NS_PER_US)
-#define MOST_LANES 6
 #define LANE_PASSAGES 8
 
 /* What another thread was inside. Starts are on the monotonic clock. */

@@ -52,3 +52,6 @@ int snapshot_reread(const unsigned char *bytes, size_t length, item_consumer con
 
 /* The version of a file that has at least a header. */
 uint32_t snapshot_version(const unsigned char *untrusted_bytes);
+
+/* As FOLDER/NAME-PID-20260301T123045.123Z.ringprof. */
+int text_dump_path(const char *folder, const struct facts *facts, char path[PATH_BYTES]);

@@ -1,7 +1,10 @@
+#include "core/limits.h"
+#include "core/print.h"
 #include "core/snapshot.h"
 
-#include "core/record.h"
-
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #define NUMBER_MAX_BYTES 10
@@ -139,4 +142,23 @@ int snapshot_finish(struct snapshot_writer *writer)
     put_bytes(writer, (const unsigned char[]){ITEM_END, 4}, 2);
     put_u32(writer, writer->checksum.value);
     return sink_flush(writer->sink);
+}
+
+int text_dump_path(const char *folder, const struct facts *facts, char path[PATH_BYTES])
+{
+    char name[LABEL_BYTES] = "", time[TEXT_TIME_BYTES], stamp[TEXT_TIME_BYTES] = "";
+    for (size_t i = 0; i < LABEL_BYTES - 1 && facts->name[i]; i++) {
+        char c = facts->name[i];
+        bool plain = (c >= '0' && c <= '9') || ((c | 32) >= 'a' && (c | 32) <= 'z') ||
+                     (i && (c == '-' || c == '.'));
+        name[i] = (char)(plain ? c : '_');
+    }
+    text_time(facts->taken_unix_ns, time);
+    for (size_t from = 0, to = 0; time[from]; from++) {
+        if (time[from] != '-' && time[from] != ':')
+            stamp[to++] = time[from];
+    }
+    int length = snprintf(path, PATH_BYTES, "%s/%s-%" PRIu64 "-%s.ringprof", folder, name,
+                          facts->pid, stamp);
+    return length < PATH_BYTES ? 0 : -ENAMETOOLONG;
 }

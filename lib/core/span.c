@@ -1,18 +1,7 @@
 #include "core/span.h"
 
-#include "core/estimate.h"
-#include "core/heap.h"
-#include "core/retire.h"
-#include "core/ring.h"
-#include "core/slow.h"
-#include "core/tree.h"
-
-#include <string.h>
-
 #define PLACE_BITS 20
 #define MOST_TRIES 48
-/* Of the slow calls' memory. Past it, only the longer spans get a timeline. */
-#define ANY_TIMELINE_PERCENT 20
 
 /* The table is a block or more of bits, one for each span that has ended, and then the spans. */
 static uint32_t bit_bytes(const struct segment *segment)
@@ -20,21 +9,15 @@ static uint32_t bit_bytes(const struct segment *segment)
     return (span_capacity(segment) / 8 + BLOCK_BYTES - 1) / BLOCK_BYTES * BLOCK_BYTES;
 }
 
-static uint32_t table_of(const struct segment *segment)
-{
-    /* order(spans): acquire, so the table's pages are accessible. */
-    return load_acquire(&segment->header->span_table);
-}
-
 static uint64_t *bits_at(const struct segment *segment, uint32_t place)
 {
-    return segment_at(segment, table_of(segment) + place / 64 * 8);
+    return segment_at(segment, span_table_at(segment) + place / 64 * 8);
 }
 
-static struct span *span_at(const struct segment *segment, uint64_t id)
+struct span *span_at(const struct segment *segment, uint64_t id)
 {
     uint32_t place = (uint32_t)id & (span_capacity(segment) - 1);
-    return segment_at(segment, table_of(segment) + bit_bytes(segment) +
+    return segment_at(segment, span_table_at(segment) + bit_bytes(segment) +
                                    place * (uint32_t)sizeof(struct span));
 }
 
@@ -56,7 +39,7 @@ static bool make_table(struct segment *segment)
         while (count--)
             segment_free_block(segment, table + count * BLOCK_BYTES);
     }
-    return table_of(segment) != 0;
+    return span_table_at(segment) != 0;
 }
 
 static uint64_t begin_at(const struct segment *segment, uint64_t place,
@@ -80,7 +63,7 @@ static uint64_t begin_at(const struct segment *segment, uint64_t place,
 
 uint64_t span_begin(struct segment *segment, struct span_start start, bool *needs_collector)
 {
-    if (!table_of(segment) && !make_table(segment))
+    if (!span_table_at(segment) && !make_table(segment))
         return 0;
     /* A hint from before a fork may name a place that readers of this segment do not look at. */
     bool has_hint =
@@ -102,7 +85,7 @@ uint64_t span_begin(struct segment *segment, struct span_start start, bool *need
 /* Sets `bit` in an open span that has none of `unless`. Nobody waits: the loser does nothing. */
 static struct span *seize(const struct segment *segment, uint64_t id, uint64_t bit, uint64_t unless)
 {
-    struct span *span = table_of(segment) ? span_at(segment, id) : NULL;
+    struct span *span = span_table_at(segment) ? span_at(segment, id) : NULL;
     uint64_t state = span ? load_relaxed(&span->state) : 0;
     while (state & SPAN_OPEN && !(state & unless) && id_of(state, id) == id) {
         if (swap_if_acq_rel(&span->state, &state, state | bit)) /* order(span) */
@@ -141,7 +124,7 @@ bool span_make_known(struct segment *segment, uint64_t id)
     return seize(segment, id, SPAN_KNOWN, SPAN_CLOSING);
 }
 
-static void mark_ended(const struct segment *segment, uint32_t place)
+void span_mark_ended(const struct segment *segment, uint32_t place)
 {
     /* order(ended): release, so that whoever sees the bit sees the state. */
     __atomic_fetch_or(bits_at(segment, place), UINT64_C(1) << place % 64, __ATOMIC_RELEASE);
@@ -153,7 +136,7 @@ static void hand_over(struct segment *segment, uint64_t id, uint64_t now_ns)
     store_relaxed(&span->end_ns, now_ns);
     /* order(span): release, or the collector could take the end of the last span here. */
     __atomic_fetch_or(&span->state, SPAN_ENDED | (now_ns ? 0 : SPAN_CANCELLED), __ATOMIC_RELEASE);
-    mark_ended(segment, (uint32_t)id & (span_capacity(segment) - 1));
+    span_mark_ended(segment, (uint32_t)id & (span_capacity(segment) - 1));
 }
 
 uint32_t span_end(struct segment *segment, uint64_t id, uint64_t now_ns)
@@ -177,51 +160,17 @@ uint32_t span_end(struct segment *segment, uint64_t id, uint64_t now_ns)
 
 bool span_any_has_ended(const struct segment *segment)
 {
-    for (uint32_t place = 0; table_of(segment) && place < span_capacity(segment); place += 64) {
+    for (uint32_t place = 0; span_table_at(segment) && place < span_capacity(segment);
+         place += 64) {
         if (load_relaxed(bits_at(segment, place)))
             return true;
     }
     return false;
 }
 
-static uint64_t duration_of(const struct span *span)
-{
-    return excess_u64(load_relaxed(&span->end_ns), load_relaxed(&span->start_ns));
-}
-
-struct span *span_if_of_interest(struct segment *segment, uint64_t id)
-{
-    struct span *span = table_of(segment) ? span_at(segment, id) : NULL;
-    uint64_t state = span ? load_acquire(&span->state) : 0; /* order(span) */
-    if (!(state & SPAN_OPEN) || state & SPAN_CANCELLED || id_of(state, id) != id)
-        return NULL;
-    /* A new window would lower the bar, but comes only after the spans that have ended by then. */
-    return state & SPAN_ENDED &&
-                   duration_of(span) < slow_least_ns(segment, load_relaxed(&span->name)) &&
-                   (load_relaxed(&span->end_ns) + segment->header->unix_offset_ns) /
-                           SLOW_WINDOW_NS <=
-                       segment->header->slow_window
-               ? NULL
-               : span;
-}
-
-/* After a backlog thousands end in one pass, before any has raised the bar. */
-bool span_gets_timeline(struct segment *segment, const struct span *span)
-{
-    if (span->longest || !(load_acquire(&span->state) & SPAN_ENDED)) /* order(span) */
-        return true;
-    uint64_t ns = duration_of(span);
-    if (!heap_slow_is_under(segment, ANY_TIMELINE_PERCENT) &&
-        ns < segment->timeline_ns / max_u64(segment->timeline_spans, 1))
-        return false;
-    segment->timeline_spans++;
-    segment->timeline_ns += ns;
-    return true;
-}
-
 bool span_read(const struct segment *segment, uint32_t place, struct span *copy)
 {
-    const struct span *span = table_of(segment) ? span_at(segment, place) : NULL;
+    const struct span *span = span_table_at(segment) ? span_at(segment, place) : NULL;
     /* Reading a page that was never touched would allocate it. */
     if (!span || place > load_relaxed(&segment->header->spans_begun))
         return false;
@@ -239,145 +188,36 @@ bool span_read(const struct segment *segment, uint32_t place, struct span *copy)
     return load_relaxed(&span->state) >> 8 == copy->state >> 8;
 }
 
-static void keep(struct segment *segment, const struct span *span, const struct span *copy)
-{
-    struct slow_call call;
-    const struct passage *passages = longest_passages(segment, span->longest, &call.timeline.count);
-    for (uint32_t i = 0; i < call.timeline.count; i++) {
-        call.timeline.at[i] = passages[i];
-        call.timeline.at[i].start_ns = excess_u64(passages[i].start_ns, copy->start_ns);
-    }
-    call.is = (struct item_slow){copy->name, copy->tid, .duration_ns = duration_of(span),
-                                 .children_ns = span->children_ns, .calls = span->calls};
-    call.start_ns = copy->start_ns;
-    call.tag_length = copy->tag_length;
-    memcpy(call.tag, copy->tag, copy->tag_length);
-    call.label[0] = '\0';
-    for (const struct slot *slot = ring_first_slot(segment); slot && segment_spend(segment, 1);
-         slot = ring_slot(segment, slot->next)) {
-        if (ring_is_live(slot) && !slot->is_fiber && slot->tid == copy->tid) {
-            retire_label(slot, call.label);
-            break;
-        }
-    }
-    slow_keep(segment, &call);
-}
-
-static void count(struct segment *segment, struct span *span, const struct span *copy)
-{
-    struct header *header = segment->header;
-    uint64_t ns = duration_of(span);
-    uint32_t at = tree_child(segment, &header->spans, copy->name, false);
-    /* The `(other)` of spans would be taken for a scope. */
-    struct node *node =
-        at && copy->name >= NAME_FIRST_FREE && tree_node(segment, at)->name == copy->name
-            ? tree_node(segment, at)
-            : NULL;
-    uint64_t *untimed = &segment_name(segment, copy->name)->untimed_by_collector;
-    uint32_t weight = estimate_is_stall(segment, ns) ? 1 : copy->stands_for + 1U;
-    journal_note(segment, &span->counted, copy->state);
-    if (node) {
-        estimate_add(segment, node, (struct estimated_call){ns, ns, weight});
-    } else {
-        journal_note(segment, untimed, *untimed + 1);
-        journal_commit(segment);
-    }
-    segment_note_demand(segment, copy->name, ns);
-    segment->timed_spans++;
-    if (ns >= slow_least_ns(segment, copy->name))
-        keep(segment, span, copy);
-}
-
-/* False if the span has to wait for the next pass. */
-static bool take(struct segment *segment, uint32_t place, uint64_t until_ns)
-{
-    struct span *span = span_at(segment, place), copy;
-    uint64_t state = load_acquire(&span->state); /* order(span) */
-    if (!(state & SPAN_ENDED))
-        return true;
-    if (state & SPAN_BUSY || load_relaxed(&span->end_ns) > until_ns)
-        return false;
-    if (span_read(segment, place, &copy))
-        count(segment, span, &copy);
-    longest_free(segment, &span->longest);
-    span->calls = span->children_ns = 0;
-    segment->header->spans_gone++;
-    /* order(span): release, or the next span could overwrite what we are still reading. */
-    store_release(&span->state, state & ~(uint64_t)SPAN_STATES);
-    return true;
-}
-
 void span_recover(struct segment *segment)
 {
-    for (uint32_t place = 0; table_of(segment) && place < span_capacity(segment); place++) {
+    for (uint32_t place = 0; span_table_at(segment) && place < span_capacity(segment); place++) {
         struct span *span = span_at(segment, place);
         if (!(span->state & SPAN_ENDED))
             continue;
         span->state &= ~(uint64_t)SPAN_BUSY;
-        mark_ended(segment, place);
+        span_mark_ended(segment, place);
     }
 }
 
-/* It counts as untimed, and its end will have no effect. */
-static bool give_up(struct segment *segment, uint32_t place, const struct span *copy)
+struct span *span_find(const struct segment *segment, uint64_t id, uint64_t *state)
 {
-    if (!seize(segment, id_of(copy->state, place), SPAN_CLOSING, SPAN_CLOSING))
-        return false;
-    hand_over(segment, place, 0);
-    segment_name(segment, copy->name)->untimed_by_collector++;
-    take(segment, place, 0);
-    return true;
+    struct span *span = span_table_at(segment) ? span_at(segment, id) : NULL;
+    *state = span ? load_acquire(&span->state) : 0; /* order(span) */
+    return *state & SPAN_OPEN && !(*state & SPAN_CANCELLED) && id_of(*state, id) == id ? span
+                                                                                       : NULL;
 }
 
-void span_give_up_all(struct segment *segment)
+uint64_t span_take_ended(const struct segment *segment, uint32_t first)
 {
-    struct span copy;
-    for (uint32_t place = 0; table_of(segment) && place < span_capacity(segment); place++) {
-        if (span_read(segment, place, &copy))
-            give_up(segment, place, &copy);
-    }
+    uint64_t *word = bits_at(segment, first);
+    return load_relaxed(word) ? __atomic_exchange_n(word, 0, __ATOMIC_ACQUIRE)
+                              : 0; /* order(ended) */
 }
 
-/* On those that began before the mean of all starts. */
-static void give_up_on_oldest(struct segment *segment, uint64_t begun)
+bool span_cancel_at(struct segment *segment, uint32_t place, uint64_t state)
 {
-    struct span copy;
-    uint32_t open = 0, used = 0;
-    double sum_ns = 0;
-    for (uint32_t place = 0; place < span_capacity(segment); place++) {
-        used += (load_relaxed(&span_at(segment, place)->state) & SPAN_STATES) != 0;
-        if (span_read(segment, place, &copy) && !(copy.state & SPAN_CLOSING)) {
-            open++;
-            sum_ns += (double)copy.start_ns;
-        }
-    }
-    segment->header->spans_gone = excess_u64(begun, used);
-    for (uint32_t place = 0;
-         open > span_capacity(segment) / 4 * 3 && place < span_capacity(segment); place++) {
-        if (span_read(segment, place, &copy) && (double)copy.start_ns * open <= sum_ns)
-            segment->header->facts.unended_spans += give_up(segment, place, &copy);
-    }
-}
-
-void span_settle(struct segment *segment, uint64_t until_ns)
-{
-    struct header *header = segment->header;
-    for (uint32_t first = 0; table_of(segment) && first < span_capacity(segment); first += 64) {
-        uint64_t *word = bits_at(segment, first);
-        /* order(ended): acquire. The bits go first, since a span that we free may end again. */
-        uint64_t bits = load_relaxed(word) ? __atomic_exchange_n(word, 0, __ATOMIC_ACQUIRE) : 0;
-        for (; bits && segment_spend(segment, 1); bits &= bits - 1) {
-            uint32_t place = first + (uint32_t)__builtin_ctzll(bits);
-            if (!take(segment, place, until_ns))
-                mark_ended(segment, place);
-        }
-    }
-    segment->timeline_spans = segment->timeline_ns = 0;
-    uint64_t begun = load_relaxed(&header->spans_begun);
-    if (table_of(segment) &&
-        excess_u64(begun, header->spans_gone) > span_capacity(segment) / 4 * 3 &&
-        begun - header->spans_reviewed >= span_capacity(segment) / 8) {
-        header->spans_reviewed = begun;
-        give_up_on_oldest(segment, begun);
-    }
+    bool is_ours = seize(segment, id_of(state, place), SPAN_CLOSING, SPAN_CLOSING);
+    if (is_ours)
+        hand_over(segment, place, 0);
+    return is_ours;
 }

@@ -9,9 +9,38 @@
  * An id holds a span's place and how often that has been used, so a stale one matches nothing. */
 #pragma once
 
+#include "core/record.h"
 #include "core/segment.h"
 
 #define SPAN_ID_BITS (64 - WORD_NAME_SHIFT)
+
+enum span_state {
+    SPAN_OPEN = 1,
+    SPAN_BUSY = 2,    /* a thread is writing to it */
+    SPAN_CLOSING = 4, /* a thread has won the right to end it */
+    SPAN_ENDED = 8,
+    SPAN_CANCELLED = 16,
+    SPAN_SHED = 32,    /* it is kept only if it stalls */
+    SPAN_KNOWN = 64,   /* a ring has a record of it, so only the collector may free it */
+    SPAN_STATES = 255, /* a free span has none; the bits above count its uses */
+};
+
+struct span {
+    /* Written by the threads. */
+    uint64_t state;
+    uint64_t start_ns, end_ns;
+    uint32_t name;
+    uint32_t tid;
+    char tag[TAG_BYTES];
+    uint16_t tag_length;
+    uint16_t stands_for; /* how many other spans */
+
+    /* Written by the collector. */
+    uint32_t longest; /* of the calls on its behalf */
+    uint64_t calls, children_ns;
+    uint64_t counted; /* the state in which it was last counted */
+};
+_Static_assert(sizeof(struct span) == 128, "spans share no cache line");
 
 static inline uint32_t span_capacity(const struct segment *segment)
 {
@@ -45,20 +74,30 @@ uint32_t span_end(struct segment *segment, uint64_t id, uint64_t now_ns);
 /* Whether room would come back with a drain. For any thread. */
 bool span_any_has_ended(const struct segment *segment);
 
-/* The span, unless it is known not to be among the slowest. */
-struct span *span_if_of_interest(struct segment *segment, uint64_t id);
+/* The open span of that id and its state, or NULL. */
+struct span *span_find(const struct segment *segment, uint64_t id, uint64_t *state);
 
-/* Whether the calls on its behalf are to be listed, and not only summed. */
-bool span_gets_timeline(struct segment *segment, const struct span *span);
+/* These need the table to exist. */
+struct span *span_at(const struct segment *segment, uint64_t id);
+void span_mark_ended(const struct segment *segment, uint32_t place);
+/* Takes the marks of 64 spans from `first` on. */
+uint64_t span_take_ended(const struct segment *segment, uint32_t first);
+/* Cancels a span that was read in that state, unless a thread is ending it. */
+bool span_cancel_at(struct segment *segment, uint32_t place, uint64_t state);
+
+static inline uint32_t span_table_at(const struct segment *segment)
+{
+    /* order(spans): acquire, so the table's pages are accessible. */
+    return load_acquire(&segment->header->span_table);
+}
+
+static inline uint64_t span_duration_ns(const struct span *span)
+{
+    return excess_u64(load_relaxed(&span->end_ns), load_relaxed(&span->start_ns));
+}
 
 /* On a copy: marks the spans that a thread was stopped in the middle of ending. */
 void span_recover(struct segment *segment);
-
-/* Counts those that ended by `until_ns`, and gives up on the oldest if the table is crowded. */
-void span_settle(struct segment *segment, uint64_t until_ns);
-
-/* After a stop, in which no span could end: they all count as untimed. */
-void span_give_up_all(struct segment *segment);
 
 /* Copies the threads' part of the span at that place. False unless it has yet to be counted. */
 bool span_read(const struct segment *segment, uint32_t place, struct span *copy);

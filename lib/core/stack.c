@@ -188,8 +188,8 @@ static void apply_enter(struct segment *segment, struct slot *slot, struct recor
     if (!(word & WORD_LATE))
         net_clock_advance(&slot->clock, ns, slot->cost_ns.enter + segment->turn.cost_ns);
     pop_to(segment, slot,
-           stack_surviving(stack_frames(segment, slot), stack_depth(slot), word & ~WORD_LATE,
-                           slot->stack_top),
+           frames_surviving(stack_frames(segment, slot), stack_depth(slot), word & ~WORD_LATE,
+                            slot->stack_top),
            ENDING_MISSING);
 
     uint32_t depth = stack_depth(slot);

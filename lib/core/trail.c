@@ -1,13 +1,8 @@
 #include "core/trail.h"
 
-#include "core/estimate.h"
 #include "core/heap.h"
-#include "core/retire.h"
-#include "core/ring.h"
 #include "core/slow.h"
 #include "core/span.h"
-#include "core/stack.h"
-#include "core/tree.h"
 
 #include <string.h>
 
@@ -190,6 +185,41 @@ static void hand_up(struct segment *segment, const struct slot *slot, struct fra
     for (uint32_t i = 0; i < count && stack_depth(slot); i++)
         longest_offer(segment, &notes_of(caller)->longest, sifted[i]);
     trail_forget(segment, closed);
+}
+
+/* Of the slow calls' memory. Past it, only the longer spans get a timeline. */
+#define ANY_TIMELINE_PERCENT 20
+
+/* The span, unless it is known not to be among the slowest. */
+static struct span *span_if_of_interest(struct segment *segment, uint64_t id)
+{
+    uint64_t state;
+    struct span *span = span_find(segment, id, &state);
+    if (!span)
+        return NULL;
+    /* A new window would lower the bar, but comes only after the spans that have ended by then. */
+    return state & SPAN_ENDED &&
+                   span_duration_ns(span) < slow_least_ns(segment, load_relaxed(&span->name)) &&
+                   (load_relaxed(&span->end_ns) + segment->header->unix_offset_ns) /
+                           SLOW_WINDOW_NS <=
+                       segment->header->slow_window
+               ? NULL
+               : span;
+}
+
+/* Whether the calls on its behalf are to be listed, and not only summed. After a backlog thousands
+ * end in one pass, before any has raised the bar. */
+static bool span_gets_timeline(struct segment *segment, const struct span *span)
+{
+    if (span->longest || !(load_acquire(&span->state) & SPAN_ENDED)) /* order(span) */
+        return true;
+    uint64_t ns = span_duration_ns(span);
+    if (!heap_slow_is_under(segment, ANY_TIMELINE_PERCENT) &&
+        ns < segment->timeline_ns / max_u64(segment->timeline_spans, 1))
+        return false;
+    segment->timeline_spans++;
+    segment->timeline_ns += ns;
+    return true;
 }
 
 static void give_to_span(struct segment *segment, const struct behalf *behalf, struct span *span,

@@ -5,7 +5,8 @@
  * to the thread's own list, for other threads' slow calls. Collector only. */
 #pragma once
 
-#include "core/segment.h"
+#include "core/longest.h"
+#include "core/slot.h"
 
 #define TRAIL_SIFT_EVENTS (EVENTS_KEPT / 2)
 

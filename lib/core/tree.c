@@ -1,6 +1,7 @@
 #include "core/tree.h"
 
 #include "core/heap.h"
+#include "core/item.h"
 
 #include <string.h>
 

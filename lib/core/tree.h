@@ -7,11 +7,6 @@
 #define TABLE_LOG_MASK UINT32_C(31)
 #define TABLE_MOST_PROBES 64
 
-static inline struct node *tree_node(const struct segment *segment, uint32_t offset)
-{
-    return segment_at(segment, offset);
-}
-
 static inline uint32_t tree_table_slots(uint32_t table)
 {
     return table ? UINT32_C(1) << (table & TABLE_LOG_MASK) : 0;

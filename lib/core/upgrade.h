@@ -1,7 +1,7 @@
 /* Makes a copy of a segment from an earlier library fit today's code. */
 #pragma once
 
-#include "core/segment.h"
+#include "core/slot.h"
 
 /* Before anything reads the facts. */
 void upgrade_header(struct segment *segment);

@@ -1,13 +1,10 @@
 #include "core/walk.h"
 
-#include "core/estimate.h"
 #include "core/hits.h"
 #include "core/open_calls.h"
 #include "core/retire.h"
-#include "core/ring.h"
 #include "core/slow.h"
 #include "core/span.h"
-#include "core/stack.h"
 #include "core/trail.h"
 #include "core/tree.h"
 

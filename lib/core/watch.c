@@ -1,6 +1,5 @@
 #include "core/watch.h"
 
-#include "core/stack.h"
 #include "core/tree.h"
 
 /* A node's watched time is its total at each stop less that at each start, so the drain has

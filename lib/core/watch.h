@@ -2,6 +2,6 @@
  * was not running. Collector only, after a drain up to the moment in question. */
 #pragma once
 
-#include "core/segment.h"
+#include "core/slot.h"
 
 void watch_switch(struct segment *segment, struct slot *slot, bool on, uint64_t now_ns);

@@ -54,3 +54,8 @@ static inline struct weights weights_check(struct weights untrusted)
     }
     return untrusted;
 }
+
+/* Gives what the ticks add to the time that `weights` give that many untimed calls, and lowers the
+ * variance of that time. For any thread. */
+double estimate_by_ticks(const struct weights *weights, uint64_t untimed, uint64_t tick_ns,
+                         double *variance);

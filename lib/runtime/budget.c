@@ -1,16 +1,18 @@
 #include "runtime/budget.h"
 
-#include "core/ring.h"
+#include "core/ration.h"
 #include "core/span.h"
-#include "runtime/calibrate.h"
 #include "runtime/names.h"
 #include "runtime/os.h"
 #include "runtime/patches.h"
 #include "runtime/settings.h"
+#include "runtime/tick.h"
 #include "runtime/turns.h"
+#include "runtime/writer.h"
 
 #include <sys/mman.h>
 
+#define COUNTED_CALLS 1000
 #define WINDOW_NS (250 * NS_PER_MS)
 /* What a span costs its threads: two reads of the system clock and eight atomic changes. */
 #define SPAN_COST_NS 130
@@ -123,6 +125,33 @@ static uint64_t timing_ns(const struct segment *segment)
     return ((calls - spans) * scope_ns + spans * SPAN_COST_NS) / calls;
 }
 
+/* What a call of a shed name costs. The collector acts as a writer meanwhile. */
+static double measure_counting_ns(void)
+{
+    const uint64_t gate = word_of_name(NAME_OTHER) | RINGPROF_GATE_SHED_ | WORD_ENTER;
+    uint64_t untimed[2] = {0, 0}, tally = 0;
+    /* Nothing may send this writer to the library: it sees no tick, and no call is timed. */
+    struct writer writer = {.abi = {.untimed = untimed,
+                                    .tallies = (char *)((uintptr_t)&tally - gate / WORD_ENTER),
+                                    .random = UINT64_C(1) << 63,
+                                    .coarse_clock = tick_nothing,
+                                    .sample_head = tick_nothing}};
+    struct ringprof_site_ site = {&gate};
+    struct writer *own = writer_self();
+    uint64_t quickest_ns = UINT64_MAX;
+    writer_become(&writer);
+    for (int try = 0; try < 5; try++) {
+        uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
+        for (int i = 0; i < COUNTED_CALLS; i++) {
+            struct ringprof_scope_ scope = ringprof_enter_(&site);
+            ringprof_exit_(&scope);
+        }
+        quickest_ns = min_u64(quickest_ns, clock_ns(CLOCK_MONOTONIC) - start_ns);
+    }
+    writer_become(own);
+    return (double)max_u64(quickest_ns, 1) / COUNTED_CALLS;
+}
+
 static void close_window(struct segment *segment, uint64_t now_ns)
 {
     struct facts *facts = &segment->header->facts;
@@ -133,7 +162,7 @@ static void close_window(struct segment *segment, uint64_t now_ns)
     }
     uint32_t count = names_count();
     if (counting_ns == 0 && window.busiest_thread_calls)
-        counting_ns = calibrate_counting_ns();
+        counting_ns = measure_counting_ns();
     turns_catch_up(segment);
     struct load load = {
         .wall_ns = now_ns - window.start_ns,

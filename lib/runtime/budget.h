@@ -2,7 +2,7 @@
  * Collector only. */
 #pragma once
 
-#include "core/segment.h"
+#include "core/slot.h"
 
 /* Times every name again. False if memory is out. */
 bool budget_start(struct segment *segment);

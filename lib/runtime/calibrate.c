@@ -1,12 +1,10 @@
 #include "runtime/calibrate.h"
 
-#include "runtime/tick.h"
-#include "runtime/writer.h"
+#include "core/clock.h"
 
 #include <ringprof/probe.h>
 
 #define SCOPES 8
-#define COUNTED_CALLS 1000
 #define RECORDS (2 * SCOPES + 2)
 
 static void record_empty_scopes(struct ringprof_record_ records[RECORDS], bool hardware_clock)
@@ -50,30 +48,4 @@ uint64_t calibrate_resume(struct probe_cost *estimate, bool hardware_clock)
     return word_of_resume(
                (struct probe_cost){(estimate->enter + 8) / 16, (estimate->exit + 8) / 16}) |
            (hardware_clock ? 0 : RESUME_COST_IS_NS);
-}
-
-double calibrate_counting_ns(void)
-{
-    const uint64_t gate = word_of_name(NAME_OTHER) | RINGPROF_GATE_SHED_ | WORD_ENTER;
-    uint64_t untimed[2] = {0, 0}, tally = 0;
-    /* Nothing may send this writer to the library: it sees no tick, and no call is timed. */
-    struct writer writer = {.abi = {.untimed = untimed,
-                                    .tallies = (char *)((uintptr_t)&tally - gate / WORD_ENTER),
-                                    .random = UINT64_C(1) << 63,
-                                    .coarse_clock = tick_nothing,
-                                    .sample_head = tick_nothing}};
-    struct ringprof_site_ site = {&gate};
-    struct writer *own = writer_self();
-    uint64_t quickest_ns = UINT64_MAX;
-    writer_become(&writer);
-    for (int try = 0; try < 5; try++) {
-        uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
-        for (int i = 0; i < COUNTED_CALLS; i++) {
-            struct ringprof_scope_ scope = ringprof_enter_(&site);
-            ringprof_exit_(&scope);
-        }
-        quickest_ns = min_u64(quickest_ns, clock_ns(CLOCK_MONOTONIC) - start_ns);
-    }
-    writer_become(own);
-    return (double)max_u64(quickest_ns, 1) / COUNTED_CALLS;
 }

@@ -5,6 +5,3 @@
 
 /* Updates a running estimate, in sixteenths of a tick, and gives the resume that reports it. */
 uint64_t calibrate_resume(struct probe_cost *estimate, bool hardware_clock);
-
-/* What a call of a shed name costs. For the collector, which acts as a writer meanwhile. */
-double calibrate_counting_ns(void);

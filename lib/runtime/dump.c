@@ -1,6 +1,8 @@
 #include "runtime/dump.h"
 
+#include "core/atomic_file.h"
 #include "core/flat.h"
+#include "core/print.h"
 #include "core/snapshot.h"
 #include "core/sort.h"
 #include "core/table.h"

@@ -9,27 +9,7 @@ _Static_assert(sizeof(ringprof_fiber) == 32, "a fiber is ABI");
 
 #define SPARES_KEPT 32
 
-static RINGPROF_TLS_ struct {
-    ringprof_fiber *running;
-    struct writer *thread_writer; /* while one is */
-} own;
-
 static struct writer *const unclaimed = &writer_stand_ins[WRITER_UNCLAIMED];
-
-bool fiber_is_running(void)
-{
-    return own.running != NULL;
-}
-
-struct writer *fiber_thread_writer(void)
-{
-    return own.running ? own.thread_writer : writer_self();
-}
-
-void fiber_in_child(void)
-{
-    own.thread_writer = unclaimed;
-}
 
 /* A writer from before a fork has been wiped, and may be another's by now. */
 static struct writer *take_writer(ringprof_fiber *fiber)
@@ -80,17 +60,17 @@ static struct writer *take_up(ringprof_fiber *fiber)
 
 void ringprof_fiber_switch(ringprof_fiber *next)
 {
-    if (next == own.running)
+    if (next == this_thread.fiber)
         return;
     /* A signal handler that comes from here on only counts its calls. */
     struct writer *writer = writer_exchange(&writer_stand_ins[WRITER_CLAIMING]);
-    if (own.running && !writer_is_stand_in(writer))
-        put_aside(own.running, writer);
-    if (!own.running)
-        own.thread_writer = writer;
-    own.running = next;
+    if (this_thread.fiber && !writer_is_stand_in(writer))
+        put_aside(this_thread.fiber, writer);
+    if (!this_thread.fiber)
+        this_thread.stack_writer = writer;
+    this_thread.fiber = next;
     if (writer != &writer_stand_ins[WRITER_NEVER])
-        writer = next ? take_up(next) : own.thread_writer;
+        writer = next ? take_up(next) : this_thread.stack_writer;
     writer_end_claim(writer);
 }
 
@@ -98,7 +78,7 @@ void ringprof_fiber_end(ringprof_fiber *fiber)
 {
     if (!fiber)
         return;
-    if (fiber == own.running)
+    if (fiber == this_thread.fiber)
         ringprof_fiber_switch(NULL);
     struct writer *writer = take_writer(fiber);
     if (!writer_is_stand_in(writer))

@@ -2,23 +2,7 @@
  * that writer the thread's. One that has none gives its slot back for the next to borrow. */
 #pragma once
 
-#include "runtime/session.h"
-
-enum fiber_phase {
-    FIBER_RUNNING, /* on the slot's carrier, and so it ends if that thread does */
-    FIBER_RESTING,
-    FIBER_ENDED,
-};
-
-/* Whether the calling thread is on a fiber's stack. */
-bool fiber_is_running(void);
-
-/* The writer of the calling thread's own stack. */
-struct writer *fiber_thread_writer(void);
-
-void fiber_in_child(void);
-
-/* The rest is for the collector. */
+#include "core/slot.h"
 
 bool fiber_is_gone(const struct slot *slot);
 

@@ -54,17 +54,15 @@ static bool is_deeper(uint32_t stack, uint32_t than)
  * hook. The collector finds the same from the same words. */
 static void prune(struct calls *calls, uint64_t word)
 {
-    uint64_t stack_top = writer_self()->slot->stack_top;
-    for (uint32_t at = calls->count; at-- > 0;) {
-        uint64_t open = calls->entries[at].word;
-        if (open & WORD_MANUAL || word_is_deeper(open, word))
-            return;
-        if (word_proves_left(open, word, stack_top)) {
-            calls->count = at;
-            calls->excess = 0;
-        } else if (word_rise(open, word)) {
-            return;
-        }
+    uint32_t count = calls->count;
+    uint64_t innermost = count ? calls->entries[count - 1].word : WORD_MANUAL;
+    if (innermost & WORD_MANUAL || word_is_deeper(innermost, word))
+        return;
+    uint32_t left = words_surviving(&calls->entries[0].word, sizeof *calls->entries, count, word,
+                                    writer_self()->slot->stack_top);
+    if (left < count) {
+        calls->count = left;
+        calls->excess = 0;
     }
 }
 

@@ -9,6 +9,3 @@ void maps_forget(void);
 
 /* The key of a frame, or 0 if there is no code at that address. */
 uint64_t maps_frame(uintptr_t address);
-
-/* The start of the readable mapping of that name, or 0. */
-uintptr_t maps_find(const char *name);

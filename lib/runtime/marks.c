@@ -1,44 +1,9 @@
-#include "runtime/marks.h"
-
-#include "core/span.h"
+/* ringprof_tag. */
 #include "core/text.h"
 #include "runtime/untimed.h"
 #include "runtime/writer.h"
 
 #include <ringprof/ringprof.h>
-
-static void tell_behalf(struct writer *writer, enum mark mark, uint64_t ticks)
-{
-    uint64_t span = writer->behalf;
-    if (span & MARKS_SHED_SPAN &&
-        !span_make_known(&session_get()->segment, span & ~MARKS_SHED_SPAN))
-        span = 0;
-    ringprof_append_(&writer->abi, writer->abi.cursor, ticks,
-                     span << WORD_NAME_SHIFT | WORD_MARK | mark);
-    writer->behalf_told = writer->behalf;
-}
-
-void marks_pay(struct writer *writer)
-{
-    if (writer->behalf != writer->behalf_told)
-        tell_behalf(writer, MARK_LATE_BEHALF, writer_last_ticks(writer));
-}
-
-uint64_t marks_set_behalf(uint64_t span)
-{
-    uint64_t state, word = ringprof_stack_() | WORD_MANUAL | WORD_ENTER;
-    uint64_t before = writer_self()->behalf;
-    struct writer *writer = span != before ? writer_acquire(word, &state) : NULL;
-    if (!writer)
-        return before;
-    bool must_tell = writer->behalf_told || (span && !(span & MARKS_SHED_SPAN));
-    must_tell = must_tell && untimed_record(writer, 1);
-    writer->behalf = span;
-    if (must_tell)
-        tell_behalf(writer, MARK_BEHALF, writer_read_clock(writer));
-    writer_release(writer, state);
-    return before;
-}
 
 /* Not memcpy: in a host under a race detector, that would be checked. The words are zero. */
 static void copy_text(uint64_t *words, const char *text, size_t length)

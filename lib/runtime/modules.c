@@ -1,6 +1,6 @@
 #include "runtime/modules.h"
 
-#include "core/text.h"
+#include "core/print.h"
 #include "runtime/names.h"
 #include "runtime/os.h"
 #include "runtime/sandbox.h"

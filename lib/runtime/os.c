@@ -225,3 +225,29 @@ uintptr_t os_executable_header(void)
 {
     return getauxval(AT_PHDR) & ~(getauxval(AT_PAGESZ) - 1);
 }
+
+char *os_next_field(char *at)
+{
+    at += strcspn(at, " ");
+    return at + strspn(at, " ");
+}
+
+void os_each_mapping(void (*take)(char *line, void *context), void *context)
+{
+    char text[2 * PATH_BYTES];
+    size_t used = 0;
+    int fd = open("/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return;
+    for (ssize_t more; (more = read(fd, text + used, sizeof text - used)) > 0;) {
+        char *line = text, *end = text + used + more;
+        for (char *newline; (newline = memchr(line, '\n', (size_t)(end - line)));) {
+            *newline = '\0';
+            take(line, context);
+            line = newline + 1;
+        }
+        used = (size_t)(end - line);
+        memmove(text, line, used);
+    }
+    close(fd);
+}

@@ -35,6 +35,10 @@ bool os_read_text(const char *path, char *text, size_t bytes);
 /* What follows "NAME:" in a thread's status, in that base; `otherwise` if that cannot be read. */
 uint64_t os_thread_status(uint32_t tid, const char *name, int base, uint64_t otherwise);
 
+/* Gives each line of our memory map: START-END PERMISSIONS OFFSET DEVICE INODE PATH. */
+void os_each_mapping(void (*take)(char *line, void *context), void *context);
+char *os_next_field(char *at);
+
 /* Call once before os_spawn, and never in the child of a fork: it takes the loader's lock. */
 void os_measure_tls(void);
 

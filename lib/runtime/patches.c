@@ -1,6 +1,6 @@
 #include "runtime/patches.h"
 
-#include "core/text.h"
+#include "core/print.h"
 #include "core/walk.h"
 #include "runtime/functions.h"
 #include "runtime/modules.h"

@@ -1,7 +1,7 @@
 #include "runtime/rules.h"
 
+#include "core/glob.h"
 #include "core/link.h"
-#include "core/text.h"
 #include "runtime/names.h"
 
 #include <errno.h>

@@ -4,7 +4,6 @@
 #include "core/open_calls.h"
 #include "core/ring.h"
 #include "core/sample_kind.h"
-#include "core/stack.h"
 #include "core/trail.h"
 #include "core/tree.h"
 #include "core/watch.h"

@@ -2,10 +2,16 @@
  * can never write into its parent's rings. */
 #pragma once
 
-#include "core/segment.h"
+#include "core/slot.h"
 #include "runtime/descriptor.h"
 
 #include <ringprof/probe.h>
+
+enum fiber_phase {
+    FIBER_RUNNING, /* on the slot's carrier, and so it ends if that thread does */
+    FIBER_RESTING,
+    FIBER_ENDED,
+};
 
 /* A thread's side of its ring. */
 struct writer {

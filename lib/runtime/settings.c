@@ -1,6 +1,6 @@
 #include "runtime/settings.h"
 
-#include "core/layout.h"
+#include "core/segment.h"
 #include "core/text.h"
 #include "core/value.h"
 

@@ -2,8 +2,8 @@
  * last name. So is one that finds no room in the table, which has a ticket in place of an id. */
 #include "core/span.h"
 #include "core/text.h"
-#include "runtime/marks.h"
 #include "runtime/names.h"
+#include "runtime/untimed.h"
 #include "runtime/writer.h"
 
 #include <ringprof/ringprof.h>
@@ -12,6 +12,23 @@ _Static_assert(sizeof(ringprof_span) == 16, "a span is ABI");
 
 #define MOST_WAITS 100
 #define TICKET (UINT64_C(1) << 63)
+
+/* Has the calling thread work for that span, or for none, and gives the one before. */
+static uint64_t set_behalf(uint64_t span)
+{
+    uint64_t state, word = ringprof_stack_() | WORD_MANUAL | WORD_ENTER;
+    uint64_t before = writer_self()->behalf;
+    struct writer *writer = span != before ? writer_acquire(word, &state) : NULL;
+    if (!writer)
+        return before;
+    bool must_tell = writer->behalf_told || (span && !(span & MARKS_SHED_SPAN));
+    must_tell = must_tell && untimed_record(writer, 1);
+    writer->behalf = span;
+    if (must_tell)
+        writer_tell_behalf(writer, MARK_BEHALF, writer_read_clock(writer));
+    writer_release(writer, state);
+    return before;
+}
 
 static struct {
     uint64_t count;
@@ -93,7 +110,7 @@ static void finish(ringprof_span *span, bool counts)
         return;
     /* Before the clock is read, so that the collector has the timeline when it sees the end. */
     if (writer_self()->behalf == span->id_)
-        marks_set_behalf(0);
+        set_behalf(0);
     struct session *session = visit(span);
     uint32_t shed_name = NAME_NONE;
     if (session) {
@@ -153,7 +170,7 @@ void ringprof_span_rename(ringprof_span *span, const char *text, size_t length)
 
 ringprof_span ringprof_resume_for_now_(const ringprof_span *span)
 {
-    uint64_t before = marks_set_behalf(id_of(span));
+    uint64_t before = set_behalf(id_of(span));
     return (ringprof_span){before, NAME_OTHER, (uint32_t)session_get()->pid};
 }
 
@@ -169,5 +186,5 @@ void ringprof_span_resume(const ringprof_span *span)
 
 void ringprof_span_suspend(void)
 {
-    marks_set_behalf(0);
+    set_behalf(0);
 }

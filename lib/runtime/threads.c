@@ -1,14 +1,16 @@
 #include "runtime/threads.h"
 
-#include "core/meanwhile.h"
+#include "core/invariants.h"
+#include "core/print.h"
 #include "core/retire.h"
 #include "core/ring.h"
-#include "core/span.h"
+#include "core/span_stats.h"
 #include "core/stack.h"
 #include "runtime/budget.h"
 #include "runtime/fiber.h"
 #include "runtime/os.h"
 #include "runtime/sampler.h"
+#include "runtime/session.h"
 
 #include <stdio.h>
 
@@ -30,6 +32,13 @@ static struct clock_pair drain_one(struct segment *segment, struct slot *slot,
     struct drain drain = drain_begin(segment, slot, head, after);
     sampler_join(&drain);
     drain_finish(&drain, before);
+#ifdef RINGPROF_CHECKS
+    const char *broken = invariants_broken(segment, slot);
+    if (broken) {
+        text_complain("ringprof: broken invariant", broken);
+        __builtin_trap();
+    }
+#endif
     stack_end_unpatched(segment, slot);
     return after;
 }
@@ -45,7 +54,7 @@ struct clock_pair threads_drain(struct segment *segment)
     }
     sampler_take_rest(segment, start.ns);
     ring_end_pass(segment, queued);
-    meanwhile_settle(segment, start.ns);
+    drain_end_pass(segment, start.ns);
     return now;
 }
 

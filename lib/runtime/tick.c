@@ -1,7 +1,9 @@
 #include "runtime/tick.h"
 
-#include "runtime/maps.h"
+#include "runtime/os.h"
 
+#include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 /* Only the first page is sure to be there: it is the one that the vDSO reads. */
@@ -31,6 +33,15 @@ uint64_t tick_pause(const struct writer *writer)
     return ns / NS_PER_US << 32 | WORD_PAUSE;
 }
 
+static void find_page(char *line, void *unused)
+{
+    (void)unused;
+    char *permissions = os_next_field(line),
+         *inode = os_next_field(os_next_field(os_next_field(permissions)));
+    if (permissions[0] == 'r' && strcmp(os_next_field(inode), "[vvar]") == 0)
+        page = (const uint64_t *)(uintptr_t)strtoull(line, NULL, 16);
+}
+
 /* In a time namespace the page holds only that namespace's offsets. */
 static const uint64_t *find_clock(void)
 {
@@ -52,7 +63,7 @@ void tick_check(struct segment *segment)
     struct session *session = session_get();
     struct timespec tick = {0, 0};
     if (!has_looked)
-        page = (const uint64_t *)maps_find("[vvar]");
+        os_each_mapping(find_page, NULL);
     has_looked = true;
     if (!segment->header->facts.tick_ns) {
         clock_getres(CLOCK_MONOTONIC_COARSE, &tick);

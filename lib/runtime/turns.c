@@ -1,6 +1,6 @@
 #include "runtime/turns.h"
 
-#include "core/ring.h"
+#include "core/ration.h"
 #include "core/tree.h"
 #include "runtime/names.h"
 #include "runtime/os.h"

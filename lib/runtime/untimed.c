@@ -1,8 +1,6 @@
 #include "runtime/untimed.h"
 
-#include "core/open_calls.h"
 #include "runtime/calibrate.h"
-#include "runtime/marks.h"
 #include "runtime/tick.h"
 #include "runtime/writer.h"
 
@@ -62,7 +60,8 @@ bool untimed_record(struct writer *writer, uint32_t more_records)
     if (unlikely(writer->has_missed_tick))
         writer_put(writer, tick_pause(writer));
     writer->has_missed_tick = false;
-    marks_pay(writer);
+    if (writer->behalf != writer->behalf_told)
+        writer_tell_behalf(writer, MARK_LATE_BEHALF, writer_last_ticks(writer));
     if (count_of(&writer->slot->untimed))
         put_calls(writer);
     return true;
@@ -97,7 +96,7 @@ static void drop_abandoned(struct slot *slot)
     uint32_t kept = 0;
     for (uint32_t place = 0, count = count_of(&slot->untimed); place < count; place++) {
         uint64_t word = load_relaxed(&words[place]);
-        uint32_t surviving = open_calls_surviving(words, kept, word, slot->stack_top);
+        uint32_t surviving = words_surviving(words, sizeof(uint64_t), kept, word, slot->stack_top);
         while (kept > surviving)
             note_unended(slot, load_relaxed(&words[--kept]));
         store_relaxed(&words[kept], kept == place ? word : word & ~UNTIMED_TAGGED);

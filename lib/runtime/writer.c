@@ -1,14 +1,12 @@
 #include "runtime/writer.h"
 
+#include "core/span.h"
 #include "core/text.h"
 #include "runtime/calibrate.h"
-#include "runtime/fiber.h"
 #include "runtime/os.h"
 
 #include <errno.h>
 #include <string.h>
-#include <sys/auxv.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -20,16 +18,7 @@ struct writer writer_stand_ins[WRITER_STAND_INS] = {
     {.abi.state = WORD_ENTER}, {.abi.state = WORD_ENTER}, {.abi.state = WORD_ENTER}};
 
 RINGPROF_TLS_ struct ringprof_writer_ *ringprof_self_ = &writer_stand_ins[WRITER_UNCLAIMED].abi;
-
-/* What outlives a writer, or comes before it. glibc has little room of this kind for dlopen. */
-static RINGPROF_TLS_ struct {
-    char label[LABEL_BYTES];
-    uint32_t tid, begun_at_fork;
-    struct writer *held;
-    bool forked_in_probe;
-    bool is_forked; /* its id is the process's, but its stack may be a thread's */
-    bool had_main_stack;
-} own;
+RINGPROF_TLS_ struct thread_state this_thread;
 
 uint64_t writer_read_clock(const struct writer *writer)
 {
@@ -143,15 +132,16 @@ bool writer_make_room(struct writer *writer, uint32_t records)
 /* Both glibc and musl keep a thread's descriptor just above its stack. */
 static uint64_t stack_top(const struct session *session, uint32_t tid)
 {
-    if (!own.is_forked)
-        own.had_main_stack = (pid_t)tid == session->pid;
-    return word_of_stack(own.had_main_stack ? session->main_stack_top : (uintptr_t)pthread_self());
+    if (!this_thread.is_forked)
+        this_thread.had_main_stack = (pid_t)tid == session->pid;
+    return word_of_stack(this_thread.had_main_stack ? session->main_stack_top
+                                                    : (uintptr_t)pthread_self());
 }
 
 void writer_hold(struct writer *writer)
 {
     program_order();
-    own.held = writer;
+    this_thread.held = writer;
     program_order();
 }
 
@@ -167,9 +157,9 @@ bool writer_end_claim(struct writer *writer)
 uint32_t writer_tid(void)
 {
     /* The child of a vfork must not leave its id behind. */
-    if (!own.tid && getpid() == session_get()->pid)
-        own.tid = os_tid();
-    return own.tid;
+    if (!this_thread.tid && getpid() == session_get()->pid)
+        this_thread.tid = os_tid();
+    return this_thread.tid;
 }
 
 static void describe(struct slot *slot, const struct session *session)
@@ -179,9 +169,9 @@ static void describe(struct slot *slot, const struct session *session)
     int saved = errno;
     prctl(PR_GET_NAME, kernel_name);
     errno = saved;
-    slot->is_fiber = fiber_is_running();
+    slot->is_fiber = this_thread.fiber != NULL;
     copy_shared(slot->kernel_name, kernel_name, sizeof kernel_name);
-    copy_shared(slot->label, slot->is_fiber ? fiber_label : own.label, LABEL_BYTES);
+    copy_shared(slot->label, slot->is_fiber ? fiber_label : this_thread.label, LABEL_BYTES);
     store_relaxed(&slot->carrier, writer_tid());
     slot->tid = slot->is_fiber ? 0 : writer_tid();
     slot->stack_top = slot->is_fiber ? STACK_TOP_UNKNOWN : stack_top(session, slot->tid);
@@ -206,7 +196,7 @@ static struct writer *claim(struct session *session, uint64_t word)
 {
     struct segment *segment = &session->segment;
     /* The last quarter of the slots is for threads. */
-    if (fiber_is_running() &&
+    if (this_thread.fiber &&
         load_relaxed(&segment->header->fiber_slots) >= segment->geometry.slot_capacity / 4 * 3)
         return NULL;
     /* The child of a vfork runs on its parent's thread, under an id that will soon be gone. */
@@ -232,7 +222,7 @@ static struct writer *claim(struct session *session, uint64_t word)
     writer->abi.tick = writer->behalf = writer->behalf_told = 0;
     writer->begun = writer->begun_excess = writer->lost_depth = writer->chunks =
         writer->next_chunk = writer->thinning = 0;
-    writer->forgiven_ends = own.is_forked ? own.begun_at_fork : 0;
+    writer->forgiven_ends = this_thread.is_forked ? this_thread.begun_at_fork : 0;
     writer->cost = (struct probe_cost){0, 0};
     writer->abi.random =
         (clock_ns(CLOCK_MONOTONIC) + slot->index) * UINT64_C(0x9e3779b97f4a7c16) | 1;
@@ -259,7 +249,7 @@ static OUT_OF_LINE struct writer *first_probe(uint64_t word)
     struct session *session = session_visit();
     struct writer *writer = NULL;
     if (session) {
-        writer = fiber_is_running() ? borrow(session, word) : NULL;
+        writer = this_thread.fiber ? borrow(session, word) : NULL;
         writer = writer ? writer : claim(session, word);
         if (!writer && add_relaxed(&session->segment.header->ringless_calls, 1) % 1024 == 1)
             session_ring(session);
@@ -395,9 +385,9 @@ void writer_count_anywhere(uint32_t name)
 
 bool writer_forgives_end(void)
 {
-    if (writer_self() != &writer_stand_ins[WRITER_UNCLAIMED] || !own.begun_at_fork)
+    if (writer_self() != &writer_stand_ins[WRITER_UNCLAIMED] || !this_thread.begun_at_fork)
         return false;
-    own.begun_at_fork--;
+    this_thread.begun_at_fork--;
     return true;
 }
 
@@ -405,71 +395,22 @@ void writer_set_label(const char *label)
 {
     size_t length = label ? text_clip(label, strnlen(label, LABEL_BYTES), LABEL_BYTES - 1) : 0;
     for (size_t i = 0; i < LABEL_BYTES; i++)
-        own.label[i] = (char)(i < length ? label[i] : 0);
-    const struct writer *writer = fiber_thread_writer();
+        this_thread.label[i] = (char)(i < length ? label[i] : 0);
+    const struct writer *writer = this_thread.fiber ? this_thread.stack_writer : writer_self();
     struct session *session = writer_is_stand_in(writer) ? NULL : session_visit();
     if (!session)
         return;
-    copy_shared(writer->slot->label, own.label, sizeof own.label);
+    copy_shared(writer->slot->label, this_thread.label, sizeof this_thread.label);
     session_leave(session);
 }
 
-/* For a fork from inside a probe. Shared, since two threads hardly do that at the same moment. */
-static struct {
-    struct writer writer, *place;
-    struct session session;
-} interrupted;
-
-/* A buffer of samples is not inherited, and the probe may be about to read its head. */
-static void cover_sample_head(const struct writer *writer)
+void writer_tell_behalf(struct writer *writer, enum mark mark, uint64_t ticks)
 {
-    size_t bytes = getauxval(AT_PAGESZ);
-    void *page = (void *)((uintptr_t)writer->abi.sample_head & ~(bytes - 1));
-    void *cover = mmap(page, bytes, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (cover != page && cover != MAP_FAILED)
-        munmap(cover, bytes);
-}
-
-void writer_before_fork(void)
-{
-    const struct writer *writer = writer_self();
-    const struct session *session = session_get();
-    bool is_real = !writer_is_stand_in(writer);
-    if (!own.is_forked)
-        own.had_main_stack = (pid_t)os_tid() == session->pid;
-    if (is_real)
-        own.begun_at_fork = writer->begun + writer->begun_excess + writer->forgiven_ends;
-    own.forked_in_probe = is_real ? (load_relaxed(&writer->abi.state) & WORD_KIND_MASK) != 0
-                                  : writer == &writer_stand_ins[WRITER_CLAIMING];
-    own.forked_in_probe |= session_is_visited_here();
-    if (own.forked_in_probe) {
-        interrupted.place = own.held ? own.held : writer_self();
-        interrupted.writer = *interrupted.place;
-        interrupted.session = *session;
-    }
-}
-
-bool writer_in_child(void)
-{
-    own.is_forked = true;
-    own.tid = 0;
-    fiber_in_child();
-    writer_become(&writer_stand_ins[own.forked_in_probe ? WRITER_NEVER : WRITER_UNCLAIMED]);
-    if (!own.forked_in_probe)
-        return true;
-    /* The probe goes on when the handler returns, so it gets private memory to finish in. */
-    struct session *session = session_get();
-    struct segment *segment = &session->segment;
-    *session = interrupted.session;
-    session->running = 0;
-    session->pid = 0;
-    if (!writer_is_stand_in(interrupted.place))
-        *interrupted.place = interrupted.writer;
-    if (interrupted.writer.abi.sample_head)
-        cover_sample_head(&interrupted.writer);
-    if (segment->base &&
-        mmap(segment->base, segment->geometry.bytes, PROT_READ | PROT_WRITE,
-             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0) != MAP_FAILED)
-        segment_format(segment, SEGMENT_MIN_CAP_BYTES, segment->geometry.bytes);
-    return false;
+    uint64_t span = writer->behalf;
+    if (span & MARKS_SHED_SPAN &&
+        !span_make_known(&session_get()->segment, span & ~MARKS_SHED_SPAN))
+        span = 0;
+    ringprof_append_(&writer->abi, writer->abi.cursor, ticks,
+                     span << WORD_NAME_SHIFT | WORD_MARK | mark);
+    writer->behalf_told = writer->behalf;
 }

@@ -5,6 +5,8 @@
 #include "core/ring.h"
 #include "runtime/session.h"
 
+#include <ringprof/ringprof.h>
+
 /* The collector is woken when this share of the queue is full. */
 #define WAKE_SHARE 16
 
@@ -12,6 +14,18 @@
  * paths leave them alone. */
 enum { WRITER_UNCLAIMED, WRITER_CLAIMING, WRITER_NEVER, WRITER_STAND_INS };
 extern struct writer writer_stand_ins[WRITER_STAND_INS];
+
+/* What outlives a writer, or comes before it. glibc has little room of this kind for dlopen. */
+extern RINGPROF_TLS_ struct thread_state {
+    char label[LABEL_BYTES];
+    uint32_t tid, begun_at_fork;
+    struct writer *held;
+    ringprof_fiber *fiber;       /* the one whose stack the thread is on, or NULL */
+    struct writer *stack_writer; /* meanwhile, the writer of the thread's own stack */
+    bool forked_in_probe;
+    bool is_forked; /* its id is the process's, but its stack may be a thread's */
+    bool had_main_stack;
+} this_thread;
 
 static inline struct writer *writer_self(void)
 {
@@ -132,6 +146,12 @@ HOT_INLINE uint64_t *writer_tally(const struct writer *writer, uint32_t name)
                                     (word_of_name(name) | WORD_LATE | WORD_ENTER) / WORD_ENTER);
     return (uint64_t *)ring_tally(&session_get()->segment, writer->slot, name);
 }
+
+/* Marks the id of a span that is shed. A ring hears of it only along with some other record. */
+#define MARKS_SHED_SPAN (UINT64_C(1) << 62)
+
+/* Records which span the thread works for. There must be room for one record. */
+void writer_tell_behalf(struct writer *writer, enum mark mark, uint64_t ticks);
 
 /* Counts a call as untimed; the second is for a caller that holds no guard. */
 void writer_count(struct writer *writer, uint32_t name);

@@ -1,7 +1,7 @@
 #include "rig.h"
 #include "core/drain.h"
 #include "core/hits.h"
-#include "core/meanwhile.h"
+#include "core/invariants.h"
 #include "core/retire.h"
 #include "core/ring.h"
 #include "core/snapshot.h"
@@ -140,10 +140,12 @@ void rig_drain(struct rig *rig)
     clock_rate_update(&segment->header->rate, now(rig));
     for (struct slot *slot = ring_first_slot(segment); slot;
          slot = ring_slot(segment, slot->next)) {
-        if (ring_is_live(slot))
-            drain_slot(segment, slot, ring_head(segment, slot), now(rig), now(rig));
+        if (!ring_is_live(slot))
+            continue;
+        drain_slot(segment, slot, ring_head(segment, slot), now(rig), now(rig));
+        require(!invariants_broken(segment, slot));
     }
-    meanwhile_settle(segment, rig->ns);
+    drain_end_pass(segment, rig->ns);
 }
 
 static int put_snapshot(struct sink *sink, void *context)

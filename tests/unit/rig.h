@@ -2,7 +2,7 @@
 #ifndef UNIT_RIG_H
 #define UNIT_RIG_H
 
-#include "core/segment.h"
+#include "core/slot.h"
 #include "profile/profile.h"
 
 #define RIG_TICK_NS (4 * NS_PER_MS)

@@ -1,6 +1,5 @@
 /* Segments in which two objects share their memory, so that a drain overwrites its own state. */
 #include "core/replay.h"
-#include "core/stack.h"
 #include "core/tree.h"
 #include "rig.h"
 #include "unit.h"

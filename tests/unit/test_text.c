@@ -1,5 +1,6 @@
 /* Values, patterns, times and names as text. */
-#include "core/text.h"
+#include "core/glob.h"
+#include "core/print.h"
 #include "core/value.h"
 #include "rig.h"
 #include "runtime/signature.h"

@@ -1,5 +1,4 @@
 /* Clocks that misbehave, long runs, and the probes' own cost. */
-#include "core/stack.h"
 #include "core/tree.h"
 #include "rig.h"
 #include "unit.h"

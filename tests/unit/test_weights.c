@@ -1,5 +1,4 @@
 /* Weights and stalls under a fake clock, against sums worked out by hand. */
-#include "core/ring.h"
 #include "rig.h"
 #include "unit.h"
 

@@ -1,0 +1,51 @@
+/* profile_finish: merges the threads, and works the estimates out. */
+#include "profile/estimates.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+static int merge_threads(struct profile *profile)
+{
+    struct path *from = profile->by_thread.list.at;
+    if (paths_add_base(&profile->merged) == NONE)
+        return -ENOMEM;
+    for (uint32_t i = 0; i < profile->by_thread.list.count; i++) {
+        if (!from[i].depth)
+            continue;
+        uint32_t scope = profile->scopes.list.at[from[i].scope].plain;
+        from[i].merged = paths_child(&profile->merged, from[from[i].parent].merged, scope);
+        if (from[i].merged == NONE ||
+            !stats_add(&profile->merged.list.at[from[i].merged].stats, &from[i].stats))
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+/* Oldest first, and a caller before what it called. */
+static int compare_events(const void *first, const void *second)
+{
+    const struct item_event *a = first, *b = second;
+    int order = compare_u64(b->net_age_ns, a->net_age_ns);
+    if (!order)
+        order = compare_u64(b->age_ns, a->age_ns);
+    return order ? order : compare_u64(a->depth, b->depth);
+}
+
+int profile_finish(struct profile *profile)
+{
+    for (uint32_t i = 0; i < profile->threads.count; i++) {
+        struct range events = profile->threads.at[i].events;
+        if (events.count)
+            qsort(&profile->events.at[events.first], events.count, sizeof *profile->events.at,
+                  compare_events);
+    }
+    slows_settle(&profile->slows);
+    int error = estimates_place(profile) ? merge_threads(profile) : -ENOMEM;
+    error = error || estimates_place_rest(profile) ? error : -ENOMEM;
+    /* Each for itself: what fits the threads' rougher estimates one by one would not average out.
+     */
+    estimates_finish(profile, &profile->by_thread);
+    if (!error)
+        estimates_finish(profile, &profile->merged);
+    return error;
+}
