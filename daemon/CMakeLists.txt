@@ -9,19 +9,19 @@ if(NOT LIBUV_FOUND OR NOT CJSON_FOUND)
 endif()
 
 add_library(ringprof_views STATIC
-    profile/array.c profile/blob.c profile/combine.c profile/estimates.c profile/finish.c profile/load.c
-    profile/lookup.c profile/noise.c profile/paths.c profile/profile.c profile/samples.c
-    profile/save.c profile/scopes.c profile/sequence.c profile/settle.c profile/slows.c
-    profile/stacks.c profile/stats.c
-    profile/symbols.c profile/symtab.c
-    views/baseline.c views/option.c views/query.c views/diff.c views/export.c views/failure.c views/figures.c views/folded.c views/speedscope.c views/grid.c
-    views/heading.c views/health.c views/hits.c views/json.c views/live.c views/metrics.c
-    views/now.c views/page.c views/prometheus.c views/ps.c views/queries.c views/recent.c views/report.c
-    views/request.c views/slices.c views/slow.c views/timeline.c views/trace.c views/tree.c
-    views/units.c views/when.c
-    web/files.c)
-file(GLOB web_files CONFIGURE_DEPENDS web/*.html web/*.css web/*.js)
-set_source_files_properties(web/files.c PROPERTIES OBJECT_DEPENDS "${web_files}"
+    export/chrome_trace.c export/folded.c export/formats.c export/html.c export/prometheus.c
+    export/prometheus_state.c export/speedscope.c export/trace_nesting.c profile/call_paths.c
+    profile/estimates.c profile/finish.c profile/flame_tree.c profile/load.c profile/merge.c
+    profile/name_table.c profile/profile.c profile/sample_tree.c profile/save.c profile/self_time.c
+    profile/significance.c profile/slow_calls.c profile/stats.c profile/validate.c query/option.c
+    query/parse.c query/table.c request/baseline.c request/request.c symbolize/symbolize.c
+    symbolize/symtab.c text/columns.c text/grid.c text/heading.c text/time_text.c text/units.c
+    util/array.c util/blob.c util/elf_inspect.c util/failure.c util/fair_queue.c util/hash_index.c
+    util/json_writer.c util/log.c util/procfs.c views/diff.c views/health.c views/hits.c views/now.c
+    views/ps.c views/recent.c views/report.c views/slow.c views/slow_analysis.c views/tree.c
+    web/embed.c)
+file(GLOB web_files CONFIGURE_DEPENDS web/*.html web/*.css web/*.js web/tabs/*.js)
+set_source_files_properties(web/embed.c PROPERTIES OBJECT_DEPENDS "${web_files}"
     COMPILE_DEFINITIONS WEB_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/web" COMPILE_OPTIONS -fno-lto)
 target_include_directories(ringprof_views PUBLIC .)
 target_link_libraries(ringprof_views PUBLIC ringprof_reader m)
@@ -39,16 +39,16 @@ endif()
 
 pkg_check_modules(GZIP IMPORTED_TARGET GLOBAL zlib)
 if(GZIP_FOUND)
-    target_sources(ringprof_views PRIVATE views/gzip.c)
+    target_sources(ringprof_views PRIVATE util/gzip.c)
     target_link_libraries(ringprof_views PUBLIC PkgConfig::GZIP)
 endif()
 
 pkg_check_modules(PPROF IMPORTED_TARGET GLOBAL libprotobuf-c)
 find_program(PROTOC_C protoc-c)
 if(PPROF_FOUND AND GZIP_FOUND AND PROTOC_C)
-    add_custom_command(OUTPUT pprof.pb-c.c pprof.pb-c.h DEPENDS views/pprof.proto
-        COMMAND ${PROTOC_C} --c_out=. -I${CMAKE_CURRENT_SOURCE_DIR}/views pprof.proto VERBATIM)
-    target_sources(ringprof_views PRIVATE views/pprof.c pprof.pb-c.c)
+    add_custom_command(OUTPUT pprof.pb-c.c pprof.pb-c.h DEPENDS export/pprof.proto
+        COMMAND ${PROTOC_C} --c_out=. -I${CMAKE_CURRENT_SOURCE_DIR}/export pprof.proto VERBATIM)
+    target_sources(ringprof_views PRIVATE export/pprof.c pprof.pb-c.c)
     target_include_directories(ringprof_views SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
     target_compile_definitions(ringprof_views PRIVATE HAVE_PPROF)
     target_link_libraries(ringprof_views PUBLIC PkgConfig::PPROF)
@@ -57,20 +57,25 @@ else()
 endif()
 
 add_library(ringprof_server STATIC
-    server/absent.c server/archive.c server/capture.c server/choice.c server/client.c
-    server/connection.c server/control.c server/crashes.c server/ended.c server/ending.c server/eviction.c server/fate.c
-    server/folder.c server/gate.c server/gather.c server/host.c server/listener.c server/log.c
-    server/naming.c server/options.c server/parse.c server/peer.c server/port.c server/query.c
-    server/reading.c server/recall.c server/recorder.c server/reply.c server/roundup.c
-    server/routes.c server/scrape.c server/shelf.c server/sums.c server/targets.c server/task.c
-    server/token.c server/trend.c server/upkeep.c server/wall.c)
+    server/options.c server/history/append.c server/history/clock_steps.c server/history/name_sums.c
+    server/history/range_query.c server/history/retention.c server/history/store.c
+    server/history/timeseries.c server/hosts/connection.c server/hosts/control.c
+    server/hosts/dump_all.c server/hosts/exit_status.c server/hosts/exited_list.c
+    server/hosts/fetch.c server/hosts/function_match.c server/hosts/history_recorder.c
+    server/hosts/host.c server/hosts/ingest.c server/hosts/missing.c server/hosts/postmortem.c
+    server/hosts/restore_crashes.c server/hosts/symbolizer.c server/hosts/targets.c
+    server/hosts/worker_task.c server/http/listen.c server/http/routes.c server/http/token.c
+    server/net/listener.c server/net/peer.c server/net/runtime_dir.c server/query/execute.c
+    server/query/fanout.c server/query/json_request.c server/query/scheduler.c server/query/socket.c
+    server/store/metrics_file.c server/store/snapshot_dir.c)
 target_link_libraries(ringprof_server PUBLIC ringprof_views PkgConfig::LIBUV PkgConfig::CJSON -pthread)
 pkg_check_modules(MICROHTTPD IMPORTED_TARGET GLOBAL libmicrohttpd>=0.9.71)
 if(MICROHTTPD_FOUND AND GZIP_FOUND)
-    target_sources(ringprof_server PRIVATE server/auth.c server/http.c server/responses.c)
+    target_sources(ringprof_server PRIVATE
+    server/http/auth.c server/http/response.c server/http/server.c)
     target_link_libraries(ringprof_server PUBLIC PkgConfig::MICROHTTPD)
 else()
-    target_sources(ringprof_server PRIVATE server/no_http.c)
+    target_sources(ringprof_server PRIVATE server/http/stub.c)
     message(STATUS "No HTTP without libmicrohttpd-dev and zlib1g-dev")
 endif()
 
@@ -78,14 +83,16 @@ add_executable(ringprofd server/main.c)
 target_link_libraries(ringprofd PRIVATE ringprof_server)
 
 add_executable(ringprof_cli
-    cli/absence.c cli/arguments.c cli/control.c cli/view.c cli/doctor.c cli/files.c cli/findings.c cli/help.c
-    cli/launch.c cli/main.c cli/procfs.c cli/program.c cli/remote.c cli/run.c cli/sources.c)
+    cli/main.c cli/cmd/control.c cli/cmd/dump_export.c cli/cmd/view.c cli/common/arguments.c
+    cli/common/daemon_client.c cli/common/help.c cli/common/load_targets.c cli/doctor/doctor.c
+    cli/doctor/findings.c cli/doctor/not_attached.c cli/run/run.c cli/run/spawn.c)
 pkg_check_modules(NCURSES IMPORTED_TARGET GLOBAL ncursesw)
 if(NCURSES_FOUND)
-    target_sources(ringprof_cli PRIVATE cli/chooser.c cli/terminal.c cli/top.c)
+    target_sources(ringprof_cli PRIVATE
+    cli/top/model.c cli/top/picker.c cli/top/terminal.c cli/top/top.c)
     target_link_libraries(ringprof_cli PRIVATE PkgConfig::NCURSES)
 else()
-    target_sources(ringprof_cli PRIVATE cli/no_top.c)
+    target_sources(ringprof_cli PRIVATE cli/top/stub.c)
     message(STATUS "No `ringprof top` without libncurses-dev")
 endif()
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})

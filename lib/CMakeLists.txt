@@ -1,19 +1,30 @@
 # ringprof_core is shared with the daemon and the tests; the rest runs in the host only.
 add_library(ringprof_core OBJECT
-    core/atomic_file.c core/glob.c core/print.c core/slot.c core/span_stats.c core/weights.c core/chain.c core/clock.c core/drain.c core/estimate.c core/flat.c core/heap.c core/histogram.c
-    core/hits.c core/link.c core/longest.c core/meanwhile.c core/open_calls.c core/plain.c
-    core/ration.c core/retire.c core/ring.c core/segment.c core/sink.c core/slow.c
-    core/snapshot_write.c core/sort.c core/span.c core/stack.c core/table.c core/text.c core/trail.c
-    core/tree.c core/value.c core/walk.c core/watch.c)
+    core/aggregate/call_tree.c core/aggregate/drain.c core/aggregate/drain_fast.c
+    core/aggregate/drain_slow.c core/aggregate/estimate.c core/aggregate/sample_tree.c
+    core/aggregate/sampled_time.c core/aggregate/serialize.c core/aggregate/span_stats.c
+    core/aggregate/thread_exit.c core/format/histogram.c core/format/host_protocol.c
+    core/format/parse_value.c core/format/snapshot_write.c core/format/weights.c
+    core/report/classic_sums.c core/report/classic_table.c core/shm/cell_string.c
+    core/shm/open_calls.c core/shm/ring.c core/shm/segment.c core/shm/slab.c core/shm/span_table.c
+    core/shm/thread_slot.c core/slowlog/other_threads.c core/slowlog/recent_calls.c
+    core/slowlog/slow_calls.c core/slowlog/top_k.c core/util/atomic_file.c core/util/clock.c
+    core/util/glob.c core/util/print.c core/util/sink.c core/util/sort.c core/util/utf8.c)
 add_library(ringprof_runtime OBJECT
-    runtime/api.c runtime/budget.c runtime/calibrate.c runtime/classic.c runtime/collector.c
-    runtime/descriptor.c runtime/dump.c runtime/fiber.c runtime/functions.c runtime/hooks.c
-    runtime/life.c runtime/maps.c runtime/marks.c runtime/modules.c runtime/names.c runtime/os.c
-    runtime/patches.c runtime/priority.c runtime/probe.c runtime/questions.c runtime/registers.c
-    runtime/rules.c runtime/sampler.c runtime/sandbox.c
-    runtime/session.c runtime/settings.c runtime/signature.c runtime/spans.c runtime/status.c
-    runtime/tap.c runtime/tap_timer.c runtime/threads.c runtime/tick.c runtime/trigger.c
-    runtime/turns.c runtime/untimed.c runtime/uplink.c runtime/watchers.c runtime/writer.c runtime/writer_fork.c)
+    runtime/api/classic.c runtime/api/control.c runtime/api/lifecycle.c runtime/api/span.c
+    runtime/api/tag.c runtime/budget/controller.c runtime/budget/name_filter.c
+    runtime/budget/policy.c runtime/collector/apply_settings.c runtime/collector/collector.c
+    runtime/collector/commands.c runtime/collector/daemon_connection.c runtime/collector/drain_all.c
+    runtime/collector/dump.c runtime/collector/dump_signal.c runtime/instrument/cyg_profile.c
+    runtime/instrument/duty_cycle.c runtime/instrument/shadow_stack.c
+    runtime/instrument/wide_registers.c runtime/instrument/xray.c runtime/process/os.c
+    runtime/process/priority.c runtime/process/private_fd.c runtime/process/seccomp.c
+    runtime/process/session.c runtime/process/settings.c runtime/record/calibrate.c
+    runtime/record/cxx_name.c runtime/record/fiber.c runtime/record/kernel_tick.c
+    runtime/record/module_names.c runtime/record/names.c runtime/record/probe_slow.c
+    runtime/record/untimed_stack.c runtime/record/writer.c runtime/record/writer_fork.c
+    runtime/sampling/cpu_timer.c runtime/sampling/proc_maps.c runtime/sampling/sample_buffer.c
+    runtime/sampling/sampled_threads.c runtime/sampling/sampler.c)
 add_library(ringprof-xray STATIC xray/glue.c)
 set_target_properties(ringprof-xray PROPERTIES ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 foreach(part ringprof_core ringprof_runtime ringprof-xray)
@@ -24,7 +35,7 @@ foreach(part ringprof_core ringprof_runtime ringprof-xray)
 endforeach()
 
 if(RINGPROF_CHECKS)
-    target_sources(ringprof_runtime PRIVATE core/invariants.c)
+    target_sources(ringprof_runtime PRIVATE core/aggregate/invariants.c)
     target_compile_definitions(ringprof_runtime PRIVATE RINGPROF_CHECKS)
 endif()
 
@@ -32,7 +43,7 @@ endif()
 target_compile_options(ringprof_runtime PRIVATE -fno-semantic-interposition)
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
-    set_source_files_properties(runtime/registers.c PROPERTIES COMPILE_OPTIONS -mgeneral-regs-only)
+    set_source_files_properties(runtime/instrument/wide_registers.c PROPERTIES COMPILE_OPTIONS -mgeneral-regs-only)
 endif()
 
 # Intel's cores from Skylake to Cascade Lake decode a jump slowly if it touches a 32-byte boundary.
@@ -50,7 +61,7 @@ foreach(flag -mbranches-within-32B-boundaries -Wa,-mbranches-within-32B-boundari
 endforeach()
 
 add_library(ringprof_reader STATIC EXCLUDE_FROM_ALL
-    core/invariants.c core/replay.c core/sample_kind.c core/snapshot_read.c core/upgrade.c $<TARGET_OBJECTS:ringprof_core>)
+    core/aggregate/invariants.c core/aggregate/replay.c core/format/sample_kind.c core/format/snapshot_read.c core/aggregate/upgrade_segment.c $<TARGET_OBJECTS:ringprof_core>)
 ringprof_configure(ringprof_reader)
 
 set(host_objects $<TARGET_OBJECTS:ringprof_core> $<TARGET_OBJECTS:ringprof_runtime>)

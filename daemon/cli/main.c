@@ -1,7 +1,7 @@
 /* ringprof: the terminal, the choice of command, and the exit status. */
-#include "cli/commands.h"
-#include "cli/help.h"
-#include "core/print.h"
+#include "cli/common/commands.h"
+#include "cli/common/help.h"
+#include "core/util/print.h"
 
 #include <locale.h>
 #include <signal.h>

@@ -1,6 +1,6 @@
 #include "profile/estimates.h"
 
-#include "profile/settle.h"
+#include "profile/self_time.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 /* profile_add and profile_subtract: a snapshot's items into a profile. */
-#include "core/print.h"
-#include "core/snapshot.h"
-#include "core/text.h"
+#include "core/format/snapshot.h"
+#include "core/util/print.h"
+#include "core/util/utf8.h"
 #include "profile/profile.h"
-#include "profile/sequence.h"
+#include "profile/validate.h"
 
 #include <errno.h>
 #include <stdlib.h>

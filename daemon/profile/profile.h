@@ -1,10 +1,10 @@
 /* The profile: what a live host, a dead host and a file all become, and what every view reads. */
 #pragma once
 
-#include "profile/blob.h"
-#include "profile/paths.h"
-#include "profile/samples.h"
-#include "profile/slows.h"
+#include "profile/call_paths.h"
+#include "profile/sample_tree.h"
+#include "profile/slow_calls.h"
+#include "util/blob.h"
 
 #define SNAPSHOT_LIMIT_BYTES (512 * (size_t)MIB)
 

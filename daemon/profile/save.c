@@ -1,6 +1,6 @@
 #include "profile/save.h"
 
-#include "core/snapshot.h"
+#include "core/format/snapshot.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "profile/stats.h"
 
-#include "core/item.h"
+#include "core/format/items.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* The numbers of a set of calls: a path's, or all of one scope's. */
 #pragma once
 
-#include "core/histogram.h"
-#include "core/weights.h"
+#include "core/format/histogram.h"
+#include "core/format/weights.h"
 
 /* Time off the processor, and with timers an estimate of the time on it. */
 struct pauses {

@@ -1,10 +1,10 @@
 #include "server/options.h"
 
-#include "core/value.h"
-#include "server/log.h"
-#include "server/peer.h"
-#include "server/recorder.h"
-#include "views/when.h"
+#include "core/format/parse_value.h"
+#include "server/hosts/history_recorder.h"
+#include "server/net/peer.h"
+#include "text/time_text.h"
+#include "util/log.h"
 
 #include <getopt.h>
 #include <grp.h>

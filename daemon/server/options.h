@@ -1,7 +1,7 @@
 /* ringprofd's command line. */
 #pragma once
 
-#include "server/port.h"
+#include "server/http/listen.h"
 
 enum { STATUS_RUN = -1, STATUS_FAILED = 1, STATUS_USAGE = 2 };
 

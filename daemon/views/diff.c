@@ -1,7 +1,7 @@
 /* What changed, by scope, from a profile's baseline to the profile. */
-#include "profile/noise.h"
-#include "views/heading.h"
-#include "views/units.h"
+#include "profile/significance.h"
+#include "text/heading.h"
+#include "text/units.h"
 #include "views/views.h"
 
 #include <errno.h>

@@ -1,9 +1,9 @@
 #include "views/health.h"
 
-#include "core/slot.h"
-#include "core/value.h"
-#include "views/heading.h"
-#include "views/units.h"
+#include "core/format/parse_value.h"
+#include "core/shm/thread_slot.h"
+#include "text/heading.h"
+#include "text/units.h"
 
 #include <stdarg.h>
 #include <stdio.h>

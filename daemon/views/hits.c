@@ -1,9 +1,9 @@
 /* Samples, by one of their four sides and narrowed by the others; or as a tree of stacks. */
-#include "core/glob.h"
-#include "profile/symtab.h"
-#include "views/heading.h"
+#include "core/util/glob.h"
+#include "symbolize/symtab.h"
+#include "text/heading.h"
+#include "text/units.h"
 #include "views/health.h"
-#include "views/units.h"
 #include "views/views.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 /* What every thread is inside, and the spans that are open. */
-#include "views/heading.h"
-#include "views/units.h"
+#include "text/heading.h"
+#include "text/units.h"
 #include "views/views.h"
 
 #include <inttypes.h>

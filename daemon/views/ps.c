@@ -1,8 +1,8 @@
 /* The processes, their settings and their health. */
-#include "core/value.h"
-#include "views/heading.h"
+#include "core/format/parse_value.h"
+#include "text/heading.h"
+#include "text/units.h"
 #include "views/health.h"
-#include "views/units.h"
 #include "views/views.h"
 
 #include <errno.h>

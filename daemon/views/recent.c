@@ -1,6 +1,6 @@
 /* Each thread's last calls. */
-#include "views/heading.h"
-#include "views/units.h"
+#include "text/heading.h"
+#include "text/units.h"
 #include "views/views.h"
 
 #define ROWS_BY_DEFAULT 20

@@ -1,5 +1,5 @@
 /* Time by scope. */
-#include "core/table.h"
+#include "core/report/classic_table.h"
 #include "views/views.h"
 
 #include <errno.h>

@@ -1,8 +1,8 @@
 /* The slowest calls, each with what ran inside it and what the other threads were inside. */
-#include "core/text.h"
-#include "views/heading.h"
-#include "views/timeline.h"
-#include "views/units.h"
+#include "core/util/utf8.h"
+#include "text/heading.h"
+#include "text/units.h"
+#include "views/slow_analysis.h"
 #include "views/views.h"
 
 #include <errno.h>

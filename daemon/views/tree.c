@@ -1,5 +1,5 @@
 /* Time by call path. */
-#include "views/heading.h"
+#include "text/heading.h"
 #include "views/views.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* The views, one file each, as the table of queries lists them. */
 #pragma once
 
-#include "views/request.h"
+#include "request/request.h"
 
 typedef int json_view(struct profile *profile, const struct request *request, struct json *json);
 typedef int text_view(struct profile *profile, const struct request *request,

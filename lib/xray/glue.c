@@ -1,6 +1,6 @@
 #include "xray/glue.h"
 
-#include "core/base.h"
+#include "core/util/base.h"
 
 /* NOLINTBEGIN(bugprone-reserved-identifier) */
 size_t __xray_max_function_id(void);

@@ -1,8 +1,8 @@
 /* day FOLDER: fills a state folder with the history of a day that ends now, under a fake clock. The
  * process has 1,000 busy paths, whose times spread over six octaves. */
-#include "core/tree.h"
+#include "core/aggregate/call_tree.h"
 #include "rig.h"
-#include "server/upkeep.h"
+#include "server/history/append.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 #include "fuzz.h"
-#include "core/text.h"
-#include "profile/combine.h"
-#include "views/queries.h"
+#include "core/util/utf8.h"
+#include "profile/merge.h"
+#include "query/table.h"
 
 #include <cJSON.h>
 

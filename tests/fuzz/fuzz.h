@@ -2,7 +2,7 @@
 #ifndef FUZZ_FUZZ_H
 #define FUZZ_FUZZ_H
 
-#include "views/request.h"
+#include "request/request.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* The input is a line from the query socket. */
 #include "fuzz.h"
 #include "rig.h"
-#include "server/parse.h"
+#include "server/query/json_request.h"
 
 #include <cJSON.h>
 

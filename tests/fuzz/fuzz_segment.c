@@ -2,7 +2,7 @@
  * Each is 8 bytes: where, how, and a value. Changes may also land between the daemon's reads. */
 #include "fuzz.h"
 #include "rig.h"
-#include "server/capture.h"
+#include "server/hosts/ingest.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* The input is a snapshot, as it is and again with its checksum put right. */
-#include "core/snapshot.h"
+#include "core/format/snapshot.h"
 #include "fuzz.h"
-#include "profile/blob.h"
+#include "util/blob.h"
 
 #include <string.h>
 

@@ -7,7 +7,7 @@ export default [
   { rules: { eqeqeq: "error", "prefer-const": "error", "no-eval": "error" } },
   {
     /* The page's scripts share one scope, so it is tsc that knows which names exist. */
-    files: ["daemon/web/*.js"],
+    files: ["daemon/web/**/*.js"],
     languageOptions: { sourceType: "script" },
     rules: {
       "no-undef": "off",

@@ -10,12 +10,13 @@ if(NOT CMOCKA_FOUND)
     return()
 endif()
 
-foreach(subject archive gate memory model noise overlap ration sample_kinds slices slow snapshot
-        stops text time weights when)
+foreach(subject budget_policy fair_queue history_store memory model overlap sample_kinds
+        significance slow snapshot stops text time time_text trace_nesting weights)
     add_executable(test_${subject} test_${subject}.c)
     ringprof_configure(test_${subject})
     target_link_libraries(test_${subject} PRIVATE rig PkgConfig::CMOCKA)
     add_test(NAME test_${subject} COMMAND test_${subject})
 endforeach()
-target_sources(test_text PRIVATE ${PROJECT_SOURCE_DIR}/lib/runtime/signature.c)
+target_sources(test_text PRIVATE ${PROJECT_SOURCE_DIR}/lib/runtime/record/cxx_name.c)
+target_sources(test_budget_policy PRIVATE ${PROJECT_SOURCE_DIR}/lib/runtime/budget/policy.c)
 target_link_options(test_memory PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc)

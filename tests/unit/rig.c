@@ -1,13 +1,13 @@
 #include "rig.h"
-#include "core/drain.h"
-#include "core/hits.h"
-#include "core/invariants.h"
-#include "core/retire.h"
-#include "core/ring.h"
-#include "core/snapshot.h"
-#include "core/span.h"
-#include "core/walk.h"
-#include "core/watch.h"
+#include "core/aggregate/drain.h"
+#include "core/aggregate/invariants.h"
+#include "core/aggregate/sample_tree.h"
+#include "core/aggregate/sampled_time.h"
+#include "core/aggregate/serialize.h"
+#include "core/aggregate/thread_exit.h"
+#include "core/format/snapshot.h"
+#include "core/shm/ring.h"
+#include "core/shm/span_table.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #ifndef UNIT_RIG_H
 #define UNIT_RIG_H
 
-#include "core/slot.h"
+#include "core/shm/thread_slot.h"
 #include "profile/profile.h"
 
 #define RIG_TICK_NS (4 * NS_PER_MS)

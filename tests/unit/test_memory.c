@@ -1,9 +1,9 @@
 /* Each allocation between a segment and a reply fails in turn. The linker sends them here. */
-#include "profile/combine.h"
+#include "profile/merge.h"
+#include "query/table.h"
 #include "rig.h"
-#include "server/capture.h"
+#include "server/hosts/ingest.h"
 #include "unit.h"
-#include "views/queries.h"
 
 static long countdown;
 

@@ -1,6 +1,6 @@
 /* Segments in which two objects share their memory, so that a drain overwrites its own state. */
-#include "core/replay.h"
-#include "core/tree.h"
+#include "core/aggregate/call_tree.h"
+#include "core/aggregate/replay.h"
 #include "rig.h"
 #include "unit.h"
 

@@ -1,13 +1,13 @@
 /* A new kind of sample is its source and a row of the table. This file has both, and all the rest
  * is the product as it is. */
-#include "core/hits.h"
-#include "profile/combine.h"
+#include "core/aggregate/sample_tree.h"
+#include "profile/merge.h"
+#include "query/table.h"
 #include "rig.h"
-#include "server/recall.h"
-#include "server/routes.h"
-#include "server/upkeep.h"
+#include "server/history/append.h"
+#include "server/history/range_query.h"
+#include "server/http/routes.h"
 #include "unit.h"
-#include "views/queries.h"
 
 #include <ftw.h>
 

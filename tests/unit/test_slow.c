@@ -1,8 +1,8 @@
 /* Slow calls under a fake clock, against a list of every call. */
-#include "core/slow.h"
+#include "core/slowlog/slow_calls.h"
 #include "rig.h"
 #include "unit.h"
-#include "views/timeline.h"
+#include "views/slow_analysis.h"
 
 enum { ROOT = NAME_FIRST_FREE, REQUEST, BRANCH, LEAF };
 #define REQUESTS 60

@@ -1,7 +1,7 @@
 /* The snapshot reader, and folding. */
-#include "core/hits.h"
-#include "core/snapshot.h"
-#include "profile/combine.h"
+#include "core/aggregate/sample_tree.h"
+#include "core/format/snapshot.h"
+#include "profile/merge.h"
 #include "rig.h"
 #include "unit.h"
 

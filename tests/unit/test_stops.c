@@ -1,5 +1,5 @@
 /* The collector is stopped after each instruction of a drain, and a copy is drained from there. */
-#include "core/drain.h"
+#include "core/aggregate/drain.h"
 #include "rig.h"
 #include "unit.h"
 

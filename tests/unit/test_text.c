@@ -1,11 +1,11 @@
 /* Values, patterns, times and names as text. */
-#include "core/glob.h"
-#include "core/print.h"
-#include "core/value.h"
+#include "core/format/parse_value.h"
+#include "core/util/glob.h"
+#include "core/util/print.h"
 #include "rig.h"
-#include "runtime/signature.h"
+#include "runtime/record/cxx_name.h"
+#include "text/units.h"
 #include "unit.h"
-#include "views/units.h"
 
 #include <fnmatch.h>
 #include <signal.h>

@@ -1,8 +1,8 @@
 /* Clocks that misbehave, long runs, and the probes' own cost. */
-#include "core/tree.h"
+#include "core/aggregate/call_tree.h"
+#include "query/table.h"
 #include "rig.h"
 #include "unit.h"
-#include "views/queries.h"
 
 #define YEAR_NS (NS_PER_S * 86400 * 365)
 

@@ -1,0 +1,124 @@
+/* The commands that write a file: `dump` and `export`. */
+#include "cli/common/commands.h"
+#include "cli/common/load_targets.h"
+#include "core/format/snapshot.h"
+#include "core/util/atomic_file.h"
+#include "export/formats.h"
+#include "profile/merge.h"
+#include "query/table.h"
+#include "text/heading.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct writing {
+    const struct invocation *invocation;
+    struct sources sources;
+    bool is_binary;
+    sink_filler fill;
+};
+
+static int put_snapshot(struct sink *sink, void *context)
+{
+    const struct sources *sources = &((const struct writing *)context)->sources;
+    struct blob *snapshot;
+    int error = combine_side_by_side(sources->snapshots, sources->count, &snapshot);
+    if (!error)
+        sink_put(sink, snapshot->bytes, snapshot->length);
+    blob_drop(snapshot);
+    return error;
+}
+
+static int put_export(struct sink *sink, void *context)
+{
+    struct writing *writing = context;
+    const struct request *request = &writing->invocation->request;
+    return request->export.format->put(&writing->sources.profile, request, sink);
+}
+
+static void put_outcome(const struct writing *writing, const struct screen *screen,
+                        const char *path)
+{
+    struct stat status = {0};
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        return;
+    if (!writing->invocation->wants_json) {
+        screen_say(screen, TONE_PLAIN, "%s", path);
+        return;
+    }
+    struct json json = json_start(screen->sink);
+    json_string(&json, "path", path);
+    json_number(&json, "bytes", (uint64_t)status.st_size);
+    json_number(&json, "processes", writing->sources.profile.processes.count);
+    heading_put_gaps_json(&json, &writing->sources.profile);
+    json_finish(&json);
+}
+
+/* With no path, to standard output. */
+static bool write_out(struct writing *writing, const struct screen *screen, const char *path,
+                      struct failure *failure)
+{
+    int error =
+        path ? sink_write_file(path, writing->fill, writing) : writing->fill(screen->sink, writing);
+    if (error && path && error != -ENOMEM)
+        return fail(failure, "cannot_write",
+                    "cannot write %.500s: %s. Give -o a file in a folder that you can write to.",
+                    path, strerror(-error));
+    if (!error && path)
+        put_outcome(writing, screen, path);
+    return !error || screen->sink->error || fail_to_answer(failure, error);
+}
+
+static bool prepare(struct writing *writing, bool is_to_stdout, struct failure *failure)
+{
+    if (is_to_stdout && writing->is_binary && isatty(STDOUT_FILENO))
+        return fail(failure, "bad_request",
+                    "that is a binary file, and this is a terminal. Use -o FILE, or a pipe.");
+    return sources_load(&writing->sources, &writing->invocation->request, failure) &&
+           (writing->sources.profile.processes.count ||
+            fail(failure, "no_such_target",
+                 "no process is attached, so there is nothing to %s. `ringprof doctor PID` says "
+                 "why one is missing.",
+                 writing->invocation->request.query->name));
+}
+
+bool command_dump(const struct invocation *invocation, const struct screen *screen,
+                  struct failure *failure)
+{
+    struct writing writing = {invocation, .is_binary = true, put_snapshot};
+    const char *output = invocation->request.output;
+    char path[PATH_BYTES];
+    struct stat status;
+    bool is_to_stdout = output && strcmp(output, "-") == 0;
+    bool is_done = prepare(&writing, is_to_stdout, failure);
+    /* A folder gets a file of the default name. */
+    if (is_done && !is_to_stdout &&
+        (!output || (stat(output, &status) == 0 && S_ISDIR(status.st_mode))) &&
+        text_dump_path(output ? output : ".", writing.sources.profile.processes.at, path) == 0)
+        output = path;
+    is_done = is_done && write_out(&writing, screen, is_to_stdout ? NULL : output, failure);
+    sources_free(&writing.sources);
+    return is_done;
+}
+
+bool command_export(const struct invocation *invocation, const struct screen *screen,
+                    struct failure *failure)
+{
+    const struct request *request = &invocation->request;
+    struct writing writing = {invocation, .is_binary = request->export.format->is_binary,
+                              put_export};
+    bool is_to_stdout = !request->output || strcmp(request->output, "-") == 0;
+    bool is_done = prepare(&writing, is_to_stdout, failure);
+    if (is_done && request->samples &&
+        !samples_sum(&writing.sources.profile.samples, request->sample_kind).samples)
+        is_done =
+            fail(failure, "no_samples",
+                 "there are no samples. Start sampling with `ringprof set TARGET sample=99`.");
+    is_done =
+        is_done && write_out(&writing, screen, is_to_stdout ? NULL : request->output, failure);
+    sources_free(&writing.sources);
+    return is_done;
+}

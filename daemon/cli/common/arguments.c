@@ -1,0 +1,187 @@
+#include "cli/common/arguments.h"
+
+#include "core/format/parse_value.h"
+#include "core/util/clock.h"
+#include "query/table.h"
+
+#include <ctype.h>
+#include <getopt.h>
+#include <stdio.h>
+#include <string.h>
+
+/* What getopt_long gives for an operand, and for the first of the query's options. */
+enum { FOUND_OPERAND = 1, FOUND_OPTION = 256 };
+
+/* The command's own options join the table once it has been named. */
+struct parser {
+    struct invocation *invocation;
+    char **arguments;
+    int count;
+    bool is_done; /* nothing has failed; parsing goes on regardless, for --json and --help */
+    struct failure *failure;
+    struct option options[QUERY_MOST_OPTIONS + 4];
+    struct option_name names[QUERY_MOST_OPTIONS];
+    char letters[2 * QUERY_MOST_OPTIONS + 8];
+};
+
+/* The next word, if it is no option; otherwise "". Taking it moves `optind`. */
+static char *peek(const struct parser *parser, int ahead)
+{
+    char *word = optind + ahead < parser->count ? parser->arguments[optind + ahead] : "";
+    return word[0] == '-' && word[1] ? "" : word;
+}
+
+static void add_options(struct parser *parser, const struct query *query)
+{
+    struct option *next = &parser->options[3];
+    for (int i = 0; query->options[i]; i++) {
+        const struct query_option *option = query->options[i];
+        if (!(option->doors & DOOR_COMMAND_LINE))
+            continue;
+        parser->names[i] = option_name(option, DOOR_COMMAND_LINE);
+        *next++ = (struct option){parser->names[i].text,
+                                  option->value ? required_argument : optional_argument, NULL,
+                                  FOUND_OPTION + i};
+        if (option->letter)
+            memcpy(strchr(parser->letters, '\0'), (char[]){option->letter, ':'}, 2);
+    }
+}
+
+/* A time may have been typed as several words without quotes: 2026-03-01 03:00, or 5 min ago. */
+static char *join_time(const struct parser *parser, char joined[VALUE_BYTES], char *value)
+{
+    char text[VALUE_BYTES];
+    size_t length = (size_t)snprintf(text, sizeof text, "%s", value);
+    int taken = 0;
+    for (int ahead = 0; peek(parser, ahead)[0] && length < sizeof text; ahead++) {
+        length += (size_t)snprintf(text + length, sizeof text - length, " %s", peek(parser, ahead));
+        if (length < sizeof text && when_is_readable(text)) {
+            value = memcpy(joined, text, sizeof text);
+            taken = ahead + 1;
+        }
+    }
+    optind += taken;
+    return value;
+}
+
+/* `found` is what getopt_long gave for `word`. */
+static bool take_option(const struct parser *parser, int found, char *word)
+{
+    static char joined[QUERY_MOST_OPTIONS][VALUE_BYTES];
+    struct request *request = &parser->invocation->request;
+    bool lacks_value = found == ':', is_long = word[1] == '-';
+    if (!request->query)
+        return fail(
+            parser->failure, "bad_request",
+            "\"%.100s\" is not a command. The command comes first; `ringprof --help` lists them.",
+            word);
+    /* By its whole name, since a later option could make an abbreviation mean something else. */
+    char name[VALUE_BYTES];
+    snprintf(name, sizeof name, "%.*s", is_long ? (int)strcspn(word + 2, "=") : 1,
+             word + 1 + is_long);
+    const struct query_option *option =
+        query_find_option(request->query, name, DOOR_COMMAND_LINE, parser->failure);
+    if (!option)
+        return false;
+    struct option_name spelled = option_name(option, DOOR_COMMAND_LINE);
+    if (lacks_value || (option->value && !optarg))
+        return fail(parser->failure, "bad_request", "--%s needs a value: --%s %s.", spelled.text,
+                    spelled.text, option->value);
+    char *value = !optarg ? "true" : optarg + (optarg == word + 2 && *optarg == '=');
+    if (option->read == option_time)
+        value = join_time(parser, joined[found - FOUND_OPTION], value);
+    optind += option->read == option_rise && strcmp(peek(parser, 0), "%") == 0;
+    return option_set(request, option, value, parser->failure);
+}
+
+/* NAME=VALUE, also with spaces around the sign or in place of it. */
+static bool take_setting(const struct parser *parser, char *argument)
+{
+    struct request *request = &parser->invocation->request;
+    char *value = argument + strcspn(argument, "="), word[VALUE_BYTES] = "";
+    if (*value)
+        *value++ = '\0';
+    for (; !*value && peek(parser, 0)[0]; optind++)
+        value = peek(parser, 0) + (peek(parser, 0)[0] == '=');
+    optind += strcmp(peek(parser, 0), "%") == 0 || strcasecmp(peek(parser, 0), "hz") == 0;
+    value_word(argument, word);
+    const struct query_option *option =
+        query_find_option(request->query, word + (strncmp(word, "ringprof_", 9) == 0 ? 9 : 0),
+                          DOOR_SOCKET, parser->failure);
+    return option ? option_set(request, option, value, parser->failure)
+                  : fail(parser->failure, "bad_request",
+                         "\"%.100s\" is not a setting that can change while a process runs. Use "
+                         "budget=SHARE or sample=HZ, as in budget=5%% sample=99.",
+                         argument);
+}
+
+static bool take_operand(struct parser *parser, char *argument)
+{
+    struct request *request = &parser->invocation->request;
+    const struct query *query = request->query;
+    if (!query && !parser->invocation->wants_help && strcmp(argument, "help") == 0)
+        return parser->invocation->wants_help = true;
+    if (!query) {
+        if (query_start(request, argument, DOOR_COMMAND_LINE, parser->failure))
+            add_options(parser, request->query);
+        return request->query;
+    }
+    if (query->control == LINK_SET && !request->target_count && strchr(argument, '='))
+        return fail(parser->failure, "bad_request", "the target comes first, as in: %s",
+                    query->example);
+    if (!query->control || !request->target_count)
+        return request_add_target(request, argument, parser->failure);
+    if (query->control == LINK_SET)
+        return take_setting(parser, argument);
+    if (request->control.pattern)
+        return fail(parser->failure, "bad_request",
+                    "`%s` takes one pattern. Quote it, so that the shell leaves it alone: %s",
+                    query->name, query->example);
+    return option_set(request, query->options[0], argument, parser->failure);
+}
+
+/* A long option may be typed in any case, and with _ for -. */
+static void normalise(char *word)
+{
+    for (char *at = word; strncmp(word, "--", 2) == 0 && *at && *at != '='; at++)
+        *at = (char)(*at == '_' ? '-' : tolower((unsigned char)*at));
+}
+
+bool arguments_read(int count, char **arguments, struct invocation *invocation,
+                    struct failure *failure)
+{
+    *invocation = (struct invocation){0};
+    struct request *request = &invocation->request;
+    struct parser parser = {invocation,
+                            arguments,
+                            count,
+                            true,
+                            failure,
+                            {{"json", no_argument, NULL, 'j'},
+                             {"help", no_argument, NULL, 'h'},
+                             {"version", no_argument, NULL, 'V'}},
+                            .letters = "-:hV"};
+    for (bool has_options = true; optind < count;) {
+        char *word = arguments[optind];
+        normalise(has_options ? word : "");
+        optarg = NULL;
+        int found = has_options
+                        ? getopt_long(count, arguments, parser.letters, parser.options, NULL)
+                        : (optind++, FOUND_OPERAND);
+        if (found == FOUND_OPERAND && request->query && request->query->has_command) {
+            request->run.command = &arguments[optind - 1];
+            break;
+        }
+        has_options &= found != -1;
+        if (found == 'j' || found == 'h' || found == 'V')
+            *(found == 'j'   ? &invocation->wants_json
+              : found == 'h' ? &invocation->wants_help
+                             : &invocation->wants_version) = true;
+        else if (found != -1 && parser.is_done)
+            parser.is_done = found == FOUND_OPERAND ? take_operand(&parser, word)
+                                                    : take_option(&parser, found, word);
+    }
+    if (invocation->wants_version || (request->query ? invocation->wants_help : parser.is_done))
+        return true;
+    return parser.is_done && query_finish(request, clock_ns(CLOCK_REALTIME), failure);
+}

@@ -1,0 +1,13 @@
+/* Reads the command line into a request. */
+#pragma once
+
+#include "request/request.h"
+
+struct invocation {
+    struct request request; /* without a query if there was no command */
+    bool wants_json, wants_help, wants_version;
+};
+
+/* Options may stand anywhere. `wants_json` is right even after a failure. */
+bool arguments_read(int count, char **arguments, struct invocation *invocation,
+                    struct failure *failure);

@@ -1,0 +1,21 @@
+/* What `doctor` has found, printed as it goes. */
+#pragma once
+
+#include "text/grid.h"
+#include "util/json_writer.h"
+
+enum verdict { VERDICT_OK, VERDICT_NOTE, VERDICT_PROBLEM };
+
+struct findings {
+    const struct screen *screen;
+    struct json json; /* without a sink for text */
+    uint32_t problems;
+};
+
+struct findings findings_start(const struct screen *screen, bool as_json);
+
+void findings_add(struct findings *findings, enum verdict verdict, const char *code,
+                  const char *format, ...) PRINTF_LIKE(4, 5);
+
+/* True if there was no problem. */
+bool findings_finish(struct findings *findings);

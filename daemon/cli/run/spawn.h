@@ -1,0 +1,17 @@
+/* Starts a command with the library preloaded, and waits for it. */
+#pragma once
+
+#include "request/request.h"
+
+#include <sys/types.h>
+
+struct launch {
+    pid_t pid;
+    int wait_status;
+    pid_t survivor; /* a descendant that runs on, or 0 */
+    int segment;    /* its memory segment, for when it ends without writing a snapshot; or -1 */
+};
+
+/* Each of its processes writes PID.ringprof into `folder` at exit. */
+bool launch_run(const struct request *request, const char *folder, struct launch *launch,
+                struct failure *failure);

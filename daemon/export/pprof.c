@@ -1,0 +1,158 @@
+/* pprof's format. Messages that follow one another merge into one, so it is written in pieces. */
+#include "core/util/clock.h"
+#include "core/util/utf8.h"
+#include "export/formats.h"
+#include "pprof.pb-c.h"
+#include "profile/flame_tree.h"
+#include "text/heading.h"
+#include "util/gzip.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    TEXT_COUNTED = 1,
+    TEXT_COUNT,
+    TEXT_TIMED,
+    TEXT_NANOSECONDS,
+    TEXT_TITLE,
+    TEXT_REMARK,
+    TEXT_FIRST_NAME
+};
+
+struct writer {
+    ProtobufCBuffer buffer; /* first, so that its address is the writer's */
+    struct sink *sink;
+    struct profile *profile;
+    const struct request *request;
+    uint32_t *ids; /* by scope: of its function and its location; 0 before its first use */
+    uint32_t count;
+};
+
+static void append(ProtobufCBuffer *buffer, size_t length, const uint8_t *bytes)
+{
+    sink_put(((struct writer *)buffer)->sink, bytes, length);
+}
+
+static void put_text(struct writer *writer, const char *text, size_t length)
+{
+    char valid[4 * NAME_MAX_BYTES];
+    Pprof__Profile piece = PPROF__PROFILE__INIT;
+    piece.n_strings = 1;
+    piece.strings = &(ProtobufCBinaryData){text_make_valid(text, length, valid), (uint8_t *)valid};
+    pprof__profile__pack_to_buffer(&piece, &writer->buffer);
+}
+
+static void put_head(struct writer *writer, const struct profile *profile, bool has_samples)
+{
+    uint32_t kind = writer->request->sample_kind;
+    struct sample_node all = samples_sum(&profile->samples, kind);
+    char title[2 * LABEL_BYTES];
+    char remark[EXPORT_REMARK_BYTES] = "";
+    heading_title(profile, title);
+    if (!has_samples)
+        export_remark(profile, remark);
+    const char *texts[TEXT_FIRST_NAME] = {"",
+                                          has_samples ? "samples" : "calls",
+                                          "count",
+                                          has_samples ? sample_kinds[kind].name : "wall",
+                                          has_samples ? sample_kind_unit(kind, true)
+                                                      : "nanoseconds",
+                                          title,
+                                          remark};
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        put_text(writer, texts[i], strlen(texts[i]));
+    Pprof__Unit counted = PPROF__UNIT__INIT, timed = PPROF__UNIT__INIT;
+    counted.what = TEXT_COUNTED;
+    counted.unit = TEXT_COUNT;
+    timed.what = TEXT_TIMED;
+    timed.unit = TEXT_NANOSECONDS;
+    Pprof__Mapping mapping = PPROF__MAPPING__INIT;
+    mapping.id = 1;
+    mapping.file = TEXT_TITLE;
+    mapping.has_functions = true;
+    struct interval interval = profile_interval(profile);
+    Pprof__Profile piece = PPROF__PROFILE__INIT;
+    piece.n_units = 2;
+    piece.units = (Pprof__Unit *[]){&counted, &timed};
+    piece.n_mappings = 1;
+    piece.mappings = (Pprof__Mapping *[]){&mapping};
+    piece.start_unix_ns =
+        (int64_t)(interval.from_unix_ns ? interval.from_unix_ns : clock_ns(CLOCK_REALTIME));
+    piece.duration_ns = (int64_t)max_u64(interval.to_unix_ns - interval.from_unix_ns, 1);
+    piece.period_unit = &timed;
+    piece.period = has_samples && all.samples ? (int64_t)max_u64(all.value / all.samples, 1) : 1;
+    piece.n_comments = remark[0] != '\0';
+    piece.comments = &(int64_t){TEXT_REMARK};
+    piece.default_unit = TEXT_TIMED;
+    pprof__profile__pack_to_buffer(&piece, &writer->buffer);
+}
+
+/* It has no system name, or pprof would merge the overloads of a C++ function. */
+static uint64_t location_of(struct writer *writer, const struct scopes *scopes, uint32_t scope)
+{
+    if (writer->ids[scope])
+        return writer->ids[scope];
+    Pprof__Function function = PPROF__FUNCTION__INIT;
+    Pprof__Line line = PPROF__LINE__INIT;
+    Pprof__Location location = PPROF__LOCATION__INIT;
+    Pprof__Profile piece = PPROF__PROFILE__INIT;
+    function.name = TEXT_FIRST_NAME + writer->count;
+    function.id = line.function = location.id = writer->ids[scope] = ++writer->count;
+    location.mapping = location.n_lines = piece.n_functions = piece.n_locations = 1;
+    location.lines = (Pprof__Line *[]){&line};
+    piece.functions = (Pprof__Function *[]){&function};
+    piece.locations = (Pprof__Location *[]){&location};
+    put_text(writer, scopes->list.at[scope].text, scopes->list.at[scope].length);
+    pprof__profile__pack_to_buffer(&piece, &writer->buffer);
+    return function.id;
+}
+
+static void put_samples(struct writer *writer, const struct profile *profile,
+                        const struct paths *stacks)
+{
+    uint64_t locations[MAX_DEPTH];
+    for (uint32_t index = 0;
+         !writer->sink->error && (index = stacks_next(stacks, index)) != NONE;) {
+        const struct path *path = &stacks->list.at[index];
+        uint64_t self = path->stats.self_ns, *innermost = &locations[MAX_DEPTH - path->depth];
+        *innermost = location_of(writer, &profile->scopes, path->scope);
+        if (!self && !path->stats.calls)
+            continue;
+        Pprof__Sample sample = PPROF__SAMPLE__INIT;
+        sample.n_locations = path->depth;
+        sample.locations = innermost;
+        sample.n_values = 2;
+        sample.values = (int64_t[]){(int64_t)min_u64(path->stats.calls, INT64_MAX),
+                                    (int64_t)min_u64(self, INT64_MAX)};
+        Pprof__Profile piece = PPROF__PROFILE__INIT;
+        piece.n_samples = 1;
+        piece.samples = (Pprof__Sample *[]){&sample};
+        pprof__profile__pack_to_buffer(&piece, &writer->buffer);
+    }
+}
+
+static int put_plain(struct sink *sink, void *context)
+{
+    struct writer *writer = context;
+    struct profile *profile = writer->profile;
+    struct paths stacks;
+    bool has_samples = export_has_samples(profile, writer->request);
+    int error = export_stacks(&stacks, profile, writer->request, true);
+    writer->sink = sink;
+    writer->ids = calloc(profile->scopes.list.count, sizeof *writer->ids);
+    error = error || writer->ids ? error : -ENOMEM;
+    if (!error) {
+        put_head(writer, profile, has_samples);
+        put_samples(writer, profile, &stacks);
+    }
+    free(writer->ids);
+    paths_free(&stacks);
+    return error;
+}
+
+int pprof_put(struct profile *profile, const struct request *request, struct sink *sink)
+{
+    return gzip_fill(sink, put_plain, &(struct writer){{append}, NULL, profile, request});
+}

@@ -1,0 +1,56 @@
+#include "profile/validate.h"
+
+#include "core/format/limits.h"
+#include "core/format/sample_kind.h"
+
+#include <errno.h>
+
+static bool fits(struct sequence *sequence, const struct item *item)
+{
+    uint64_t depth_before = sequence->depth;
+    /* Only names may come between a slow call and its lanes. */
+    if (item->type < ITEM_SLOW && item->type != ITEM_NAME) {
+        sequence->in_slow_call = false;
+        sequence->lanes = 0;
+    }
+    switch (item->type) {
+    case ITEM_PROCESS:
+        *sequence = (struct sequence){.in_process = true};
+        return item->facts->state < PROCESS_STATES;
+    case ITEM_NAME:
+        return sequence->in_process && item->name.id >= NAME_FIRST_FREE &&
+               item->name.id < WORD_NAME_LIMIT && item->text_length <= NAME_MAX_BYTES;
+    case ITEM_THREAD:
+        sequence->in_thread = true;
+        sequence->depth = 0;
+        return sequence->in_process && item->thread.kind < THREAD_KINDS;
+    case ITEM_NODE:
+        sequence->depth = item->node.depth;
+        return sequence->in_thread && item->node.depth &&
+               item->node.depth <= min_u64(depth_before + 1, MAX_DEPTH);
+    case ITEM_HIT:
+        return sequence->in_process && item->hit.parent <= sequence->hits++ &&
+               item->hit.kind < SAMPLE_KINDS_MOST && item->hit.type < HIT_TYPES &&
+               (item->hit.type == HIT_THREAD) == !item->hit.parent;
+    case ITEM_EVENT:
+        return sequence->in_thread && item->event.depth <= MAX_DEPTH;
+    case ITEM_SPAN:
+        return sequence->in_process;
+    case ITEM_SLOW:
+        sequence->lanes = 0;
+        return sequence->in_slow_call = sequence->in_process;
+    case ITEM_LANE:
+        sequence->passages = 0;
+        return sequence->in_slow_call && sequence->lanes++ <= MOST_LANES;
+    case ITEM_PASSAGE:
+        return sequence->lanes && sequence->passages++ < LONGEST_MOST &&
+               item->passage.depth <= MAX_DEPTH;
+    default:
+        return sequence->in_thread;
+    }
+}
+
+int sequence_check(struct sequence *sequence, const struct item *untrusted_item)
+{
+    return fits(sequence, untrusted_item) ? 0 : -EBADMSG;
+}

@@ -1,0 +1,42 @@
+/* An option of a query, and the readers of each type of value. */
+#pragma once
+
+#include "request/request.h"
+
+/* How a request arrives. HTTP takes the options of the socket. */
+enum door { DOOR_SOCKET = 1, DOOR_COMMAND_LINE = 2, DOOR_HTTP = 4 };
+
+struct query_option;
+
+/* Stores the value in `field`, which has the reader's type. A switch takes "true" or "false". */
+typedef bool option_reader(void *field, const char *value, const struct query_option *option,
+                           struct failure *failure);
+
+option_reader option_switch, option_text, option_time, option_pattern, option_count, option_sort,
+    option_metric, option_rise, option_interval, option_detail, option_budget, option_rate,
+    option_side, option_format, option_sample_kind;
+
+struct query_option {
+    const char *name;
+    const char *value; /* what --help calls it; NULL for a switch */
+    unsigned doors;
+    option_reader *read;
+    size_t offset; /* of its field in a request */
+    const char *help;
+    char letter;
+};
+
+extern const char *const option_details[DETAIL_ALL + 1];
+
+static inline bool option_set(struct request *request, const struct query_option *option,
+                              const char *value, struct failure *failure)
+{
+    return option->read((char *)request + option->offset, value, option, failure);
+}
+
+struct option_name {
+    char text[16];
+};
+
+/* The command line has - where the socket has _, though both take either. */
+struct option_name option_name(const struct query_option *option, enum door door);

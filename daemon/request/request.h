@@ -1,0 +1,88 @@
+/* What has been asked: one query, with the values of its options. */
+#pragma once
+
+#include "text/columns.h"
+#include "text/time_text.h"
+
+#define REQUEST_MAX_TARGETS 256
+
+struct format;
+struct query;
+
+/* What a sample can be counted by. */
+enum side { SIDE_FUNCTION, SIDE_MODULE, SIDE_THREAD, SIDE_SCOPE, SIDES };
+
+/* Its strings belong to whoever parsed it. */
+struct request {
+    const struct query *query;
+
+    /* What to load: which processes, how much of each, and which part of their time. */
+    const char *targets[REQUEST_MAX_TARGETS];
+    uint32_t target_count;
+    bool ended; /* no target means the processes that have ended too */
+    enum detail detail;
+    struct when when;
+    struct interval window; /* `when`, worked out; all zero for none */
+
+    /* What to show of it, and where. */
+    const char *match, *tag, *output;
+    uint64_t limit; /* UINT64_MAX for none */
+    enum figure sort;
+    bool threads, samples;
+    uint32_t sample_kind;
+
+    /* What only one query takes. Read the member of no other. */
+    union {
+        struct {
+            bool classic;
+        } report;
+        struct {
+            enum side by;
+            const char *only[SIDES];
+            bool stacks;
+        } hits;
+        struct {
+            enum figure metric;
+            uint64_t fail_over_ppm; /* UINT64_MAX for none */
+            uint64_t min_calls;
+            struct when base_when;
+            struct interval base_window;
+        } diff;
+        struct {
+            const struct format *format;
+            bool idle, scopes;    /* with neither `scopes` nor `samples`: scopes if there are any */
+            uint64_t limit_bytes; /* of the stacks; 0 for none */
+        } export;
+        struct {
+            const char *parts, *name;
+            bool idle;
+        } page;
+        struct {
+            const char *name;
+            bool span;
+        } trend;
+        struct {
+            const char *pattern, *budget, *sample;
+        } control;
+        struct {
+            const char *sample;
+            char **command; /* ends with NULL */
+        } run;
+        struct {
+            uint64_t interval_ns;
+        } top;
+    };
+};
+
+/* Trims `target` in place. */
+bool request_add_target(struct request *request, char *target, struct failure *failure);
+
+enum target_kind { TARGET_PID, TARGET_NAME, TARGET_FILE };
+enum target_kind request_target_kind(const char *target);
+
+static inline bool request_has_window(const struct request *request)
+{
+    return request->window.to_unix_ns != 0;
+}
+
+bool request_matches(const struct request *request, const char *text, size_t length);

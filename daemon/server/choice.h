@@ -1,7 +1,0 @@
-/* Picks, from a host's list of switchable functions, those whose names match a pattern. */
-#pragma once
-
-#include "server/capture.h"
-
-/* Gives a file in memory with one bit for each name id, or a negative errno. It blocks. */
-int choice_make(const struct stamp *stamp, int untrusted_list, const char *pattern);

@@ -1,0 +1,30 @@
+/* Series of the history that are the sum of many ended processes of one user and name. They have
+ * no pid. These block. */
+#pragma once
+
+#include "server/history/store.h"
+
+/* A series takes points in the order of time only, so each name has two. */
+enum sum_kind {
+    SUM_OF_BRIEF,   /* those that ended in a crowd, before they had a series of their own */
+    SUM_OF_EVICTED, /* those whose series had to go */
+};
+
+struct addition {
+    uint64_t uid;
+    char name[LABEL_BYTES];
+    ARRAY(struct blob *) snapshots; /* one process each */
+    uint64_t lost;                  /* further ones, without numbers */
+    uint64_t unix_ms, ahead_ns;     /* as for upkeep_record; they had all ended by then */
+};
+
+/* The caller holds the lock for these two. Adding may move every series. */
+int sums_add(struct archive *archive, enum sum_kind kind, const struct addition *addition);
+uint64_t sums_last_ms(const struct archive *archive, uint64_t uid, const char *name,
+                      enum sum_kind kind); /* or 0 */
+
+bool sums_include(const struct series *series);
+
+/* Gives each a series if they are few, and otherwise adds them to their sum. `unwritten` gets
+ * how many that sum lacks after an error. */
+int sums_record(struct archive *archive, const struct addition *ended, uint64_t *unwritten);

@@ -1,0 +1,171 @@
+#include "server/history/timeseries.h"
+
+#include "profile/estimates.h"
+#include "profile/merge.h"
+#include "server/history/append.h"
+
+#include <errno.h>
+
+#define MOST_WINDOWS 90
+#define FEWEST_WINDOWS 4
+#define MOST_READS 1200
+
+/* Since the process started, or within a window. */
+struct standing {
+    uint64_t unix_ns, busy_ns;
+    struct stats stats;
+};
+
+struct trend {
+    const struct archive *archive;
+    const struct request *request;
+    uint64_t first_ms, step_ms;
+    uint32_t count;
+    struct standing windows[MOST_WINDOWS + 1];
+    struct interval covered[MOST_WINDOWS + 1];
+};
+
+/* Gives 1 if the point is damaged. */
+static int read_standing(const struct trend *trend, struct series *series, struct point *point,
+                         struct standing *standing)
+{
+    struct profile profile;
+    struct blob *snapshot = archive_read(trend->archive, series, point, POINT_TOTALS);
+    if (!snapshot)
+        return 1;
+    int error = combine_load(&profile, FOLD_THREADS, &snapshot, 1);
+    const struct paths *paths = &profile.by_thread;
+    const char *name = trend->request->trend.name;
+    error = error || estimates_place(&profile) ? error : -ENOMEM;
+    if (!error)
+        estimates_finish(&profile, &profile.by_thread);
+    *standing = (struct standing){error ? 0 : profile.processes.at[0].taken_unix_ns};
+    if (!error && paths->list.count)
+        standing->busy_ns = paths->list.at[0].stats.total_ns - paths->list.at[0].stats.idle_ns;
+    struct stats *sums = error || !name ? NULL : paths_sum(paths, profile.scopes.list.count);
+    error = error || !name || sums ? error : -ENOMEM;
+    for (uint32_t i = 0; sums && !error && i < profile.scopes.list.count; i++) {
+        const struct scope *scope = &profile.scopes.list.at[i];
+        if ((scope->kind == NAME_SPAN) == trend->request->trend.span &&
+            scopes_is_spelled(scope, name) && !stats_add(&standing->stats, &sums[i]))
+            error = -ENOMEM;
+    }
+    paths_free_sums(sums, profile.scopes.list.count);
+    profile_free(&profile);
+    blob_drop(snapshot);
+    return error;
+}
+
+static int add_change(struct trend *trend, uint32_t index, const struct standing *before,
+                      const struct standing *after)
+{
+    struct standing *window = &trend->windows[index];
+    struct interval *covered = &trend->covered[index];
+    struct stats change = {0};
+    bool has_memory = stats_add(&change, &after->stats);
+    stats_subtract(&change, &before->stats);
+    change.self_ns = excess_u64(change.self_ns, before->stats.self_ns);
+    has_memory = has_memory && stats_add(&window->stats, &change);
+    stats_free(&change);
+    window->busy_ns += excess_u64(after->busy_ns, before->busy_ns);
+    covered->from_unix_ns =
+        covered->to_unix_ns ? min_u64(covered->from_unix_ns, before->unix_ns) : before->unix_ns;
+    covered->to_unix_ns = max_u64(covered->to_unix_ns, after->unix_ns);
+    return has_memory ? 0 : -ENOMEM;
+}
+
+/* A window has what lies between the last points before its two edges. */
+static int add_series(struct trend *trend, struct series *series)
+{
+    struct standing before = {series->started_ms * NS_PER_MS};
+    bool has_before = series->started_ms >= trend->first_ms;
+    int error = 0;
+    for (uint32_t edge = 0, next = 0; edge <= trend->count && error >= 0; edge++) {
+        uint32_t first = next;
+        while (next < series->points.count &&
+               series->points.at[next].unix_ms <= trend->first_ms + edge * trend->step_ms)
+            next++;
+        struct standing after = {0};
+        if (next == first || (!edge && next == series->points.count) ||
+            (error = read_standing(trend, series, &series->points.at[next - 1], &after)) > 0)
+            continue;
+        if (!error && has_before && edge)
+            error = add_change(trend, edge - 1, &before, &after);
+        stats_free(&before.stats);
+        before = after;
+        has_before = true;
+    }
+    stats_free(&before.stats);
+    return error > 0 ? 0 : error;
+}
+
+static bool takes_part(const struct recall *recall, const struct series *series)
+{
+    return archive_last_ms(series) > recall->window.from_unix_ns / NS_PER_MS &&
+           series->started_ms < recall->window.to_unix_ns / NS_PER_MS &&
+           recall->is_meant(recall->context, series->uid, series->pid, series->name);
+}
+
+/* The windows are no shorter than the history's own, and few enough to read in good time. */
+static void lay_out(struct trend *trend, const struct recall *recall)
+{
+    static const uint64_t steps_s[] = {1,   2,   5,    10,   20,    30,    60,   120,
+                                       300, 600, 1800, 3600, 10800, 21600, 86400};
+    const struct archive *archive = trend->archive;
+    uint64_t now_ms = recall->now_unix_ns / NS_PER_MS, from_ms = UINT64_MAX, to_ms = 0,
+             long_ones = 1;
+    for (const struct series *series = archive->series.at;
+         series && series < archive->series.at + archive->series.count; series++) {
+        if (!takes_part(recall, series))
+            continue;
+        uint64_t first_ms = series->points.at[0].unix_ms;
+        from_ms =
+            min_u64(from_ms, excess_u64(first_ms, series->started_ms) > 60000 ? first_ms
+                                                                              : series->started_ms);
+        to_ms = max_u64(to_ms, archive_last_ms(series));
+        long_ones += series->points.count > 2;
+    }
+    from_ms = max_u64(from_ms, recall->window.from_unix_ns / NS_PER_MS);
+    to_ms = min_u64(to_ms, recall->window.to_unix_ns / NS_PER_MS);
+    if (from_ms >= to_ms)
+        return;
+    uint64_t most = min_u64(max_u64(MOST_READS / long_ones, FEWEST_WINDOWS), MOST_WINDOWS - 1);
+    uint64_t least_ms =
+        max_u64(upkeep_spacing_ms(excess_u64(now_ms, from_ms)), (to_ms - from_ms) / most + 1);
+    trend->step_ms = recall->step_ms;
+    for (size_t i = 0; trend->step_ms < least_ms; i++)
+        trend->step_ms =
+            i < COUNT_OF(steps_s) ? max_u64(steps_s[i] * 1000, trend->step_ms) : 2 * trend->step_ms;
+    trend->first_ms = from_ms - (from_ms - recall->ahead_ns / NS_PER_MS) % trend->step_ms;
+    trend->count = (uint32_t)((to_ms - trend->first_ms + trend->step_ms - 1) / trend->step_ms);
+}
+
+int trend_put_json(struct archive *archive, const struct recall *recall,
+                   const struct request *request, struct sink *sink)
+{
+    struct trend trend = {archive, request};
+    int error = 0;
+    pthread_mutex_lock(&archive->lock);
+    lay_out(&trend, recall);
+    for (uint32_t i = 0; i < archive->series.count && trend.count && !error; i++) {
+        if (takes_part(recall, &archive->series.at[i]))
+            error = add_series(&trend, &archive->series.at[i]);
+    }
+    pthread_mutex_unlock(&archive->lock);
+    struct json json = json_start(sink);
+    json_open(&json, "windows", '[');
+    for (uint32_t i = 0; i < trend.count; i++) {
+        if (trend.covered[i].to_unix_ns > trend.covered[i].from_unix_ns) {
+            json_open(&json, NULL, '{');
+            json_time(&json, "from", trend.covered[i].from_unix_ns - recall->ahead_ns);
+            json_time(&json, "to", trend.covered[i].to_unix_ns - recall->ahead_ns);
+            json_number(&json, "busy_ns", trend.windows[i].busy_ns);
+            if (request->trend.name)
+                figures_put_numbers_json(&json, &trend.windows[i].stats);
+            json_close(&json, '}');
+        }
+        stats_free(&trend.windows[i].stats);
+    }
+    json_close(&json, ']');
+    return error ? error : json_finish(&json);
+}

@@ -1,0 +1,332 @@
+#include "server/hosts/connection.h"
+
+#include "server/hosts/control.h"
+#include "server/hosts/exit_status.h"
+#include "server/hosts/fetch.h"
+#include "server/hosts/missing.h"
+#include "server/hosts/postmortem.h"
+#include "server/hosts/worker_task.h"
+#include "server/net/listener.h"
+#include "util/log.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define GREETING_TIMEOUT_MS 10000
+#define LOG_LINES_A_MINUTE 10
+#define MESSAGES_AT_ONCE 16
+#define DESCRIPTORS_KEPT_FOR_CLIENTS 8
+/* With so many jobs under way, new hosts are left to wait, and so come without their segments. */
+#define BUSY_TASKS 256
+
+struct connection {
+    uv_poll_t poll;
+    uv_timer_t greeting_timer;
+    int open_handles;
+};
+
+static struct listener listeners[2]; /* of hosts with their segments, and of the queue */
+
+static void on_closed(uv_handle_t *handle)
+{
+    struct connection *connection = handle->data;
+    if (!--connection->open_handles)
+        free(connection);
+}
+
+/* A host that is dropped comes back every second, and must not fill the log. */
+static void log_sparingly(const struct stamp *stamp, const char *reason)
+{
+    static uint64_t minute, lines;
+    uint64_t now = uv_now(uv_default_loop()) / 60000;
+    lines = now == minute ? lines + 1 : 1;
+    minute = now;
+    if (lines <= LOG_LINES_A_MINUTE)
+        log_line("turned away pid %ld: %s.", (long)stamp->pid, reason);
+}
+
+static void receive(struct host *host);
+
+/* The connection may have been accepted before its greeting came. */
+static void hear_successor(const struct host *host)
+{
+    struct host *silent = NULL;
+    listener_catch_up(&listeners[0]);
+    LIST_EACH(struct host, other, &hosts)
+    {
+        if (other->phase == HOST_CONNECTED && other->stamp.pid == host->stamp.pid)
+            silent = other;
+    }
+    if (silent)
+        receive(silent);
+}
+
+/* A host that has left the queue is on its new connection, which it made first. If it is not to be
+ * found there, the reply says that it is missing. */
+static void pass_waiters_on(struct host *host)
+{
+    struct host *successor = NULL;
+    struct waiter *waiter = reading_take_waiter(host);
+    if (!waiter)
+        return;
+    if (host->is_superseded)
+        hear_successor(host);
+    LIST_EACH(struct host, other, &hosts)
+    {
+        if (!other->is_superseded && capture_is_same_process(&other->stamp, &host->stamp))
+            successor = other;
+    }
+    struct facts facts;
+    struct blob *absent =
+        !successor && host->is_lost ? absent_snapshot(&host->stamp, &facts) : NULL;
+    for (; waiter; waiter = reading_take_waiter(host)) {
+        if (successor && host->is_superseded)
+            reading_ask(successor, waiter);
+        else
+            waiter->done(waiter, absent, absent ? &facts : NULL);
+    }
+    blob_drop(absent);
+}
+
+static void drop(struct host *host, const char *reason)
+{
+    struct connection *connection = host->connection;
+    if (reason)
+        log_sparingly(&host->stamp, reason);
+    host->phase = HOST_DROPPED;
+    list_remove(&hosts, &host->link);
+    hosts_count--;
+    connection->poll.data = connection->greeting_timer.data = connection;
+    uv_close((uv_handle_t *)&connection->poll, on_closed);
+    uv_close((uv_handle_t *)&connection->greeting_timer, on_closed);
+    control_on_hang_up(host);
+    reading_pause(host);
+    pass_waiters_on(host);
+    reading_close(host);
+}
+
+static void read_hello(struct stamp *stamp, const struct link_message *untrusted_hello)
+{
+    /* In another time namespace, the host's monotonic clock differs from ours by a constant. */
+    uint64_t shift_ns = clock_unix_offset_ns() - (uint64_t)untrusted_hello->value;
+    snprintf(stamp->name, LABEL_BYTES, "%.*s", LABEL_BYTES - 1, untrusted_hello->text);
+    stamp->attached_unix_ns = clock_ns(CLOCK_REALTIME);
+    if (untrusted_hello->version != LINK_VERSION)
+        return;
+    stamp->instance = untrusted_hello->instance;
+    stamp->greeting = untrusted_hello->serial;
+    stamp->clock_shift_ns = clock_is_step(shift_ns) ? (int64_t)shift_ns : 0;
+}
+
+/* Greetings on two sockets may be heard in either order. */
+static void supersede(struct host *host)
+{
+    struct stamp *stamp = &host->stamp;
+    LIST_EACH(struct host, other, &hosts)
+    {
+        if (other == host || !capture_is_same_process(&other->stamp, stamp))
+            continue;
+        (other->stamp.greeting <= stamp->greeting ? other : host)->is_superseded = true;
+        stamp->attached_unix_ns = min_u64(stamp->attached_unix_ns, other->stamp.attached_unix_ns);
+        host->was_read |= other->was_read;
+    }
+    host->is_superseded |= !ended_take_back(stamp);
+    absent_admit(stamp);
+}
+
+static void greet(struct host *host, const struct link_message *untrusted_hello, int fd)
+{
+    host->segment = fd;
+    if (untrusted_hello->type != LINK_HELLO || (fd >= 0 && !capture_may_read(fd))) {
+        host->drop(host, "it did not begin with a greeting and a sealed segment");
+        return;
+    }
+    uv_timer_stop(&((struct connection *)host->connection)->greeting_timer);
+    host->phase = HOST_ATTACHED;
+    memcpy(host->release, untrusted_hello->release, sizeof host->release);
+    read_hello(&host->stamp, untrusted_hello);
+    /* The connection stays, so that the host does not try again and `ps` can say why. */
+    host->is_refused = untrusted_hello->version != LINK_VERSION;
+    if (host->is_refused) {
+        log_line("cannot read pid %ld: its library is version %s, and this daemon is "
+                 "version " RINGPROF_RELEASE ". Upgrade the older one.",
+                 (long)host->stamp.pid, host->release);
+        return;
+    }
+    void *page =
+        fd < 0 ? MAP_FAILED : mmap(NULL, sizeof(struct header), PROT_READ, MAP_SHARED, fd, 0);
+    host->header_page = page == MAP_FAILED ? NULL : page;
+    supersede(host);
+}
+
+static void hang_up(struct host *host, struct iovec untrusted_last)
+{
+    if (host->phase == HOST_CONNECTED || host->is_refused) {
+        host->drop(host, NULL);
+        return;
+    }
+    host->phase = HOST_ENDING;
+    uv_poll_stop(&((struct connection *)host->connection)->poll);
+    control_on_hang_up(host);
+    reading_pause(host);
+    ending_start(host, untrusted_last);
+}
+
+static void take_message(struct host *host, const struct link_message *untrusted_message, int fd,
+                         struct iovec untrusted_tail)
+{
+    uint32_t type = host->is_refused ? 0 : untrusted_message->type;
+    if (host->phase == HOST_CONNECTED) {
+        greet(host, untrusted_message, fd);
+        return;
+    }
+    if (type == LINK_SNAPSHOT || type == LINK_TOTALS || type == LINK_FACTS) {
+        reading_on_answer(host, untrusted_message->serial, fd);
+        return;
+    }
+    if (type && type != LINK_GOODBYE && type != LINK_MISSED) {
+        control_on_answer(host, untrusted_message, fd);
+        return;
+    }
+    if (fd >= 0)
+        close(fd);
+    if (type == LINK_MISSED) {
+        struct stamp relatives = {.uid = host->stamp.uid};
+        memcpy(relatives.name, host->stamp.name, sizeof relatives.name);
+        absent_lose(&relatives, (uint64_t)untrusted_message->value);
+    } else if (type == LINK_GOODBYE) {
+        host->said_goodbye = true;
+        host->only_stopped = untrusted_message->value != GOODBYE_EXITS;
+        host->is_superseded |= untrusted_message->value == GOODBYE_MOVES;
+        hang_up(host, untrusted_tail);
+    }
+}
+
+static void receive(struct host *host)
+{
+    for (int i = 0; i < MESSAGES_AT_ONCE && host->phase <= HOST_ATTACHED; i++) {
+        static unsigned char room[LINK_TAIL_BYTES];
+        struct iovec tail = {room, sizeof room};
+        struct link_message message;
+        int fd;
+        int error = link_receive(host->socket, &message, &fd, &tail);
+        if (error == -EAGAIN)
+            return;
+        if (error == -EPROTO)
+            host->drop(host, "it sent something that is not a message of libringprof");
+        else if (error)
+            hang_up(host, (struct iovec){0});
+        else
+            take_message(host, &message, fd, tail);
+    }
+}
+
+static void on_readable(uv_poll_t *poll, int status, int events)
+{
+    (void)events;
+    struct host *host = poll->data;
+    receive(host);
+    if (status < 0 && host->phase <= HOST_ATTACHED)
+        hang_up(host, (struct iovec){0});
+}
+
+static void on_no_greeting(uv_timer_t *timer)
+{
+    drop(timer->data, NULL);
+}
+
+/* No one user may take more than half of the places. */
+static bool has_room(const struct peer *peer)
+{
+    uint64_t budget = excess_u64(listener_descriptor_budget(), DESCRIPTORS_KEPT_FOR_CLIENTS);
+    uint64_t places = min_u64(MAX_HOSTS, budget / HOST_DESCRIPTORS), theirs = 0;
+    LIST_EACH(struct host, host, &hosts)
+    theirs += host->stamp.uid == peer->uid;
+    return hosts_count < places && (peer->is_administrator || theirs < places / 2);
+}
+
+static void turn_away(int socket, struct stamp stamp)
+{
+    struct link_message hello;
+    log_sparingly(&stamp, "too many hosts for the limit on open files, or for one user");
+    if (link_receive(socket, &hello, NULL, NULL) == 0 && hello.type == LINK_HELLO) {
+        read_hello(&stamp, &hello);
+        absent_turn_away(&stamp);
+    }
+    close(socket);
+}
+
+static void admit(int socket, const struct peer *peer)
+{
+    struct stamp stamp = {.pid = peer->pid, .uid = peer->uid, .gid = peer->gid};
+    struct host *host = has_room(peer) ? calloc(1, sizeof *host) : NULL;
+    struct connection *connection = host ? calloc(1, sizeof *connection) : NULL;
+    if (connection)
+        *host = (struct host){
+            .stamp = stamp, .socket = socket, .segment = -1, .watch = -1, .drop = drop, connection};
+    if (!connection || !reading_open(host)) {
+        free(connection);
+        free(host);
+        turn_away(socket, stamp);
+        return;
+    }
+    if (uv_poll_init(uv_default_loop(), &connection->poll, socket) != 0) {
+        free(connection);
+        reading_close(host);
+        return;
+    }
+    list_append(&hosts, &host->link);
+    hosts_count++;
+    listeners[0].make_room(false);
+    host->watch = fate_watch(socket, peer->pid);
+    uv_timer_init(uv_default_loop(), &connection->greeting_timer);
+    connection->poll.data = connection->greeting_timer.data = host;
+    connection->open_handles = 2;
+    uv_poll_start(&connection->poll, UV_READABLE, on_readable);
+    uv_timer_start(&connection->greeting_timer, on_no_greeting, GREETING_TIMEOUT_MS, 0);
+    receive(host);
+}
+
+static bool is_busy(void)
+{
+    return task_count() >= BUSY_TASKS;
+}
+
+void connections_start(const struct folder *folder, bool (*make_room)(bool at_any_cost))
+{
+    listeners[0] = (struct listener){admit, make_room, folder->host_socket, is_busy};
+    listeners[1] = (struct listener){admit, make_room, folder->queue_socket};
+    for (size_t i = 0; i < COUNT_OF(listeners); i++)
+        listener_start(&listeners[i]);
+}
+
+/* One without its segment has a single way to tell its last numbers, and may have done so. */
+void connections_catch_up(void)
+{
+    for (size_t i = 0; i < COUNT_OF(listeners); i++)
+        listener_catch_up(&listeners[i]);
+    LIST_EACH(struct host, host, &hosts)
+    {
+        if (host->segment < 0)
+            receive(host);
+    }
+    /* Those who have just said that they are moving. */
+    listener_catch_up(&listeners[0]);
+}
+
+void connections_stop(void)
+{
+    connections_catch_up();
+    for (size_t i = 0; i < COUNT_OF(listeners); i++)
+        listener_close(&listeners[i]);
+    LIST_EACH(struct host, host, &hosts)
+    {
+        receive(host);
+        if (host->phase <= HOST_ATTACHED)
+            host->drop(host, NULL);
+    }
+}

@@ -1,0 +1,51 @@
+#include "server/hosts/function_match.h"
+
+#include "core/format/snapshot.h"
+#include "core/util/glob.h"
+#include "server/hosts/symbolizer.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+struct choice {
+    const char *pattern;
+    unsigned char bits[WORD_NAME_LIMIT / 8];
+};
+
+/* A C++ function matches with or without its parameters. One without a symbol matches only *. */
+static int choose(void *context, const struct item *item)
+{
+    struct choice *choice = context;
+    if (item->type != ITEM_NAME || item->name.kind < NAME_ADDRESS)
+        return 0;
+    const char *parameters = memrchr(item->text, '(', item->text_length);
+    bool matches = item->name.kind == NAME_ADDRESS
+                       ? strcmp(choice->pattern, "*") == 0
+                       : text_matches(choice->pattern, item->text, item->text_length) ||
+                             (parameters && text_matches(choice->pattern, item->text,
+                                                         (size_t)(parameters - item->text)));
+    choice->bits[item->name.id / 8] |= (unsigned char)(matches << item->name.id % 8);
+    return 0;
+}
+
+int choice_make(const struct stamp *stamp, int untrusted_list, const char *pattern)
+{
+    struct capture capture = {*stamp};
+    struct choice *choice = calloc(1, sizeof *choice);
+    int fd = choice ? capture_answer(&capture, untrusted_list) : -ENOMEM;
+    if (choice && fd == 0) {
+        naming_apply(&capture);
+        choice->pattern = pattern;
+        snapshot_read(capture.snapshot->bytes, capture.snapshot->length, choose, choice);
+        fd = memfd_create("choice", MFD_CLOEXEC);
+        if (fd >= 0 && write(fd, choice->bits, sizeof choice->bits) != sizeof choice->bits)
+            fd = close(fd) - 1;
+        fd = fd < 0 ? -ENOMEM : fd;
+    }
+    blob_drop(capture.snapshot);
+    free(choice);
+    return fd;
+}

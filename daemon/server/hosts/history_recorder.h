@@ -1,0 +1,38 @@
+/* Keeps the history: takes a point of every host at each step, and of each one that ends. */
+#pragma once
+
+#include "server/history/store.h"
+#include "util/list.h"
+
+#define RECORDER_STEP_MS 10000
+#define RECORDER_CAP_BYTES (1024 * (uint64_t)MIB)
+
+/* With a cap of 0, or if the folder cannot be had, there is no history. Failures are logged. */
+void recorder_start(const char *state_folder, uint64_t step_ms, uint64_t cap_bytes);
+
+/* NULL if there is no history. */
+struct archive *recorder_archive(void);
+
+uint64_t recorder_step_ms(void);
+
+/* Keeps the snapshot until it has been written. With `may_sum`, no reply has had the process as a
+ * live one, so it needs no series of its own. */
+void recorder_add_last(struct blob *snapshot, const struct facts *facts, bool may_sum);
+
+/* For the processes that those facts count as missing. */
+void recorder_add_lost(const struct facts *facts);
+
+/* Set the first two. */
+struct recorder_mark {
+    void (*reached)(void *context);
+    void *context;
+    struct list_link link;
+    uint64_t entries;
+};
+
+/* Calls back once all that has been taken so far is written, which may be at once. */
+void recorder_catch_up(struct recorder_mark *mark);
+
+/* What has been taken is still written. Free once the loop has ended. */
+void recorder_stop(void);
+void recorder_free(void);

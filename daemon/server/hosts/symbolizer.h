@@ -1,0 +1,13 @@
+/* Has a host's symbols looked up. That means parsing the host's files, so a child process does it,
+ * with no more rights than the host has. */
+#pragma once
+
+#include "server/hosts/ingest.h"
+
+#define NAMING_FLAG "--look-up-symbols"
+
+/* Replaces the capture's snapshot by one with names, if it can. It blocks. */
+void naming_apply(struct capture *capture);
+
+/* The child's main, given the three arguments after the flag. */
+int naming_main(char **arguments);

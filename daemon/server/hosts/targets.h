@@ -1,0 +1,26 @@
+/* Finds the processes that a request means, among those that its sender may see. */
+#pragma once
+
+#include "request/request.h"
+#include "server/hosts/exited_list.h"
+#include "server/hosts/host.h"
+#include "server/net/peer.h"
+
+/* Good until control returns to the loop. */
+struct selection {
+    ARRAY(struct host *) hosts;
+    ARRAY(struct ended *) ended;
+    ARRAY(const struct stamp *) absent;
+};
+
+/* Free the selection whatever this gives. */
+bool targets_select(const struct request *request, const struct peer *peer,
+                    struct selection *selection, struct failure *failure);
+void targets_free(struct selection *selection);
+
+bool targets_fail(struct failure *failure, const char *target);
+
+bool targets_cover_ended(const struct request *request);
+
+/* Whether the request means that process, whoever may see it. For any thread. */
+bool targets_include(const struct request *request, uint64_t pid, const char *name);

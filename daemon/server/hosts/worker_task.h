@@ -1,0 +1,23 @@
+/* Work on what a host has handed over. Its user decides how long that takes, so one user's hosts
+ * get only some of the workers. */
+#pragma once
+
+#include "util/fair_queue.h"
+
+#include <uv.h>
+
+#define TASK_WORKERS 6
+
+struct task {
+    void (*run)(void *context); /* on a worker */
+    void (*finish)(void *context);
+    void *context;
+    struct ticket ticket;
+    uv_work_t work;
+};
+
+/* Set the first three before. */
+void task_start(struct task *task, uid_t uid);
+
+/* How many have not finished. */
+uint32_t task_count(void);

@@ -1,0 +1,17 @@
+/* The headers of HTTP: the token in those that come, and all of those that go. */
+#pragma once
+
+#include "server/http/routes.h"
+
+#include <microhttpd.h>
+
+enum MHD_Result responses_send_page(struct MHD_Connection *connection, unsigned port);
+
+bool responses_may_gzip(struct MHD_Connection *connection);
+
+/* The reply must last until the request is complete. */
+enum MHD_Result responses_send_reply(struct MHD_Connection *connection, const struct route *route,
+                                     const struct blob *reply);
+
+enum MHD_Result responses_send_failure(struct MHD_Connection *connection, const char *path,
+                                       const struct failure *failure);

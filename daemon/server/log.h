@@ -1,7 +1,0 @@
-/* The daemon's messages, on standard error. */
-#pragma once
-
-#include "core/base.h"
-
-/* One line. Arguments may hold any bytes. */
-void log_line(const char *format, ...) PRINTF_LIKE(1, 2);

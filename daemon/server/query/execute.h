@@ -1,0 +1,46 @@
+/* Makes the reply to a question from the snapshots that were gathered for it. It blocks. */
+#pragma once
+
+#include "query/table.h"
+#include "server/query/fanout.h"
+
+/* Takes `reply` over. After a failure, which then has a code, that is the error as JSON, or NULL if
+ * there was no memory even for that. Never called from inside the call that asks. */
+typedef void (*query_done)(void *context, struct blob *reply, const struct failure *failure);
+
+struct question {
+    struct request request;
+    struct peer peer;
+    query_done done;
+    void *context;
+    /* For the time between two moments: the reply to the first question is `earlier` in the second.
+     */
+    bool is_first_of_two;
+    const struct blob *earlier;
+    /* If set, the reply goes through this, though no failure does. */
+    int (*encode)(struct sink *sink, sink_filler fill, void *context);
+};
+
+#define REPLY_MAX_BYTES (64 * (size_t)MIB)
+
+/* How the daemon answers a query. */
+struct responder {
+    const char *query; /* NULL for the views */
+    sink_filler put;
+    size_t most_bytes;
+    bool is_heavy;           /* it may take seconds */
+    bool reads_history_only; /* by itself, and so needs no snapshots */
+};
+
+const struct responder *reply_responder(const struct query *query);
+
+/* What is asked of the processes, and their snapshots. A diff has a second, for its baseline. */
+struct side_gathered {
+    struct request request;
+    struct gathering gathering;
+    uint64_t asked_ns;
+};
+
+/* NULL after a failure. */
+struct blob *reply_make(const struct question *question, const struct side_gathered sides[2],
+                        struct failure *failure);

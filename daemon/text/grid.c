@@ -1,0 +1,200 @@
+#include "text/grid.h"
+
+#include "core/util/utf8.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <wchar.h>
+
+#define GAP 2
+/* Before a column is dropped, text gives way down to the first; after the last, to the second. */
+#define COMFORTABLE_TEXT_WIDTH 32
+#define NARROWEST_TEXT_WIDTH 8
+/* Off the terminal, one long name pushes its own row aside and not the whole table. */
+#define WIDEST_PADDED_TEXT 64
+
+/* `text` is valid UTF-8. Gives the bytes of its longest start that takes at most `*width`
+ * columns, and sets `*width` to what that takes. */
+static size_t measure(const char *text, uint32_t *width)
+{
+    size_t at = 0;
+    uint32_t used = 0, code_point = 0;
+    while (text[at]) {
+        size_t bytes = text_decode(text + at, strnlen(text + at, 4), &code_point);
+        int columns = code_point < 128 ? 1 : wcwidth((wchar_t)code_point);
+        uint32_t more = columns < 0 ? 1 : (uint32_t)columns;
+        if (used + more > *width)
+            break;
+        used += more;
+        at += max_u64(bytes, 1);
+    }
+    *width = used;
+    return at;
+}
+
+static char *make_printable(const char *text, size_t length)
+{
+    char *printable = malloc(4 * length + TEXT_SHOWN_BYTES);
+    if (!printable)
+        return NULL;
+    char *fitted = realloc(printable, text_show_all(text, length, printable) + 1);
+    return fitted ? fitted : printable;
+}
+
+void grid_add_text(struct grid *grid, uint32_t indent, const char *text, size_t length)
+{
+    char *printable = make_printable(text, length);
+    struct grid_cell *cell = printable ? array_add(&grid->cells) : NULL;
+    if (!cell) {
+        free(printable);
+        grid->is_out_of_memory = true;
+        return;
+    }
+    *cell = (struct grid_cell){printable, UINT32_MAX / 2, indent, grid->tone};
+    measure(printable, &cell->width);
+}
+
+void grid_add(struct grid *grid, const char *string)
+{
+    grid_add_text(grid, 0, string, strlen(string));
+}
+
+void grid_append(struct grid *grid, const char *remark)
+{
+    struct grid_cell *cell = grid->cells.count ? &grid->cells.at[grid->cells.count - 1] : NULL;
+    char *longer;
+    if (!cell || asprintf(&longer, "%s%s", cell->text, remark) < 0) {
+        grid->is_out_of_memory = true;
+        return;
+    }
+    free(cell->text);
+    cell->text = longer;
+    cell->width += (uint32_t)strlen(remark);
+}
+
+static uint32_t excess_width(const struct grid *grid, const uint32_t *widths, uint32_t columns,
+                             uint32_t text_limit)
+{
+    uint64_t sum = 0;
+    for (uint32_t i = 0; i < grid->column_count; i++) {
+        if (widths[i])
+            sum += GAP + (grid->columns[i].is_text ? min_u64(widths[i], text_limit) : widths[i]);
+    }
+    return (uint32_t)excess_u64(sum, columns + GAP);
+}
+
+/* A width of 0 leaves the column out. */
+static void fit(const struct grid *grid, uint32_t *widths, uint32_t columns)
+{
+    for (uint32_t spare = GRID_MAX_COLUMNS; columns && spare; spare--) {
+        for (uint32_t i = 0; i < grid->column_count; i++) {
+            if (grid->columns[i].spare == spare &&
+                excess_width(grid, widths, columns, COMFORTABLE_TEXT_WIDTH))
+                widths[i] = 0;
+        }
+    }
+    uint32_t limit = columns ? columns : WIDEST_PADDED_TEXT;
+    while (columns && limit > NARROWEST_TEXT_WIDTH && excess_width(grid, widths, columns, limit))
+        limit--;
+    for (uint32_t i = 0; i < grid->column_count; i++) {
+        if (grid->columns[i].is_text && widths[i] > limit)
+            widths[i] = limit;
+    }
+}
+
+void screen_put(const struct screen *screen, enum tone tone, const char *text, size_t length)
+{
+    bool is_toned = screen->set_tone && tone != TONE_PLAIN;
+    if (is_toned)
+        screen->set_tone(screen->sink, tone);
+    sink_put(screen->sink, text, length);
+    if (is_toned)
+        screen->set_tone(screen->sink, TONE_PLAIN);
+}
+
+/* Spaces are held back in `*owed`, so that no line ends in them. */
+static void put_cell(const struct screen *screen, const struct grid_cell *cell, bool is_text,
+                     uint32_t room, uint32_t *owed)
+{
+    uint32_t indent = cell->indent, width = cell->width;
+    size_t length = strlen(cell->text);
+    if (screen->columns && indent + width > room)
+        indent = (uint32_t)min_u64(indent, excess_u64(room, NARROWEST_TEXT_WIDTH));
+    bool is_cut = screen->columns && indent + width > room;
+    if (is_cut) {
+        width = (uint32_t)excess_u64(room - indent, strlen(".."));
+        length = measure(cell->text, &width);
+        width += (uint32_t)strlen("..");
+    }
+    uint32_t padding = (uint32_t)excess_u64(room, indent + width);
+    *owed += indent + (is_text ? 0 : padding);
+    for (; *owed && width; --*owed)
+        sink_put(screen->sink, " ", 1);
+    if (width)
+        screen_put(screen, cell->tone, cell->text, length);
+    sink_puts(screen->sink, is_cut ? ".." : "");
+    *owed += GAP + (is_text ? padding : 0);
+}
+
+static void put_row(const struct grid *grid, const struct screen *screen,
+                    const struct grid_cell *cells, const uint32_t *widths)
+{
+    uint32_t owed = 0;
+    for (uint32_t i = 0; i < grid->column_count; i++) {
+        if (widths[i])
+            put_cell(screen, &cells[i], grid->columns[i].is_text, widths[i], &owed);
+    }
+    sink_put(screen->sink, "\n", 1);
+}
+
+static void put_grid(const struct grid *grid, const struct screen *screen)
+{
+    struct grid_cell titles[GRID_MAX_COLUMNS];
+    uint32_t widths[GRID_MAX_COLUMNS] = {0}, count = grid->column_count;
+    for (uint32_t i = 0; i < count; i++) {
+        char *title = (char *)grid->columns[i].title;
+        widths[i] = title ? (uint32_t)strlen(title) : 0;
+        titles[i] = (struct grid_cell){title, widths[i], 0, TONE_BOLD};
+        for (uint32_t at = i; title && at < grid->cells.count; at += count)
+            widths[i] =
+                (uint32_t)max_u64(widths[i], grid->cells.at[at].indent + grid->cells.at[at].width);
+    }
+    fit(grid, widths, screen->columns);
+    put_row(grid, screen, titles, widths);
+    for (uint32_t at = 0; at + count <= grid->cells.count; at += count)
+        put_row(grid, screen, &grid->cells.at[at], widths);
+}
+
+int grid_finish(struct grid *grid, const struct screen *screen)
+{
+    if (!grid->is_out_of_memory && grid->cells.count)
+        put_grid(grid, screen);
+    for (uint32_t i = 0; i < grid->cells.count; i++)
+        free(grid->cells.at[i].text);
+    free(grid->cells.at);
+    return grid->is_out_of_memory ? -ENOMEM : 0;
+}
+
+void screen_say(const struct screen *screen, enum tone tone, const char *format, ...)
+{
+    char text[2 * PATH_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    char *printable = make_printable(text, strlen(text));
+    for (const char *line = printable; line && *line;) {
+        uint32_t width = screen->columns ? screen->columns : UINT32_MAX / 2;
+        size_t length = measure(line, &width);
+        /* A word that is wider than the terminal, such as a path, stays whole. */
+        const char *space = line[length] ? memrchr(line, ' ', length + 1) : NULL;
+        length = space ? (size_t)(space - line) : length + strcspn(line + length, " ");
+        screen_put(screen, tone, line, length);
+        sink_put(screen->sink, "\n", 1);
+        line += length + strspn(line + length, " ");
+    }
+    free(printable);
+}

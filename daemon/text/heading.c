@@ -1,0 +1,163 @@
+#include "text/heading.h"
+
+#include "text/time_text.h"
+#include "text/units.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+const char *heading_state(const struct facts *facts)
+{
+    static const char *const states[PROCESS_STATES] = {"live", "stale", "exited", "died"};
+    return states[facts->state];
+}
+
+static void put_one(const struct screen *screen, const struct facts *facts)
+{
+    if (facts->window_unix_ns)
+        screen_say(screen, TONE_BOLD, "%s, pid %" PRIu64, facts->name, facts->pid);
+    else
+        screen_say(screen, TONE_BOLD, "%s, pid %" PRIu64 ", up %s, %s at %s", facts->name,
+                   facts->pid,
+                   units_time(excess_u64(facts->taken_unix_ns, facts->started_unix_ns)).text,
+                   heading_state(facts), when_moment(facts->taken_unix_ns, false).text);
+}
+
+static const char damage[] = "Part of the history is damaged, so this may cover more time than was "
+                             "asked for, or lack some slow calls. The daemon's log names the file.";
+
+static bool is_damaged(const struct profile *profile)
+{
+    for (uint32_t i = 0; i < profile->processes.count; i++) {
+        if (profile->processes.at[i].damaged_windows)
+            return true;
+    }
+    return false;
+}
+
+void heading_put_window_json(struct json *json, const struct profile *profile)
+{
+    struct interval interval = profile_interval(profile);
+    if (!profile_is_window(profile))
+        return;
+    json_time(json, "from", interval.from_unix_ns);
+    json_time(json, "to", interval.to_unix_ns);
+    json_number(json, "window_ns", interval.to_unix_ns - interval.from_unix_ns);
+    json_open(json, "warnings", '[');
+    if (is_damaged(profile))
+        json_notice(json, NULL, "damaged_history", damage);
+    json_close(json, ']');
+}
+
+void heading_put_gaps_json(struct json *json, const struct profile *profile)
+{
+    json_bool(json, "stale", profile_is_stale(profile));
+    json_number(json, "missing_processes", profile_missing(profile));
+}
+
+void heading_title(const struct profile *profile, char title[2 * LABEL_BYTES])
+{
+    const struct facts *all = profile->processes.at;
+    bool has_one_name = true;
+    for (uint32_t i = 0; i < profile->processes.count; i++)
+        has_one_name &= strcmp(all[i].name, all[0].name) == 0;
+    snprintf(title, 2 * LABEL_BYTES, "%s%s", profile->processes.count ? all[0].name : "nothing",
+             has_one_name ? "" : " and others");
+}
+
+static void put_many(const struct screen *screen, const struct profile *profile)
+{
+    const struct facts *all = profile->processes.at;
+    uint64_t count = 0, ended = 0;
+    char title[2 * LABEL_BYTES];
+    heading_title(profile, title);
+    for (uint32_t i = 0; i < profile->processes.count; i++) {
+        count += all[i].processes;
+        ended += all[i].state >= PROCESS_EXITED ? all[i].processes : 0;
+    }
+    screen_say(screen, TONE_BOLD, "%s, %s process%s%s%s%s", title, units_count(count).text,
+               count == 1 ? "" : "es merged", ended ? ", of which " : "",
+               ended ? units_count(ended).text : "", ended ? " ended" : "");
+}
+
+void heading_put(const struct screen *screen, const struct profile *profile)
+{
+    if (!profile->processes.count)
+        screen_say(screen, TONE_PLAIN,
+                   "No process is attached. Start a program that links libringprof; if one is "
+                   "running, `ringprof doctor PID` says why it is missing. One that has ended "
+                   "must be named.");
+    else if (profile->processes.count == 1 && profile->processes.at[0].processes <= 1 &&
+             (profile->processes.at[0].pid || profile->processes.at[0].memory_cap_bytes))
+        put_one(screen, &profile->processes.at[0]);
+    else
+        put_many(screen, profile);
+    struct interval interval = profile_interval(profile);
+    if (profile_is_window(profile))
+        screen_say(screen, TONE_PLAIN, "From %s (%s)", when_interval(interval).text,
+                   units_time(interval.to_unix_ns - interval.from_unix_ns).text);
+    if (is_damaged(profile))
+        screen_say(screen, TONE_WARNING, "%s", damage);
+    if (profile_missing(profile))
+        screen_say(screen, TONE_WARNING, HEADING_MISSING,
+                   units_count(profile_missing(profile)).text,
+                   profile_missing(profile) == 1 ? "" : "es");
+    if (profile_is_stale(profile))
+        screen_say(screen, TONE_WARNING,
+                   "Stale: a process gave no consistent answer within a second, so calls may be "
+                   "missing.");
+}
+
+void heading_of_thread(const struct profile *profile, const struct thread *thread,
+                       char heading[HEADING_BYTES])
+{
+    const struct facts *facts = &profile->processes.at[thread->process];
+    char pid[48] = "";
+    if (profile->processes.count > 1 && facts->pid)
+        snprintf(pid, sizeof pid, ", pid %" PRIu64 "%s", facts->pid,
+                 facts->state == PROCESS_DIED ? " died" : "");
+    if (heading_thread_has_tid(thread))
+        snprintf(heading, HEADING_BYTES, "%s (%stid %" PRIu64 "%s)", thread->name,
+                 thread->is.kind == THREAD_FIBER ? "on " : "", thread->is.tid, pid);
+    else if (thread->is.kind == THREAD_ENDED)
+        snprintf(heading, HEADING_BYTES, "%s (%s ended%s)", thread->name,
+                 units_count(thread->is.threads).text, pid);
+    else
+        snprintf(heading, HEADING_BYTES, "(any thread%s)", pid);
+}
+
+bool heading_thread_is_current(const struct profile *profile, const struct thread *thread)
+{
+    if (!heading_thread_has_tid(thread))
+        return false;
+    if (profile->processes.at[thread->process].state != PROCESS_EXITED)
+        return true;
+    for (uint32_t i = 0; i < profile->processes.count; i++) {
+        if (profile->processes.at[i].state != PROCESS_EXITED)
+            return false;
+    }
+    return true;
+}
+
+void heading_open_thread_json(struct json *json, const struct profile *profile,
+                              const struct thread *thread)
+{
+    const struct facts *facts = &profile->processes.at[thread->process];
+    json_open(json, NULL, '{');
+    json_number(json, "pid", facts->pid);
+    json_number(json, "tid", thread->is.tid);
+    json_string(json, "name", thread->name);
+    json_string(json, "state", heading_state(facts));
+    json_bool(json, "fiber", thread->is.kind == THREAD_FIBER);
+}
+
+void heading_put_above_threads(const struct screen *screen, const struct profile *profile,
+                               const struct grid *grid, const char *if_empty)
+{
+    heading_put(screen, profile);
+    if (grid->cells.count)
+        sink_puts(screen->sink, "\n");
+    else if (profile->processes.count)
+        screen_say(screen, TONE_PLAIN, "%s", if_empty);
+}

@@ -1,0 +1,56 @@
+#include "util/elf_inspect.h"
+
+#include "core/format/host_protocol.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* The parts of a file are untrusted, so the note is searched for and not walked to. */
+static struct program examine(const unsigned char *bytes, size_t length)
+{
+    /* Release 0.1 has no note, and can no longer change this text. */
+    static const char first_release[] = "ringprof: cannot read %s=\"";
+    static const struct {
+        Elf64_Nhdr header;
+        char name[12];
+    } note = {{sizeof LINK_NOTE_NAME, 0, 1}, LINK_NOTE_NAME};
+    Elf64_Ehdr file;
+    Elf64_Phdr part;
+    memcpy(&file, bytes, sizeof file);
+    struct program program = {file.e_ident[EI_CLASS] == ELFCLASS64};
+    for (uint64_t i = 0, at = file.e_phoff; i < file.e_phnum && at <= length - sizeof part;
+         i++, at += sizeof part) {
+        memcpy(&part, bytes + at, sizeof part);
+        program.is_static &= part.p_type != PT_INTERP;
+        program.has_library |=
+            part.p_type == PT_NOTE && part.p_offset < length &&
+            memmem(bytes + part.p_offset, min_u64(part.p_filesz, length - part.p_offset), &note,
+                   sizeof note);
+    }
+    program.has_library =
+        program.has_library || (memmem(bytes, length, "0.1.0", sizeof "0.1.0") &&
+                                memmem(bytes, length, first_release, sizeof first_release));
+    return program;
+}
+
+struct program program_examine(const char *path)
+{
+    struct program program = {0};
+    struct stat status;
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return program;
+    size_t length = fstat(fd, &status) == 0 ? (size_t)status.st_size : 0;
+    unsigned char *bytes = mmap(NULL, length, PROT_READ, MAP_PRIVATE, fd, 0);
+    close(fd);
+    if (bytes == MAP_FAILED)
+        return program;
+    if (length >= sizeof(Elf64_Ehdr) && memcmp(bytes, ELFMAG, SELFMAG) == 0)
+        program = examine(bytes, length);
+    munmap(bytes, length);
+    return program;
+}

@@ -1,0 +1,6 @@
+#pragma once
+
+#include "core/util/sink.h"
+
+/* Compresses what `fill` writes into `packed`. */
+int gzip_fill(struct sink *packed, sink_filler fill, void *context);

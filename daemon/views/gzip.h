@@ -1,6 +1,0 @@
-#pragma once
-
-#include "core/sink.h"
-
-/* Compresses what `fill` writes into `packed`. */
-int gzip_fill(struct sink *packed, sink_filler fill, void *context);

@@ -1,0 +1,108 @@
+#include "views/slow_analysis.h"
+
+/* How many of the calls that were chosen last are looked at for one that holds the next. */
+#define MOST_AROUND 256
+
+bool timeline_usual_ns(const struct stats *sums, uint64_t scope, uint64_t *ns)
+{
+    bool is_known = stats_placed_calls(&sums[scope]) != 0;
+    *ns = is_known ? stats_percentile_ns(&sums[scope], 5000) : 0;
+    return is_known;
+}
+
+static bool is_among_longest(const struct item_passage *all, uint32_t count, uint32_t at,
+                             uint32_t most)
+{
+    uint32_t longer = 0;
+    for (uint32_t i = 0; i < count && most < count; i++)
+        longer += all[i].duration_ns > all[at].duration_ns ||
+                  (all[i].duration_ns == all[at].duration_ns && i < at);
+    return longer < most;
+}
+
+/* The threads that work for a span may do so at the same time. */
+static uint32_t find_caller(const struct timeline *timeline, uint32_t at, bool is_span)
+{
+    const struct item_passage *call = &timeline->rows[at].is;
+    while (--at && (timeline->rows[at].is.depth >= call->depth ||
+                    (is_span && timeline->rows[at].is.tid != call->tid)))
+        continue;
+    return at;
+}
+
+/* A row that is among few calls of its name may itself be what is usual, so long ones count too. */
+static uint64_t blame_ns(const struct timeline_row *row, const struct stats *sums)
+{
+    uint64_t usual_ns,
+        own_ns = excess_u64(row->is.duration_ns, row->is.children_ns) + row->omitted_ns;
+    timeline_usual_ns(sums, row->is.name, &usual_ns);
+    return max_u64(min_u64(own_ns, excess_u64(row->is.duration_ns, usual_ns)), own_ns / 2);
+}
+
+void timeline_make(struct timeline *timeline, const struct profile *profile,
+                   const struct stats *sums, const struct slow *call, uint32_t most)
+{
+    struct range range = slows_own_lane(&profile->slows, call)->passages;
+    struct timeline_row *rows = timeline->rows;
+    bool is_span = profile->scopes.list.at[call->is.name].kind == NAME_SPAN;
+    rows[0] = (struct timeline_row){
+        {call->is.name, .duration_ns = call->is.duration_ns, .children_ns = call->is.children_ns},
+        call->is.children_ns};
+    timeline->count = 1;
+    for (uint32_t i = 0; i < range.count; i++) {
+        const struct item_passage *all = &profile->slows.passages.at[range.first];
+        if (!is_among_longest(all, range.count, i, most))
+            continue;
+        rows[timeline->count] = (struct timeline_row){all[i], all[i].children_ns};
+        struct timeline_row *caller = &rows[find_caller(timeline, timeline->count++, is_span)];
+        caller->omitted_ns = excess_u64(caller->omitted_ns, all[i].duration_ns);
+    }
+    timeline->omitted_calls = excess_u64(call->is.calls, timeline->count - 1);
+    timeline->omitted_ns = timeline->cause = 0;
+    for (uint32_t i = 0; i < timeline->count; i++) {
+        /* The time of a row's children is kept to 24 bits. */
+        if (!timeline->omitted_calls || rows[i].omitted_ns <= rows[i].is.children_ns >> 23)
+            rows[i].omitted_ns = 0;
+        timeline->omitted_ns += rows[i].omitted_ns;
+        if (blame_ns(&rows[i], sums) > blame_ns(&rows[timeline->cause], sums))
+            timeline->cause = i;
+    }
+}
+
+/* The outer call's duration lacks the probes' cost, so the inner one may seem to end after it. */
+static bool lies_inside(const struct slows *slows, const struct slow *inner,
+                        const struct slow *outer)
+{
+    struct range range = slows_own_lane(slows, outer)->passages;
+    uint64_t after_ns = inner->is.start_unix_ns - outer->is.start_unix_ns;
+    for (uint32_t i = 0; i < range.count && inner->is.pid == outer->is.pid; i++) {
+        const struct item_passage *passage = &slows->passages.at[range.first + i];
+        if (passage->name == inner->is.name && passage->duration_ns == inner->is.duration_ns &&
+            after_ns / 2 <= outer->is.duration_ns)
+            return true;
+    }
+    return false;
+}
+
+void timeline_choose(const struct slows *slows, const struct slow **chosen, uint32_t *count,
+                     uint64_t limit, uint32_t of_one_name)
+{
+    for (uint32_t i = 0; i < slows->calls.count && *count < limit; i++) {
+        const struct slow *call = &slows->calls.at[i];
+        bool is_new = true;
+        uint32_t namesakes = 0, at = (uint32_t)excess_u64(*count, MOST_AROUND);
+        for (; is_new && at < *count; at++) {
+            bool is_around = lies_inside(slows, chosen[at], call);
+            is_new = chosen[at] != call && !lies_inside(slows, call, chosen[at]) && !is_around;
+            /* Calls that were only seen stuck together tie, and the outer one tells more. */
+            if (is_around && call->is.duration_ns == chosen[at]->is.duration_ns)
+                chosen[at] = call;
+            namesakes += chosen[at]->is.name == call->is.name;
+        }
+        if (!is_new || namesakes >= of_one_name)
+            continue;
+        for (at = (*count)++; at && chosen[at - 1] > call; at--)
+            chosen[at] = chosen[at - 1];
+        chosen[at] = call;
+    }
+}

@@ -1,0 +1,36 @@
+/* Samples, as a tree whose paths run from a thread through its open scopes to the frames of its
+ * stack, outermost first. Entries are only ever added. Collector only. */
+#pragma once
+
+#include "core/format/items.h"
+#include "core/shm/segment.h"
+
+#define HIT_DETAIL_MASK ((UINT64_C(1) << 40) - 1)
+
+struct hit {
+    uint64_t key;
+    uint64_t samples;
+    uint32_t parent, id; /* ids count from 1 */
+    uint32_t chain;      /* in its bucket */
+    uint32_t next;       /* in order of id */
+    uint64_t value;      /* not in segments of version 1 */
+};
+
+/* `detail` is a thread's id, or a frame's address in the module that `name` describes. */
+static inline uint64_t hit_key(enum hit_type type, uint32_t name, uint64_t detail)
+{
+    return (uint64_t)type << 60 | (uint64_t)name << 40 | (detail & HIT_DETAIL_MASK);
+}
+
+struct item_hit hit_item(const struct segment *segment, const struct hit *hit);
+
+struct sample {
+    uint32_t kind;
+    uint64_t count, value; /* how many samples it stands for, and what they are worth together */
+    const uint64_t *keys;  /* the thread, its scopes, and then the frames */
+    uint32_t first_frame, key_count;
+};
+
+/* Every source of samples calls this. When memory runs short, a new stack keeps only its innermost
+ * frames, and in the end none. */
+void hits_add(struct segment *segment, const struct sample *sample);

@@ -1,0 +1,30 @@
+#include "core/aggregate/sampled_time.h"
+
+#include "core/aggregate/call_tree.h"
+
+/* A node's watched time is its total at each stop less that at each start, so the drain has
+ * nothing to add up. While the thread is watched, readers add the total so far. */
+void watch_switch(struct segment *segment, struct slot *slot, bool on, uint64_t now_ns)
+{
+    if (slot->is_watched == on)
+        return;
+    uint64_t sign = on ? UINT64_MAX : 1;
+    struct tree_cursor cursor;
+    segment_note_progress(segment);
+    tree_cursor_start(&cursor, &slot->root);
+    for (;;) {
+        struct node *node = tree_cursor_down(segment, &cursor);
+        if (node)
+            node->watched_ns += sign * (node->timed_ns + node->partial_ns);
+        else if (cursor.depth-- == 0)
+            break;
+    }
+    struct net_clock clock = slot->clock;
+    net_clock_advance(&clock, now_ns, 0);
+    const struct frame *frames = stack_frames(segment, slot);
+    for (uint32_t depth = stack_depth(slot); depth; depth--)
+        tree_node(segment, frames[depth].node)->watched_ns +=
+            sign * excess_u64(clock.net_ns, frames[depth].start_net_ns);
+    slot->watched_from_ns = now_ns;
+    slot->is_watched = on;
+}

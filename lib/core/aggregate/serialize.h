@@ -1,0 +1,15 @@
+/* Reads a segment out as items. Collector only, or on a copy. */
+#pragma once
+
+#include "core/format/items.h"
+#include "core/shm/segment.h"
+
+/* The header's facts, with the counts that threads keep added in, as of `now_ns`. */
+void walk_facts(struct segment *segment, uint64_t now_ns, struct facts *facts);
+
+/* Open calls are included up to `now_ns`. -EPROTO if a copy runs out of fuel. */
+int walk_segment(struct segment *segment, const struct facts *facts, uint64_t now_ns,
+                 enum detail detail, item_consumer consume, void *context);
+
+/* The bytes of a name, which for a numbered scope are those of its latest label. */
+const char *walk_name_text(const struct segment *segment, uint32_t name, size_t *length);

@@ -1,0 +1,110 @@
+#include "core/aggregate/thread_exit.h"
+
+#include "core/aggregate/call_tree.h"
+#include "core/aggregate/drain_slow.h"
+#include "core/aggregate/sampled_time.h"
+#include "core/shm/ring.h"
+#include "core/shm/slab.h"
+#include "core/slowlog/recent_calls.h"
+
+#include <string.h>
+
+#define GROUP_BYTES 256
+_Static_assert(sizeof(struct thread_group) <= GROUP_BYTES, "a group fits its size class");
+
+static struct thread_group *group_named(struct segment *segment, const char *label, enum need need)
+{
+    struct header *header = segment->header;
+    struct thread_group *group;
+    for (uint32_t at = header->groups; at; at = group->next) {
+        group = segment_at(segment, at);
+        if (strcmp(group->label, label) == 0)
+            return group;
+    }
+    uint32_t at = need == NEED_VITAL || header->group_count < MAX_GROUPS
+                      ? heap_take(segment, GROUP_BYTES, need)
+                      : 0;
+    if (!at)
+        return NULL;
+    group = segment_at(segment, at);
+    memcpy(group->label, label, strlen(label));
+    group->next = header->groups;
+    header->group_count++;
+    program_order();
+    header->groups = at;
+    return group;
+}
+
+/* They have been counted already. */
+static void retire_untimed(struct segment *segment, struct slot *slot)
+{
+    segment->header->facts.unended += min_u64(load_relaxed(&slot->untimed.count), UNTIMED_DEPTH);
+    store_relaxed(&slot->untimed.count, 0);
+}
+
+static void retire_tallies(struct segment *segment, struct slot *slot, struct thread_group *group)
+{
+    for (uint32_t page = 0; page < SLOT_TALLY_PAGES; page++) {
+        uint32_t block = ring_tally_page(segment, slot, page);
+        if (!block)
+            continue;
+        struct tally *tallies = segment_at(segment, block);
+        for (uint32_t i = 0; i < PAGE_TALLIES; i++) {
+            if (!load_relaxed(&tallies[i].untimed))
+                continue;
+            uint32_t name = page * (uint32_t)PAGE_TALLIES + i;
+            journal_move(segment, tree_untimed(segment, &group->root, name), &tallies[i].untimed);
+            journal_commit(segment);
+        }
+        store_relaxed(&slot->untimed.tally_pages[page], 0);
+        segment_free_block(segment, block);
+    }
+}
+
+static void release(struct segment *segment, struct slot *slot)
+{
+    store_relaxed(&slot->state, SLOT_FREE);
+    segment_note_progress(segment);
+    stack_free(segment, slot->frames);
+    if (slot->events)
+        segment_free_block(segment, slot->events);
+    segment_free_block(segment, ring_chunk_of(ring_tail(slot)));
+    if (load_relaxed(&slot->functions))
+        segment_free_block(segment, load_relaxed(&slot->functions));
+    store_relaxed(&slot->functions, 0);
+    store_relaxed(&slot->dropped, 0);
+    slot->events = 0;
+    slot->long_gap_ns = slot->usual_lead_ns = 0;
+    slot->clock = (struct net_clock){0, 0};
+    slot->cost_ns = (struct probe_cost){0, 0};
+    segment_push(segment, &segment->header->free_slots, segment_offset(segment, slot));
+}
+
+bool retire_slot(struct segment *segment, struct slot *slot)
+{
+    char label[LABEL_BYTES];
+    retire_label(slot, label);
+    struct thread_group *group = group_named(segment, label, NEED_PATH);
+    if (!group)
+        group = group_named(segment, "(other)", NEED_VITAL);
+    if (!group)
+        return false;
+
+    struct facts *facts = &segment->header->facts;
+    stack_abandon(segment, slot);
+    trail_release(segment, slot);
+    watch_switch(segment, slot, false, 0);
+    retire_untimed(segment, slot);
+    store_relaxed(&slot->state, SLOT_RETIRING);
+    program_order();
+    tree_absorb(segment, &group->root, &slot->root);
+    retire_tallies(segment, slot, group);
+    journal_note(segment, &group->threads, group->threads + 1);
+    journal_move(segment, &group->overhead_ns, &slot->overhead_ns);
+    journal_move(segment, &facts->stray_ends, &slot->stray_ends);
+    journal_move(segment, &facts->unended, &slot->unended);
+    journal_move(segment, &facts->too_deep, &slot->too_deep);
+    journal_commit(segment);
+    release(segment, slot);
+    return true;
+}

@@ -1,0 +1,18 @@
+/* Folds a thread that is gone into the group of its name, and frees its slot. Collector only. */
+#pragma once
+
+#include "core/shm/thread_slot.h"
+
+/* Ended threads with further names share the group `(other)`. */
+#define MAX_GROUPS 256
+
+struct thread_group {
+    struct node root;
+    char label[LABEL_BYTES];
+    uint64_t threads;
+    uint64_t overhead_ns;
+    uint32_t next;
+};
+
+/* The ring must have been drained. False if there is no memory for a group; try again later. */
+bool retire_slot(struct segment *segment, struct slot *slot);

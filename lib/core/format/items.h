@@ -1,0 +1,181 @@
+/* The items that a profile is a sequence of. The walk of a segment and the reader of a snapshot
+ * produce them; the snapshot writer, the plain table and the daemon's profile consume them.
+ *
+ *   process, its names, then for each thread: thread, nodes (parents first), open calls, events;
+ *   then its open spans; its slow calls, each with its lanes, each with its passages; and its hits
+ *   (parents first) */
+#pragma once
+
+#include "core/format/histogram.h"
+#include "core/format/process_info.h"
+#include "core/format/weights.h"
+
+/* The numbers are those of the snapshot format. */
+enum item_type {
+    ITEM_END,
+    ITEM_PROCESS,
+    ITEM_NAME,
+    ITEM_THREAD,
+    ITEM_NODE,
+    ITEM_OPEN,
+    ITEM_EVENT,
+    ITEM_HIT,
+    ITEM_SPAN,
+    ITEM_SLOW,
+    ITEM_LANE,
+    ITEM_PASSAGE,
+    ITEM_TYPES
+};
+
+enum thread_kind {
+    THREAD_LIVE,
+    THREAD_ENDED,  /* all ended threads of one name */
+    THREAD_SHARED, /* spans, pooled histograms, and untimed calls that no thread could keep */
+    THREAD_FIBER,  /* the stack of one fiber after another */
+    THREAD_KINDS
+};
+
+/* How much of a process a snapshot holds. */
+enum detail {
+    DETAIL_FACTS,
+    DETAIL_TOTALS, /* also names, nodes and hits */
+    DETAIL_ALL,
+};
+
+/* Snapshots hold each item's numbers in this order, so the structs only grow at their ends. */
+struct item_name {
+    uint64_t id, kind, number;
+    uint64_t is_partial; /* a function that was patched only part of the time */
+};
+
+struct item_thread {
+    uint64_t kind, tid, threads, overhead_ns;
+};
+
+enum node_flag {
+    NODE_POOLED = 1, /* some of its durations are in the pool's histogram for this path */
+    NODE_PARTIAL_HISTOGRAM = 2, /* memory ran out, and some of its durations are in none */
+    NODE_ESTIMATED = 4,         /* it was sampled by timers, which cannot see a thread wait */
+};
+
+struct item_node {
+    uint64_t depth; /* 1 for a root */
+    uint64_t name, flags;
+    uint64_t calls, open;
+    uint64_t timed_ns;   /* of the finished calls */
+    uint64_t partial_ns; /* of open calls, and of those whose end is not known */
+    uint64_t min_ns, max_ns;
+    uint64_t watched_ns; /* of the total: while the thread was being sampled */
+    /* Of the self time. With timers only the last is known, and is an estimate of the rest. */
+    uint64_t blocked_ns, preempted_ns, sampled_ns;
+    uint64_t earlier_ns; /* in a window, the part of `timed_ns` that lies before it */
+    struct weights weights;
+};
+
+enum hit_type {
+    HIT_THREAD,
+    HIT_SCOPE,
+    HIT_FRAME,
+    HIT_KERNEL,
+    HIT_CUT, /* stands for the outer frames of a stack that could not be followed */
+    HIT_TYPES
+};
+
+struct item_hit {
+    uint64_t parent; /* its place among the process's hits, from 1; 0 for a thread */
+    uint64_t type;
+    uint64_t name;   /* of the thread, the scope or the frame's module */
+    uint64_t detail; /* the thread's id, or the frame's address */
+    uint64_t samples;
+    uint64_t function; /* a frame's, once symbols have been looked up */
+    uint64_t kind;     /* of the samples under a thread */
+    uint64_t value;    /* the sum of the samples' values; 0 from version 0.1 */
+};
+
+/* Flags for the duration of a call that was not timed. */
+enum precision {
+    PRECISION_UNTIMED = 1, /* alone: the call took at least that long */
+    PRECISION_TICK = 4,    /* a stall, whose duration is right to within a kernel tick */
+    PRECISION_MASK = 5,
+};
+
+enum passage_flag {
+    PASSAGE_UNTIMED = PRECISION_UNTIMED,
+    PASSAGE_OPEN = 2, /* it had not ended */
+    PASSAGE_TICK = PRECISION_TICK,
+};
+
+struct item_open {
+    uint64_t name, timed;
+    uint64_t age_ns; /* if it is not timed: 0, or right to within a kernel tick */
+};
+
+struct item_event {
+    uint64_t name, depth, open;
+    uint64_t age_ns;     /* from its start to the moment of the profile */
+    uint64_t net_age_ns; /* the same, less the probes' cost, so that durations nest */
+    uint64_t duration_ns;
+    uint64_t precision; /* an enum precision */
+};
+
+struct item_span {
+    uint64_t name, tid, age_ns;
+};
+
+enum slow_flag {
+    SLOW_UNTIMED = 1,   /* without SLOW_TICK, it took at least that long */
+    SLOW_WATCHED = 2,   /* the time off the processor is known */
+    SLOW_HAS_LANES = 4, /* the other threads were looked at */
+    SLOW_IN_FIBER = 8,
+    SLOW_TICK = 16, /* the duration is right to within a kernel tick */
+};
+
+struct item_slow {
+    uint64_t name, tid, flags;
+    uint64_t start_unix_ns, duration_ns;
+    uint64_t children_ns, calls; /* of all that ran inside it, in its timeline or not */
+    uint64_t blocked_ns, preempted_ns;
+    uint64_t pid; /* if it is not its process's */
+};
+
+/* A slow call's first lane is its own. */
+struct item_lane {
+    uint64_t tid;
+};
+
+struct item_passage {
+    uint64_t name, depth, flags, tid;
+    uint64_t start_ns, early_ns; /* after the slow call's start, or before it */
+    uint64_t duration_ns, children_ns;
+};
+
+struct item {
+    enum item_type type;
+    union {
+        uint64_t numbers[sizeof(struct item_node) / sizeof(uint64_t)];
+        struct item_name name;
+        struct item_thread thread;
+        struct item_node node;
+        struct item_open open;
+        struct item_event event;
+        struct item_hit hit;
+        struct item_span span;
+        struct item_slow slow;
+        struct item_lane lane;
+        struct item_passage passage;
+    };
+    const struct facts *facts; /* of a process */
+    const char *text;          /* a name, a thread's or lane's, or a tag; any bytes */
+    size_t text_length;
+    const struct bucket *buckets; /* of a node */
+    size_t bucket_count;
+};
+
+static inline bool item_has_text(enum item_type type)
+{
+    return type == ITEM_NAME || type == ITEM_THREAD || type == ITEM_OPEN ||
+           (type >= ITEM_SPAN && type <= ITEM_LANE);
+}
+
+/* What an item points to lasts for the call only. A negative errno ends the sequence. */
+typedef int (*item_consumer)(void *context, const struct item *item);

@@ -1,0 +1,83 @@
+/* What is known about a process besides its trees: identity, settings and health. */
+#pragma once
+
+#include "core/util/base.h"
+
+enum process_state { PROCESS_LIVE, PROCESS_STALE, PROCESS_EXITED, PROCESS_DIED, PROCESS_STATES };
+enum signal_state { SIGNAL_NONE, SIGNAL_ARMED, SIGNAL_TAKEN };
+enum sampler {
+    SAMPLER_NONE,
+    SAMPLER_PERF,
+    SAMPLER_PERF_USER, /* time in the kernel is not sampled */
+    SAMPLER_TIMERS,
+    SAMPLER_REFUSED,
+};
+/* Why timers cannot stand in for perf events. */
+enum refusal { REFUSAL_UNKNOWN, REFUSAL_SIGNAL, REFUSAL_FILTER };
+enum clock_kind { CLOCK_KIND_MONOTONIC, CLOCK_KIND_TSC, CLOCK_KIND_CNTVCT };
+
+#define BUDGET_ALL_PPM UINT32_C(1000000)
+#define BUDGET_EXACT (BUDGET_ALL_PPM + 1)
+#define SAMPLE_MAX_HZ 10000
+#define LABEL_BYTES 64
+#define FACT_PATH_BYTES 512
+
+/* Snapshots hold these in this order, so the list only grows at its end. */
+#define FACT_NUMBERS(X)                                                                            \
+    X(pid)                                                                                         \
+    X(uid)                                                                                         \
+    X(instance) /* random; tells apart processes that had one pid */                               \
+    X(state)                                                                                       \
+    X(exit_signal)                                                                                 \
+    X(processes) /* above 1 when ended processes have been folded together */                      \
+    X(forked)                                                                                      \
+    X(started_unix_ns)                                                                             \
+    X(taken_unix_ns)                                                                               \
+    X(threads)                                                                                     \
+    X(memory_bytes)                                                                                \
+    X(memory_cap_bytes)                                                                            \
+    X(budget_ppm)                                                                                  \
+    X(cost_ppm)                                                                                    \
+    X(counting_ppm)                                                                                \
+    X(shed_names)                                                                                  \
+    X(disabled_names)                                                                              \
+    X(signal)                                                                                      \
+    X(signal_state)                                                                                \
+    X(clock)                                                                                       \
+    X(scope_cost_ns)                                                                               \
+    X(stray_ends)                                                                                  \
+    X(unended)                                                                                     \
+    X(too_deep)                                                                                    \
+    X(folded_paths)                                                                                \
+    X(folded_names)                                                                                \
+    X(ringless_calls)                                                                              \
+    X(dumps)                                                                                       \
+    X(dump_errno)                                                                                  \
+    X(threads_seen) /* those that have ended too */                                                \
+    X(refused)      /* the daemon cannot read its version */                                       \
+    X(sample_hz)                                                                                   \
+    X(sampler)                                                                                     \
+    X(samples)                                                                                     \
+    X(samples_lost)                                                                                \
+    X(unsampled_threads)                                                                           \
+    X(functions_on)                                                                                \
+    X(functions_resting) /* of those, the ones that take turns */                                  \
+    X(sampled_ns)        /* the CPU time that the samples stand for */                             \
+    X(answer_cpu_ns)     /* what its last snapshot for the daemon cost the collector */            \
+    X(unended_spans)                                                                               \
+    X(window_unix_ns)    /* if set, the numbers are of the time from then until they were taken */ \
+    X(damaged_windows)   /* files of the history that the window had to do without */              \
+    X(tick_ns)           /* the kernel's; 0 if the library made no estimates */                    \
+    X(refusal)           /* of a sampler that is refused */                                        \
+    X(attached_unix_ns)  /* when the daemon first heard of it */                                   \
+    X(missing_processes) /* of `processes`, those whose numbers the daemon did not get */
+
+struct facts {
+#define X(field) uint64_t field;
+    FACT_NUMBERS(X)
+#undef X
+    char name[LABEL_BYTES];
+    char version[16];
+    char dump_dir[FACT_PATH_BYTES];
+    char dump_path[FACT_PATH_BYTES]; /* the last one tried */
+};

@@ -1,0 +1,26 @@
+/* The kinds of sample. */
+#pragma once
+
+#include "core/util/base.h"
+
+/* A kind's number is its row. Snapshots hold it, so the table grows only at its end. */
+enum { SAMPLE_KIND_CPU, SAMPLE_KINDS_MOST = 256 };
+
+enum sample_unit { SAMPLE_UNIT_NS, SAMPLE_UNIT_BYTES };
+
+struct sample_kind {
+    const char *name;
+    enum sample_unit unit; /* of a sample's value */
+    const char *pprof_route;
+    bool is_shown_as_count; /* its samples are all worth about the same, so views count them */
+};
+
+/* It ends with a row that has no name. */
+extern const struct sample_kind sample_kinds[];
+
+static inline const char *sample_kind_unit(uint32_t kind, bool is_in_full)
+{
+    return sample_kinds[kind].unit == SAMPLE_UNIT_BYTES ? "bytes"
+           : is_in_full                                 ? "nanoseconds"
+                                                        : "ns";
+}

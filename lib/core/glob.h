@@ -1,7 +1,0 @@
-/* Patterns. */
-#pragma once
-
-#include "core/base.h"
-
-/* Whether `text` matches a pattern with *, ?, [a-z], [!a-z] and \ to quote. */
-bool text_matches(const char *pattern, const char *text, size_t length);

@@ -1,7 +1,0 @@
-/* Invariants. */
-#pragma once
-
-#include "core/slot.h"
-
-/* After a drain: the first that does not hold, or NULL. */
-const char *invariants_broken(const struct segment *segment, const struct slot *slot);

@@ -1,8 +1,0 @@
-/* The drain's loop: timed enters and exits of known paths. It is most of the collector's time. */
-#pragma once
-
-#include "core/slot.h"
-
-/* Applies such records from the tail on, and stops at `end` or at any other record. */
-void plain_apply(struct segment *segment, struct slot *slot, const struct clock_window *window,
-                 uint32_t end);

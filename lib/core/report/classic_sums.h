@@ -1,0 +1,34 @@
+/* Sums one process's nodes by name without an allocator, for the table that the host writes. */
+#pragma once
+
+#include "core/format/items.h"
+#include "core/format/limits.h"
+#include "core/util/clock.h"
+
+struct flat_sum {
+    uint64_t calls, untimed;
+    uint64_t weighted; /* the untimed calls by the weights */
+    double shares;     /* of its paths' weights */
+    uint64_t total_ns;
+    int64_t self_ns;
+    uint32_t nesting; /* how often the name is on the current path */
+    uint32_t number;
+    bool is_span;
+};
+
+struct flat {
+    struct flat_sum *sums; /* by name; zeroed by the caller */
+    uint32_t name_count;
+    uint64_t clock_ns, tick_ns;
+    bool is_untimed; /* the current path is under `(untimed)` */
+    uint32_t depth;
+    uint32_t path[MAX_DEPTH + 1];
+};
+
+/* Two item_consumers whose context is the flat, for the same items in turn: estimated times need
+ * all of a name's counts. */
+int flat_add_counts(void *flat, const struct item *item);
+int flat_add_times(void *flat, const struct item *item);
+
+/* The untimed calls that no timed one stands for. */
+uint64_t flat_unplaced(const struct flat_sum *sum);

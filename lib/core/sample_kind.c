@@ -1,6 +1,0 @@
-#include "core/sample_kind.h"
-
-const struct sample_kind sample_kinds[] = {
-    [SAMPLE_KIND_CPU] = {"cpu", SAMPLE_UNIT_NS, "/debug/pprof/profile", .is_shown_as_count = true},
-    {NULL},
-};

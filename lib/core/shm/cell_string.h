@@ -1,0 +1,12 @@
+/* Bytes of any length, in cells of one size, so that freeing and taking them wastes nothing. They
+ * count as slow calls' memory. Collector only. */
+#pragma once
+
+#include "core/shm/segment.h"
+
+#define CELL_BYTES 128
+
+/* Gives the first cell, or 0 if there is no room for all. */
+uint32_t chain_put(struct segment *segment, const void *bytes, size_t length);
+void chain_get(const struct segment *segment, uint32_t first, void *bytes, size_t length);
+void chain_free(struct segment *segment, uint32_t first);

@@ -1,0 +1,7 @@
+/* What the other threads were inside during a slow call. Collector only. */
+#pragma once
+
+#include "core/shm/segment.h"
+
+/* Gives the new slow calls their lanes. Every ring has been drained up to `until_ns`. */
+void meanwhile_add(struct segment *segment, uint64_t until_ns);

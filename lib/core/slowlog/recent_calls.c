@@ -1,0 +1,365 @@
+#include "core/slowlog/recent_calls.h"
+
+#include "core/shm/slab.h"
+#include "core/shm/span_table.h"
+#include "core/slowlog/slow_calls.h"
+
+#include <string.h>
+
+#define TURN_NS (250 * NS_PER_MS)
+/* What is shorter is too small a part of any call that has lanes. */
+#define LATELY_LEAST_NS (LANES_LEAST_NS / 8)
+
+struct passage trail_passage(const struct segment *segment, const struct slot *slot,
+                             const struct event *event)
+{
+    const struct node *node = tree_node(segment, event->node);
+    return (struct passage){event->start_ns,
+                            event->duration_ns,
+                            event->children_ns,
+                            node->name,
+                            ring_tid(slot),
+                            (uint16_t)node->depth,
+                            (uint16_t)(event->node & PRECISION_MASK)};
+}
+
+struct passage trail_open_passage(const struct segment *segment, const struct slot *slot,
+                                  uint32_t depth, uint64_t net_ns)
+{
+    const struct frame *frame = &stack_frames(segment, slot)[depth];
+    uint64_t inside_ns = depth < stack_depth(slot) ? excess_u64(net_ns, frame[1].start_net_ns) : 0;
+    return (struct passage){frame->start_ns,
+                            excess_u64(net_ns, frame->start_net_ns),
+                            (float)(frame->children_ns + inside_ns),
+                            word_name(frame->word),
+                            ring_tid(slot),
+                            (uint16_t)depth,
+                            PASSAGE_OPEN | (frame->word & WORD_LATE ? PRECISION_MASK : 0)};
+}
+
+/* Inside one thread, starts are on the net clock, so that durations nest. */
+static struct passage net_passage(const struct segment *segment, const struct slot *slot,
+                                  const struct event *event)
+{
+    struct passage passage = trail_passage(segment, slot, event);
+    passage.start_ns = event->start_net_ns;
+    return passage;
+}
+
+static struct notes *notes_of(struct frame *frame)
+{
+    if (!(frame->flags & FRAME_NOTED)) {
+        frame->notes = (struct notes){0};
+        program_order();
+        frame->flags |= FRAME_NOTED;
+    }
+    return &frame->notes;
+}
+
+static struct notes read_notes(const struct frame *frame)
+{
+    return frame && frame->flags & FRAME_NOTED ? frame->notes : (struct notes){0};
+}
+
+void trail_tag(struct segment *segment, struct slot *slot, const char *text, size_t length)
+{
+    struct frame *top = &stack_frames(segment, slot)[stack_depth(slot)];
+    if (!stack_depth(slot) || top->flags & FRAME_FULL)
+        return;
+    struct notes *notes = notes_of(top);
+    if (!notes->tag)
+        notes->tag = heap_take(segment, TAG_BYTES, NEED_VITAL);
+    top->tag_length = (uint8_t)length;
+    if (notes->tag)
+        memcpy(segment_at(segment, notes->tag), text, length);
+}
+
+const char *trail_own_tag(const struct segment *segment, const struct frame *frame, size_t *length)
+{
+    *length = read_notes(frame).tag ? min_u64(frame->tag_length, TAG_BYTES) : 0;
+    return segment_at(segment, read_notes(frame).tag);
+}
+
+void trail_add_pause(struct segment *segment, struct slot *slot, uint64_t ns, bool was_blocked)
+{
+    for (uint32_t depth = stack_depth(slot); depth; depth--) {
+        struct notes *notes = notes_of(&stack_frames(segment, slot)[depth]);
+        *(was_blocked ? &notes->blocked_ns : &notes->preempted_ns) += ns;
+    }
+}
+
+void trail_keep_pause(struct slot *slot, uint64_t ns, bool was_blocked)
+{
+    uint64_t clock_ns = net_clock_last_ns(slot->clock);
+    if (slot->untimed_pauses.clock_ns != clock_ns)
+        slot->untimed_pauses.blocked_ns = slot->untimed_pauses.preempted_ns = 0;
+    slot->untimed_pauses.clock_ns = clock_ns;
+    *(was_blocked ? &slot->untimed_pauses.blocked_ns : &slot->untimed_pauses.preempted_ns) += ns;
+}
+
+void trail_take_pauses(const struct slot *slot, struct frame *frame)
+{
+    if (slot->untimed_pauses.clock_ns != frame->start_ns)
+        return;
+    notes_of(frame)->blocked_ns = slot->untimed_pauses.blocked_ns;
+    notes_of(frame)->preempted_ns = slot->untimed_pauses.preempted_ns;
+}
+
+/* A call without a tag has that of the innermost call around it. */
+static void find_tag(const struct segment *segment, const struct slot *slot,
+                     const struct frame *frame, struct slow_call *call)
+{
+    for (uint32_t depth = stack_depth(slot); depth && !read_notes(frame).tag; depth--)
+        frame = &stack_frames(segment, slot)[depth];
+    size_t length;
+    const char *tag = trail_own_tag(segment, frame, &length);
+    memcpy(call->tag, tag, length);
+    call->tag_length = (uint32_t)length;
+}
+
+static void gather(const struct segment *segment, const struct slot *slot,
+                   const struct frame *closed, struct longest *timeline)
+{
+    uint32_t count;
+    const struct passage *sifted = longest_passages(segment, read_notes(closed).longest, &count);
+    for (uint32_t i = 0; i < count; i++)
+        longest_add(timeline, sifted[i]);
+    for (uint64_t i = max_u64(closed->first_event, trail_first_event(slot));
+         i < slot->event_count && i != slot->event_count - 1; i++)
+        longest_add(timeline, net_passage(segment, slot, trail_event(segment, slot, i)));
+    for (uint32_t i = 0; i < timeline->count; i++) {
+        struct passage *passage = &timeline->at[i];
+        passage->start_ns = excess_u64(passage->start_ns, closed->start_net_ns);
+        passage->depth = (uint16_t)excess_u64(passage->depth, stack_depth(slot) + 1);
+    }
+}
+
+static void keep(struct segment *segment, const struct slot *slot, const struct frame *closed,
+                 uint32_t name)
+{
+    const struct event *event = trail_event(segment, slot, slot->event_count - 1);
+    struct slow_call call;
+    bool is_untimed = event->node & PRECISION_UNTIMED, is_stall = event->node & PRECISION_TICK;
+    bool is_watched = slot->is_watched && is_untimed == is_stall &&
+                      event->start_ns >= slot->watched_from_ns &&
+                      segment->header->facts.sampler != SAMPLER_TIMERS;
+    segment_spend(
+        segment,
+        stack_depth(slot) / 16 +
+            (closed ? min_u64(slot->event_count - closed->first_event, EVENTS_KEPT) / 8 : 0));
+    call.timeline.count = 0;
+    call.timeline.capacity = LONGEST_MOST;
+    if (closed)
+        gather(segment, slot, closed, &call.timeline);
+    call.is = (struct item_slow){
+        .name = name,
+        .tid = ring_tid(slot),
+        .flags = (is_untimed ? SLOW_UNTIMED : 0) | (is_stall ? SLOW_TICK : 0) |
+                 (is_watched ? SLOW_WATCHED : 0) | (slot->is_fiber ? SLOW_IN_FIBER : 0),
+        .duration_ns = event->duration_ns,
+        .children_ns = closed ? closed->children_ns : 0,
+        .calls = closed ? excess_u64(slot->event_count - 1, closed->first_event) : 0,
+        .blocked_ns = read_notes(closed).blocked_ns,
+        .preempted_ns = read_notes(closed).preempted_ns,
+    };
+    call.start_ns = event->start_ns;
+    find_tag(segment, slot, closed, &call);
+    retire_label(slot, call.label);
+    slow_keep(segment, &call);
+}
+
+void trail_forget(struct segment *segment, struct frame *frame)
+{
+    struct notes notes = read_notes(frame);
+    frame->flags = 0;
+    if (notes.tag)
+        heap_free(segment, notes.tag, TAG_BYTES);
+    longest_free(segment, &notes.longest);
+}
+
+static void hand_up(struct segment *segment, const struct slot *slot, struct frame *closed)
+{
+    uint32_t count;
+    const struct passage *sifted = longest_passages(segment, read_notes(closed).longest, &count);
+    struct frame *caller = &stack_frames(segment, slot)[stack_depth(slot)];
+    for (uint32_t i = 0; i < count && stack_depth(slot); i++)
+        longest_offer(segment, &notes_of(caller)->longest, sifted[i]);
+    trail_forget(segment, closed);
+}
+
+/* Of the slow calls' memory. Past it, only the longer spans get a timeline. */
+#define ANY_TIMELINE_PERCENT 20
+
+/* The span, unless it is known not to be among the slowest. */
+static struct span *span_if_of_interest(struct segment *segment, uint64_t id)
+{
+    uint64_t state;
+    struct span *span = span_find(segment, id, &state);
+    if (!span)
+        return NULL;
+    /* A new window would lower the bar, but comes only after the spans that have ended by then. */
+    return state & SPAN_ENDED &&
+                   span_duration_ns(span) < slow_least_ns(segment, load_relaxed(&span->name)) &&
+                   (load_relaxed(&span->end_ns) + segment->header->unix_offset_ns) /
+                           SLOW_WINDOW_NS <=
+                       segment->header->slow_window
+               ? NULL
+               : span;
+}
+
+/* Whether the calls on its behalf are to be listed, and not only summed. After a backlog thousands
+ * end in one pass, before any has raised the bar. */
+static bool span_gets_timeline(struct segment *segment, const struct span *span)
+{
+    if (span->longest || !(load_acquire(&span->state) & SPAN_ENDED)) /* order(span) */
+        return true;
+    uint64_t ns = span_duration_ns(span);
+    if (!heap_slow_is_under(segment, ANY_TIMELINE_PERCENT) &&
+        ns < segment->timeline_ns / max_u64(segment->timeline_spans, 1))
+        return false;
+    segment->timeline_spans++;
+    segment->timeline_ns += ns;
+    return true;
+}
+
+static void give_to_span(struct segment *segment, const struct behalf *behalf, struct span *span,
+                         struct passage passage, uint64_t start_net_ns)
+{
+    passage.start_ns = behalf->start_ns + (start_net_ns - behalf->start_net_ns);
+    passage.depth = (uint16_t)excess_u64(passage.depth, behalf->depth);
+    span->calls++;
+    span->children_ns += passage.depth == 1 ? passage.duration_ns : 0;
+    if (span_gets_timeline(segment, span))
+        longest_offer(segment, &span->longest, passage);
+}
+
+/* Gives the span, if it could still turn out slow. */
+static struct span *serve_span(struct segment *segment, struct slot *slot)
+{
+    struct behalf *behalf = &slot->behalf;
+    struct span *span = behalf->span ? span_if_of_interest(segment, behalf->span) : NULL;
+    uint64_t first = max_u64(behalf->next_event, trail_first_event(slot)), end = slot->event_count;
+    behalf->next_event = end;
+    program_order();
+    for (uint64_t i = first; span && i < end; i++) {
+        const struct event *event = trail_event(segment, slot, i);
+        struct passage passage = trail_passage(segment, slot, event);
+        if (passage.depth > behalf->depth)
+            give_to_span(segment, behalf, span, passage, event->start_net_ns);
+        else
+            behalf->depth = passage.depth - 1U;
+    }
+    return span;
+}
+
+void trail_serve_span(struct segment *segment, struct slot *slot)
+{
+    if (slot->behalf.span)
+        serve_span(segment, slot);
+}
+
+void trail_set_behalf(struct segment *segment, struct slot *slot, uint64_t id)
+{
+    struct span *span = serve_span(segment, slot);
+    const struct frame *frames = stack_frames(segment, slot);
+    uint32_t deepest = span ? stack_depth(slot) : 0;
+    segment_spend(segment, excess_u64(deepest, slot->behalf.depth));
+    for (uint32_t depth = deepest; depth > slot->behalf.depth; depth--)
+        give_to_span(segment, &slot->behalf, span,
+                     trail_open_passage(segment, slot, depth, slot->clock.net_ns),
+                     frames[depth].start_net_ns);
+    slot->behalf = (struct behalf){id, net_clock_last_ns(slot->clock), slot->clock.net_ns,
+                                   slot->event_count, stack_depth(slot)};
+}
+
+static uint64_t least_for(const struct segment *segment, const struct frame *around)
+{
+    return around ? longest_least_ns(segment, read_notes(around).longest) : UINT64_MAX;
+}
+
+static uint64_t skip_short(const struct event *events, uint64_t first, uint64_t end,
+                           uint64_t most_ns)
+{
+    const struct event *from = &events[first % EVENTS_KEPT], *at = from;
+    const struct event *stop = from + min_u64(end - first, EVENTS_KEPT - first % EVENTS_KEPT);
+    while (stop - at >= 4 && at[0].duration_ns <= most_ns && at[1].duration_ns <= most_ns &&
+           at[2].duration_ns <= most_ns && at[3].duration_ns <= most_ns)
+        at += 4;
+    while (at < stop && at->duration_ns <= most_ns)
+        at++;
+    return first + (uint64_t)(at - from);
+}
+
+/* Sifts the events from `first` up to `end`, which lie inside the call `around`, or inside none. */
+static void sift_part(struct segment *segment, struct slot *slot, struct frame *around,
+                      uint64_t first, uint64_t end)
+{
+    const struct event *events = trail_event(segment, slot, 0);
+    while (first < end) {
+        uint64_t inner_ns = least_for(segment, around);
+        uint64_t lately_ns = max_u64(longest_least_ns(segment, slot->lately[0]), LATELY_LEAST_NS);
+        uint64_t least_ns = min_u64(inner_ns, lately_ns - 1);
+        first = skip_short(events, first, end, least_ns);
+        if (first == end)
+            return;
+        const struct event *event = &events[first++ % EVENTS_KEPT];
+        struct passage passage = trail_passage(segment, slot, event);
+        if (event->duration_ns >= lately_ns &&
+            load_relaxed(&segment_name(segment, passage.name)->kind) != NAME_IDLE)
+            longest_offer(segment, &slot->lately[0], passage);
+        if (around && event->duration_ns > inner_ns)
+            longest_offer(segment, &notes_of(around)->longest, net_passage(segment, slot, event));
+    }
+}
+
+/* The older half, which the next events will overwrite. */
+static void sift(struct segment *segment, struct slot *slot)
+{
+    struct frame *frames = stack_frames(segment, slot);
+    uint64_t first = trail_first_event(slot);
+    uint64_t sifted = excess_u64(slot->event_count, TRAIL_SIFT_EVENTS), end = sifted;
+    serve_span(segment, slot);
+    slot->sifted = sifted;
+    program_order();
+    for (uint32_t depth = stack_depth(slot); first < end; depth--) {
+        uint64_t from = depth ? min_u64(max_u64(frames[depth].first_event, first), end) : first;
+        sift_part(segment, slot, depth ? &frames[depth] : NULL, from, end);
+        end = from;
+    }
+}
+
+void trail_after_close(struct segment *segment, struct slot *slot, struct frame *closed,
+                       uint32_t name)
+{
+    const struct event *event = trail_event(segment, slot, slot->event_count - 1);
+    /* Of a short untimed call, no more is known than that a timed one was inside it. */
+    bool is_unknown = closed && closed->word & WORD_LATE &&
+                      !estimate_is_stall(segment, event->duration_ns) &&
+                      !(event->node & PRECISION_TICK);
+    if (slot->events && !is_unknown && event->duration_ns >= slow_least_ns(segment, name))
+        keep(segment, slot, closed, name);
+    if (segment->demands)
+        segment->demands[name & segment->demand_mask].slow_ns = slow_least_ns(segment, name);
+    if (closed)
+        hand_up(segment, slot, closed);
+    if (slot->events && slot->event_count % TRAIL_SIFT_EVENTS == 0)
+        sift(segment, slot);
+}
+
+void trail_turn(struct segment *segment, struct slot *slot)
+{
+    if (slot->drained.ns - slot->turned_ns < TURN_NS)
+        return;
+    uint32_t last = slot->lately[0];
+    slot->turned_ns = slot->drained.ns;
+    slot->lately[0] = 0;
+    longest_free(segment, &slot->lately[1]);
+    slot->lately[1] = last;
+}
+
+void trail_release(struct segment *segment, struct slot *slot)
+{
+    trail_set_behalf(segment, slot, 0);
+    longest_free(segment, &slot->lately[0]);
+    longest_free(segment, &slot->lately[1]);
+}

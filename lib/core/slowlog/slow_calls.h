@@ -1,0 +1,53 @@
+/* The slowest calls of each name: since the start, and in this window and the last, for windows of
+ * ten seconds and of five minutes. Collector only. */
+#pragma once
+
+#include "core/format/items.h"
+#include "core/slowlog/top_k.h"
+
+#define SLOW_PLACES 8
+#define SLOW_ROWS 5
+#define SLOW_WINDOW_NS (10 * NS_PER_S)
+
+/* Shorter calls do without the other threads' side. */
+#define LANES_LEAST_NS (100 * NS_PER_US)
+#define LANE_PASSAGES 8
+
+/* What another thread was inside. Starts are on the monotonic clock. */
+struct lane {
+    uint32_t tid, count;
+    char label[LABEL_BYTES];
+    struct passage at[LANE_PASSAGES];
+};
+
+/* A slow call at hand. Its timeline's starts count from its own, and its depths from 1. */
+struct slow_call {
+    struct item_slow is;
+    uint64_t start_ns;
+    uint32_t tag_length;
+    char tag[TAG_BYTES], label[LABEL_BYTES];
+    struct longest timeline;
+};
+
+/* A shorter call of that name would not be kept. */
+uint64_t slow_least_ns(const struct segment *segment, uint32_t name);
+
+void slow_keep(struct segment *segment, const struct slow_call *call);
+
+/* Fills in the lanes for a call, and gives how many; or -1 to leave them unknown. */
+typedef int (*lane_finder)(void *context, const struct item_slow *call, uint64_t start_ns,
+                           struct lane lanes[MOST_LANES]);
+
+/* Has the lanes found for the new calls that ended by `until_ns`, the longer ones first. */
+void slow_complete(struct segment *segment, uint64_t until_ns, lane_finder find, void *context);
+
+/* After a drain up to `now_ns`: begins a new window if it is time. */
+void slow_turn(struct segment *segment, uint64_t now_ns);
+
+/* Gives how many calls the name has. */
+uint32_t slow_list(const struct segment *segment, uint32_t name,
+                   uint32_t calls[SLOW_ROWS * SLOW_PLACES]);
+
+/* Reads one of them, and gives how many lanes it has. */
+uint32_t slow_read(const struct segment *segment, uint32_t at, struct slow_call *call,
+                   struct lane lanes[MOST_LANES]);

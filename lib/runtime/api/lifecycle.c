@@ -1,0 +1,246 @@
+#include "runtime/api/lifecycle.h"
+
+#include "runtime/collector/apply_settings.h"
+#include "runtime/collector/collector.h"
+#include "runtime/collector/daemon_connection.h"
+#include "runtime/collector/dump_signal.h"
+#include "runtime/process/os.h"
+#include "runtime/process/settings.h"
+#include "runtime/record/names.h"
+#include "runtime/record/writer.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+
+#define STOP_TIMEOUT_NS (800 * NS_PER_MS)
+#define EXIT_TIMEOUT_NS (10 * NS_PER_S)
+
+/* ThreadSanitizer ends a child of a threaded process as soon as it starts a thread. */
+__asm__(".pushsection .note.ringprof, \"a\", %note\n.balign 4\n.long 9, 0, 1\n"
+        ".asciz \"" LINK_NOTE_NAME "\"\n.balign 4\n.popsection");
+
+extern void __tsan_init(void) __attribute__((weak)); /* NOLINT(bugprone-reserved-identifier) */
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+static struct {
+    pid_t pid; /* differs in a child that our fork handler has not seen */
+    bool is_loaded, has_fork_handlers, has_key, is_forked, is_barred, is_exiting;
+    pthread_key_t main_key;
+} life;
+
+/* The main thread may leave by pthread_exit. The process must then end with the host's last
+ * thread, and `exit` must run where the host's descriptors are. So the keeper takes the main
+ * thread's place, ends the collector when the time comes, and is the last to go. */
+static void *keep(void *unused)
+{
+    (void)unused;
+    writer_become(&writer_stand_ins[WRITER_NEVER]);
+    os_name_thread(OS_THREAD_PREFIX "keep");
+    collector_await_solitude();
+    struct life_guard guard = life_lock();
+    collector_stop(COLLECTOR_RETURN, EXIT_TIMEOUT_NS);
+    life_unlock(guard);
+    return NULL;
+}
+
+static void on_main_thread_exit(void *unused)
+{
+    (void)unused;
+    if ((pid_t)os_tid() != getpid())
+        return;
+    struct life_guard guard = life_lock();
+    pthread_t keeper;
+    if (collector_is_started() && life.pid == getpid()) {
+        collector_watch_company();
+        if (os_spawn(&keeper, keep, NULL) == 0)
+            pthread_detach(keeper);
+        else
+            life_stop();
+    }
+    life_unlock(guard);
+}
+
+/* A host that forgets to make its key uses key 0, and must not take away the value of ours. */
+static bool make_key(void)
+{
+    pthread_key_t first;
+    if (pthread_key_create(&first, on_main_thread_exit) != 0)
+        return false;
+    life.main_key = first;
+    if (!first && pthread_key_create(&life.main_key, on_main_thread_exit) == 0)
+        pthread_key_delete(first);
+    return true;
+}
+
+static bool watch_main_thread(void)
+{
+    if ((pid_t)os_tid() != getpid())
+        return false;
+    if (!life.has_key)
+        life.has_key = make_key();
+    return life.has_key && pthread_setspecific(life.main_key, &life) == 0;
+}
+
+static void after_fork_in_child(void)
+{
+    int saved = errno;
+    bool was_running = collector_is_started();
+    pthread_mutex_init(&lock, NULL);
+    life.pid = getpid();
+    life.is_forked = true;
+    collector_forget();
+    session_wipe();
+    life.is_barred |= !writer_in_child();
+    if (!was_running || !settings.follow_forks || __tsan_init || life_start() != 0) {
+        names_close();
+        trigger_arm(0);
+    }
+    errno = saved;
+}
+
+int life_start(void)
+{
+    if (settings_turned_off_by_environment())
+        return -EPERM;
+    if (life.is_barred || life.is_exiting || life.pid != getpid())
+        return -ENOTSUP;
+    int error = collector_start((struct collector_options){life.is_forked, watch_main_thread()});
+    /* After the thread has been made: an allocator that set itself up for that has its handlers
+     * ahead of ours, and so is usable again by the time that we need it in a child. */
+    if (!life.has_fork_handlers)
+        life.has_fork_handlers = pthread_atfork(writer_before_fork, NULL, after_fork_in_child) == 0;
+    return error;
+}
+
+void life_stop(void)
+{
+    if (life.pid != getpid())
+        return;
+    if (collector_stop(COLLECTOR_STOP, STOP_TIMEOUT_NS))
+        trigger_arm(0);
+}
+
+struct change {
+    const char *name, *value;
+};
+
+static int change_while_running(struct dump dump, const void *argument)
+{
+    const struct change *change = argument;
+    int error = settings_set(change->name, change->value, SOURCE_PROGRAM);
+    if (error)
+        return error;
+    status_apply_settings(dump.segment);
+    /* The daemon learns a host's name when it attaches. */
+    if (strcmp(change->name, "dir") == 0 || strcmp(change->name, "name") == 0)
+        uplink_say_goodbye(dump, true);
+    return 0;
+}
+
+/* The cap fixes the layout, so it can change only while nothing has been recorded. */
+static int change_memory(const char *value)
+{
+    uint32_t before = settings.memory_bytes;
+    int error = settings_set("memory", value, SOURCE_PROGRAM);
+    uint32_t after = settings.memory_bytes;
+    if (error || after == before)
+        return error;
+    settings.memory_bytes = before;
+    if (!names_are_unused())
+        return -EBUSY;
+    bool was_running = collector_is_started();
+    life_stop();
+    if (!collector_is_started() && names_are_unused() && session_discard())
+        settings.memory_bytes = after;
+    error = was_running ? life_start() : 0;
+    return settings.memory_bytes == after ? error : -EBUSY;
+}
+
+int life_set(const char *name, const char *value)
+{
+    name = settings_find(name);
+    if (!name)
+        return -ENOENT;
+    if (life.pid != getpid())
+        return -ENOTSUP;
+    if (strcmp(name, "memory") == 0)
+        return change_memory(value);
+    int error = collector_is_started() && session_is_running(session_get())
+                    ? collector_run(change_while_running, &(struct change){name, value})
+                    : settings_set(name, value, SOURCE_PROGRAM);
+    if (error || strcmp(name, "enabled") != 0 || settings_turned_off_by_environment())
+        return error;
+    if (settings.enabled)
+        return life_start();
+    life_stop();
+    return 0;
+}
+
+static void load(void)
+{
+    bool is_privileged = getauxval(AT_SECURE) != 0;
+    life.is_loaded = true;
+    life.pid = getpid();
+    settings_load(!is_privileged);
+    os_measure_tls();
+    uplink_prepare();
+    if (is_privileged || life_start() != 0)
+        names_close();
+}
+
+struct life_guard life_lock(void)
+{
+    struct life_guard guard = {errno, 0};
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &guard.cancel_state);
+    pthread_mutex_lock(&lock);
+    if (!life.is_loaded)
+        load();
+    return guard;
+}
+
+void life_unlock(struct life_guard guard)
+{
+    pthread_mutex_unlock(&lock);
+    pthread_setcancelstate(guard.cancel_state, NULL);
+    errno = guard.saved_errno;
+}
+
+/* The lowest priority that a program may use: before the host's constructors, and after its
+ * destructors, also when we are linked statically. */
+__attribute__((constructor(101))) static void on_load(void)
+{
+    life_unlock(life_lock());
+}
+
+static int write_output(struct dump dump, const void *unused)
+{
+    (void)unused;
+    dump_at_exit(dump);
+    return 0;
+}
+
+/* Also runs when a plugin that holds the static library is unloaded. */
+__attribute__((destructor(101))) static void on_unload(void)
+{
+    struct life_guard guard = {errno, 0};
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += 1;
+    /* `exit` may have been called from a signal handler that interrupted one of our calls. */
+    if (life.pid != getpid() || pthread_mutex_timedlock(&lock, &deadline) != 0) {
+        errno = guard.saved_errno;
+        return;
+    }
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &guard.cancel_state);
+    life.is_exiting = true;
+    if (!collector_is_started() && settings.output[0])
+        collector_run(write_output, NULL);
+    if (collector_stop(COLLECTOR_EXIT, EXIT_TIMEOUT_NS))
+        trigger_arm(0);
+    if (life.has_key)
+        pthread_key_delete(life.main_key);
+    life_unlock(guard);
+}

@@ -1,0 +1,13 @@
+/* The patterns that `ringprof enable` and `disable` have given. A later one overrides an earlier,
+ * and the child of a fork keeps them. Collector only. */
+#pragma once
+
+#include "core/format/process_info.h"
+
+#define MAX_RULES 32
+
+/* Gives how many names match, or -ENOSPC. A pattern that matches none changes nothing. */
+int64_t rules_add(const char *pattern, bool disables, struct facts *facts);
+
+/* Applies the rules to the names that have come since the last call. */
+void rules_catch_up(struct facts *facts);

@@ -1,0 +1,398 @@
+#include "runtime/collector/collector.h"
+
+#include "runtime/budget/controller.h"
+#include "runtime/budget/name_filter.h"
+#include "runtime/collector/apply_settings.h"
+#include "runtime/collector/commands.h"
+#include "runtime/collector/daemon_connection.h"
+#include "runtime/collector/drain_all.h"
+#include "runtime/collector/dump_signal.h"
+#include "runtime/instrument/cyg_profile.h"
+#include "runtime/instrument/duty_cycle.h"
+#include "runtime/instrument/xray.h"
+#include "runtime/process/os.h"
+#include "runtime/process/priority.h"
+#include "runtime/process/race_detector.h"
+#include "runtime/process/settings.h"
+#include "runtime/record/kernel_tick.h"
+#include "runtime/record/names.h"
+#include "runtime/record/writer.h"
+#include "runtime/sampling/sampler.h"
+
+#include <errno.h>
+#include <string.h>
+
+#define CHORE_PERIOD_NS NS_PER_S
+#define WATCH_PERIOD_NS (50 * NS_PER_MS)
+#define LEND_AFTER_NS (5 * NS_PER_MS)
+#define REAP_EVERY_THREADS 16
+
+enum phase { PHASE_NONE, PHASE_STARTING, PHASE_RUNNING, PHASE_ENDED };
+
+/* Shared between the collector and the holder of the life cycle's lock. */
+static struct {
+    pthread_t thread;
+    uint32_t tid;
+    uint32_t phase;
+    int start_error;
+    struct collector_options options;
+    uint32_t end; /* an enum collector_end plus one, once one is asked for */
+    uint32_t job_is_due;
+    collector_job job;
+    const void *argument;
+    int result;
+    uint32_t watching, alone;
+} shared;
+
+/* The collector's own, and after its end the lock holder's. */
+static struct {
+    struct segment segment;
+    struct descriptor file;
+    uint64_t stopped_ns;
+    uint64_t chores_due_ns;
+    uint32_t reaped_serial;
+    uint64_t reaped_ringless;
+} own;
+
+static void announce(uint32_t *word, uint32_t value)
+{
+    /* order(shared): release, so whoever sees the word change sees what came with it. */
+    store_release(word, value);
+    os_wake(word);
+}
+
+/* False if the word still has the value at the deadline. */
+static bool await_change(uint32_t *word, uint32_t value, uint64_t timeout_ns)
+{
+    uint64_t start_ns = clock_ns(CLOCK_MONOTONIC), waited_ns = 0;
+    while (load_acquire(word) == value) { /* order(shared) */
+        if (waited_ns >= timeout_ns)
+            return false;
+        os_wait(word, value, min_u64(timeout_ns - waited_ns, 3600 * NS_PER_S));
+        waited_ns = clock_ns(CLOCK_MONOTONIC) - start_ns;
+    }
+    return true;
+}
+
+static int set_up(void)
+{
+    bool resumes = session_exists();
+    descriptor_start(shared.options.own_descriptors);
+    int error = names_prepare(settings.memory_bytes)
+                    ? session_open(settings.memory_bytes, &own.file)
+                    : -ENOMEM;
+    if (error)
+        return error;
+    own.segment = session_get()->segment;
+    if (!budget_start(&own.segment)) {
+        descriptor_close(&own.file);
+        return -ENOMEM;
+    }
+    turns_reset();
+    own.chores_due_ns = clock_ns(CLOCK_MONOTONIC) + CHORE_PERIOD_NS;
+    if (resumes)
+        threads_close_calls(&own.segment, own.stopped_ns);
+    else
+        status_introduce(&own.segment, shared.options.forked);
+    own.segment.header->facts.state = PROCESS_LIVE;
+    status_apply_settings(&own.segment);
+    tick_check(&own.segment);
+    threads_drain(&own.segment);
+    /* Before the first probe, so that even a child that lives for a moment is counted. */
+    uplink_attach(&own.segment.header->facts, &own.file);
+    hooks_prepare();
+    names_open();
+    session_run();
+    patches_start(&own.segment);
+    sampler_review(&own.segment, settings.sample_hz, clock_ns(CLOCK_MONOTONIC));
+    return 0;
+}
+
+static void reap(void)
+{
+    own.reaped_serial = load_relaxed(&own.segment.header->serial);
+    own.reaped_ringless = load_relaxed(&own.segment.header->ringless_calls);
+    threads_reap(&own.segment);
+}
+
+/* Brings everything up to date for a reader. */
+static struct dump take_moment(void)
+{
+    reap();
+    threads_rename(&own.segment);
+    status_refresh(&own.segment);
+    rules_catch_up(&own.segment.header->facts);
+    uint64_t now_ns = threads_drain(&own.segment).ns;
+    turns_catch_up(&own.segment);
+    budget_review(&own.segment, now_ns);
+    return (struct dump){&own.segment, now_ns};
+}
+
+static void serve(void)
+{
+    struct link_message question;
+    int file = -1;
+    bool is_signalled = trigger_take();
+    bool has_job = load_acquire(&shared.job_is_due); /* order(shared) */
+    /* One at a time, so that a daemon that never stops asking cannot keep us from the rings. */
+    bool has_question = uplink_receive(&question, &file);
+    if (!is_signalled && !has_job && !has_question)
+        return;
+    struct dump moment = take_moment();
+    uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    if (is_signalled)
+        dump_snapshot(moment, NULL);
+    if (has_question) {
+        questions_answer(&question, file, moment);
+        if (question.type == LINK_SNAPSHOT || question.type == LINK_TOTALS)
+            own.segment.header->facts.answer_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
+        add_relaxed(&own.segment.header->doorbell, 1); /* so that we look for the next at once */
+    }
+    if (has_job) {
+        shared.result = shared.job(moment, shared.argument);
+        uplink_attach(&own.segment.header->facts, &own.file);
+        announce(&shared.job_is_due, 0);
+    }
+    budget_excuse(clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns);
+}
+
+/* False once the host has no threads left and none of ours waits to hear it. */
+static bool check_company(void)
+{
+    enum company company = os_company();
+    if (!load_relaxed(&shared.watching))
+        return company != COMPANY_NONE;
+    if (company != COMPANY_HOST)
+        announce(&shared.alone, 1);
+    return true;
+}
+
+static bool do_chores(uint64_t now_ns)
+{
+    const struct header *header = own.segment.header;
+    bool are_due = now_ns >= own.chores_due_ns;
+    if (are_due || load_relaxed(&header->serial) - own.reaped_serial >= REAP_EVERY_THREADS ||
+        load_relaxed(&header->ringless_calls) != own.reaped_ringless)
+        reap();
+    if (are_due) {
+        own.chores_due_ns = now_ns + CHORE_PERIOD_NS;
+        threads_rename(&own.segment);
+        rules_catch_up(&own.segment.header->facts);
+        status_check_clock(&own.segment);
+        tick_check(&own.segment);
+        status_refresh(&own.segment);
+        uplink_attach(&header->facts, &own.file);
+    }
+    return !(are_due || load_relaxed(&shared.watching)) || check_company();
+}
+
+static void sleep_unless_rung(uint32_t bell, uint64_t now_ns, uint64_t review_due_ns)
+{
+    struct header *header = own.segment.header;
+    uint64_t timeout_ns = excess_u64(min_u64(own.chores_due_ns, review_due_ns), now_ns);
+    if (load_relaxed(&shared.watching))
+        timeout_ns = min_u64(timeout_ns, WATCH_PERIOD_NS);
+    /* order(asleep): seq_cst, so that a writer sees us asleep or we see its chunk and its bell. */
+    store_seq_cst(&header->asleep, 1);
+    if (load_seq_cst(&header->queued_chunks) < own.segment.geometry.queue_capacity / WAKE_SHARE)
+        os_wait(&header->doorbell, bell, timeout_ns);
+    store_relaxed(&header->asleep, 0);
+}
+
+static void finish(enum collector_end end)
+{
+    struct facts *facts = &own.segment.header->facts;
+    sampler_review(&own.segment, 0, threads_drain(&own.segment).ns);
+    /* At exit the probes stay on: the daemon reads the rings once the last destructor has run. */
+    if (end == COLLECTOR_EXIT) {
+        store_relaxed(&session_get()->exact, 0);
+    } else {
+        session_halt();
+        names_close();
+    }
+    session_announce_drain();
+    facts->state = PROCESS_EXITED;
+    struct dump last = take_moment();
+    own.stopped_ns = last.now_ns;
+    if (end != COLLECTOR_EXIT)
+        turns_break_off(&own.segment, patches_switch_resting);
+    if (trigger_take())
+        dump_snapshot(last, NULL);
+    if (end == COLLECTOR_EXIT)
+        dump_at_exit(last);
+    uplink_attach(facts, &own.file);
+    uplink_say_goodbye(last, end == COLLECTOR_STOP);
+    descriptor_close(&own.file);
+}
+
+static void run(void)
+{
+    announce(&shared.phase, PHASE_RUNNING);
+    priority_give_up();
+
+    uint32_t end = 0;
+    for (;;) {
+        /* order(asleep): seq_cst, so that we see the work that came before this ring of the bell.
+         */
+        uint32_t bell = load_seq_cst(&own.segment.header->doorbell);
+        if ((end = load_acquire(&shared.end))) /* order(shared) */
+            break;
+        uint64_t undisturbed_ns = turns_end_timing(&own.segment);
+        if (undisturbed_ns)
+            sleep_unless_rung(bell, clock_ns(CLOCK_MONOTONIC), undisturbed_ns);
+        serve();
+        uint64_t now_ns = threads_drain(&own.segment).ns;
+        session_keep_headroom();
+        session_announce_drain();
+        if (!do_chores(now_ns))
+            break;
+        uint64_t due_ns = budget_review(&own.segment, now_ns);
+        due_ns = min_u64(due_ns, turns_review(&own.segment, patches_switch_resting));
+        due_ns = min_u64(due_ns, sampler_review(&own.segment, settings.sample_hz, now_ns));
+        sleep_unless_rung(bell, clock_ns(CLOCK_MONOTONIC), due_ns);
+    }
+    finish(end ? (enum collector_end)(end - 1) : COLLECTOR_EXIT);
+    announce(&shared.alone, 1);
+}
+
+static void *collect(void *unused)
+{
+    (void)unused;
+    unseen_begin();
+    writer_become(&writer_stand_ins[WRITER_NEVER]);
+    os_name_thread(LINK_COLLECTOR_NAME);
+    shared.tid = os_tid();
+    sampler_introduce((uintptr_t)__builtin_return_address(0));
+    shared.start_error = set_up();
+    if (!shared.start_error)
+        run();
+    unseen_end();
+    announce(&shared.phase, PHASE_ENDED);
+    return NULL;
+}
+
+bool collector_is_started(void)
+{
+    return load_acquire(&shared.phase) != PHASE_NONE; /* order(shared) */
+}
+
+/* It may also have failed to start after we gave up waiting, or have ended with the host's last
+ * thread. */
+static bool is_running(void)
+{
+    return load_acquire(&shared.phase) == PHASE_RUNNING; /* order(shared) */
+}
+
+static bool join(uint64_t timeout_ns)
+{
+    if (load_relaxed(&shared.phase) == PHASE_STARTING ||
+        !await_change(&shared.phase, PHASE_RUNNING, timeout_ns))
+        return false;
+    /* The collector gets here itself if it was the last thread, and so runs `exit`. */
+    if (!pthread_equal(shared.thread, pthread_self()))
+        pthread_join(shared.thread, NULL);
+    store_relaxed(&shared.phase, PHASE_NONE);
+    return true;
+}
+
+int collector_start(struct collector_options options)
+{
+    if (collector_is_started() && (!load_relaxed(&shared.end) || !join(0)))
+        return load_relaxed(&shared.end) ? -EBUSY : 0;
+    shared.options = options;
+    store_relaxed(&shared.end, 0);
+    store_relaxed(&shared.watching, 0);
+    store_relaxed(&shared.alone, 0);
+    store_relaxed(&shared.phase, PHASE_STARTING);
+    int error = os_spawn(&shared.thread, collect, NULL);
+    if (error) {
+        store_relaxed(&shared.phase, PHASE_NONE);
+        return error;
+    }
+    /* A seccomp filter may kill the thread before it can answer. */
+    if (!await_change(&shared.phase, PHASE_STARTING, 5 * NS_PER_S))
+        return -ETIMEDOUT;
+    if (shared.start_error)
+        join(0);
+    return shared.start_error;
+}
+
+bool collector_stop(enum collector_end end, uint64_t timeout_ns)
+{
+    if (!collector_is_started())
+        return true;
+    if (load_acquire(&shared.phase) == PHASE_STARTING) /* order(shared) */
+        return false;
+    if (!load_relaxed(&shared.end))
+        store_release(&shared.end, end + 1); /* order(shared) */
+    if (is_running())
+        session_ring(session_get());
+    /* A real-time thread that never sleeps may be keeping it from the processor. */
+    if (!await_change(&shared.phase, PHASE_RUNNING, LEND_AFTER_NS))
+        priority_lend(shared.tid);
+    if (!join(timeout_ns))
+        return false;
+    /* A join returns a moment before the kernel counts the process as single-threaded again. */
+    for (uint32_t tries = 0, never = 0;
+         end == COLLECTOR_STOP && tries < 1000 && os_thread_exists(shared.tid); tries++)
+        os_wait(&never, 0, 50 * NS_PER_US);
+    return true;
+}
+
+static void *run_job_alone(void *unused)
+{
+    (void)unused;
+    writer_become(&writer_stand_ins[WRITER_NEVER]);
+    unseen_begin();
+    shared.result = shared.job((struct dump){&own.segment, own.stopped_ns}, shared.argument);
+    unseen_end();
+    return NULL;
+}
+
+int collector_run(collector_job job, const void *argument)
+{
+    if (!session_exists())
+        return -ESRCH;
+    shared.job = job;
+    shared.argument = argument;
+    if (is_running() && !load_relaxed(&shared.end)) {
+        store_release(&shared.job_is_due, 1); /* order(shared) */
+        session_ring(session_get());
+        bool has_lent =
+            !await_change(&shared.job_is_due, 1, LEND_AFTER_NS) && priority_lend(shared.tid);
+        await_change(&shared.job_is_due, 1, UINT64_MAX);
+        if (has_lent)
+            priority_take_back(shared.tid);
+        return shared.result;
+    }
+    if (collector_is_started() && !join(0))
+        return -EBUSY;
+    pthread_t thread;
+    int error = os_spawn(&thread, run_job_alone, NULL);
+    if (!error)
+        pthread_join(thread, NULL);
+    return error ? error : shared.result;
+}
+
+void collector_watch_company(void)
+{
+    store_relaxed(&shared.watching, 1);
+    if (is_running())
+        session_ring(session_get());
+}
+
+void collector_await_solitude(void)
+{
+    await_change(&shared.alone, 0, UINT64_MAX);
+}
+
+void collector_forget(void)
+{
+    descriptor_forget(&own.file);
+    uplink_forget();
+    sampler_forget();
+    turns_reset();
+    trigger_take();
+    memset(&shared, 0, sizeof shared);
+    memset(&own, 0, sizeof own);
+}

@@ -1,0 +1,54 @@
+#include "runtime/collector/commands.h"
+
+#include "runtime/budget/name_filter.h"
+#include "runtime/collector/apply_settings.h"
+#include "runtime/collector/daemon_connection.h"
+#include "runtime/instrument/xray.h"
+#include "runtime/process/settings.h"
+#include "runtime/sampling/sampler.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+static int64_t change_settings(struct link_message question, struct segment *segment)
+{
+    bool starts_sampling = false;
+    int error = 0;
+    for (char *rest = question.text, *name; !error && (name = strsep(&rest, "\n")) && *name;) {
+        char *value = strchr(name, '=');
+        if (value)
+            *value++ = '\0';
+        error = value ? settings_set(name, value, SOURCE_OPERATOR) : -EINVAL;
+        starts_sampling |= strcmp(name, "sample") == 0 && settings.sample_hz;
+    }
+    status_apply_settings(segment);
+    sampler_review(segment, settings.sample_hz, clock_ns(CLOCK_MONOTONIC));
+    return starts_sampling && segment->header->facts.sampler == SAMPLER_REFUSED ? -EACCES : error;
+}
+
+static int64_t switch_names(const char *pattern, int chosen, bool on, struct segment *segment)
+{
+    int64_t functions = patches_switch(segment, chosen, on);
+    int64_t scopes = functions < 0 ? functions : rules_add(pattern, !on, &segment->header->facts);
+    return scopes < 0 ? scopes : scopes + functions;
+}
+
+void questions_answer(const struct link_message *untrusted_question, int file, struct dump dump)
+{
+    uint32_t type = untrusted_question->type;
+    int64_t value = -ENOSYS;
+    int fd = -1;
+    if (type == LINK_SNAPSHOT || type == LINK_TOTALS || type == LINK_FACTS ||
+        (type == LINK_FUNCTIONS && patches_exist())) {
+        fd = dump_to_memory(dump, type);
+        value = fd < 0 ? fd : 0;
+    } else if (type == LINK_ENABLE || type == LINK_DISABLE) {
+        value = switch_names(untrusted_question->text, file, type == LINK_ENABLE, dump.segment);
+    } else if (type == LINK_SET) {
+        value = change_settings(*untrusted_question, dump.segment);
+    }
+    if (file >= 0)
+        close(file);
+    uplink_answer(untrusted_question, value, fd);
+}

@@ -1,0 +1,7 @@
+/* Answers the daemon. Collector only. */
+#pragma once
+
+#include "runtime/collector/dump.h"
+
+/* Closes `file`, unless it is -1. */
+void questions_answer(const struct link_message *untrusted_question, int file, struct dump dump);

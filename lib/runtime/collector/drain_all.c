@@ -1,0 +1,128 @@
+#include "runtime/collector/drain_all.h"
+
+#include "core/aggregate/drain_slow.h"
+#include "core/aggregate/invariants.h"
+#include "core/aggregate/span_stats.h"
+#include "core/aggregate/thread_exit.h"
+#include "core/shm/ring.h"
+#include "core/util/print.h"
+#include "runtime/budget/controller.h"
+#include "runtime/process/os.h"
+#include "runtime/process/session.h"
+#include "runtime/record/fiber.h"
+#include "runtime/sampling/sampler.h"
+
+#include <stdio.h>
+
+#define FEW_THREADS 64
+#define TID_BUCKETS 4096
+
+static struct clock_pair read_clocks(struct segment *segment)
+{
+    struct clock_pair now = clock_pair_now(load_relaxed(&session_get()->hardware_clock));
+    clock_rate_update(&segment->header->rate, now);
+    return now;
+}
+
+static struct clock_pair drain_one(struct segment *segment, struct slot *slot,
+                                   struct clock_pair before)
+{
+    uint32_t head = ring_head(segment, slot);
+    struct clock_pair after = head == ring_tail(slot) ? before : read_clocks(segment);
+    struct drain drain = drain_begin(segment, slot, head, after);
+    sampler_join(&drain);
+    drain_finish(&drain, before);
+#ifdef RINGPROF_CHECKS
+    const char *broken = invariants_broken(segment, slot);
+    if (broken) {
+        text_complain("ringprof: broken invariant", broken);
+        __builtin_trap();
+    }
+#endif
+    stack_end_unpatched(segment, slot);
+    return after;
+}
+
+struct clock_pair threads_drain(struct segment *segment)
+{
+    uint32_t queued = ring_begin_pass(segment);
+    struct clock_pair start = read_clocks(segment), now = start;
+    for (struct slot *slot = ring_first_slot(segment); slot;
+         slot = ring_slot(segment, slot->next)) {
+        if (ring_is_live(slot))
+            now = drain_one(segment, slot, now);
+    }
+    sampler_take_rest(segment, start.ns);
+    ring_end_pass(segment, queued);
+    drain_end_pass(segment, start.ns);
+    return now;
+}
+
+static void retire(struct segment *segment, struct slot *slot)
+{
+    /* A thread that left from a signal handler may have left its guard set. */
+    struct writer *writer = &session_get()->writers[slot->index];
+    drain_one(segment, slot, slot->drained);
+    budget_note_thread(segment, slot);
+    store_relaxed(&writer->abi.state, 0);
+    bool is_fiber = slot->is_fiber;
+    if (retire_slot(segment, slot) && is_fiber)
+        sub_seq_cst(&segment->header->fiber_slots, 1);
+}
+
+void threads_reap(struct segment *segment)
+{
+    bool has_drained = false;
+    fiber_end_spares(segment);
+    uint32_t by_tid[TID_BUCKETS] = {0};
+    for (struct slot *slot = ring_first_slot(segment); slot;
+         slot = ring_slot(segment, slot->next)) {
+        if (!ring_is_live(slot))
+            continue;
+        if (slot->is_fiber ? fiber_is_gone(slot) : !os_thread_exists(slot->tid)) {
+            /* While they are all there, so that each can show in the others' slow calls. */
+            if (!has_drained)
+                threads_drain(segment);
+            has_drained = true;
+            retire(segment, slot);
+            continue;
+        }
+        if (slot->is_fiber)
+            continue;
+        /* Of two slots with one id, the older belongs to a thread that is gone. */
+        uint32_t *bucket = &by_tid[slot->tid % TID_BUCKETS];
+        struct slot *other = ring_slot(segment, *bucket), *younger = slot;
+        if (other && other->tid == slot->tid) {
+            younger = (int32_t)(slot->serial - other->serial) > 0 ? slot : other;
+            retire(segment, younger == slot ? other : slot);
+        }
+        *bucket = segment_offset(segment, younger);
+    }
+}
+
+void threads_rename(struct segment *segment)
+{
+    bool are_few = load_relaxed(&segment->header->slot_count) <= FEW_THREADS;
+    for (struct slot *slot = ring_first_slot(segment); slot;
+         slot = ring_slot(segment, slot->next)) {
+        if (!ring_is_live(slot) || load_relaxed(&slot->label[0]) ||
+            (!are_few && slot->named_at == ring_tail(slot)))
+            continue;
+        char path[64], name[sizeof slot->kernel_name + 1] = "";
+        snprintf(path, sizeof path, "/proc/self/task/%u/comm", slot->tid);
+        if (os_read_text(path, name, sizeof name))
+            copy_shared(slot->kernel_name, name, sizeof slot->kernel_name);
+        slot->named_at = ring_tail(slot);
+    }
+}
+
+void threads_close_calls(struct segment *segment, uint64_t stopped_ns)
+{
+    threads_drain(segment);
+    for (struct slot *slot = ring_first_slot(segment); slot;
+         slot = ring_slot(segment, slot->next)) {
+        if (ring_is_live(slot))
+            stack_close(segment, slot, stopped_ns);
+    }
+    span_give_up_all(segment);
+}

@@ -1,0 +1,210 @@
+#include "runtime/collector/dump.h"
+
+#include "core/aggregate/serialize.h"
+#include "core/format/snapshot.h"
+#include "core/report/classic_sums.h"
+#include "core/report/classic_table.h"
+#include "core/util/atomic_file.h"
+#include "core/util/print.h"
+#include "core/util/sort.h"
+#include "core/util/utf8.h"
+#include "runtime/instrument/xray.h"
+#include "runtime/process/os.h"
+#include "runtime/process/settings.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+struct job {
+    struct dump dump;
+    struct facts facts;
+    enum link_type content;
+    bool numbered_only;
+};
+
+static void start_job(struct job *job, struct dump dump)
+{
+    *job = (struct job){.dump = dump, .content = LINK_SNAPSHOT};
+    walk_facts(dump.segment, dump.now_ns, &job->facts);
+}
+
+static int fill_snapshot(struct sink *sink, void *context)
+{
+    struct job *job = context;
+    struct snapshot_writer writer;
+    snapshot_begin(&writer, sink);
+    enum detail detail = job->content == LINK_SNAPSHOT ? DETAIL_ALL
+                         : job->content == LINK_TOTALS ? DETAIL_TOTALS
+                                                       : DETAIL_FACTS;
+    int error = walk_segment(job->dump.segment, &job->facts, job->dump.now_ns, detail, snapshot_put,
+                             &writer);
+    if (!error && job->content == LINK_FUNCTIONS)
+        error = patches_list(job->dump.segment, snapshot_put, &writer);
+    return error ? error : snapshot_finish(&writer);
+}
+
+static bool has_lower_number(const void *a, const void *b, const void *sums)
+{
+    return ((const struct flat_sum *)sums)[*(const uint32_t *)a].number <
+           ((const struct flat_sum *)sums)[*(const uint32_t *)b].number;
+}
+
+static bool has_more_self_time(const void *a, const void *b, const void *sums)
+{
+    return ((const struct flat_sum *)sums)[*(const uint32_t *)a].self_ns >
+           ((const struct flat_sum *)sums)[*(const uint32_t *)b].self_ns;
+}
+
+/* The row's text may be in `place`. */
+static struct table_row row_of(const struct segment *segment, const struct flat *flat, uint32_t id,
+                               char place[TEXT_PLACE_BYTES])
+{
+    const struct flat_sum *sum = &flat->sums[id];
+    struct table_row row = {sum->total_ns,      sum->self_ns > 0 ? (uint64_t)sum->self_ns : 0,
+                            sum->calls,         sum->untimed,
+                            flat_unplaced(sum), "(other)",
+                            strlen("(other)")};
+    if (id != NAME_OTHER)
+        row.text = walk_name_text(segment, id, &row.text_length);
+    const struct name *name = segment_name(segment, id);
+    if (load_relaxed(&name->kind) == NAME_ADDRESS) {
+        size_t length;
+        const char *module = walk_name_text(segment, load_relaxed(&name->number), &length);
+        row.text_length = text_place(place, module, length, row.text, row.text_length);
+        row.text = place;
+    }
+    return row;
+}
+
+static void put_rows(struct sink *sink, const struct job *job, const struct flat *flat,
+                     uint32_t *names)
+{
+    uint32_t count = 0;
+    for (uint32_t name = NAME_OTHER; name < flat->name_count; name++) {
+        if (flat->sums[name].calls && (flat->sums[name].number || !job->numbered_only))
+            names[count++] = name;
+    }
+    sort_in_place(names, count, sizeof *names,
+                  job->numbered_only ? has_lower_number : has_more_self_time, flat->sums);
+
+    bool is_first_note = true;
+    char place[TEXT_PLACE_BYTES];
+    table_put_head(sink, flat->clock_ns);
+    for (uint32_t i = 0; i < count; i++) {
+        struct table_row row = row_of(job->dump.segment, flat, names[i], place);
+        table_put_row(sink, &row, flat->clock_ns);
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        struct table_row row = row_of(job->dump.segment, flat, names[i], place);
+        table_put_note(sink, &row, &is_first_note);
+    }
+}
+
+static int fill_table(struct sink *sink, void *context)
+{
+    struct job *job = context;
+    struct flat flat = {.name_count = load_relaxed(&job->dump.segment->header->name_count)};
+    size_t bytes = flat.name_count * (sizeof(struct flat_sum) + sizeof(uint32_t));
+    flat.sums = os_map(bytes);
+    if (!flat.sums)
+        return -ENOMEM;
+    if (!job->numbered_only) {
+        char time[TEXT_TIME_BYTES];
+        text_time(job->facts.taken_unix_ns, time);
+        text_put_shown(sink, job->facts.name, strlen(job->facts.name));
+        sink_printf(sink, ", pid %" PRIu64 ", at %s. Times are in ms.\n\n", job->facts.pid, time);
+    }
+    int error = walk_segment(job->dump.segment, &job->facts, job->dump.now_ns, DETAIL_TOTALS,
+                             flat_add_counts, &flat);
+    if (!error)
+        error = walk_segment(job->dump.segment, &job->facts, job->dump.now_ns, DETAIL_TOTALS,
+                             flat_add_times, &flat);
+    put_rows(sink, job, &flat, (uint32_t *)(flat.sums + flat.name_count));
+    munmap(flat.sums, bytes);
+    return error;
+}
+
+/* The library prints nothing, so `ringprof ps` is where a failure shows. */
+static int note_outcome(struct dump dump, const char *path, int error)
+{
+    struct facts *facts = &dump.segment->header->facts;
+    snprintf(facts->dump_path, sizeof facts->dump_path, "%.*s", FACT_PATH_BYTES - 1, path);
+    facts->dump_errno = (uint64_t)-error;
+    facts->dumps += !error;
+    return error;
+}
+
+int dump_snapshot(struct dump dump, const char *path)
+{
+    struct job job;
+    start_job(&job, dump);
+    if (path)
+        return note_outcome(dump, path, sink_write_file(path, fill_snapshot, &job));
+
+    char snapshot[PATH_BYTES], report[PATH_BYTES];
+    int error = text_dump_path(settings.dump_dir, &job.facts, snapshot);
+    if (error)
+        return note_outcome(dump, settings.dump_dir, error);
+    snprintf(report, sizeof report, "%.*s.txt", (int)(strlen(snapshot) - strlen(".ringprof")),
+             snapshot);
+    /* The report first, so that whoever sees the snapshot appear finds both. */
+    int report_error = sink_write_file(report, fill_table, &job);
+    error = sink_write_file(snapshot, fill_snapshot, &job);
+    if (!error && report_error)
+        return note_outcome(dump, report, report_error);
+    return note_outcome(dump, snapshot, error);
+}
+
+void dump_at_exit(struct dump dump)
+{
+    const struct header *header = dump.segment->header;
+    char path[PATH_BYTES + 32];
+    size_t length = 0;
+    bool has_pid = false;
+    for (const char *at = settings.output; *at && length < PATH_BYTES; at++) {
+        if (at[0] == '%' && at[1] == 'p') {
+            length += (size_t)snprintf(path + length, 24, "%" PRIu64, header->facts.pid);
+            has_pid = true;
+            at++;
+        } else {
+            at += at[0] == '%' && at[1] == '%';
+            path[length++] = *at;
+        }
+    }
+    path[length] = '\0';
+    if (length && (!header->facts.forked ||
+                   (has_pid && (load_relaxed(&header->slot_count) ||
+                                load_relaxed(&header->span_table) || header->facts.samples))))
+        dump_snapshot(dump, path);
+}
+
+int dump_classic(struct dump dump, const char *path)
+{
+    struct job job;
+    start_job(&job, dump);
+    job.numbered_only = true;
+    return note_outcome(dump, path, sink_write_file(path, fill_table, &job));
+}
+
+int dump_to_memory(struct dump dump, enum link_type content)
+{
+    int fd = memfd_create("ringprof-snapshot", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (fd < 0)
+        return -errno;
+    struct job job;
+    struct sink sink;
+    start_job(&job, dump);
+    job.content = content;
+    sink_open_fd(&sink, fd);
+    int error = fill_snapshot(&sink, &job);
+    if (!error && fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE) != 0)
+        error = -errno;
+    if (error)
+        close(fd);
+    return error ? error : fd;
+}

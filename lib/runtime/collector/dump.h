@@ -1,0 +1,23 @@
+/* The files that a host writes. On the collector's thread, after a drain. */
+#pragma once
+
+#include "core/format/host_protocol.h"
+#include "core/shm/segment.h"
+
+/* What to write: the segment, with open calls counted up to `now_ns`. */
+struct dump {
+    struct segment *segment;
+    uint64_t now_ns;
+};
+
+/* With no path, writes a snapshot and its text report into the dump folder. */
+int dump_snapshot(struct dump dump, const char *path);
+
+/* Writes the `output` setting's file, if there is one and it is this process's to write. */
+void dump_at_exit(struct dump dump);
+
+/* The seven-column report of the numbered scopes. */
+int dump_classic(struct dump dump, const char *path);
+
+/* Gives a sealed file in memory that holds a snapshot, or a negative errno. */
+int dump_to_memory(struct dump dump, enum link_type content);

@@ -1,0 +1,13 @@
+/* The dump signal. It is caught only where the host has left it at its default. */
+#pragma once
+
+#include "core/format/process_info.h"
+
+/* Gives the last signal back and catches this one; 0 for none. */
+void trigger_arm(int signal);
+
+/* Whether the handler is still ours. */
+enum signal_state trigger_state(void);
+
+/* Whether the signal has come since the last call. */
+bool trigger_take(void);

@@ -1,0 +1,38 @@
+/* Functions that are too hot for the budget rest unpatched, and are patched together for a short
+ * turn now and then. From the turns come estimates of all their calls. Collector only, but for the
+ * phase.
+ *
+ * A turn has three parts. First calls are timed, for their paths and durations, which slows a
+ * program severalfold. Then they are only counted, which still slows it by a good part. Last a few
+ * functions go on being counted alone, and their pace shows by how much. That gives each function's
+ * calls for a nanosecond of the host's CPU time, which holds until the next turn. */
+#pragma once
+
+#include "core/shm/segment.h"
+
+enum turn_phase { TURN_NONE, TURN_TIMING, TURN_COUNTING, TURN_PACING };
+
+/* An enum turn_phase, for the probes of resting functions. */
+extern uint32_t turns_phase;
+
+/* Patches and unpatches the resting functions, as their demands' `turn.is_patched` says. */
+typedef void turns_switch(struct segment *segment);
+
+/* Before a drain: ends the first part of a turn if it is time. Gives a time until which there
+ * should be no drain, since that would hold up the calls that have just been timed; or else 0. */
+uint64_t turns_end_timing(const struct segment *segment);
+
+/* After a drain. Gives the time by which both must be called again, or UINT64_MAX. */
+uint64_t turns_review(struct segment *segment, turns_switch *set_patched);
+
+/* Counts the calls that the resting functions are likely to have had since this was last called. */
+void turns_catch_up(struct segment *segment);
+
+/* When a function has begun to rest, since its rate is not known. */
+void turns_hurry(void);
+
+/* At a stop, so that no resting function stays patched. */
+void turns_break_off(struct segment *segment, turns_switch *set_patched);
+
+/* At each start, and in the child of a fork. */
+void turns_reset(void);

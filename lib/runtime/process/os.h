@@ -1,0 +1,74 @@
+/* The few things that the library asks of the kernel beyond what libc wraps everywhere. */
+#pragma once
+
+#include "core/format/process_info.h"
+
+#include <pthread.h>
+#include <sys/types.h>
+
+/* Our threads' names start with this, and a host's do not. */
+#define OS_THREAD_PREFIX "ringprof:"
+
+/* These four are safe in signal handlers, keep errno, and are no cancellation points. */
+void os_wait(uint32_t *futex, uint32_t value, uint64_t timeout_ns);
+void os_wake(uint32_t *futex);
+uint32_t os_tid(void);
+bool os_on_signal_stack(void);
+
+bool os_thread_exists(uint32_t tid);
+
+/* The kernel's encoding of a thread's CPU clock. */
+static inline clockid_t os_thread_clock(uint32_t tid)
+{
+    return (clockid_t)(~tid << 3 | 6);
+}
+
+/* Zeroed private memory, or NULL. */
+void *os_map(size_t bytes);
+
+/* The same, and zero again in the child of any fork or clone. */
+void *os_map_wiped(size_t bytes);
+
+/* Reads a small file as a string without its last newline. False if it cannot be read. */
+bool os_read_text(const char *path, char *text, size_t bytes);
+
+/* What follows "NAME:" in a thread's status, in that base; `otherwise` if that cannot be read. */
+uint64_t os_thread_status(uint32_t tid, const char *name, int base, uint64_t otherwise);
+
+/* Gives each line of our memory map: START-END PERMISSIONS OFFSET DEVICE INODE PATH. */
+void os_each_mapping(void (*take)(char *line, void *context), void *context);
+char *os_next_field(char *at);
+
+/* Call once before os_spawn, and never in the child of a fork: it takes the loader's lock. */
+void os_measure_tls(void);
+
+/* Starts a thread with a small stack and every signal blocked. */
+int os_spawn(pthread_t *thread, void *(*run)(void *), void *argument);
+void os_name_thread(const char *name);
+
+/* The letter that /proc has for a thread of the host's, '?' if it cannot be read, and 0 for a
+ * thread of ours or one that has ended. */
+char os_thread_state(uint32_t tid, char name[LABEL_BYTES]);
+
+/* Until `take` gives false. False if the threads cannot be listed. */
+bool os_each_thread(bool (*take)(uint32_t tid, void *context), void *context);
+
+/* These two are safe in signal handlers. The first copies memory that may not be mapped. */
+bool os_peek(void *to, uintptr_t from, size_t bytes);
+uintptr_t os_executable_header(void);
+
+/* Whether the page of `address` can be read just now. It needs no call that a filter might forbid,
+ * and is safe in signal handlers. */
+bool os_is_readable(uintptr_t address);
+
+/* The same, but without asking if `known`, which has been read, lies on that page. */
+static inline bool os_may_read(const void *address, const void *known)
+{
+    return likely(((uintptr_t)address ^ (uintptr_t)known) < 4 * KIB) ||
+           os_is_readable((uintptr_t)address);
+}
+
+enum company { COMPANY_UNKNOWN, COMPANY_HOST, COMPANY_NONE };
+
+/* Whether any thread of the host's own is left. */
+enum company os_company(void);

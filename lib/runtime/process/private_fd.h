@@ -1,0 +1,30 @@
+/* The descriptors that the collector keeps open.
+ *
+ * It normally has a table of its own, which the host cannot touch. Where it must share the host's,
+ * the host may close a number and use it again, so each is checked before every use. */
+#pragma once
+
+#include "core/util/base.h"
+
+#include <sys/types.h>
+
+/* All zero is closed. */
+struct descriptor {
+    bool is_open;
+    int fd;
+    dev_t device;
+    ino_t inode;
+};
+
+/* Call first on a new collector thread. With `own_table` it tries to leave the host's. */
+void descriptor_start(bool own_table);
+
+/* Takes `fd` over. If that fails it is closed. */
+bool descriptor_adopt(struct descriptor *descriptor, int fd);
+
+/* The number, or -1 if it is closed or no longer ours. */
+int descriptor_get(struct descriptor *descriptor);
+void descriptor_close(struct descriptor *descriptor);
+
+/* In the child of a fork: closes the descriptor only if the child has inherited it. */
+void descriptor_forget(struct descriptor *descriptor);

@@ -1,0 +1,213 @@
+#include "runtime/process/settings.h"
+
+#include "core/format/parse_value.h"
+#include "core/shm/segment.h"
+#include "core/util/utf8.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+struct settings settings;
+
+static bool read_enabled(const char *value, struct settings *into)
+{
+    return value_switch(value, &into->enabled);
+}
+
+static bool read_fork(const char *value, struct settings *into)
+{
+    return value_switch(value, &into->follow_forks);
+}
+
+static bool read_budget(const char *value, struct settings *into)
+{
+    return value_budget(value, &into->budget_ppm);
+}
+
+static bool read_sample(const char *value, struct settings *into)
+{
+    return value_rate(value, &into->sample_hz);
+}
+
+static bool read_signal(const char *value, struct settings *into)
+{
+    return value_signal(value, &into->signal);
+}
+
+static bool read_memory(const char *value, struct settings *into)
+{
+    uint64_t bytes = 0;
+    if (!value_bytes(value, &bytes) || bytes < SEGMENT_MIN_CAP_BYTES ||
+        bytes > (uint64_t)SEGMENT_MAX_CAP_BYTES)
+        return false;
+    into->memory_bytes = (uint32_t)bytes;
+    return true;
+}
+
+static bool read_trial(const char *value, struct settings *into)
+{
+    return value_switch(value, &into->tries_filters);
+}
+
+static bool read_clock(const char *value, struct settings *into)
+{
+    char word[VALUE_BYTES];
+    if (!value_word(value, word) || (strcmp(word, "auto") != 0 && strcmp(word, "monotonic") != 0))
+        return false;
+    into->hardware_clock = word[0] == 'a';
+    return true;
+}
+
+static const char *trim(const char *value, size_t *length)
+{
+    value += strspn(value, " \t");
+    *length = strlen(value);
+    while (*length && strchr(" \t\r\n", value[*length - 1]))
+        --*length;
+    return value;
+}
+
+static bool read_name(const char *value, struct settings *into)
+{
+    size_t length;
+    value = trim(value, &length);
+    if (length)
+        snprintf(into->name, sizeof into->name, "%.*s",
+                 (int)text_clip(value, length, sizeof into->name - 1), value);
+    return length != 0;
+}
+
+/* Made absolute now, since servers change their folder. Empty is for unset. */
+static bool read_path(const char *value, char into[PATH_BYTES])
+{
+    char path[PATH_BYTES] = "";
+    size_t length;
+    value = trim(value, &length);
+    if (length && value[0] != '/' && !getcwd(path, sizeof path))
+        path[0] = '\0';
+    size_t used = strlen(path);
+    if (used + length + 2 > sizeof path)
+        return false;
+    if (used && length == 1 && value[0] == '.')
+        length = 0;
+    else if (used > 1)
+        path[used++] = '/';
+    memcpy(path + used, value, length);
+    path[used + length] = '\0';
+    memcpy(into, path, used + length + 1);
+    return true;
+}
+
+static bool read_dir(const char *value, struct settings *into)
+{
+    return read_path(value, into->dir);
+}
+
+static bool read_dump_dir(const char *value, struct settings *into)
+{
+    return read_path(value[0] ? value : ".", into->dump_dir);
+}
+
+static bool read_output(const char *value, struct settings *into)
+{
+    return read_path(value, into->output);
+}
+
+static const struct setting {
+    const char *name, *variable, *preset, *wanted;
+    bool (*read)(const char *value, struct settings *into);
+    bool is_live; /* `ringprof set` may change it */
+} table[] = {
+    {"enabled", "RINGPROF", "on", "on or off", read_enabled, false},
+    {"dir", "RINGPROF_DIR", "", "a shorter path", read_dir, false},
+    {"name", "RINGPROF_NAME", "", "a name", read_name, false},
+    {"budget", "RINGPROF_BUDGET", "2%", "a share up to 100%, or exact", read_budget, true},
+    {"memory", "RINGPROF_MEMORY", "64M", "a size from 1M to 1G", read_memory, false},
+    {"signal", "RINGPROF_SIGNAL", "USR2", "a signal such as USR1 or RTMIN+3, or none", read_signal,
+     false},
+    {"dump_dir", "RINGPROF_DUMP_DIR", "", "a shorter path", read_dump_dir, false},
+    {"output", "RINGPROF_OUTPUT", "", "a shorter path", read_output, false},
+    {"fork", "RINGPROF_FORK", "on", "on or off", read_fork, false},
+    {"sample", "RINGPROF_SAMPLE", "0", "samples a second, from 0 to 10000", read_sample, true},
+    {"clock", "RINGPROF_CLOCK", "auto", "auto or monotonic", read_clock, false},
+    {"seccomp_trial", "RINGPROF_SECCOMP_TRIAL", "on", "on or off", read_trial, false},
+};
+
+static enum source sources[COUNT_OF(table)];
+
+static const struct setting *find(const char *name)
+{
+    char word[VALUE_BYTES];
+    if (!value_word(name, word))
+        return NULL;
+    for (char *dash; (dash = strchr(word, '-'));)
+        *dash = '_';
+    const char *bare = strncmp(word, "ringprof_", 9) == 0 ? word + 9 : word;
+    for (size_t i = 0; i < COUNT_OF(table); i++) {
+        if (strcmp(table[i].name, strcmp(bare, "ringprof") == 0 ? "enabled" : bare) == 0)
+            return &table[i];
+    }
+    return NULL;
+}
+
+const char *settings_find(const char *name)
+{
+    const struct setting *setting = find(name);
+    return setting ? setting->name : NULL;
+}
+
+int settings_set(const char *name, const char *value, enum source source)
+{
+    static struct settings overruled;
+    const struct setting *setting = find(name);
+    if (!setting || (source == SOURCE_OPERATOR && !setting->is_live))
+        return -ENOENT;
+    bool wins = source >= sources[setting - table];
+    if (!setting->read(value, wins ? &settings : &overruled))
+        return -EINVAL;
+    if (wins)
+        sources[setting - table] = source;
+    return 0;
+}
+
+/* A closed pipe on stderr must not end the host, and stdio's state is the host's. */
+static void complain(const struct setting *setting, const char *value)
+{
+    sigset_t pipe_only, before, pending;
+    sigemptyset(&pipe_only);
+    sigaddset(&pipe_only, SIGPIPE);
+    sigpending(&pending);
+    pthread_sigmask(SIG_BLOCK, &pipe_only, &before);
+
+    struct sink sink;
+    sink_open_fd(&sink, STDERR_FILENO);
+    sink_printf(&sink, "ringprof: cannot read %s=\"", setting->variable);
+    text_put_shown(&sink, value, text_clip(value, strlen(value), 60));
+    sink_printf(&sink, "\"; give %s. Using %s.\n", setting->wanted,
+                setting->preset[0] ? setting->preset : "the default");
+    if (sink_flush(&sink) == -EPIPE && !sigismember(&pending, SIGPIPE))
+        sigtimedwait(&pipe_only, NULL, &(struct timespec){0, 0});
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+void settings_load(bool trust_environment)
+{
+    if (!read_name(program_invocation_short_name ? program_invocation_short_name : "", &settings))
+        read_name("unnamed", &settings);
+    for (size_t i = 0; i < COUNT_OF(table); i++) {
+        table[i].read(table[i].preset, &settings);
+        const char *value = trust_environment ? getenv(table[i].variable) : NULL;
+        if (value && value[strspn(value, " \t\r\n")] &&
+            settings_set(table[i].name, value, SOURCE_ENVIRONMENT) != 0 && settings.enabled)
+            complain(&table[i], value);
+    }
+}
+
+bool settings_turned_off_by_environment(void)
+{
+    return !settings.enabled && sources[0] == SOURCE_ENVIRONMENT;
+}

@@ -1,0 +1,36 @@
+/* The settings table. While the collector runs, only it changes them; otherwise only the holder of
+ * the life cycle's lock does. */
+#pragma once
+
+#include "core/format/process_info.h"
+
+/* In rising order of precedence. */
+enum source { SOURCE_DEFAULT, SOURCE_PROGRAM, SOURCE_ENVIRONMENT, SOURCE_OPERATOR };
+
+struct settings {
+    bool enabled;
+    bool follow_forks;
+    bool hardware_clock;
+    bool tries_filters;
+    int signal;
+    uint32_t budget_ppm;
+    uint32_t memory_bytes;
+    uint32_t sample_hz;
+    char name[LABEL_BYTES];
+    char dir[PATH_BYTES];
+    char dump_dir[PATH_BYTES];
+    char output[PATH_BYTES];
+};
+
+extern struct settings settings;
+
+/* Once, at load: servers overwrite their environment and their name later. */
+void settings_load(bool trust_environment);
+
+/* A change from a lower source than the last succeeds and has no effect. */
+int settings_set(const char *name, const char *value, enum source source);
+
+/* The table's own spelling of a name, or NULL. */
+const char *settings_find(const char *name);
+
+bool settings_turned_off_by_environment(void);

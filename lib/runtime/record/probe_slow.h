@@ -1,0 +1,22 @@
+/* The library's half of the record path: what happens to a call that the inline code did not
+ * record. Everything here is safe in signal handlers and keeps errno. */
+#pragma once
+
+#include "core/util/base.h"
+
+#include <ringprof/probe.h>
+
+/* Opens a call for ringprof_exit_ to close. `gate` is the value of its name's gate. */
+struct ringprof_scope_ probe_enter(uint64_t gate, uint64_t place);
+
+/* Opens a call that is not tied to a block. */
+void probe_begin(uint32_t name, uint64_t gate, uint64_t stack);
+
+/* Closes the innermost such call of that name, or of any name for NAME_NONE. */
+void probe_end(uint32_t name);
+
+/* What programs built against release 0.1 call in place of the two that end in `_call_`. Their
+ * inline code leaves all shed names to these. */
+RINGPROF_API_ struct ringprof_scope_ ringprof_enter_slow_(struct ringprof_site_ *site,
+                                                          uint64_t place);
+RINGPROF_API_ void ringprof_exit_slow_(uint64_t word, uint64_t state);

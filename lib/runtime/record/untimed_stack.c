@@ -1,0 +1,147 @@
+#include "runtime/record/untimed_stack.h"
+
+#include "runtime/record/calibrate.h"
+#include "runtime/record/kernel_tick.h"
+#include "runtime/record/writer.h"
+
+#define CALIBRATE_EVERY_TICKS 64
+/* Besides the calls and their tags: the time after a missed tick, and the span. */
+#define EXTRA_RECORDS 2
+
+static uint32_t count_of(const struct untimed *stack)
+{
+    return (uint32_t)min_u64(load_relaxed(&stack->count), UNTIMED_DEPTH);
+}
+
+static uint32_t tag_length_at(const struct slot *slot, uint32_t place)
+{
+    return (uint32_t)min_u64(load_relaxed(&slot->untimed_tags.lengths[place % TAGGED_DEPTH]),
+                             TAG_BYTES);
+}
+
+static uint32_t records_for(const struct slot *slot)
+{
+    uint32_t records = count_of(&slot->untimed);
+    for (uint32_t place = records; place-- > 0;) {
+        if (load_relaxed(&slot->untimed.words[place]) & UNTIMED_TAGGED)
+            records += tag_records(tag_length_at(slot, place));
+    }
+    return records;
+}
+
+/* As one group, so that a reader finds either all of the calls in the ring or none. */
+static void put_calls(struct writer *writer)
+{
+    struct slot *slot = writer->slot;
+    struct record *record = (struct record *)(uintptr_t)writer->abi.cursor;
+    uint64_t ticks = writer_last_ticks(writer);
+    for (uint32_t place = 0, count = count_of(&slot->untimed); place < count; place++) {
+        uint64_t word = load_relaxed(&slot->untimed.words[place]);
+        writer_fill(record++, ticks, word & ~UNTIMED_TAGGED);
+        if (!(word & UNTIMED_TAGGED))
+            continue;
+        uint32_t length = tag_length_at(slot, place);
+        writer_fill(record++, ticks, WORD_MARK | length << 8 | MARK_TAG);
+        for (uint32_t i = 0; 8 * i < length; i++)
+            writer_fill(record++, ticks, load_relaxed(&slot->untimed_tags.texts[place][i]));
+    }
+    writer_publish(writer, record);
+    /* order(untimed): release, so a reader that finds the stack empty sees that the head has moved.
+     */
+    store_release(&slot->untimed.count, 0);
+}
+
+bool untimed_record(struct writer *writer, uint32_t more_records)
+{
+    if (writer_is_too_deep(writer) ||
+        !writer_make_room(writer, records_for(writer->slot) + EXTRA_RECORDS + more_records))
+        return false;
+    /* When the calls began is then not known, so they count from now. */
+    if (unlikely(writer->has_missed_tick))
+        writer_put(writer, tick_pause(writer));
+    writer->has_missed_tick = false;
+    if (writer->behalf != writer->behalf_told)
+        writer_tell_behalf(writer, MARK_LATE_BEHALF, writer_last_ticks(writer));
+    if (count_of(&writer->slot->untimed))
+        put_calls(writer);
+    return true;
+}
+
+void untimed_notice_tick(struct writer *writer)
+{
+    uint64_t tick = tick_read(writer);
+    if (tick == writer->abi.tick)
+        return;
+    writer->abi.tick = tick;
+    if (!untimed_record(writer, 2)) {
+        writer->has_missed_tick = true;
+        return;
+    }
+    writer_put(writer, tick_pause(writer));
+    if (++writer->ticks % CALIBRATE_EVERY_TICKS == 0)
+        writer_put(writer, calibrate_resume(&writer->cost, writer->hardware_clock));
+}
+
+/* Compilers skip the exit hook for an exception, which is no mistake of the program's. */
+static void note_unended(struct slot *slot, uint64_t word)
+{
+    if (load_relaxed(&segment_name(&session_get()->segment, word_name(word))->kind) != NAME_ADDRESS)
+        bump_owned(&slot->unended);
+}
+
+/* Calls that move lose their tags. */
+static void drop_abandoned(struct slot *slot)
+{
+    uint64_t *words = slot->untimed.words;
+    uint32_t kept = 0;
+    for (uint32_t place = 0, count = count_of(&slot->untimed); place < count; place++) {
+        uint64_t word = load_relaxed(&words[place]);
+        uint32_t surviving = words_surviving(words, sizeof(uint64_t), kept, word, slot->stack_top);
+        while (kept > surviving)
+            note_unended(slot, load_relaxed(&words[--kept]));
+        store_relaxed(&words[kept], kept == place ? word : word & ~UNTIMED_TAGGED);
+        kept++;
+    }
+    store_relaxed(&slot->untimed.count, kept);
+}
+
+bool untimed_push(struct writer *writer, uint64_t word)
+{
+    struct untimed *stack = &writer->slot->untimed;
+    if (count_of(stack) == UNTIMED_DEPTH)
+        drop_abandoned(writer->slot);
+    bool has_room = count_of(stack) < UNTIMED_DEPTH || untimed_record(writer, 0);
+    writer_count(writer, word_name(word));
+    if (has_room)
+        ringprof_push_(&writer->abi, &stack->count, count_of(stack), word);
+    return has_room;
+}
+
+bool untimed_pop(struct writer *writer, uint64_t word)
+{
+    struct slot *slot = writer->slot;
+    for (uint32_t count = count_of(&slot->untimed); count--;) {
+        uint64_t open = load_relaxed(&slot->untimed.words[count]) & ~UNTIMED_TAGGED;
+        store_relaxed(&slot->untimed.count, count);
+        if (open == word)
+            return true;
+        note_unended(slot, open);
+    }
+    return false;
+}
+
+bool untimed_tag(struct writer *writer, const uint64_t text[TAG_BYTES / 8], size_t length)
+{
+    struct slot *slot = writer->slot;
+    uint32_t place = count_of(&slot->untimed) - 1;
+    if (place >= TAGGED_DEPTH)
+        return false;
+    uint64_t word = load_relaxed(&slot->untimed.words[place]);
+    store_relaxed(&slot->untimed.words[place], word & ~UNTIMED_TAGGED);
+    store_relaxed(&slot->untimed_tags.lengths[place], (uint8_t)length);
+    /* order(tag): release twice, or a reader could take half of a tag, or another call's. */
+    for (size_t i = 0; 8 * i < length; i++)
+        store_release(&slot->untimed_tags.texts[place][i], text[i]);
+    store_release(&slot->untimed.words[place], word | UNTIMED_TAGGED);
+    return true;
+}
