@@ -87,7 +87,7 @@ int main(int count, char **arguments)
         is_done = fail(&failure, "cannot_write", "cannot write to standard output: %s.",
                        strerror(-sink.error));
     if (!is_done && failure.code[0])
-        text_complain("ringprof", failure.message);
+        print_complaint("ringprof", failure.message);
     if (is_done || failure.status)
         return failure.status;
     bool is_misuse =

@@ -24,7 +24,7 @@ struct trace {
     uint64_t origin_unix_ns;
     uint64_t pid, tid; /* of the events that are being written */
     uint64_t span_count;
-    ARRAY(struct slice) slices; /* of one process, until they are written */
+    ARRAY(struct trace_slice) slices; /* of one process, until they are written */
     int error;
 };
 
@@ -49,16 +49,16 @@ static void put_label(struct trace *trace, const char *what, const char *label)
 }
 
 /* Spans overlap, so each is a pair of events with an id. */
-static void put_slice(struct trace *trace, struct slice slice)
+static void put_slice(struct trace *trace, struct trace_slice slice)
 {
-    const struct scope *scope = &trace->profile->scopes.list.at[slice.name];
+    const struct name_entry *scope = &trace->profile->names.list.at[slice.name];
     struct json *json = &trace->json;
     bool is_span = scope->kind == NAME_SPAN;
     uint64_t start_ns = excess_u64(slice.start_unix_ns, trace->origin_unix_ns);
     trace->span_count += is_span;
     for (int end = 0; end <= is_span; end++) {
         open_event(trace, !is_span ? "X" : end ? "e" : "b", scope->text, scope->length);
-        json_string(json, "cat", scopes_kind(&trace->profile->scopes, (uint32_t)slice.name));
+        json_string(json, "cat", name_table_kind(&trace->profile->names, (uint32_t)slice.name));
         json_microseconds(json, "ts", start_ns + (end ? slice.duration_ns : 0));
         if (is_span)
             json_number(json, "id", trace->span_count);
@@ -74,9 +74,9 @@ static void put_slice(struct trace *trace, struct slice slice)
     }
 }
 
-static void add_slice(struct trace *trace, struct slice slice)
+static void add_slice(struct trace *trace, struct trace_slice slice)
 {
-    struct slice *added = array_add(&trace->slices);
+    struct trace_slice *added = array_add(&trace->slices);
     if (added)
         *added = slice;
     else
@@ -85,7 +85,7 @@ static void add_slice(struct trace *trace, struct slice slice)
 
 static void put_slices(struct trace *trace)
 {
-    if (trace->slices.count && !slices_nest(trace->slices.at, trace->slices.count))
+    if (trace->slices.count && !trace_nest(trace->slices.at, trace->slices.count))
         trace->error = -ENOMEM;
     for (uint32_t i = 0; i < trace->slices.count; i++) {
         trace->tid = trace->slices.at[i].tid;
@@ -99,83 +99,83 @@ static void put_present(struct trace *trace)
     const struct profile *profile = trace->profile;
     for (uint32_t index = 0; index < profile->threads.count; index++) {
         const struct thread *thread = &profile->threads.at[index];
-        const struct facts *facts = &profile->processes.at[thread->process];
+        const struct process_info *info = &profile->processes.at[thread->process];
         if (!thread->events.count)
             continue;
-        trace->pid = facts->pid;
+        trace->pid = info->pid;
         trace->tid = thread->is.kind == THREAD_FIBER ? FIRST_MADE_UP_ID + index : thread->is.tid;
-        put_label(trace, "process_name", facts->name);
+        put_label(trace, "process_name", info->name);
         put_label(trace, "thread_name", thread->name);
         for (uint32_t i = 0; i < thread->events.count; i++) {
             const struct item_event *event = &profile->events.at[thread->events.first + i];
-            add_slice(trace, (struct slice){event->name, facts->taken_unix_ns - event->net_age_ns,
-                                            event->duration_ns, NULL,
-                                            (event->open ? PASSAGE_OPEN : 0) | event->precision,
-                                            trace->tid, event->depth});
+            add_slice(trace,
+                      (struct trace_slice){event->name, info->taken_unix_ns - event->net_age_ns,
+                                           event->duration_ns, NULL,
+                                           (event->open ? SLICE_OPEN : 0) | event->precision,
+                                           trace->tid, event->depth});
         }
         put_slices(trace);
     }
     for (uint32_t i = 0; i < profile->spans.count; i++) {
         const struct open_span *span = &profile->spans.at[i];
-        const struct facts *facts = &profile->processes.at[span->process];
-        trace->pid = facts->pid;
+        const struct process_info *info = &profile->processes.at[span->process];
+        trace->pid = info->pid;
         trace->tid = span->is.tid;
-        put_slice(trace, (struct slice){span->is.name, facts->taken_unix_ns - span->is.age_ns,
-                                        span->is.age_ns, &span->tag, PASSAGE_OPEN});
+        put_slice(trace, (struct trace_slice){span->is.name, info->taken_unix_ns - span->is.age_ns,
+                                              span->is.age_ns, &span->tag, SLICE_OPEN});
     }
 }
 
-static void add_lane(struct trace *trace, const struct slow *call, const struct slow_lane *lane,
-                     bool has_threads)
+static void add_track(struct trace *trace, const struct slow_entry *call,
+                      const struct slow_track *track, bool has_threads)
 {
-    for (uint32_t i = 0; i < lane->passages.count; i++) {
-        const struct item_passage *passage =
-            &trace->profile->slows.passages.at[lane->passages.first + i];
+    for (uint32_t i = 0; i < track->slices.count; i++) {
+        const struct item_slice *slice = &trace->profile->slows.slices.at[track->slices.first + i];
         add_slice(trace,
-                  (struct slice){passage->name,
-                                 call->is.start_unix_ns + passage->start_ns - passage->early_ns,
-                                 passage->duration_ns, NULL, passage->flags,
-                                 has_threads ? passage->tid : trace->tid, passage->depth});
+                  (struct trace_slice){slice->name,
+                                       call->is.start_unix_ns + slice->start_ns - slice->early_ns,
+                                       slice->duration_ns, NULL, slice->flags,
+                                       has_threads ? slice->tid : trace->tid, slice->depth});
     }
 }
 
-static void put_slow_call(struct trace *trace, const struct slow *call, uint32_t rank)
+static void put_slow_call(struct trace *trace, const struct slow_entry *call, uint32_t rank)
 {
-    const struct slows *slows = &trace->profile->slows;
-    const struct scope *scope = &trace->profile->scopes.list.at[call->is.name];
+    const struct slow_calls *slows = &trace->profile->slows;
+    const struct name_entry *scope = &trace->profile->names.list.at[call->is.name];
     char label[HEADING_BYTES];
     snprintf(label, sizeof label, "slow %u: %.*s, %s", rank + 1,
-             (int)text_clip(scope->text, scope->length, 100), scope->text,
+             (int)utf8_clip(scope->text, scope->length, 100), scope->text,
              units_time(call->is.duration_ns).text);
     trace->pid = FIRST_MADE_UP_ID + rank;
     trace->tid = call->is.tid;
     put_label(trace, "process_name", label);
-    put_label(trace, "thread_name", slows_own_lane(slows, call)->name);
-    struct slice whole = {call->is.name, call->is.start_unix_ns, call->is.duration_ns,
-                          &call->tag,    slows_precision(call),  call->is.tid};
+    put_label(trace, "thread_name", slow_calls_own_track(slows, call)->name);
+    struct trace_slice whole = {call->is.name, call->is.start_unix_ns,     call->is.duration_ns,
+                                &call->tag,    slow_calls_precision(call), call->is.tid};
     if (scope->kind == NAME_SPAN)
         put_slice(trace, whole);
     else
         add_slice(trace, whole);
-    add_lane(trace, call, slows_own_lane(slows, call), scope->kind == NAME_SPAN);
-    for (uint32_t i = 1; i < call->lanes.count; i++) {
-        const struct slow_lane *lane = &slows->lanes.at[call->lanes.first + i];
-        snprintf(label, sizeof label, "meanwhile: %s %llu", lane->name,
-                 (unsigned long long)lane->tid);
+    add_track(trace, call, slow_calls_own_track(slows, call), scope->kind == NAME_SPAN);
+    for (uint32_t i = 1; i < call->tracks.count; i++) {
+        const struct slow_track *track = &slows->tracks.at[call->tracks.first + i];
+        snprintf(label, sizeof label, "meanwhile: %s %llu", track->name,
+                 (unsigned long long)track->tid);
         trace->tid = FIRST_MADE_UP_ID + i;
         put_label(trace, "thread_name", label);
-        add_lane(trace, call, lane, false);
+        add_track(trace, call, track, false);
     }
     put_slices(trace);
 }
 
 static int put_calls(struct trace *trace, struct profile *profile, const struct request *request)
 {
-    const struct slow **chosen = calloc(profile->slows.calls.count + 1, sizeof *chosen);
+    const struct slow_entry **chosen = calloc(profile->slows.calls.count + 1, sizeof *chosen);
     uint32_t count = 0;
     if (!chosen)
         return -ENOMEM;
-    slows_match(&profile->slows, &profile->scopes, NULL, NULL);
+    slow_calls_match(&profile->slows, &profile->names, NULL, NULL);
     timeline_choose(&profile->slows, chosen, &count,
                     request->limit == UINT64_MAX ? SLOW_CALLS_BY_DEFAULT : request->limit,
                     UINT32_MAX);
@@ -195,10 +195,10 @@ static int put_samples(struct trace *trace, struct profile *profile, const struc
     trace->pid = trace->tid = FIRST_MADE_UP_ID;
     put_label(trace, "process_name", "samples, in no order of time");
     put_label(trace, "thread_name", "stacks");
-    for (uint32_t index = 0; !error && (index = stacks_next(&stacks, index)) != NONE;) {
+    for (uint32_t index = 0; !error && (index = flame_tree_next(&stacks, index)) != NONE;) {
         const struct path *path = &stacks.list.at[index];
         uint64_t *start_ns = &next_ns[path->depth];
-        put_slice(trace, (struct slice){path->scope, *start_ns, path->stats.total_ns});
+        put_slice(trace, (struct trace_slice){path->scope, *start_ns, path->stats.total_ns});
         start_ns[1] = *start_ns;
         *start_ns += path->stats.total_ns;
     }

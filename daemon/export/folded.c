@@ -8,12 +8,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define FRAME_BYTES (4 * NAME_MAX_BYTES + TEXT_SHOWN_BYTES)
+#define FRAME_BYTES (4 * NAME_MAX_BYTES + UTF8_ESCAPE_BYTES)
 
 /* The format has no escapes, and its readers take a name's last digits for a count. */
-static size_t spell_frame(const struct scope *scope, char frame[FRAME_BYTES])
+static size_t spell_frame(const struct name_entry *scope, char frame[FRAME_BYTES])
 {
-    size_t length = text_show_all(scope->text, scope->length, frame), end = length;
+    size_t length = utf8_escape(scope->text, scope->length, frame), end = length;
     if (!length)
         return (size_t)(stpcpy(frame, "(unnamed)") - frame);
     for (char *at = frame; (at = strchr(at, ';'));)
@@ -34,13 +34,12 @@ int folded_put(struct profile *profile, const struct request *request, struct si
     char *line = malloc((size_t)MAX_DEPTH * FRAME_BYTES);
     int error = export_stacks(&stacks, profile, request, false);
     error = error || line ? error : -ENOMEM;
-    for (uint32_t index = 0; !error && (index = stacks_next(&stacks, index)) != NONE;) {
+    for (uint32_t index = 0; !error && (index = flame_tree_next(&stacks, index)) != NONE;) {
         const struct path *path = &stacks.list.at[index];
         size_t start = ends[path->depth - 1];
         if (start)
             line[start++] = ';';
-        ends[path->depth] =
-            start + spell_frame(&profile->scopes.list.at[path->scope], line + start);
+        ends[path->depth] = start + spell_frame(&profile->names.list.at[path->scope], line + start);
         if (!path->stats.self_ns)
             continue;
         sink_put(sink, line, ends[path->depth]);

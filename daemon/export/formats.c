@@ -37,8 +37,8 @@ static bool has_ending(const char *path, const char *endings)
 
 const struct format *export_find(const char *text, bool is_path, struct failure *failure)
 {
-    char word[VALUE_BYTES] = "";
-    value_word(text, word);
+    char word[WORD_BYTES] = "";
+    parse_word(text, word);
     for (const struct format *format = formats; format < formats + COUNT_OF(formats); format++) {
         if (is_path ? !has_ending(text, format->endings) : strcmp(word, format->name) != 0)
             continue;
@@ -64,13 +64,13 @@ bool export_has_samples(const struct profile *profile, const struct request *req
 int export_stacks(struct paths *stacks, struct profile *profile, const struct request *request,
                   bool has_counts)
 {
-    struct stacks_choice choice = {export_has_samples(profile, request), request->threads,
-                                   request->export.idle, request->sample_kind, has_counts};
-    int error = stacks_make(stacks, profile, choice);
+    struct flame_tree_choice choice = {export_has_samples(profile, request), request->threads,
+                                       request->export.idle, request->sample_kind, has_counts};
+    int error = flame_tree_make(stacks, profile, choice);
     return error ? error
-                 : stacks_fold(stacks, choice, &profile->scopes, request->limit,
-                               request->export.limit_bytes ? request->export.limit_bytes
-                                                           : UINT64_MAX);
+                 : flame_tree_fold(stacks, choice, &profile->names, request->limit,
+                                   request->export.limit_bytes ? request->export.limit_bytes
+                                                               : UINT64_MAX);
 }
 
 void export_remark(const struct profile *profile, char remark[EXPORT_REMARK_BYTES])

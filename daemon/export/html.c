@@ -37,19 +37,20 @@ bool page_wants_calls(const struct request *request)
 
 static int compare_names(const struct path *a, const struct path *b, const void *scopes)
 {
-    return scopes_compare(scopes, a->scope, b->scope);
+    return name_table_compare(scopes, a->scope, b->scope);
 }
 
 /* Five numbers for each path, depth first and by name: depth, name, total, self and calls. */
 static int put_flame(struct json *json, const char *key, struct profile *profile,
-                     struct stacks_choice choice)
+                     struct flame_tree_choice choice)
 {
     struct paths stacks;
-    int error = stacks_make(&stacks, profile, choice);
-    error = error ? error : stacks_fold(&stacks, choice, &profile->scopes, MOST_PATHS, UINT64_MAX);
-    error = error || paths_sort(&stacks, compare_names, &profile->scopes) ? error : -ENOMEM;
+    int error = flame_tree_make(&stacks, profile, choice);
+    error =
+        error ? error : flame_tree_fold(&stacks, choice, &profile->names, MOST_PATHS, UINT64_MAX);
+    error = error || paths_sort(&stacks, compare_names, &profile->names) ? error : -ENOMEM;
     json_open(json, key, '[');
-    for (uint32_t index = 0; !error && (index = stacks_next(&stacks, index)) != NONE;) {
+    for (uint32_t index = 0; !error && (index = flame_tree_next(&stacks, index)) != NONE;) {
         const struct path *path = &stacks.list.at[index];
         const uint64_t numbers[] = {path->depth, path->scope, path->stats.total_ns,
                                     path->stats.self_ns, path->stats.calls};
@@ -68,7 +69,8 @@ static int put_flames(struct json *json, struct profile *profile, const struct r
     int error = 0;
     bool has_any = false;
     for (uint32_t i = 0; !error && (i < 2 || sample_kinds[i / 2 - 1].name); i++) {
-        struct stacks_choice choice = {i >= 2, i % 2, request->page.idle, i < 2 ? 0 : i / 2 - 1};
+        struct flame_tree_choice choice = {i >= 2, i % 2, request->page.idle,
+                                           i < 2 ? 0 : i / 2 - 1};
         char key[64];
         snprintf(key, sizeof key, "%s%s%s",
                  i < 2   ? "scopes"
@@ -90,8 +92,8 @@ static int put_flames(struct json *json, struct profile *profile, const struct r
     }
     json_close(json, ']');
     json_open(json, "names", '[');
-    for (uint32_t i = 0; has_any && i < profile->scopes.list.count; i++)
-        json_text(json, NULL, profile->scopes.list.at[i].text, profile->scopes.list.at[i].length);
+    for (uint32_t i = 0; has_any && i < profile->names.list.count; i++)
+        json_text(json, NULL, profile->names.list.at[i].text, profile->names.list.at[i].length);
     json_close(json, ']');
     return error;
 }
@@ -99,16 +101,16 @@ static int put_flames(struct json *json, struct profile *profile, const struct r
 /* Three numbers for each bucket: its lowest time, its width and its calls. */
 static int put_histograms(struct json *json, const struct profile *profile, const char *name)
 {
-    struct stats *sums = paths_sum(&profile->merged, profile->scopes.list.count);
+    struct stats *sums = paths_sum(&profile->merged, profile->names.list.count);
     json_open(json, "histograms", '[');
-    for (uint32_t i = 0, count = 0; sums && i < profile->scopes.list.count && count < MOST_ROWS;
+    for (uint32_t i = 0, count = 0; sums && i < profile->names.list.count && count < MOST_ROWS;
          i++) {
-        const struct scope *scope = &profile->scopes.list.at[i];
-        if (!sums[i].bucket_count || (name && !scopes_is_spelled(scope, name)))
+        const struct name_entry *scope = &profile->names.list.at[i];
+        if (!sums[i].bucket_count || (name && !name_table_is_spelled(scope, name)))
             continue;
         json_open(json, NULL, '{');
         json_text(json, "name", scope->text, scope->length);
-        json_string(json, "kind", scopes_kind(&profile->scopes, i));
+        json_string(json, "kind", name_table_kind(&profile->names, i));
         json_open(json, "buckets", '[');
         for (const struct bucket *at = sums[i].buckets; at < sums[i].buckets + sums[i].bucket_count;
              at++) {
@@ -121,7 +123,7 @@ static int put_histograms(struct json *json, const struct profile *profile, cons
         count++;
     }
     json_close(json, ']');
-    paths_free_sums(sums, profile->scopes.list.count);
+    paths_free_sums(sums, profile->names.list.count);
     return sums ? 0 : -ENOMEM;
 }
 
@@ -172,7 +174,7 @@ static int put_page(struct sink *sink, char policy[PAGE_POLICY_BYTES], struct pr
     uint64_t random[2] = {clock_ns(CLOCK_REALTIME)};
     char nonce[33] = "";
     int error = getrandom(random, sizeof random, 0) == sizeof random ? 0 : -errno;
-    text_hex(nonce + text_hex(nonce, random[0], 16), random[1], 16);
+    print_hex(nonce + print_hex(nonce, random[0], 16), random[1], 16);
     snprintf(policy, PAGE_POLICY_BYTES,
              "default-src 'none'; script-src 'nonce-%s'; style-src 'nonce-%s'; img-src data:; "
              "connect-src %s; base-uri 'none'; form-action 'none'",

@@ -40,7 +40,7 @@ static void put_text(struct writer *writer, const char *text, size_t length)
     char valid[4 * NAME_MAX_BYTES];
     Pprof__Profile piece = PPROF__PROFILE__INIT;
     piece.n_strings = 1;
-    piece.strings = &(ProtobufCBinaryData){text_make_valid(text, length, valid), (uint8_t *)valid};
+    piece.strings = &(ProtobufCBinaryData){utf8_make_valid(text, length, valid), (uint8_t *)valid};
     pprof__profile__pack_to_buffer(&piece, &writer->buffer);
 }
 
@@ -90,7 +90,7 @@ static void put_head(struct writer *writer, const struct profile *profile, bool 
 }
 
 /* It has no system name, or pprof would merge the overloads of a C++ function. */
-static uint64_t location_of(struct writer *writer, const struct scopes *scopes, uint32_t scope)
+static uint64_t location_of(struct writer *writer, const struct name_table *scopes, uint32_t scope)
 {
     if (writer->ids[scope])
         return writer->ids[scope];
@@ -114,10 +114,10 @@ static void put_samples(struct writer *writer, const struct profile *profile,
 {
     uint64_t locations[MAX_DEPTH];
     for (uint32_t index = 0;
-         !writer->sink->error && (index = stacks_next(stacks, index)) != NONE;) {
+         !writer->sink->error && (index = flame_tree_next(stacks, index)) != NONE;) {
         const struct path *path = &stacks->list.at[index];
         uint64_t self = path->stats.self_ns, *innermost = &locations[MAX_DEPTH - path->depth];
-        *innermost = location_of(writer, &profile->scopes, path->scope);
+        *innermost = location_of(writer, &profile->names, path->scope);
         if (!self && !path->stats.calls)
             continue;
         Pprof__Sample sample = PPROF__SAMPLE__INIT;
@@ -141,7 +141,7 @@ static int put_plain(struct sink *sink, void *context)
     bool has_samples = export_has_samples(profile, writer->request);
     int error = export_stacks(&stacks, profile, writer->request, true);
     writer->sink = sink;
-    writer->ids = calloc(profile->scopes.list.count, sizeof *writer->ids);
+    writer->ids = calloc(profile->names.list.count, sizeof *writer->ids);
     error = error || writer->ids ? error : -ENOMEM;
     if (!error) {
         put_head(writer, profile, has_samples);

@@ -1,4 +1,4 @@
-/* A ledger in Prometheus's text format. */
+/* A state in Prometheus's text format. */
 #include "core/util/clock.h"
 #include "core/util/utf8.h"
 #include "export/formats.h"
@@ -17,7 +17,7 @@ char *prometheus_spell_label(const char *text, size_t length, char *label)
 {
     unsigned char valid[4 * NAME_MAX_BYTES];
     char *end = label;
-    length = text_make_valid(text, length, (char *)valid);
+    length = utf8_make_valid(text, length, (char *)valid);
     for (size_t i = 0; i < length; i++) {
         bool is_high_control = valid[i] == 0xc2 && valid[i + 1] < 0xa0;
         unsigned char byte = valid[i += is_high_control];
@@ -33,12 +33,12 @@ char *prometheus_spell_label(const char *text, size_t length, char *label)
 }
 
 /* Without the closing brace. Empty if the metric is not of that family, or its service is gone. */
-static size_t spell_labels(const struct ledger *ledger, const struct metric *metric,
+static size_t spell_labels(const struct metric_state *metric_state, const struct metric *metric,
                            bool of_functions, char labels[LABELS_BYTES])
 {
     static const char *const kinds[METRIC_KINDS] = {"\"", "\",kind=\"idle\"", "\",kind=\"span\"",
                                                     "\""};
-    const struct service *service = &ledger->services.at[metric->service];
+    const struct service *service = &metric_state->services.at[metric->service];
     if ((metric->kind == METRIC_FUNCTION) != of_functions ||
         !(service->states[PROCESS_LIVE] + service->states[PROCESS_STALE] +
           service->states[PROCESS_EXITED] + service->states[PROCESS_DIED]))
@@ -71,7 +71,7 @@ static void put_line(struct sink *sink, const char *name, const char *labels, co
     sink_put(sink, "\n", 1);
 }
 
-static void put_counters(const struct ledger *ledger, struct sink *sink)
+static void put_counters(const struct metric_state *metric_state, struct sink *sink)
 {
     static const struct {
         const char *name, *help;
@@ -88,24 +88,24 @@ static void put_counters(const struct ledger *ledger, struct sink *sink)
     for (size_t family = 0; family < COUNT_OF(families); family++) {
         enum counter counter = families[family].counter;
         put_family(sink, families[family].name, "counter", families[family].help);
-        for (uint32_t i = 0; i < ledger->metrics.count; i++) {
-            const struct metric *metric = &ledger->metrics.at[i];
-            if (spell_labels(ledger, metric, families[family].of_functions, labels))
+        for (uint32_t i = 0; i < metric_state->metrics.count; i++) {
+            const struct metric *metric = &metric_state->metrics.at[i];
+            if (spell_labels(metric_state, metric, families[family].of_functions, labels))
                 put_line(sink, families[family].name, labels, NULL, metric->served.of[counter],
                          counter == COUNTER_SELF_NS);
         }
     }
 }
 
-static void put_histograms(const struct ledger *ledger, struct sink *sink)
+static void put_histograms(const struct metric_state *metric_state, struct sink *sink)
 {
     char labels[LABELS_BYTES];
     put_family(sink, DURATION, "histogram",
                "How long the calls took; an estimate where some were not timed.");
-    for (uint32_t i = 0; i < ledger->metrics.count; i++) {
-        const uint64_t *counters = ledger->metrics.at[i].served.of;
+    for (uint32_t i = 0; i < metric_state->metrics.count; i++) {
+        const uint64_t *counters = metric_state->metrics.at[i].served.of;
         uint64_t calls = 0;
-        if (!spell_labels(ledger, &ledger->metrics.at[i], false, labels))
+        if (!spell_labels(metric_state, &metric_state->metrics.at[i], false, labels))
             continue;
         for (int at = 0; at <= METRIC_BOUNDS; at++)
             put_line(sink, DURATION "_bucket", labels,
@@ -116,7 +116,7 @@ static void put_histograms(const struct ledger *ledger, struct sink *sink)
     }
 }
 
-static void put_gauges(const struct ledger *ledger, struct sink *sink)
+static void put_gauges(const struct metric_state *metric_state, struct sink *sink)
 {
     static const char *const gauges[][2] = {
         {"ringprof_processes", "Processes that the daemon knows."},
@@ -127,34 +127,34 @@ static void put_gauges(const struct ledger *ledger, struct sink *sink)
     char labels[LABELS_BYTES];
     for (size_t gauge = 0; gauge < COUNT_OF(gauges); gauge++) {
         put_family(sink, gauges[gauge][0], "gauge", gauges[gauge][1]);
-        for (uint32_t i = 0; i < ledger->services.count * PROCESS_STATES; i++) {
-            const struct service *service = &ledger->services.at[i / PROCESS_STATES];
+        for (uint32_t i = 0; i < metric_state->services.count * PROCESS_STATES; i++) {
+            const struct service *service = &metric_state->services.at[i / PROCESS_STATES];
             const uint64_t values[] = {service->states[i % PROCESS_STATES], service->memory_bytes,
                                        service->cost_ppm * (NS_PER_S / BUDGET_ALL_PPM),
                                        service->missing};
             snprintf(labels, sizeof labels,
                      gauge ? "{service=\"%s\"" : "{service=\"%s\",state=\"%s\"", service->name,
-                     heading_state(&(struct facts){.state = i % PROCESS_STATES}));
+                     heading_state(&(struct process_info){.state = i % PROCESS_STATES}));
             if (service->shown == i / PROCESS_STATES && (!gauge || i % PROCESS_STATES == 0))
                 put_line(sink, gauges[gauge][0], labels, NULL, values[gauge], gauge == 2);
         }
     }
 }
 
-void prometheus_put_ledger(const struct ledger *ledger, struct sink *sink)
+void prometheus_put_metric_state(const struct metric_state *metric_state, struct sink *sink)
 {
-    put_counters(ledger, sink);
-    put_histograms(ledger, sink);
-    put_gauges(ledger, sink);
+    put_counters(metric_state, sink);
+    put_histograms(metric_state, sink);
+    put_gauges(metric_state, sink);
 }
 
 int prometheus_put(struct profile *profile, const struct request *request, struct sink *sink)
 {
     (void)request;
-    struct ledger ledger = {0};
-    int error = metrics_update(&ledger, profile, clock_ns(CLOCK_REALTIME));
+    struct metric_state metric_state = {0};
+    int error = metrics_update(&metric_state, profile, clock_ns(CLOCK_REALTIME));
     if (!error)
-        prometheus_put_ledger(&ledger, sink);
-    metrics_free(&ledger);
+        prometheus_put_metric_state(&metric_state, sink);
+    metrics_free(&metric_state);
     return error ? error : sink->error;
 }

@@ -35,30 +35,31 @@ struct totals {
     struct counters live, ended, late;
 };
 
-struct look {
-    struct ledger *ledger;
+struct scrape {
+    struct metric_state *metric_state;
     const struct profile *profile;
     uint32_t *services; /* by process */
     ARRAY(struct source) sources;
-    struct lookup lookup;
+    struct hash_index lookup;
 };
 
-struct service *metrics_add_service(struct ledger *ledger, const char *name, uint64_t uid)
+struct service *metrics_add_service(struct metric_state *metric_state, const char *name,
+                                    uint64_t uid)
 {
-    struct service *service = array_add(&ledger->services);
+    struct service *service = array_add(&metric_state->services);
     if (!service)
         return NULL;
     memcpy(service->name, name, strnlen(name, sizeof service->name - 1));
     service->uid = uid;
-    while (strcmp(ledger->services.at[service->shown].name, service->name) != 0)
+    while (strcmp(metric_state->services.at[service->shown].name, service->name) != 0)
         service->shown++;
     return service;
 }
 
-static uint32_t find_service(struct ledger *ledger, const char *name, uint64_t uid)
+static uint32_t find_service(struct metric_state *metric_state, const char *name, uint64_t uid)
 {
-    for (uint32_t i = 0; i < ledger->services.count; i++) {
-        struct service *service = &ledger->services.at[i];
+    for (uint32_t i = 0; i < metric_state->services.count; i++) {
+        struct service *service = &metric_state->services.at[i];
         if ((service->uid == uid || service->uid == METRICS_ANY_USER) &&
             strcmp(service->name, name) == 0) {
             service->uid = uid;
@@ -68,73 +69,74 @@ static uint32_t find_service(struct ledger *ledger, const char *name, uint64_t u
     return NONE;
 }
 
-static uint32_t service_of(struct ledger *ledger, const struct facts *facts)
+static uint32_t service_of(struct metric_state *metric_state, const struct process_info *info)
 {
     char label[LABEL_VALUE_BYTES];
-    const char *name = prometheus_spell_label(facts->name, strlen(facts->name), label);
-    uint32_t index = find_service(ledger, name, facts->uid), count = ledger->services.count,
-             own = 0;
+    const char *name = prometheus_spell_label(info->name, strlen(info->name), label);
+    uint32_t index = find_service(metric_state, name, info->uid),
+             count = metric_state->services.count, own = 0;
     if (index != NONE)
         return index;
     for (uint32_t i = 0; i < count; i++)
-        own += ledger->services.at[i].uid == facts->uid;
-    uint64_t uid = count < 2 * METRICS_SERVICES ? facts->uid : 0;
+        own += metric_state->services.at[i].uid == info->uid;
+    uint64_t uid = count < 2 * METRICS_SERVICES ? info->uid : 0;
     if (count >= (own < METRICS_SERVICES_AT_LEAST ? 2 * METRICS_SERVICES : METRICS_SERVICES))
-        index = find_service(ledger, name = "(other)", uid);
-    return index == NONE && metrics_add_service(ledger, name, uid) ? count : index;
+        index = find_service(metric_state, name = "(other)", uid);
+    return index == NONE && metrics_add_service(metric_state, name, uid) ? count : index;
 }
 
-static bool is_late(const struct service *service, const struct facts *facts)
+static bool is_late(const struct service *service, const struct process_info *info)
 {
-    return facts->attached_unix_ns > service->seen_unix_ns &&
-           profile_was_running_at(facts, service->seen_unix_ns);
+    return info->attached_unix_ns > service->seen_unix_ns &&
+           profile_was_running_at(info, service->seen_unix_ns);
 }
 
-static int count_processes(struct look *look)
+static int count_processes(struct scrape *scrape)
 {
-    for (uint32_t i = 0; i < look->ledger->services.count; i++) {
-        struct service *service = &look->ledger->services.at[i];
+    for (uint32_t i = 0; i < scrape->metric_state->services.count; i++) {
+        struct service *service = &scrape->metric_state->services.at[i];
         memset(service->states, 0, sizeof *service - offsetof(struct service, states));
     }
-    for (uint32_t i = 0; i < look->profile->processes.count; i++) {
-        const struct facts *facts = &look->profile->processes.at[i];
-        if ((look->services[i] = service_of(look->ledger, facts)) == NONE)
+    for (uint32_t i = 0; i < scrape->profile->processes.count; i++) {
+        const struct process_info *info = &scrape->profile->processes.at[i];
+        if ((scrape->services[i] = service_of(scrape->metric_state, info)) == NONE)
             return -ENOMEM;
-        struct service *service = &look->ledger->services.at[look->services[i]];
-        struct service *shown = &look->ledger->services.at[service->shown];
-        bool runs = facts->state < PROCESS_EXITED;
-        shown->states[facts->state] += facts->processes;
-        shown->missing += facts->missing_processes;
-        shown->memory_bytes += runs ? facts->memory_bytes : 0;
-        shown->cost_ppm = max_u64(shown->cost_ppm, runs ? facts->cost_ppm : 0);
+        struct service *service = &scrape->metric_state->services.at[scrape->services[i]];
+        struct service *shown = &scrape->metric_state->services.at[service->shown];
+        bool runs = info->state < PROCESS_EXITED;
+        shown->states[info->state] += info->processes;
+        shown->missing += info->missing_processes;
+        shown->memory_bytes += runs ? info->memory_bytes : 0;
+        shown->cost_ppm = max_u64(shown->cost_ppm, runs ? info->cost_ppm : 0);
         service->processes++;
-        service->running += runs && !facts->missing_processes;
-        service->late += is_late(service, facts);
-        service->is_unreadable |= facts->state == PROCESS_STALE && !facts->memory_cap_bytes &&
-                                  !facts->refused && !facts->missing_processes;
+        service->running += runs && !info->missing_processes;
+        service->late += is_late(service, info);
+        service->is_unreadable |= info->state == PROCESS_STALE && !info->memory_cap_bytes &&
+                                  !info->refused && !info->missing_processes;
     }
     return 0;
 }
 
-static struct sums *counters_of(struct look *look, uint32_t process, uint32_t kind, uint32_t scope)
+static struct sums *counters_of(struct scrape *scrape, uint32_t process, uint32_t kind,
+                                uint32_t scope)
 {
-    struct source wanted = {look->services[process], kind, scope,
-                            is_late(&look->ledger->services.at[look->services[process]],
-                                    &look->profile->processes.at[process])};
-    uint32_t hash = lookup_hash(&wanted, offsetof(struct source, metric), 0), step = 0, index;
+    struct source wanted = {scrape->services[process], kind, scope,
+                            is_late(&scrape->metric_state->services.at[scrape->services[process]],
+                                    &scrape->profile->processes.at[process])};
+    uint32_t hash = hash_index_hash(&wanted, offsetof(struct source, metric), 0), step = 0, index;
     do
-        index = lookup_next(&look->lookup, hash, &step);
-    while (index < look->sources.count &&
-           memcmp(&look->sources.at[index], &wanted, offsetof(struct source, metric)) != 0);
-    if (index >= look->sources.count) {
-        index = look->sources.count;
-        if (!array_add(&look->sources) || !lookup_add(&look->lookup, hash, index))
+        index = hash_index_next(&scrape->lookup, hash, &step);
+    while (index < scrape->sources.count &&
+           memcmp(&scrape->sources.at[index], &wanted, offsetof(struct source, metric)) != 0);
+    if (index >= scrape->sources.count) {
+        index = scrape->sources.count;
+        if (!array_add(&scrape->sources) || !hash_index_add(&scrape->lookup, hash, index))
             return NULL;
-        look->sources.at[index] = wanted;
+        scrape->sources.at[index] = wanted;
     }
-    struct source *source = &look->sources.at[index];
-    return look->profile->processes.at[process].state < PROCESS_EXITED ? &source->live
-                                                                       : &source->ended;
+    struct source *source = &scrape->sources.at[index];
+    return scrape->profile->processes.at[process].state < PROCESS_EXITED ? &source->live
+                                                                         : &source->ended;
 }
 
 /* Scales buckets so that they add up to `calls`, leaving the stalls as they are if that can be. */
@@ -158,8 +160,8 @@ static void scale_buckets(uint64_t buckets[METRIC_BOUNDS + 1], uint64_t calls)
 static void add_path(struct sums *counters, const struct path *path, bool has_estimates)
 {
     const struct stats *stats = &path->stats;
-    counters->placed += stats_placed_calls(stats);
-    counters->covered += has_estimates ? stats->calls : stats_placed_calls(stats);
+    counters->placed += stats_assigned_calls(stats);
+    counters->covered += has_estimates ? stats->calls : stats_assigned_calls(stats);
     counters->of[COUNTER_CALLS] += stats->calls;
     counters->of[COUNTER_UNTIMED] += stats->untimed;
     counters->of[COUNTER_SELF_NS] += stats->self_ns - (uint64_t)path->fitted_ns;
@@ -172,21 +174,21 @@ static void add_path(struct sums *counters, const struct path *path, bool has_es
     }
 }
 
-static int find_sources(struct look *look)
+static int find_sources(struct scrape *scrape)
 {
-    const struct profile *profile = look->profile;
+    const struct profile *profile = scrape->profile;
     for (const struct thread *thread = profile->threads.at;
          thread && thread < profile->threads.at + profile->threads.count; thread++) {
         for (uint32_t index = thread->base;
              (index = paths_next(&profile->by_thread, index)) != NONE;) {
             const struct path *path = &profile->by_thread.list.at[index];
-            const struct scope *scope = &profile->scopes.list.at[path->scope];
+            const struct name_entry *scope = &profile->names.list.at[path->scope];
             uint32_t kind = scope->kind == NAME_IDLE   ? METRIC_IDLE
                             : scope->kind == NAME_SPAN ? METRIC_SPAN
                                                        : METRIC_SCOPE;
             if (path->scope == NAME_UNTIMED)
                 continue;
-            struct sums *counters = counters_of(look, thread->process, kind, scope->plain);
+            struct sums *counters = counters_of(scrape, thread->process, kind, scope->plain);
             if (!counters)
                 return -ENOMEM;
             add_path(counters, path, profile->processes.at[thread->process].tick_ns != 0);
@@ -197,8 +199,8 @@ static int find_sources(struct look *look)
         if (!node->samples || node->kind != SAMPLE_KIND_CPU)
             continue;
         struct sums *counters =
-            counters_of(look, profile->samples.nodes.at[node->thread].process, METRIC_FUNCTION,
-                        node->type >= HIT_FRAME ? node->name : NAME_OTHER);
+            counters_of(scrape, profile->samples.nodes.at[node->thread].process, METRIC_FUNCTION,
+                        node->type >= SAMPLE_NODE_FRAME ? node->name : NAME_OTHER);
         if (!counters)
             return -ENOMEM;
         counters->of[COUNTER_CALLS] += node->samples;
@@ -208,67 +210,70 @@ static int find_sources(struct look *look)
 
 static uint32_t hash_of(uint32_t service, uint32_t kind, const char *name)
 {
-    return lookup_hash(name, strlen(name), (uint64_t)service << 32 | kind);
+    return hash_index_hash(name, strlen(name), (uint64_t)service << 32 | kind);
 }
 
-static uint32_t find_metric(const struct ledger *ledger, uint32_t service, uint32_t kind,
-                            const char *name)
+static uint32_t find_metric(const struct metric_state *metric_state, uint32_t service,
+                            uint32_t kind, const char *name)
 {
     uint32_t hash = hash_of(service, kind, name), step = 0, index;
-    while ((index = lookup_next(&ledger->lookup, hash, &step)) != NONE) {
-        const struct metric *metric = &ledger->metrics.at[index];
+    while ((index = hash_index_next(&metric_state->lookup, hash, &step)) != NONE) {
+        const struct metric *metric = &metric_state->metrics.at[index];
         if (metric->service == service && metric->kind == kind && strcmp(metric->name, name) == 0)
             break;
     }
     return index;
 }
 
-struct metric *metrics_add(struct ledger *ledger, uint32_t service, uint32_t kind, const char *name)
+struct metric *metrics_add(struct metric_state *metric_state, uint32_t service, uint32_t kind,
+                           const char *name)
 {
     char *copy = strdup(name);
-    struct metric *metric = copy ? array_add(&ledger->metrics) : NULL;
-    if (metric &&
-        lookup_add(&ledger->lookup, hash_of(service, kind, name), ledger->metrics.count - 1)) {
+    struct metric *metric = copy ? array_add(&metric_state->metrics) : NULL;
+    if (metric && hash_index_add(&metric_state->lookup, hash_of(service, kind, name),
+                                 metric_state->metrics.count - 1)) {
         *metric = (struct metric){service, kind, copy};
-        ledger->services.at[service].names++;
+        metric_state->services.at[service].names++;
         return metric;
     }
-    ledger->metrics.count -= metric != NULL;
+    metric_state->metrics.count -= metric != NULL;
     free(copy);
     return NULL;
 }
 
 /* Functions stop at half of each cap, since samples keep finding new ones. */
-static bool has_room(const struct ledger *ledger, const struct source *source)
+static bool has_room(const struct metric_state *metric_state, const struct source *source)
 {
-    uint32_t names = ledger->services.at[source->service].names,
+    uint32_t names = metric_state->services.at[source->service].names,
              parts = source->kind == METRIC_FUNCTION ? 2 : 1;
-    return names < METRICS_NAMES_AT_LEAST || (names < METRICS_NAMES_A_SERVICE / parts &&
-                                              ledger->metrics.count < METRICS_NAMES_IN_ALL / parts);
+    return names < METRICS_NAMES_AT_LEAST ||
+           (names < METRICS_NAMES_A_SERVICE / parts &&
+            metric_state->metrics.count < METRICS_NAMES_IN_ALL / parts);
 }
 
-static uint32_t find_or_add(struct ledger *ledger, uint32_t service, uint32_t kind,
+static uint32_t find_or_add(struct metric_state *metric_state, uint32_t service, uint32_t kind,
                             const char *name)
 {
-    uint32_t index = find_metric(ledger, service, kind, name);
-    return index == NONE && metrics_add(ledger, service, kind, name) ? ledger->metrics.count - 1
-                                                                     : index;
+    uint32_t index = find_metric(metric_state, service, kind, name);
+    return index == NONE && metrics_add(metric_state, service, kind, name)
+               ? metric_state->metrics.count - 1
+               : index;
 }
 
-static uint32_t metric_of(struct look *look, const struct source *source)
+static uint32_t metric_of(struct scrape *scrape, const struct source *source)
 {
-    struct ledger *ledger = look->ledger;
-    const struct scope *scope = &look->profile->scopes.list.at[source->scope];
+    struct metric_state *metric_state = scrape->metric_state;
+    const struct name_entry *scope = &scrape->profile->names.list.at[source->scope];
     char label[LABEL_VALUE_BYTES];
     const char *name = prometheus_spell_label(scope->text, scope->length, label);
-    uint32_t index = find_metric(ledger, source->service, source->kind, name);
+    uint32_t index = find_metric(metric_state, source->service, source->kind, name);
     if (index != NONE)
         return index;
-    name = has_room(ledger, source) ? name : "(other)";
-    return find_or_add(ledger, ledger->services.at[source->service].shown, source->kind, name) ==
-                   NONE
+    name = has_room(metric_state, source) ? name : "(other)";
+    return find_or_add(metric_state, metric_state->services.at[source->service].shown, source->kind,
+                       name) == NONE
                ? NONE
-               : find_or_add(ledger, source->service, source->kind, name);
+               : find_or_add(metric_state, source->service, source->kind, name);
 }
 
 static uint64_t weight_of(const struct source *source)
@@ -286,16 +291,16 @@ static int compare_sources(const void *first, const void *second)
 }
 
 /* New names are let in by their time, the most first. */
-static int place_sources(struct look *look)
+static int place_sources(struct scrape *scrape)
 {
-    struct source **order = malloc((look->sources.count + 1) * sizeof *order);
+    struct source **order = malloc((scrape->sources.count + 1) * sizeof *order);
     int error = order ? 0 : -ENOMEM;
-    for (uint32_t i = 0; order && i < look->sources.count; i++)
-        order[i] = &look->sources.at[i];
+    for (uint32_t i = 0; order && i < scrape->sources.count; i++)
+        order[i] = &scrape->sources.at[i];
     if (order)
-        qsort(order, look->sources.count, sizeof *order, compare_sources);
-    for (uint32_t i = 0; !error && i < look->sources.count; i++)
-        error = (order[i]->metric = metric_of(look, order[i])) == NONE ? -ENOMEM : 0;
+        qsort(order, scrape->sources.count, sizeof *order, compare_sources);
+    for (uint32_t i = 0; !error && i < scrape->sources.count; i++)
+        error = (order[i]->metric = metric_of(scrape, order[i])) == NONE ? -ENOMEM : 0;
     free(order);
     return error;
 }
@@ -332,14 +337,14 @@ static void add_rise(struct counters *served, const struct metric *metric,
         served->of[at] += rises[at];
 }
 
-static int book(struct look *look, uint64_t now_unix_ns)
+static int book(struct scrape *scrape, uint64_t now_unix_ns)
 {
-    struct ledger *ledger = look->ledger;
-    struct totals *sums = calloc(ledger->metrics.count + 1, sizeof *sums);
+    struct metric_state *metric_state = scrape->metric_state;
+    struct totals *sums = calloc(metric_state->metrics.count + 1, sizeof *sums);
     if (!sums)
         return -ENOMEM;
-    for (uint32_t i = 0; i < look->sources.count; i++) {
-        const struct source *source = &look->sources.at[i];
+    for (uint32_t i = 0; i < scrape->sources.count; i++) {
+        const struct source *source = &scrape->sources.at[i];
         struct counters live = settle_sums(&source->live), ended = settle_sums(&source->ended);
         for (int at = 0; at < COUNTERS; at++) {
             sums[source->metric].live.of[at] += live.of[at];
@@ -347,22 +352,22 @@ static int book(struct look *look, uint64_t now_unix_ns)
             sums[source->metric].late.of[at] += source->is_late ? live.of[at] + ended.of[at] : 0;
         }
     }
-    for (uint32_t i = 0; i < ledger->metrics.count; i++) {
-        struct metric *metric = &ledger->metrics.at[i];
-        const struct service *service = &ledger->services.at[metric->service];
+    for (uint32_t i = 0; i < metric_state->metrics.count; i++) {
+        struct metric *metric = &metric_state->metrics.at[i];
+        const struct service *service = &metric_state->services.at[metric->service];
         if (service->is_unreadable)
             continue;
         /* A process that has come late brings a past that is not this interval's. But to a new
          * daemon all come late, and the last look had them, unless there are more of them now. */
-        uint32_t shown = find_metric(ledger, service->shown, metric->kind, metric->name);
+        uint32_t shown = find_metric(metric_state, service->shown, metric->kind, metric->name);
         if (shown != NONE)
-            add_rise(&ledger->metrics.at[shown].served, metric, &sums[i],
+            add_rise(&metric_state->metrics.at[shown].served, metric, &sums[i],
                      service->is_inherited && service->late <= service->live);
         metric->live = sums[i].live;
         metric->ended = sums[i].ended;
     }
-    for (struct service *service = ledger->services.at;
-         service && service < ledger->services.at + ledger->services.count; service++) {
+    for (struct service *service = metric_state->services.at;
+         service && service < metric_state->services.at + metric_state->services.count; service++) {
         if (service->is_unreadable)
             continue;
         service->live = service->running;
@@ -374,25 +379,27 @@ static int book(struct look *look, uint64_t now_unix_ns)
     return 0;
 }
 
-int metrics_update(struct ledger *ledger, const struct profile *profile, uint64_t now_unix_ns)
+int metrics_update(struct metric_state *metric_state, const struct profile *profile,
+                   uint64_t now_unix_ns)
 {
-    struct look look = {ledger, profile, calloc(profile->processes.count + 1, sizeof(uint32_t))};
-    int error = look.services ? count_processes(&look) : -ENOMEM;
-    error = error ? error : find_sources(&look);
-    error = error ? error : place_sources(&look);
-    error = error ? error : book(&look, now_unix_ns);
-    free(look.services);
-    free(look.sources.at);
-    free(look.lookup.entries);
+    struct scrape scrape = {metric_state, profile,
+                            calloc(profile->processes.count + 1, sizeof(uint32_t))};
+    int error = scrape.services ? count_processes(&scrape) : -ENOMEM;
+    error = error ? error : find_sources(&scrape);
+    error = error ? error : place_sources(&scrape);
+    error = error ? error : book(&scrape, now_unix_ns);
+    free(scrape.services);
+    free(scrape.sources.at);
+    free(scrape.lookup.entries);
     return error;
 }
 
-void metrics_free(struct ledger *ledger)
+void metrics_free(struct metric_state *metric_state)
 {
-    for (uint32_t i = 0; i < ledger->metrics.count; i++)
-        free(ledger->metrics.at[i].name);
-    free(ledger->metrics.at);
-    free(ledger->services.at);
-    free(ledger->lookup.entries);
-    *ledger = (struct ledger){0};
+    for (uint32_t i = 0; i < metric_state->metrics.count; i++)
+        free(metric_state->metrics.at[i].name);
+    free(metric_state->metrics.at);
+    free(metric_state->services.at);
+    free(metric_state->lookup.entries);
+    *metric_state = (struct metric_state){0};
 }

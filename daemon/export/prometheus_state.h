@@ -1,6 +1,6 @@
 /* Counters by service and scope, for Prometheus.
  *
- * A ledger remembers which scopes have series, so the choice is stable, and adds up what has
+ * A state remembers which scopes have series, so the choice is stable, and adds up what has
  * changed since it last looked, so no counter falls or leaps when processes are forgotten or come
  * late. It does that for each user of a service's name apart, so that one's troubles are no
  * other's. The first of those services is the one that is shown, and its counters take all. */
@@ -59,10 +59,10 @@ struct service {
 };
 
 /* All zero is empty. */
-struct ledger {
+struct metric_state {
     ARRAY(struct service) services;
     ARRAY(struct metric) metrics;
-    struct lookup lookup;
+    struct hash_index lookup;
 };
 
 extern const struct metric_bound {
@@ -70,17 +70,19 @@ extern const struct metric_bound {
     const char *text;
 } metric_bounds[METRIC_BOUNDS];
 
-int metrics_update(struct ledger *ledger, const struct profile *profile, uint64_t now_unix_ns);
+int metrics_update(struct metric_state *metric_state, const struct profile *profile,
+                   uint64_t now_unix_ns);
 
 /* These two give NULL if memory is out, and move the others. */
-struct service *metrics_add_service(struct ledger *ledger, const char *name, uint64_t uid);
-struct metric *metrics_add(struct ledger *ledger, uint32_t service, uint32_t kind,
+struct service *metrics_add_service(struct metric_state *metric_state, const char *name,
+                                    uint64_t uid);
+struct metric *metrics_add(struct metric_state *metric_state, uint32_t service, uint32_t kind,
                            const char *name);
 
 /* Gives `label`, which needs room for eight times the length, and one more. */
 char *prometheus_spell_label(const char *text, size_t length, char *label);
 
 /* In Prometheus's text format. */
-void prometheus_put_ledger(const struct ledger *ledger, struct sink *sink);
+void prometheus_put_metric_state(const struct metric_state *metric_state, struct sink *sink);
 
-void metrics_free(struct ledger *ledger);
+void metrics_free(struct metric_state *metric_state);

@@ -10,7 +10,8 @@ static void put_stacks_json(struct json *json, const struct paths *stacks)
 {
     uint32_t frames[MAX_DEPTH + 1] = {0};
     json_open(json, "samples", '[');
-    for (uint32_t index = 0; !json->sink->error && (index = stacks_next(stacks, index)) != NONE;) {
+    for (uint32_t index = 0;
+         !json->sink->error && (index = flame_tree_next(stacks, index)) != NONE;) {
         const struct path *path = &stacks->list.at[index];
         frames[path->depth] = path->scope;
         if (!path->stats.self_ns)
@@ -22,7 +23,7 @@ static void put_stacks_json(struct json *json, const struct paths *stacks)
     }
     json_close(json, ']');
     json_open(json, "weights", '[');
-    for (uint32_t index = 0; (index = stacks_next(stacks, index)) != NONE;) {
+    for (uint32_t index = 0; (index = flame_tree_next(stacks, index)) != NONE;) {
         if (stacks->list.at[index].stats.self_ns)
             json_number(json, NULL, stacks->list.at[index].stats.self_ns);
     }
@@ -49,10 +50,9 @@ int speedscope_put(struct profile *profile, const struct request *request, struc
     json_string(&json, "name", title);
     json_open(&json, "shared", '{');
     json_open(&json, "frames", '[');
-    for (uint32_t i = 0; i < profile->scopes.list.count; i++) {
+    for (uint32_t i = 0; i < profile->names.list.count; i++) {
         json_open(&json, NULL, '{');
-        json_text(&json, "name", profile->scopes.list.at[i].text,
-                  profile->scopes.list.at[i].length);
+        json_text(&json, "name", profile->names.list.at[i].text, profile->names.list.at[i].length);
         json_close(&json, '}');
     }
     json_close(&json, ']');

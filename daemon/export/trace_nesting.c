@@ -8,7 +8,7 @@ struct end {
 
 static int compare_slices(const void *first, const void *second)
 {
-    const struct slice *a = first, *b = second;
+    const struct trace_slice *a = first, *b = second;
     if (a->tid != b->tid)
         return compare_u64(a->tid, b->tid);
     if (a->start_unix_ns != b->start_unix_ns)
@@ -17,7 +17,7 @@ static int compare_slices(const void *first, const void *second)
                                 : compare_u64(a->duration_ns, b->duration_ns);
 }
 
-bool slices_nest(struct slice *slices, uint32_t count)
+bool trace_nest(struct trace_slice *slices, uint32_t count)
 {
     struct end *callers = calloc(count + 1, sizeof *callers);
     if (!callers)
@@ -25,7 +25,7 @@ bool slices_nest(struct slice *slices, uint32_t count)
     qsort(slices, count, sizeof *slices, compare_slices);
     uint32_t open = 0;
     uint64_t earliest_ns = 0;
-    for (struct slice *slice = slices; slice < slices + count; slice++) {
+    for (struct trace_slice *slice = slices; slice < slices + count; slice++) {
         if (slice > slices && slice->tid != slice[-1].tid)
             earliest_ns = open = 0;
         uint64_t start_ns = slice->start_unix_ns, end_ns = start_ns + slice->duration_ns;

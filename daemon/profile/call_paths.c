@@ -15,14 +15,14 @@ uint32_t paths_add_base(struct paths *paths)
 
 static uint32_t hash_of(uint32_t parent, uint32_t scope)
 {
-    return lookup_hash(NULL, 0, (uint64_t)parent << 32 | scope);
+    return hash_index_hash(NULL, 0, (uint64_t)parent << 32 | scope);
 }
 
 uint32_t paths_find(const struct paths *paths, uint32_t parent, uint32_t scope)
 {
     uint32_t hash = hash_of(parent, scope), step = 0, index;
     do
-        index = lookup_next(&paths->lookup, hash, &step);
+        index = hash_index_next(&paths->lookup, hash, &step);
     while (index != NONE &&
            (paths->list.at[index].parent != parent || paths->list.at[index].scope != scope));
     return index;
@@ -34,7 +34,7 @@ uint32_t paths_child(struct paths *paths, uint32_t parent, uint32_t scope)
     if (index != NONE)
         return index;
     index = paths_add_base(paths);
-    if (index == NONE || !lookup_add(&paths->lookup, hash_of(parent, scope), index))
+    if (index == NONE || !hash_index_add(&paths->lookup, hash_of(parent, scope), index))
         return NONE;
     struct path *above = &paths->list.at[parent];
     paths->list.at[index] = (struct path){

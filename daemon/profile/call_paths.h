@@ -21,7 +21,7 @@ struct path {
 /* All zero is empty. */
 struct paths {
     ARRAY(struct path) list;
-    struct lookup lookup;
+    struct hash_index lookup;
 };
 
 /* These two give NONE if memory is out. */

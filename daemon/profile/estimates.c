@@ -7,8 +7,8 @@
 
 /* What stays unknown of how much a turn slows the program: in a count, and in the calls' durations.
  */
-#define TURNS_CALLS_BIAS 0.05
-#define TURNS_TIME_BIAS 0.5
+#define CYCLE_CALLS_BIAS 0.05
+#define CYCLE_TIME_BIAS 0.5
 
 /* One name's paths in the threads at hand. */
 struct pool {
@@ -16,56 +16,55 @@ struct pool {
     uint64_t weighted; /* the same by the weights */
     struct weights sums;
     double wanted, wanted_so_far; /* the untimed calls that the paths would have, before rounding */
-    uint64_t placed, taken;       /* given to paths, and taken from `(untimed)` */
+    uint64_t assigned, taken;     /* given to paths, and taken from `(untimed)` */
 };
 
 /* Which names a pass is about. Those of spans and of functions that take turns are counted in one
  * thread and timed in another, so they are placed for a whole process at once. */
 enum stage { STAGE_THREAD, STAGE_PROCESS, STAGE_MERGED };
 
-struct placing {
+struct pass {
     struct profile *profile;
     struct pool *pools; /* by scope */
     enum stage stage;
     struct range threads; /* of one process */
 };
 
-typedef void step(const struct placing *placing, struct pool *pool, struct path *path);
+typedef void step(const struct pass *pass, struct pool *pool, struct path *path);
 
-static void each_in_tree(const struct placing *placing, struct paths *paths, uint32_t base,
-                         step *take)
+static void each_in_tree(const struct pass *pass, struct paths *paths, uint32_t base, step *take)
 {
     for (uint32_t at = base; (at = paths_next(paths, at)) != NONE;) {
         struct path *path = &paths->list.at[at];
-        const struct scope *scope = &placing->profile->scopes.list.at[path->scope];
+        const struct name_entry *scope = &pass->profile->names.list.at[path->scope];
         enum stage stage =
             scope->kind == NAME_SPAN || scope->is_partial ? STAGE_PROCESS : STAGE_THREAD;
-        if (placing->stage == stage || placing->stage == STAGE_MERGED)
-            take(placing, &placing->pools[path->scope], path);
+        if (pass->stage == stage || pass->stage == STAGE_MERGED)
+            take(pass, &pass->pools[path->scope], path);
     }
 }
 
-static void each_path(const struct placing *placing, step *take)
+static void each_path(const struct pass *pass, step *take)
 {
-    struct profile *profile = placing->profile;
-    if (placing->stage == STAGE_MERGED)
-        each_in_tree(placing, &profile->merged, 0, take);
-    for (uint32_t i = 0; i < placing->threads.count; i++)
-        each_in_tree(placing, &profile->by_thread,
-                     profile->threads.at[placing->threads.first + i].base, take);
+    struct profile *profile = pass->profile;
+    if (pass->stage == STAGE_MERGED)
+        each_in_tree(pass, &profile->merged, 0, take);
+    for (uint32_t i = 0; i < pass->threads.count; i++)
+        each_in_tree(pass, &profile->by_thread, profile->threads.at[pass->threads.first + i].base,
+                     take);
 }
 
-static void gather(const struct placing *placing, struct pool *pool, struct path *path)
+static void gather(const struct pass *pass, struct pool *pool, struct path *path)
 {
     /* Once they have been placed, calls are no longer under `(untimed)`. */
-    pool->counted += path->is_untimed || placing->stage == STAGE_MERGED ? path->stats.untimed : 0;
+    pool->counted += path->is_untimed || pass->stage == STAGE_MERGED ? path->stats.untimed : 0;
     pool->weighted += path->is_untimed ? 0 : path->stats.untimed;
     weights_add(&pool->sums, &path->stats.weights, 1);
 }
 
-static void clear(const struct placing *placing, struct pool *pool, struct path *path)
+static void clear(const struct pass *pass, struct pool *pool, struct path *path)
 {
-    (void)placing;
+    (void)pass;
     (void)path;
     *pool = (struct pool){0};
 }
@@ -87,13 +86,13 @@ static double wanted_by(const struct pool *pool, const struct stats *stats)
     return fmax((double)stats->untimed + more, 0);
 }
 
-static void add_wanted(const struct placing *placing, struct pool *pool, struct path *path)
+static void add_wanted(const struct pass *pass, struct pool *pool, struct path *path)
 {
-    (void)placing;
+    (void)pass;
     pool->wanted += path->is_untimed ? 0 : wanted_by(pool, &path->stats);
 }
 
-static uint64_t to_place(const struct pool *pool)
+static uint64_t to_assign(const struct pool *pool)
 {
     return pool->wanted <= 0   ? 0
            : has_weights(pool) ? pool->counted
@@ -114,20 +113,20 @@ static double variance_of(const struct pool *pool, const struct stats *stats)
            scale * scale * weight * weight * typical->share_ns2 / typical->share;
 }
 
-static void set_error(const struct placing *placing, const struct pool *pool, struct stats *stats,
+static void set_error(const struct pass *pass, const struct pool *pool, struct stats *stats,
                       double each_ns)
 {
-    const struct profile *profile = placing->profile;
-    const struct facts *facts =
-        &profile->processes.at[profile->threads.at[placing->threads.first].process];
+    const struct profile *profile = pass->profile;
+    const struct process_info *info =
+        &profile->processes.at[profile->threads.at[pass->threads.first].process];
     /* A call that is timed among untimed ones finds the caches and branch predictors colder. */
-    stats->total_error = (struct uncertainty){
-        variance_of(pool, stats), (double)stats->untimed * (double)facts->scope_cost_ns};
+    stats->total_error = (struct uncertainty){variance_of(pool, stats),
+                                              (double)stats->untimed * (double)info->scope_cost_ns};
     if (pool->sums.calls_variance > 0) {
         double by_chance = sqrt(pool->sums.calls_variance) / (double)max_u64(pool->counted, 1);
-        stats->calls_error = (double)stats->untimed * (1.96 * by_chance + TURNS_CALLS_BIAS);
+        stats->calls_error = (double)stats->untimed * (1.96 * by_chance + CYCLE_CALLS_BIAS);
         stats->total_error.bias_ns +=
-            (stats->calls_error + (double)stats->untimed * TURNS_TIME_BIAS) * each_ns;
+            (stats->calls_error + (double)stats->untimed * CYCLE_TIME_BIAS) * each_ns;
     }
 }
 
@@ -139,61 +138,61 @@ static void shift_total(struct stats *stats, double more_ns)
     stats->watched_ns = min_u64(shift_u64(stats->watched_ns, more_ns * watched), stats->total_ns);
 }
 
-static void give(const struct placing *placing, struct pool *pool, struct path *path)
+static void give(const struct pass *pass, struct pool *pool, struct path *path)
 {
     struct stats *stats = &path->stats;
     if (path->is_untimed) {
-        uint64_t before = placing->stage == STAGE_MERGED ? pool->weighted : 0;
-        uint64_t taken = min_u64(stats->untimed, excess_u64(to_place(pool), before + pool->taken));
+        uint64_t before = pass->stage == STAGE_MERGED ? pool->weighted : 0;
+        uint64_t taken = min_u64(stats->untimed, excess_u64(to_assign(pool), before + pool->taken));
         pool->taken += taken;
-        stats->calls = stats->untimed = stats->unplaced = stats->untimed - taken;
+        stats->calls = stats->untimed = stats->unassigned = stats->untimed - taken;
         return;
     }
     if ((!pool->weighted && !has_weights(pool)) ||
-        (placing->stage == STAGE_MERGED && pool->counted == pool->weighted))
+        (pass->stage == STAGE_MERGED && pool->counted == pool->weighted))
         return;
     /* Rounded as a running sum, so that the last path leaves nothing over. */
     pool->wanted_so_far += wanted_by(pool, stats);
     uint64_t so_far =
         pool->wanted_so_far >= pool->wanted
-            ? to_place(pool)
-            : min_u64(round_u64(pool->wanted_so_far / pool->wanted * (double)to_place(pool)),
-                      to_place(pool));
-    uint64_t untimed = excess_u64(so_far, pool->placed);
+            ? to_assign(pool)
+            : min_u64(round_u64(pool->wanted_so_far / pool->wanted * (double)to_assign(pool)),
+                      to_assign(pool));
+    uint64_t untimed = excess_u64(so_far, pool->assigned);
     double each_ns = stats->weights.share >= 1
                          ? stats->weights.share_ns / stats->weights.share
                          : (double)stats->timed_ns / (double)max_u64(stats->calls, 1);
     double more_ns = ((double)untimed - (double)stats->untimed) * each_ns;
     double growth = (double)max_u64(untimed, 1) / (double)max_u64(stats->untimed, 1);
-    pool->placed += untimed;
+    pool->assigned += untimed;
     stats->calls = stats_timed_calls(stats) + untimed;
     stats->untimed = untimed;
     shift_total(stats, more_ns);
-    if (placing->stage == STAGE_MERGED)
+    if (pass->stage == STAGE_MERGED)
         stats->total_error = (struct uncertainty){stats->total_error.variance * growth * growth,
                                                   stats->total_error.bias_ns * growth};
     else
-        set_error(placing, pool, stats, each_ns);
+        set_error(pass, pool, stats, each_ns);
 }
 
-static void place(struct placing placing, enum stage stage, struct range threads)
+static void assign(struct pass pass, enum stage stage, struct range threads)
 {
     step *const steps[] = {gather, add_wanted, give, clear};
-    placing.stage = stage;
-    placing.threads = threads;
+    pass.stage = stage;
+    pass.threads = threads;
     for (size_t i = 0; i < COUNT_OF(steps); i++)
-        each_path(&placing, steps[i]);
+        each_path(&pass, steps[i]);
 }
 
-static void place_threads(struct placing placing)
+static void assign_threads(struct pass pass)
 {
-    const struct profile *profile = placing.profile;
+    const struct profile *profile = pass.profile;
     for (uint32_t first = 0, end = 0; first < profile->threads.count; first = end) {
         for (; end < profile->threads.count &&
                profile->threads.at[end].process == profile->threads.at[first].process;
              end++)
-            place(placing, STAGE_THREAD, (struct range){end, 1});
-        place(placing, STAGE_PROCESS, (struct range){first, end - first});
+            assign(pass, STAGE_THREAD, (struct range){end, 1});
+        assign(pass, STAGE_PROCESS, (struct range){first, end - first});
     }
 }
 
@@ -206,29 +205,29 @@ static bool has_estimates(const struct paths *paths)
     return false;
 }
 
-static bool place_all(struct profile *profile, bool is_merged)
+static bool assign_all(struct profile *profile, bool is_merged)
 {
     if (!has_estimates(is_merged ? &profile->merged : &profile->by_thread))
         return true;
-    struct placing placing = {profile, calloc(profile->scopes.list.count, sizeof *placing.pools)};
-    if (!placing.pools)
+    struct pass pass = {profile, calloc(profile->names.list.count, sizeof *pass.pools)};
+    if (!pass.pools)
         return false;
     if (is_merged)
-        place(placing, STAGE_MERGED, (struct range){0, 0});
+        assign(pass, STAGE_MERGED, (struct range){0, 0});
     else
-        place_threads(placing);
-    free(placing.pools);
+        assign_threads(pass);
+    free(pass.pools);
     return true;
 }
 
-bool estimates_place(struct profile *profile)
+bool estimates_assign(struct profile *profile)
 {
-    return place_all(profile, false);
+    return assign_all(profile, false);
 }
 
-bool estimates_place_rest(struct profile *profile)
+bool estimates_assign_rest(struct profile *profile)
 {
-    return place_all(profile, true);
+    return assign_all(profile, true);
 }
 
 /* While a thread is sampled, its waits are measured in full, whichever calls are timed. */
@@ -270,10 +269,10 @@ void estimates_finish(const struct profile *profile, struct paths *paths)
     for (uint32_t i = 0; tick_ns && i < paths->list.count; i++) {
         struct stats *stats = &paths->list.at[i].stats;
         if (stats->weights.weighted_ns > 0)
-            shift_total(stats, estimate_by_ticks(&stats->weights, stats->untimed, tick_ns,
-                                                 &stats->total_error.variance));
+            shift_total(stats, weights_blend_ticks(&stats->weights, stats->untimed, tick_ns,
+                                                   &stats->total_error.variance));
         cover_waits(stats);
     }
-    settle_paths(paths, &profile->scopes);
+    self_time_settle(paths, &profile->names);
     doubt_overhead(paths, profile_overhead_ns(profile));
 }

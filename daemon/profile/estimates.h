@@ -6,11 +6,11 @@
 /* Shares out each thread's untimed calls of a name among its paths, in place of what the weights
  * added up to, and gives those paths their errors. Call once, when all snapshots have been added
  * and subtracted. These two give false if memory is out. */
-bool estimates_place(struct profile *profile);
+bool estimates_assign(struct profile *profile);
 
 /* In the merged tree, before it is settled: places the calls of threads that timed none of a name,
  * as the other threads' were. */
-bool estimates_place_rest(struct profile *profile);
+bool estimates_assign_rest(struct profile *profile);
 
 /* Last, in either of the profile's trees: corrects each total by the ticks that fell in its untimed
  * calls, and settles the tree. */

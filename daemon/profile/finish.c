@@ -12,7 +12,7 @@ static int merge_threads(struct profile *profile)
     for (uint32_t i = 0; i < profile->by_thread.list.count; i++) {
         if (!from[i].depth)
             continue;
-        uint32_t scope = profile->scopes.list.at[from[i].scope].plain;
+        uint32_t scope = profile->names.list.at[from[i].scope].plain;
         from[i].merged = paths_child(&profile->merged, from[from[i].parent].merged, scope);
         if (from[i].merged == NONE ||
             !stats_add(&profile->merged.list.at[from[i].merged].stats, &from[i].stats))
@@ -39,9 +39,9 @@ int profile_finish(struct profile *profile)
             qsort(&profile->events.at[events.first], events.count, sizeof *profile->events.at,
                   compare_events);
     }
-    slows_settle(&profile->slows);
-    int error = estimates_place(profile) ? merge_threads(profile) : -ENOMEM;
-    error = error || estimates_place_rest(profile) ? error : -ENOMEM;
+    slow_calls_settle(&profile->slows);
+    int error = estimates_assign(profile) ? merge_threads(profile) : -ENOMEM;
+    error = error || estimates_assign_rest(profile) ? error : -ENOMEM;
     /* Each for itself: what fits the threads' rougher estimates one by one would not average out.
      */
     estimates_finish(profile, &profile->by_thread);

@@ -17,7 +17,7 @@ static int add_tree(struct paths *stacks, const struct profile *profile, const s
     uint32_t above[MAX_DEPTH + 1] = {under};
     for (uint32_t index = base; under != NONE && (index = paths_next(from, index)) != NONE;) {
         const struct path *path = &from->list.at[index];
-        const struct scope *scope = &profile->scopes.list.at[path->scope];
+        const struct name_entry *scope = &profile->names.list.at[path->scope];
         bool counts = scope->kind != NAME_SPAN && (has_idle || scope->kind != NAME_IDLE);
         above[path->depth] = above[path->depth - 1];
         if (!counts && path->first_child == NONE)
@@ -39,7 +39,8 @@ static int add_threads(struct paths *stacks, struct profile *profile, bool has_i
         char *name = thread->is.kind == THREAD_SHARED ? "(any thread)" : thread->name;
         if (profile->by_thread.list.at[thread->base].first_child == NONE)
             continue;
-        uint32_t scope = scopes_intern(&profile->scopes, &(struct scope){name, strlen(name)}, true);
+        uint32_t scope =
+            name_table_intern(&profile->names, &(struct name_entry){name, strlen(name)}, true);
         error = add_tree(stacks, profile, &profile->by_thread, thread->base,
                          child_of(stacks, 0, scope), has_idle);
     }
@@ -47,16 +48,16 @@ static int add_threads(struct paths *stacks, struct profile *profile, bool has_i
 }
 
 static int add_samples(struct paths *stacks, const struct samples *samples,
-                       struct stacks_choice choice)
+                       struct flame_tree_choice choice)
 {
     uint32_t *places = malloc((samples->nodes.count + 1) * sizeof *places), at = 0;
     for (uint32_t i = 0; places && i < samples->nodes.count && at != NONE; i++) {
         const struct sample_node *node = &samples->nodes.at[i];
         if (node->kind != choice.sample_kind)
             continue;
-        bool is_frame = node->type >= HIT_FRAME;
+        bool is_frame = node->type >= SAMPLE_NODE_FRAME;
         at = node->parent == NONE ? 0 : places[node->parent];
-        if (is_frame || (choice.threads && node->type == HIT_THREAD))
+        if (is_frame || (choice.threads && node->type == SAMPLE_NODE_THREAD))
             at = child_of(stacks, at, node->name);
         places[i] = at;
         if (node->samples && !is_frame)
@@ -71,7 +72,7 @@ static int add_samples(struct paths *stacks, const struct samples *samples,
     return error;
 }
 
-int stacks_make(struct paths *stacks, struct profile *profile, struct stacks_choice choice)
+int flame_tree_make(struct paths *stacks, struct profile *profile, struct flame_tree_choice choice)
 {
     *stacks = (struct paths){0};
     int error = paths_add_base(stacks) == NONE ? -ENOMEM
@@ -100,8 +101,8 @@ static int compare_totals(const void *first, const void *second, void *context)
     return order ? order : compare_u64(a, b);
 }
 
-int stacks_fold(struct paths *stacks, struct stacks_choice choice, const struct scopes *scopes,
-                uint64_t most, uint64_t most_bytes)
+int flame_tree_fold(struct paths *stacks, struct flame_tree_choice choice,
+                    const struct name_table *scopes, uint64_t most, uint64_t most_bytes)
 {
     if (most >= stacks->list.count && most_bytes == UINT64_MAX)
         return 0;
@@ -134,7 +135,7 @@ int stacks_fold(struct paths *stacks, struct stacks_choice choice, const struct 
     return 0;
 }
 
-uint32_t stacks_next(const struct paths *stacks, uint32_t path)
+uint32_t flame_tree_next(const struct paths *stacks, uint32_t path)
 {
     do
         path = paths_next(stacks, path);

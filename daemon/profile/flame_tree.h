@@ -4,7 +4,7 @@
 
 #include "profile/profile.h"
 
-struct stacks_choice {
+struct flame_tree_choice {
     bool samples;
     bool threads; /* each thread's name is a root */
     bool idle;    /* with the time of idle scopes */
@@ -14,12 +14,12 @@ struct stacks_choice {
 
 /* Spans overlap, so they are left out. Adds the threads' names to the profile's scopes. Call
  * paths_free whatever this gives. */
-int stacks_make(struct paths *stacks, struct profile *profile, struct stacks_choice choice);
+int flame_tree_make(struct paths *stacks, struct profile *profile, struct flame_tree_choice choice);
 
 /* Folds the smallest paths into their parents until `most` are left, whose stacks and names take
  * about `most_bytes`. Roots go to `(other)`. */
-int stacks_fold(struct paths *stacks, struct stacks_choice choice, const struct scopes *scopes,
-                uint64_t most, uint64_t most_bytes);
+int flame_tree_fold(struct paths *stacks, struct flame_tree_choice choice,
+                    const struct name_table *scopes, uint64_t most, uint64_t most_bytes);
 
 /* The next path that is not hidden, depth first from 0; NONE after the last. */
-uint32_t stacks_next(const struct paths *stacks, uint32_t path);
+uint32_t flame_tree_next(const struct paths *stacks, uint32_t path);

@@ -17,16 +17,17 @@
 struct load {
     struct profile *profile;
     bool subtracts;
-    struct sequence sequence;
+    struct validator sequence;
     uint64_t pid;
     uint64_t sample_ns;            /* the mean, for samples that have no values of their own */
     ARRAY(uint32_t) scopes;        /* by the present process's name ids; 0 for none */
-    ARRAY(uint32_t) hits;          /* its hits' nodes, by id less one */
+    ARRAY(uint32_t) sample_nodes;  /* its hits' nodes, by id less one */
     uint32_t thread;               /* NONE while one that the profile lacks is being subtracted */
     uint32_t above[MAX_DEPTH + 1]; /* the last path of each depth; NONE inside a folded one */
 };
 
-static void fold_facts(struct facts *sum, const struct facts *more, enum folding folding)
+static void fold_info(struct process_info *sum, const struct process_info *more,
+                      enum folding folding)
 {
     if (!sum->processes && folding >= FOLD_THREADS) {
         *sum = *more;
@@ -34,7 +35,7 @@ static void fold_facts(struct facts *sum, const struct facts *more, enum folding
         return;
     }
     if (!sum->processes) {
-        *sum = (struct facts){.uid = more->uid, .state = PROCESS_EXITED};
+        *sum = (struct process_info){.uid = more->uid, .state = PROCESS_EXITED};
         sum->started_unix_ns = more->started_unix_ns;
         memcpy(sum->name, more->name, sizeof sum->name);
         memcpy(sum->version, more->version, sizeof sum->version);
@@ -54,39 +55,39 @@ static void fold_facts(struct facts *sum, const struct facts *more, enum folding
     sum->taken_unix_ns = max_u64(sum->taken_unix_ns, more->taken_unix_ns);
 }
 
-static void subtract_process(struct profile *profile, const struct facts *earlier)
+static void subtract_process(struct profile *profile, const struct process_info *earlier)
 {
     for (uint32_t i = 0; i < profile->processes.count; i++) {
-        struct facts *facts = &profile->processes.at[i];
-        if (!profile->folding && facts->instance != earlier->instance)
+        struct process_info *info = &profile->processes.at[i];
+        if (!profile->folding && info->instance != earlier->instance)
             continue;
-        facts->window_unix_ns = max_u64(facts->window_unix_ns, earlier->taken_unix_ns);
-        facts->missing_processes = excess_u64(facts->missing_processes, earlier->missing_processes);
-        facts->samples = excess_u64(facts->samples, earlier->samples);
-        facts->sampled_ns = excess_u64(facts->sampled_ns, earlier->sampled_ns);
+        info->window_unix_ns = max_u64(info->window_unix_ns, earlier->taken_unix_ns);
+        info->missing_processes = excess_u64(info->missing_processes, earlier->missing_processes);
+        info->samples = excess_u64(info->samples, earlier->samples);
+        info->sampled_ns = excess_u64(info->sampled_ns, earlier->sampled_ns);
     }
 }
 
-static int add_process(struct load *load, const struct facts *facts)
+static int add_process(struct load *load, const struct process_info *info)
 {
     struct profile *profile = load->profile;
-    load->scopes.count = load->hits.count = 0;
-    load->pid = facts->pid;
+    load->scopes.count = load->sample_nodes.count = 0;
+    load->pid = info->pid;
     load->sample_ns =
-        facts->samples && facts->sampled_ns ? facts->sampled_ns / facts->samples : NS_PER_S / 99;
+        info->samples && info->sampled_ns ? info->sampled_ns / info->samples : NS_PER_S / 99;
     if (load->subtracts) {
-        subtract_process(profile, facts);
+        subtract_process(profile, info);
         return 0;
     }
-    profile->was_sampled |= facts->samples || (facts->sampler && facts->sampler < SAMPLER_REFUSED);
+    profile->was_sampled |= info->samples || (info->sampler && info->sampler < SAMPLER_REFUSED);
     if (profile->processes.count == MAX_PROCESSES)
         return -EFBIG;
     if (!(profile->folding && profile->processes.count) && !array_add(&profile->processes))
         return -ENOMEM;
     if (profile->folding)
-        fold_facts(&profile->processes.at[0], facts, profile->folding);
+        fold_info(&profile->processes.at[0], info, profile->folding);
     else
-        profile->processes.at[profile->processes.count - 1] = *facts;
+        profile->processes.at[profile->processes.count - 1] = *info;
     return 0;
 }
 
@@ -97,34 +98,35 @@ static uint32_t scope_of(const struct load *load, uint64_t name)
     return name < load->scopes.count && load->scopes.at[name] ? load->scopes.at[name] : NAME_OTHER;
 }
 
-static uint32_t intern(struct profile *profile, struct scope wanted)
+static uint32_t intern(struct profile *profile, struct name_entry wanted)
 {
-    return scopes_intern(&profile->scopes, &wanted,
-                         profile->folding != FOLD_ENDED ||
-                             profile->scopes.list.count < FOLDED_SCOPES);
+    return name_table_intern(&profile->names, &wanted,
+                             profile->folding != FOLD_ENDED ||
+                                 profile->names.list.count < FOLDED_SCOPES);
 }
 
 /* Spells a place in a module, or with no address the module alone. */
-static struct scope spell_place(const struct load *load, uint64_t module, const char *hex,
-                                size_t hex_length, char place[TEXT_PLACE_BYTES])
+static struct name_entry spell_location(const struct load *load, uint64_t module, const char *hex,
+                                        size_t hex_length, char location[PRINT_LOCATION_BYTES])
 {
-    const struct scope *file = &load->profile->scopes.list.at[scope_of(load, module)];
-    return (struct scope){place, text_place(place, file->text, file->length, hex, hex_length)};
+    const struct name_entry *file = &load->profile->names.list.at[scope_of(load, module)];
+    return (struct name_entry){location,
+                               print_location(location, file->text, file->length, hex, hex_length)};
 }
 
 static int add_name(struct load *load, const struct item *item)
 {
-    char place[TEXT_PLACE_BYTES];
+    char location[PRINT_LOCATION_BYTES];
     while (load->scopes.count <= item->name.id) {
         if (!array_add(&load->scopes))
             return -ENOMEM;
     }
-    struct scope wanted = {(char *)item->text, item->text_length,
-                           item->name.kind == NAME_IDLE   ? NAME_IDLE
-                           : item->name.kind == NAME_SPAN ? NAME_SPAN
-                                                          : NAME_SCOPE};
+    struct name_entry wanted = {(char *)item->text, item->text_length,
+                                item->name.kind == NAME_IDLE   ? NAME_IDLE
+                                : item->name.kind == NAME_SPAN ? NAME_SPAN
+                                                               : NAME_SCOPE};
     if (item->name.kind == NAME_ADDRESS)
-        wanted = spell_place(load, item->name.number, item->text, item->text_length, place);
+        wanted = spell_location(load, item->name.number, item->text, item->text_length, location);
     wanted.is_function = item->name.kind == NAME_ADDRESS || item->name.kind == NAME_FUNCTION;
     wanted.is_partial = item->name.is_partial;
     wanted.number = wanted.is_function ? 0 : (uint32_t)item->name.number;
@@ -132,41 +134,43 @@ static int add_name(struct load *load, const struct item *item)
     return load->scopes.at[item->name.id] == NONE ? -ENOMEM : 0;
 }
 
-static int add_hit(struct load *load, const struct item_hit *hit)
+static int add_sample(struct load *load, const struct item_sample *sample)
 {
     struct profile *profile = load->profile;
-    char place[TEXT_PLACE_BYTES], hex[16];
-    struct sample_node node = {hit->parent ? load->hits.at[hit->parent - 1] : NONE,
-                               (uint32_t)hit->type, scope_of(load, hit->name)};
-    node.kind = hit->parent ? profile->samples.nodes.at[node.parent].kind : (uint32_t)hit->kind;
-    if (hit->type == HIT_THREAD) {
+    char location[PRINT_LOCATION_BYTES], hex[16];
+    struct sample_node node = {sample->parent ? load->sample_nodes.at[sample->parent - 1] : NONE,
+                               (uint32_t)sample->type, scope_of(load, sample->name)};
+    node.kind =
+        sample->parent ? profile->samples.nodes.at[node.parent].kind : (uint32_t)sample->kind;
+    if (sample->type == SAMPLE_NODE_THREAD) {
         node.process = profile->processes.count - 1;
         node.detail = profile->folding == FOLD_ENDED || profile->folding == FOLD_ALL
                           ? 0
-                          : (uint32_t)hit->detail & INT32_MAX;
-    } else if (hit->type > HIT_FRAME) {
-        char *text = hit->type == HIT_KERNEL ? "[kernel]" : "(cut short)";
-        node.name = node.detail = intern(profile, (struct scope){text, strlen(text)});
-    } else if (hit->type == HIT_FRAME && node.name != NAME_OTHER) {
-        node.detail = intern(profile, spell_place(load, hit->name, "", 0, place));
-        node.name = hit->function
-                        ? scope_of(load, hit->function)
-                        : intern(profile, spell_place(load, hit->name, hex,
-                                                      text_hex(hex, hit->detail, 1), place));
-    } else if (hit->type == HIT_FRAME) {
+                          : (uint32_t)sample->detail & INT32_MAX;
+    } else if (sample->type > SAMPLE_NODE_FRAME) {
+        char *text = sample->type == SAMPLE_NODE_KERNEL ? "[kernel]" : "(cut short)";
+        node.name = node.detail = intern(profile, (struct name_entry){text, strlen(text)});
+    } else if (sample->type == SAMPLE_NODE_FRAME && node.name != NAME_OTHER) {
+        node.detail = intern(profile, spell_location(load, sample->name, "", 0, location));
+        node.name =
+            sample->function
+                ? scope_of(load, sample->function)
+                : intern(profile, spell_location(load, sample->name, hex,
+                                                 print_hex(hex, sample->detail, 1), location));
+    } else if (sample->type == SAMPLE_NODE_FRAME) {
         node.detail = NAME_OTHER;
     }
     bool may_add = profile->folding != FOLD_ENDED || profile->samples.nodes.count < FOLDED_PATHS;
     uint32_t index = node.name == NONE || node.detail == NONE
                          ? NONE
                          : samples_intern(&profile->samples, node, may_add);
-    if (index == NONE || !array_add(&load->hits))
+    if (index == NONE || !array_add(&load->sample_nodes))
         return -ENOMEM;
-    load->hits.at[load->hits.count - 1] = index;
+    load->sample_nodes.at[load->sample_nodes.count - 1] = index;
     struct sample_node *sum = &profile->samples.nodes.at[index];
-    uint64_t value = hit->value || node.kind ? hit->value : hit->samples * load->sample_ns;
-    sum->samples =
-        load->subtracts ? excess_u64(sum->samples, hit->samples) : sum->samples + hit->samples;
+    uint64_t value = sample->value || node.kind ? sample->value : sample->samples * load->sample_ns;
+    sum->samples = load->subtracts ? excess_u64(sum->samples, sample->samples)
+                                   : sum->samples + sample->samples;
     sum->value = load->subtracts ? excess_u64(sum->value, value) : sum->value + value;
     return 0;
 }
@@ -206,7 +210,7 @@ static int add_thread(struct load *load, const struct item *item)
     struct thread thread = {.process = profile->processes.count - 1, .is = item->thread};
     thread.open.first = profile->open.count;
     thread.events.first = profile->events.count;
-    memcpy(thread.name, item->text, text_clip(item->text, item->text_length, LABEL_BYTES - 1));
+    memcpy(thread.name, item->text, utf8_clip(item->text, item->text_length, LABEL_BYTES - 1));
     load->thread = profile->folding  ? fold_thread(profile, &thread)
                    : load->subtracts ? find_thread(profile, &thread)
                                      : NONE;
@@ -262,11 +266,11 @@ static int add_node(struct load *load, const struct item *item)
 
     struct weights weights = weights_check(node->weights);
     struct stats stats = {.open = node->open, .weights.calls_variance = weights.calls_variance};
-    stats.calls = stats.untimed = stats.unplaced = excess_u64(node->calls, weights.untimed);
+    stats.calls = stats.untimed = stats.unassigned = excess_u64(node->calls, weights.untimed);
     if (!paths->list.at[path].is_untimed) {
         stats.calls = node->calls;
         stats.untimed = min_u64(weights.untimed, node->calls);
-        stats.unplaced = 0;
+        stats.unassigned = 0;
         stats.weights = weights;
         stats.timed_ns = node->timed_ns;
         stats.total_ns = excess_u64(node->timed_ns + node->partial_ns, node->earlier_ns);
@@ -290,11 +294,11 @@ static int add_slow(struct load *load, struct item item)
         item.slow.pid = item.slow.pid ? item.slow.pid : load->pid;
         if (load->profile->wants_slow_call &&
             !load->profile->wants_slow_call(load->profile->context, load->profile, &item))
-            return SNAPSHOT_SKIP_LANES;
-    } else if (item.type == ITEM_PASSAGE) {
-        item.passage.name = scope_of(load, item.passage.name);
+            return SNAPSHOT_SKIP_TRACKS;
+    } else if (item.type == ITEM_SLICE) {
+        item.slice.name = scope_of(load, item.slice.name);
     }
-    return slows_add(&load->profile->slows, &item) ? 0 : -ENOMEM;
+    return slow_calls_add(&load->profile->slows, &item) ? 0 : -ENOMEM;
 }
 
 static int add_span(struct load *load, const struct item *item)
@@ -302,7 +306,8 @@ static int add_span(struct load *load, const struct item *item)
     struct open_span *span = array_add(&load->profile->spans);
     if (!span)
         return -ENOMEM;
-    *span = (struct open_span){item->span, load->profile->processes.count - 1, slows_tag(item)};
+    *span =
+        (struct open_span){item->span, load->profile->processes.count - 1, slow_calls_tag(item)};
     span->is.name = scope_of(load, span->is.name);
     return 0;
 }
@@ -315,7 +320,7 @@ static int add_moment(struct load *load, const struct item *item)
         struct open_call *open = array_add(&profile->open);
         if (!open)
             return -ENOMEM;
-        *open = (struct open_call){item->open, slows_tag(item)};
+        *open = (struct open_call){item->open, slow_calls_tag(item)};
         open->is.name = scope_of(load, open->is.name);
         thread->open.count++;
     } else {
@@ -333,30 +338,29 @@ static int add_item(void *context, const struct item *untrusted_item)
 {
     struct load *load = context;
     const struct profile *profile = load->profile;
-    int error = sequence_check(&load->sequence, untrusted_item);
+    int error = validate_item(&load->sequence, untrusted_item);
     if (error)
         return error;
-    if (profile->by_thread.list.count + profile->scopes.list.count + profile->events.count +
+    if (profile->by_thread.list.count + profile->names.list.count + profile->events.count +
             profile->open.count + profile->samples.nodes.count + profile->spans.count +
-            profile->slows.calls.count + profile->slows.lanes.count +
-            profile->slows.passages.count >
+            profile->slows.calls.count + profile->slows.tracks.count + profile->slows.slices.count >
         PROFILE_MAX_ITEMS)
         return -EFBIG;
     switch (untrusted_item->type) {
     case ITEM_PROCESS:
-        return add_process(load, untrusted_item->facts);
+        return add_process(load, untrusted_item->info);
     case ITEM_NAME:
         return add_name(load, untrusted_item);
     case ITEM_THREAD:
         return add_thread(load, untrusted_item);
     case ITEM_NODE:
         return add_node(load, untrusted_item);
-    case ITEM_HIT:
-        return add_hit(load, &untrusted_item->hit);
+    case ITEM_SAMPLE:
+        return add_sample(load, &untrusted_item->sample);
     case ITEM_SLOW:
-    case ITEM_LANE:
-    case ITEM_PASSAGE:
-        return load->subtracts ? SNAPSHOT_SKIP_LANES : add_slow(load, *untrusted_item);
+    case ITEM_TRACK:
+    case ITEM_SLICE:
+        return load->subtracts ? SNAPSHOT_SKIP_TRACKS : add_slow(load, *untrusted_item);
     default:
         if (profile->folding || load->subtracts)
             return 0;
@@ -367,7 +371,7 @@ static int add_item(void *context, const struct item *untrusted_item)
 static int load_items(struct load load, const struct blob *untrusted_snapshot)
 {
     int error = blob_read_items(untrusted_snapshot, add_item, &load);
-    free(load.hits.at);
+    free(load.sample_nodes.at);
     free(load.scopes.at);
     return error;
 }

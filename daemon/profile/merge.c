@@ -33,7 +33,7 @@ static int copy_items(struct sink *sink, void *context)
     return snapshot_finish(&writer);
 }
 
-int combine_side_by_side(struct blob *const *snapshots, size_t count, struct blob **result)
+int merge_side_by_side(struct blob *const *snapshots, size_t count, struct blob **result)
 {
     int error =
         blob_fill(result, SNAPSHOT_LIMIT_BYTES, copy_items, &(struct sources){snapshots, count});
@@ -42,8 +42,8 @@ int combine_side_by_side(struct blob *const *snapshots, size_t count, struct blo
     return error;
 }
 
-int combine_load(struct profile *profile, enum folding folding, struct blob *const *snapshots,
-                 size_t count)
+int merge_load(struct profile *profile, enum folding folding, struct blob *const *snapshots,
+               size_t count)
 {
     int error = profile_start(profile);
     profile->folding = folding;
@@ -52,28 +52,28 @@ int combine_load(struct profile *profile, enum folding folding, struct blob *con
     return error;
 }
 
-int combine_folded(struct blob *const *snapshots, size_t count, struct blob **result)
+int merge_folded(struct blob *const *snapshots, size_t count, struct blob **result)
 {
     struct profile profile;
-    int error = combine_load(&profile, FOLD_ENDED, snapshots, count);
-    slows_settle(&profile.slows);
-    slows_thin(&profile.slows, FOLDED_SLOW_CALLS);
+    int error = merge_load(&profile, FOLD_ENDED, snapshots, count);
+    slow_calls_settle(&profile.slows);
+    slow_calls_thin(&profile.slows, FOLDED_SLOW_CALLS);
     if (!error)
         error = save_profile(&profile, SAVE_TOTALS | SAVE_SLOW_CALLS, result);
     profile_free(&profile);
     return error;
 }
 
-static int take_facts(void *facts, const struct item *item)
+static int take_info(void *info, const struct item *item)
 {
     if (item->type != ITEM_PROCESS)
         return 0;
-    *(struct facts *)facts = *item->facts;
+    *(struct process_info *)info = *item->info;
     return -EALREADY;
 }
 
-int combine_first_facts(const struct blob *snapshot, struct facts *facts)
+int merge_first_info(const struct blob *snapshot, struct process_info *info)
 {
-    int error = blob_read_items(snapshot, take_facts, facts);
+    int error = blob_read_items(snapshot, take_info, info);
     return error == -EALREADY ? 0 : error ? error : -EBADMSG;
 }

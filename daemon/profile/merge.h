@@ -4,14 +4,14 @@
 #include "profile/profile.h"
 
 /* Keeps every process as it is. */
-int combine_side_by_side(struct blob *const *snapshots, size_t count, struct blob **result);
+int merge_side_by_side(struct blob *const *snapshots, size_t count, struct blob **result);
 
 /* Makes one ended process of them all, of bounded size. */
-int combine_folded(struct blob *const *snapshots, size_t count, struct blob **result);
+int merge_folded(struct blob *const *snapshots, size_t count, struct blob **result);
 
 /* Starts a profile and adds them all. Call profile_free whatever this gives. */
-int combine_load(struct profile *profile, enum folding folding, struct blob *const *snapshots,
-                 size_t count);
+int merge_load(struct profile *profile, enum folding folding, struct blob *const *snapshots,
+               size_t count);
 
-/* Checks a snapshot's bytes, and gives the facts of its first process. */
-int combine_first_facts(const struct blob *snapshot, struct facts *facts);
+/* Checks a snapshot's bytes, and gives the process info of its first process. */
+int merge_first_info(const struct blob *snapshot, struct process_info *info);

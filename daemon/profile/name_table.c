@@ -5,10 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-static uint32_t add(struct scopes *scopes, const struct scope *wanted, uint32_t plain)
+static uint32_t add(struct name_table *scopes, const struct name_entry *wanted, uint32_t plain)
 {
     char *text = calloc(1, wanted->length + 1);
-    struct scope *scope = text ? array_add(&scopes->list) : NULL;
+    struct name_entry *scope = text ? array_add(&scopes->list) : NULL;
     if (!scope) {
         free(text);
         return NONE;
@@ -20,18 +20,18 @@ static uint32_t add(struct scopes *scopes, const struct scope *wanted, uint32_t 
     return index;
 }
 
-bool scopes_start(struct scopes *scopes)
+bool name_table_start(struct name_table *scopes)
 {
     static char *const reserved[NAME_FIRST_FREE] = {"", "(other)", "(untimed)"};
-    *scopes = (struct scopes){0};
+    *scopes = (struct name_table){0};
     for (size_t i = 0; i < COUNT_OF(reserved); i++) {
-        if (add(scopes, &(struct scope){reserved[i], strlen(reserved[i])}, NONE) == NONE)
+        if (add(scopes, &(struct name_entry){reserved[i], strlen(reserved[i])}, NONE) == NONE)
             return false;
     }
     return true;
 }
 
-void scopes_free(struct scopes *scopes)
+void name_table_free(struct name_table *scopes)
 {
     for (uint32_t i = 0; i < scopes->list.count; i++)
         free(scopes->list.at[i].text);
@@ -39,16 +39,16 @@ void scopes_free(struct scopes *scopes)
     free(scopes->lookup.entries);
 }
 
-static uint32_t hash_of(const struct scope *scope)
+static uint32_t hash_of(const struct name_entry *scope)
 {
-    return lookup_hash(scope->text, scope->length, scope->number);
+    return hash_index_hash(scope->text, scope->length, scope->number);
 }
 
-uint32_t scopes_find(const struct scopes *scopes, const struct scope *wanted)
+uint32_t name_table_find(const struct name_table *scopes, const struct name_entry *wanted)
 {
     uint32_t hash = hash_of(wanted), step = 0, index;
-    while ((index = lookup_next(&scopes->lookup, hash, &step)) != NONE) {
-        const struct scope *scope = &scopes->list.at[index];
+    while ((index = hash_index_next(&scopes->lookup, hash, &step)) != NONE) {
+        const struct name_entry *scope = &scopes->list.at[index];
         if (scope->number == wanted->number && scope->length == wanted->length &&
             (scope->kind == NAME_SPAN) == (wanted->kind == NAME_SPAN) &&
             memcmp(scope->text, wanted->text, wanted->length) == 0)
@@ -57,12 +57,12 @@ uint32_t scopes_find(const struct scopes *scopes, const struct scope *wanted)
     return index;
 }
 
-static uint32_t intern(struct scopes *scopes, const struct scope *wanted, uint32_t plain,
+static uint32_t intern(struct name_table *scopes, const struct name_entry *wanted, uint32_t plain,
                        bool may_add)
 {
-    uint32_t index = scopes_find(scopes, wanted);
+    uint32_t index = name_table_find(scopes, wanted);
     if (index != NONE) {
-        struct scope *scope = &scopes->list.at[index];
+        struct name_entry *scope = &scopes->list.at[index];
         if (wanted->kind > scope->kind)
             scope->kind = wanted->kind;
         scope->is_function |= wanted->is_function;
@@ -72,25 +72,25 @@ static uint32_t intern(struct scopes *scopes, const struct scope *wanted, uint32
     if (!may_add)
         return NAME_OTHER;
     index = add(scopes, wanted, plain);
-    return index != NONE && lookup_add(&scopes->lookup, hash_of(wanted), index) ? index : NONE;
+    return index != NONE && hash_index_add(&scopes->lookup, hash_of(wanted), index) ? index : NONE;
 }
 
-uint32_t scopes_intern(struct scopes *scopes, const struct scope *wanted, bool may_add)
+uint32_t name_table_intern(struct name_table *scopes, const struct name_entry *wanted, bool may_add)
 {
-    struct scope unnumbered = *wanted;
+    struct name_entry unnumbered = *wanted;
     unnumbered.number = 0;
     uint32_t plain = intern(scopes, &unnumbered, NONE, may_add);
     return plain != NONE && wanted->number ? intern(scopes, wanted, plain, may_add) : plain;
 }
 
-bool scopes_is_spelled(const struct scope *scope, const char *name)
+bool name_table_is_spelled(const struct name_entry *scope, const char *name)
 {
     char valid[4 * NAME_MAX_BYTES];
-    size_t length = text_make_valid(scope->text, min_u64(scope->length, NAME_MAX_BYTES), valid);
+    size_t length = utf8_make_valid(scope->text, min_u64(scope->length, NAME_MAX_BYTES), valid);
     return strlen(name) == length && memcmp(valid, name, length) == 0;
 }
 
-const char *scopes_kind(const struct scopes *scopes, uint32_t scope)
+const char *name_table_kind(const struct name_table *scopes, uint32_t scope)
 {
     if (scope < NAME_FIRST_FREE)
         return scope == NAME_UNTIMED ? "untimed" : "other";
@@ -100,9 +100,9 @@ const char *scopes_kind(const struct scopes *scopes, uint32_t scope)
                                                       : "scope";
 }
 
-int scopes_compare(const struct scopes *scopes, uint32_t a, uint32_t b)
+int name_table_compare(const struct name_table *scopes, uint32_t a, uint32_t b)
 {
-    const struct scope *first = &scopes->list.at[a], *second = &scopes->list.at[b];
+    const struct name_entry *first = &scopes->list.at[a], *second = &scopes->list.at[b];
     int order = memcmp(first->text, second->text, min_u64(first->length, second->length));
     return order ? order : compare_u64(first->length, second->length);
 }

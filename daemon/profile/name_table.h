@@ -6,7 +6,7 @@
 #include "util/hash_index.h"
 
 /* A scope's index is also its name id when a profile is saved, so the first three are taken. */
-struct scope {
+struct name_entry {
     char *text; /* any bytes */
     size_t length;
     enum name_kind kind;
@@ -15,25 +15,26 @@ struct scope {
     uint32_t plain; /* the scope of the same text that has no number */
 };
 
-struct scopes {
-    ARRAY(struct scope) list;
-    struct lookup lookup;
+struct name_table {
+    ARRAY(struct name_entry) list;
+    struct hash_index lookup;
 };
 
-bool scopes_start(struct scopes *scopes);
-void scopes_free(struct scopes *scopes);
+bool name_table_start(struct name_table *scopes);
+void name_table_free(struct name_table *scopes);
 
 /* The index of the scope that equals `wanted`. A new one is added if `may_add`, and is otherwise
  * NAME_OTHER. NONE if memory is out. */
-uint32_t scopes_intern(struct scopes *scopes, const struct scope *wanted, bool may_add);
+uint32_t name_table_intern(struct name_table *scopes, const struct name_entry *wanted,
+                           bool may_add);
 
 /* The same without adding: NONE if there is none. A span and a scope of one text are two. */
-uint32_t scopes_find(const struct scopes *scopes, const struct scope *wanted);
+uint32_t name_table_find(const struct name_table *scopes, const struct name_entry *wanted);
 
 /* Whether JSON shows the scope's name like that. */
-bool scopes_is_spelled(const struct scope *scope, const char *name);
+bool name_table_is_spelled(const struct name_entry *scope, const char *name);
 
 /* The `kind` that JSON shows. */
-const char *scopes_kind(const struct scopes *scopes, uint32_t scope);
+const char *name_table_kind(const struct name_table *scopes, uint32_t scope);
 
-int scopes_compare(const struct scopes *scopes, uint32_t a, uint32_t b);
+int name_table_compare(const struct name_table *scopes, uint32_t a, uint32_t b);

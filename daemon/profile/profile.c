@@ -6,7 +6,7 @@
 int profile_start(struct profile *profile)
 {
     *profile = (struct profile){0};
-    return scopes_start(&profile->scopes) ? 0 : -ENOMEM;
+    return name_table_start(&profile->names) ? 0 : -ENOMEM;
 }
 
 void profile_free(struct profile *profile)
@@ -14,8 +14,8 @@ void profile_free(struct profile *profile)
     paths_free(&profile->merged);
     paths_free(&profile->by_thread);
     samples_free(&profile->samples);
-    scopes_free(&profile->scopes);
-    slows_free(&profile->slows);
+    name_table_free(&profile->names);
+    slow_calls_free(&profile->slows);
     free(profile->spans.at);
     free(profile->events.at);
     free(profile->open.at);
@@ -43,11 +43,11 @@ uint64_t profile_missing(const struct profile *profile)
 void profile_shift(struct profile *profile, uint64_t ns)
 {
     for (uint32_t i = 0; i < profile->processes.count; i++) {
-        struct facts *facts = &profile->processes.at[i];
+        struct process_info *info = &profile->processes.at[i];
         /* Version 0.1 leaves its start where it was when the clock is set back. */
-        facts->started_unix_ns = min_u64(facts->started_unix_ns, facts->taken_unix_ns) + ns;
-        facts->taken_unix_ns += ns;
-        facts->window_unix_ns += facts->window_unix_ns ? ns : 0;
+        info->started_unix_ns = min_u64(info->started_unix_ns, info->taken_unix_ns) + ns;
+        info->taken_unix_ns += ns;
+        info->window_unix_ns += info->window_unix_ns ? ns : 0;
     }
     for (uint32_t i = 0; i < profile->slows.calls.count; i++)
         profile->slows.calls.at[i].is.start_unix_ns += ns;
@@ -57,10 +57,10 @@ struct interval profile_interval(const struct profile *profile)
 {
     struct interval interval = {profile->processes.count ? UINT64_MAX : 0, 0};
     for (uint32_t i = 0; i < profile->processes.count; i++) {
-        const struct facts *facts = &profile->processes.at[i];
-        uint64_t from_ns = facts->window_unix_ns ? facts->window_unix_ns : facts->started_unix_ns;
+        const struct process_info *info = &profile->processes.at[i];
+        uint64_t from_ns = info->window_unix_ns ? info->window_unix_ns : info->started_unix_ns;
         interval.from_unix_ns = min_u64(interval.from_unix_ns, from_ns);
-        interval.to_unix_ns = max_u64(interval.to_unix_ns, max_u64(facts->taken_unix_ns, from_ns));
+        interval.to_unix_ns = max_u64(interval.to_unix_ns, max_u64(info->taken_unix_ns, from_ns));
     }
     return interval;
 }
@@ -85,7 +85,7 @@ struct uncertainty profile_total_error(const struct profile *profile)
     struct uncertainty error = {0};
     const struct path *at = profile->merged.list.at;
     for (uint32_t root = at[0].first_child; root != NONE; root = at[root].next_sibling) {
-        if (profile->scopes.list.at[at[root].scope].kind == NAME_SCOPE)
+        if (profile->names.list.at[at[root].scope].kind == NAME_SCOPE)
             uncertainty_add(&error, at[root].stats.total_error, 1);
     }
     return error;

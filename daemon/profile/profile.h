@@ -40,13 +40,13 @@ enum folding {
 };
 
 struct profile {
-    ARRAY(struct facts) processes;
+    ARRAY(struct process_info) processes;
     ARRAY(struct thread) threads;
     ARRAY(struct open_call) open;
     ARRAY(struct item_event) events; /* each `name` is a scope's index */
     ARRAY(struct open_span) spans;
-    struct slows slows;
-    struct scopes scopes;
+    struct slow_calls slows;
+    struct name_table names;
     struct samples samples;
     struct paths by_thread;
     struct paths merged; /* its base is path 0; made by profile_finish */
@@ -77,9 +77,9 @@ void profile_free(struct profile *profile);
 
 /* Whether the process had had the time to attach by then. If it is missing from a snapshot of that
  * moment, it brings its past along when it shows up. */
-static inline bool profile_was_running_at(const struct facts *facts, uint64_t unix_ns)
+static inline bool profile_was_running_at(const struct process_info *info, uint64_t unix_ns)
 {
-    return facts->started_unix_ns + 2 * NS_PER_S < unix_ns;
+    return info->started_unix_ns + 2 * NS_PER_S < unix_ns;
 }
 
 bool profile_is_stale(const struct profile *profile);

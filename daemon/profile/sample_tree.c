@@ -10,9 +10,9 @@
 
 static uint32_t find(const struct samples *samples, const struct sample_node *wanted)
 {
-    uint32_t hash = lookup_hash(wanted, KEY_BYTES, 0), step = 0, index;
+    uint32_t hash = hash_index_hash(wanted, KEY_BYTES, 0), step = 0, index;
     do
-        index = lookup_next(&samples->lookup, hash, &step);
+        index = hash_index_next(&samples->lookup, hash, &step);
     while (index != NONE && memcmp(&samples->nodes.at[index], wanted, KEY_BYTES) != 0);
     return index;
 }
@@ -22,9 +22,9 @@ uint32_t samples_intern(struct samples *samples, struct sample_node wanted, bool
     uint32_t index = find(samples, &wanted);
     if (index == NONE && !may_add) {
         wanted = wanted.parent == NONE
-                     ? (struct sample_node){NONE, HIT_THREAD, NAME_OTHER, 0, wanted.kind}
-                     : (struct sample_node){samples->nodes.at[wanted.parent].thread, HIT_FRAME,
-                                            NAME_OTHER, NAME_OTHER, wanted.kind};
+                     ? (struct sample_node){NONE, SAMPLE_NODE_THREAD, NAME_OTHER, 0, wanted.kind}
+                     : (struct sample_node){samples->nodes.at[wanted.parent].thread,
+                                            SAMPLE_NODE_FRAME, NAME_OTHER, NAME_OTHER, wanted.kind};
         index = find(samples, &wanted);
     }
     if (index != NONE)
@@ -33,13 +33,14 @@ uint32_t samples_intern(struct samples *samples, struct sample_node wanted, bool
     if (wanted.parent != NONE) {
         const struct sample_node *parent = &samples->nodes.at[wanted.parent];
         wanted.thread = parent->thread;
-        wanted.scope = wanted.type == HIT_SCOPE ? wanted.name : parent->scope;
+        wanted.scope = wanted.type == SAMPLE_NODE_SCOPE ? wanted.name : parent->scope;
         wanted.depth = parent->depth + 1;
     }
     if (!array_add(&samples->nodes))
         return NONE;
     samples->nodes.at[index] = wanted;
-    return lookup_add(&samples->lookup, lookup_hash(&wanted, KEY_BYTES, 0), index) ? index : NONE;
+    return hash_index_add(&samples->lookup, hash_index_hash(&wanted, KEY_BYTES, 0), index) ? index
+                                                                                           : NONE;
 }
 
 struct sample_node samples_sum(const struct samples *samples, uint32_t kind)

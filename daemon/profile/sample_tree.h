@@ -8,7 +8,7 @@
 /* Names are scopes' indexes. Parents come before their children. */
 struct sample_node {
     uint32_t parent; /* NONE for a thread */
-    uint32_t type;   /* enum hit_type */
+    uint32_t type;   /* enum sample_node_type */
     uint32_t name;   /* of the thread, the scope or the function */
     uint32_t detail; /* the thread's id, or the name of the function's module */
 
@@ -23,7 +23,7 @@ struct sample_node {
 /* All zero is empty. */
 struct samples {
     ARRAY(struct sample_node) nodes;
-    struct lookup lookup;
+    struct hash_index lookup;
 };
 
 /* The node with the first five fields of `wanted`, added if need be. If it may not be, that is the

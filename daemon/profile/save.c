@@ -16,7 +16,7 @@ struct saving {
 /* Just before its first use, so that only the names in use take room. */
 static uint64_t named(struct saving *saving, uint64_t id)
 {
-    const struct scope *scope = &saving->profile->scopes.list.at[id];
+    const struct name_entry *scope = &saving->profile->names.list.at[id];
     if (id >= NAME_FIRST_FREE && !saving->is_named[id])
         snapshot_put(&saving->writer,
                      &(struct item){ITEM_NAME,
@@ -53,45 +53,44 @@ static void put_thread(struct saving *saving, const struct thread *thread)
             .earlier_ns = excess_u64(stats->timed_ns, stats->total_ns),
             .weights = stats->weights,
         };
-        node.weights.untimed = excess_u64(stats->untimed, stats->unplaced);
+        node.weights.untimed = excess_u64(stats->untimed, stats->unassigned);
         snapshot_put(&saving->writer,
                      &(struct item){ITEM_NODE, .node = node, .buckets = stats->buckets,
                                     .bucket_count = stats->bucket_count});
     }
 }
 
-static void put_hit(struct saving *saving, const struct sample_node *node)
+static void put_sample(struct saving *saving, const struct sample_node *node)
 {
-    struct item_hit hit = {node->parent + 1U,
-                           node->type,
-                           named(saving, node->name),
-                           node->type == HIT_THREAD ? node->detail : 0,
-                           node->samples,
-                           .kind = node->type == HIT_THREAD ? node->kind : 0,
-                           node->value};
-    if (node->type == HIT_FRAME) {
-        hit.name = named(saving, node->detail);
-        hit.function = node->name;
+    struct item_sample sample = {node->parent + 1U,
+                                 node->type,
+                                 named(saving, node->name),
+                                 node->type == SAMPLE_NODE_THREAD ? node->detail : 0,
+                                 node->samples,
+                                 .kind = node->type == SAMPLE_NODE_THREAD ? node->kind : 0,
+                                 node->value};
+    if (node->type == SAMPLE_NODE_FRAME) {
+        sample.name = named(saving, node->detail);
+        sample.function = node->name;
     }
-    snapshot_put(&saving->writer, &(struct item){ITEM_HIT, .hit = hit});
+    snapshot_put(&saving->writer, &(struct item){ITEM_SAMPLE, .sample = sample});
 }
 
-static void put_slow_call(struct saving *saving, const struct slow *call)
+static void put_slow_call(struct saving *saving, const struct slow_entry *call)
 {
-    const struct slows *slows = &saving->profile->slows;
+    const struct slow_calls *slows = &saving->profile->slows;
     named(saving, call->is.name);
     snapshot_put(&saving->writer,
                  &(struct item){ITEM_SLOW, .slow = call->is, .text = call->tag.text,
                                 .text_length = call->tag.length});
-    for (uint32_t i = 0; i < call->lanes.count; i++) {
-        const struct slow_lane *lane = &slows->lanes.at[call->lanes.first + i];
+    for (uint32_t i = 0; i < call->tracks.count; i++) {
+        const struct slow_track *track = &slows->tracks.at[call->tracks.first + i];
         snapshot_put(&saving->writer,
-                     &(struct item){ITEM_LANE, .lane = {lane->tid}, .text = lane->name,
-                                    .text_length = strlen(lane->name)});
-        for (uint32_t at = 0; at < lane->passages.count; at++) {
-            struct item item = {ITEM_PASSAGE,
-                                .passage = slows->passages.at[lane->passages.first + at]};
-            named(saving, item.passage.name);
+                     &(struct item){ITEM_TRACK, .track = {track->tid}, .text = track->name,
+                                    .text_length = strlen(track->name)});
+        for (uint32_t at = 0; at < track->slices.count; at++) {
+            struct item item = {ITEM_SLICE, .slice = slows->slices.at[track->slices.first + at]};
+            named(saving, item.slice.name);
             snapshot_put(&saving->writer, &item);
         }
     }
@@ -104,19 +103,19 @@ static int put_items(struct sink *sink, void *context)
     bool has_totals = saving->parts & SAVE_TOTALS;
     snapshot_begin(&saving->writer, sink);
     if (profile->processes.count)
-        snapshot_put(&saving->writer, &(struct item){ITEM_PROCESS, .facts = profile->processes.at});
+        snapshot_put(&saving->writer, &(struct item){ITEM_PROCESS, .info = profile->processes.at});
     for (uint32_t i = 0; has_totals && i < profile->threads.count; i++)
         put_thread(saving, &profile->threads.at[i]);
     for (uint32_t i = 0; saving->parts & SAVE_SLOW_CALLS && i < profile->slows.calls.count; i++)
         put_slow_call(saving, &profile->slows.calls.at[i]);
     for (uint32_t i = 0; has_totals && i < profile->samples.nodes.count; i++)
-        put_hit(saving, &profile->samples.nodes.at[i]);
+        put_sample(saving, &profile->samples.nodes.at[i]);
     return snapshot_finish(&saving->writer);
 }
 
 int save_profile(const struct profile *profile, unsigned parts, struct blob **result)
 {
-    struct saving saving = {profile, parts, calloc(profile->scopes.list.count, sizeof(bool))};
+    struct saving saving = {profile, parts, calloc(profile->names.list.count, sizeof(bool))};
     *result = NULL;
     int error =
         saving.is_named ? blob_fill(result, SNAPSHOT_LIMIT_BYTES, put_items, &saving) : -ENOMEM;

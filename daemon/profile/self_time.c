@@ -10,7 +10,7 @@ struct children {
 };
 
 /* The first of `path` and its later siblings that is no span. */
-static uint32_t first_scope(const struct path *at, const struct scopes *scopes, uint32_t path)
+static uint32_t first_scope(const struct path *at, const struct name_table *scopes, uint32_t path)
 {
     while (path != NONE && scopes->list.at[at[path].scope].kind == NAME_SPAN)
         path = at[path].next_sibling;
@@ -21,7 +21,7 @@ static uint32_t first_scope(const struct path *at, const struct scopes *scopes, 
     for (uint32_t child = first_scope(at, scopes, (parent)->first_child); (child) != NONE; \
          (child) = first_scope(at, scopes, (at)[child].next_sibling))
 
-static struct children sum_children(const struct path *at, const struct scopes *scopes,
+static struct children sum_children(const struct path *at, const struct name_table *scopes,
                                     const struct path *parent)
 {
     struct children sum = {0};
@@ -45,7 +45,7 @@ static void raise_parent(struct path *path, struct children children)
     uint64_t over_ns = excess_u64(children.total_ns, stats->total_ns);
     double own = spread_of(stats->total_error), theirs = spread_of(children.error);
     /* It is known only from the calls inside it. */
-    if (!path->depth || (!stats->total_ns && !stats_placed_calls(stats))) {
+    if (!path->depth || (!stats->total_ns && !stats_assigned_calls(stats))) {
         stats->total_ns = children.total_ns;
         stats->total_error = children.error;
     } else if (over_ns && own > 0) {
@@ -68,7 +68,8 @@ static uint64_t lower(struct path *path, double wanted_ns, uint64_t most_ns)
 }
 
 /* By how unsure each is; and what that leaves, by how much each can give. */
-static void lower_children(struct path *at, const struct scopes *scopes, const struct path *parent)
+static void lower_children(struct path *at, const struct name_table *scopes,
+                           const struct path *parent)
 {
     struct children children = sum_children(at, scopes, parent);
     uint64_t over_ns = excess_u64(children.total_ns, parent->stats.total_ns), left_ns = over_ns;
@@ -89,7 +90,7 @@ static void lower_children(struct path *at, const struct scopes *scopes, const s
                   left_ns);
 }
 
-static void derive(struct path *at, const struct scopes *scopes, struct path *path)
+static void derive(struct path *at, const struct name_table *scopes, struct path *path)
 {
     struct stats *stats = &path->stats;
     enum name_kind kind = scopes->list.at[path->scope].kind;
@@ -108,7 +109,7 @@ static void derive(struct path *at, const struct scopes *scopes, struct path *pa
     }
 }
 
-void settle_paths(struct paths *paths, const struct scopes *scopes)
+void self_time_settle(struct paths *paths, const struct name_table *scopes)
 {
     struct path *at = paths->list.at;
     /* Until `derive`, `fitted_ns` holds the self time as it came. */

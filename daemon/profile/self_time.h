@@ -6,4 +6,4 @@
 
 /* A base's total becomes that of its roots. Spans overlap, so they are in no other total and have
  * no self time. */
-void settle_paths(struct paths *paths, const struct scopes *scopes);
+void self_time_settle(struct paths *paths, const struct name_table *scopes);

@@ -31,7 +31,7 @@ static double worth_of(const struct stats *stats)
 
 static double bias_of(const struct stats *stats)
 {
-    return stats->total_error.bias_ns / (double)max_u64(stats_placed_calls(stats), 1);
+    return stats->total_error.bias_ns / (double)max_u64(stats_assigned_calls(stats), 1);
 }
 
 static uint32_t bucket_at(const struct stats *stats, double rank)
@@ -73,8 +73,8 @@ static double lead(struct estimate lower, struct estimate higher, double factor)
 static bool mean_is_exceeded(const struct stats *lower, const struct stats *higher, double factor)
 {
     struct estimate low = mean_up_to(lower, 1), high = mean_up_to(higher, 1);
-    low.ns = (double)lower->timed_ns / (double)stats_placed_calls(lower);
-    high.ns = (double)higher->timed_ns / (double)stats_placed_calls(higher);
+    low.ns = (double)lower->timed_ns / (double)stats_assigned_calls(lower);
+    high.ns = (double)higher->timed_ns / (double)stats_assigned_calls(higher);
     return lead(low, high, factor) > SURE ||
            (lead(low, high, factor) > -SURE &&
             lead(mean_up_to(lower, STEADY_RANK), mean_up_to(higher, STEADY_RANK), factor) > SURE);
@@ -90,8 +90,8 @@ static double percentile_bound(const struct stats *stats, double share, double s
     return (double)histogram_middle_ns(bucket_at(stats, rank * (count_of(stats) / count)));
 }
 
-bool noise_is_exceeded(const struct stats *lower, const struct stats *higher, uint32_t per_10000,
-                       double factor)
+bool significance_is_exceeded(const struct stats *lower, const struct stats *higher,
+                              uint32_t per_10000, double factor)
 {
     if (count_of(lower) < 1 || count_of(higher) < 1)
         return false;
@@ -102,8 +102,9 @@ bool noise_is_exceeded(const struct stats *lower, const struct stats *higher, ui
     return lead(low, high, factor) > 0;
 }
 
-bool noise_time_is_exceeded(uint64_t lower_ns, struct uncertainty lower_error, uint64_t higher_ns,
-                            struct uncertainty higher_error, double factor)
+bool significance_time_is_exceeded(uint64_t lower_ns, struct uncertainty lower_error,
+                                   uint64_t higher_ns, struct uncertainty higher_error,
+                                   double factor)
 {
     double error = sqrt(higher_error.variance + factor * factor * lower_error.variance);
     return (double)higher_ns - factor * (double)lower_ns >

@@ -5,9 +5,10 @@
 
 /* Whether the mean, or with a rank that percentile, is surely more than `factor` times as high in
  * `higher` as in `lower`. Both have placed calls. */
-bool noise_is_exceeded(const struct stats *lower, const struct stats *higher, uint32_t per_10000,
-                       double factor);
+bool significance_is_exceeded(const struct stats *lower, const struct stats *higher,
+                              uint32_t per_10000, double factor);
 
 /* The same for two times that may be estimates. */
-bool noise_time_is_exceeded(uint64_t lower_ns, struct uncertainty lower_error, uint64_t higher_ns,
-                            struct uncertainty higher_error, double factor);
+bool significance_time_is_exceeded(uint64_t lower_ns, struct uncertainty lower_error,
+                                   uint64_t higher_ns, struct uncertainty higher_error,
+                                   double factor);

@@ -7,47 +7,47 @@
 #include <string.h>
 
 /* What thinning allows for each call that it may keep. */
-#define PASSAGES_A_CALL 14
+#define SLICES_A_CALL 14
 
-struct tag slows_tag(const struct item *item)
+struct tag slow_calls_tag(const struct item *item)
 {
-    struct tag tag = {(uint32_t)text_clip(item->text, item->text_length, TAG_BYTES)};
+    struct tag tag = {(uint32_t)utf8_clip(item->text, item->text_length, TAG_BYTES)};
     if (tag.length)
         memcpy(tag.text, item->text, tag.length);
     return tag;
 }
 
-static bool comes_before(const struct item_passage *a, const struct item_passage *b)
+static bool comes_before(const struct item_slice *a, const struct item_slice *b)
 {
     int order = compare_u64(b->early_ns, a->early_ns);
     order = order ? order : compare_u64(a->start_ns, b->start_ns);
     return order ? order < 0 : a->depth < b->depth;
 }
 
-bool slows_add(struct slows *slows, const struct item *item)
+bool slow_calls_add(struct slow_calls *slows, const struct item *item)
 {
     if (item->type == ITEM_SLOW) {
-        struct slow *call = array_add(&slows->calls);
+        struct slow_entry *call = array_add(&slows->calls);
         if (call)
-            *call = (struct slow){item->slow, slows_tag(item), {slows->lanes.count}};
+            *call = (struct slow_entry){item->slow, slow_calls_tag(item), {slows->tracks.count}};
         return call;
     }
-    if (item->type == ITEM_LANE) {
-        struct slow_lane *lane = array_add(&slows->lanes);
-        if (!lane)
+    if (item->type == ITEM_TRACK) {
+        struct slow_track *track = array_add(&slows->tracks);
+        if (!track)
             return false;
-        *lane = (struct slow_lane){item->lane.tid, .passages = {slows->passages.count}};
-        memcpy(lane->name, item->text, text_clip(item->text, item->text_length, LABEL_BYTES - 1));
-        slows->calls.at[slows->calls.count - 1].lanes.count++;
+        *track = (struct slow_track){item->track.tid, .slices = {slows->slices.count}};
+        memcpy(track->name, item->text, utf8_clip(item->text, item->text_length, LABEL_BYTES - 1));
+        slows->calls.at[slows->calls.count - 1].tracks.count++;
         return true;
     }
-    struct item_passage *passage = array_add(&slows->passages);
-    if (!passage)
+    struct item_slice *slice = array_add(&slows->slices);
+    if (!slice)
         return false;
-    for (uint32_t before = slows->lanes.at[slows->lanes.count - 1].passages.count++;
-         before && comes_before(&item->passage, passage - 1); before--, passage--)
-        *passage = passage[-1];
-    *passage = item->passage;
+    for (uint32_t before = slows->tracks.at[slows->tracks.count - 1].slices.count++;
+         before && comes_before(&item->slice, slice - 1); before--, slice--)
+        *slice = slice[-1];
+    *slice = item->slice;
     return true;
 }
 
@@ -60,54 +60,54 @@ static int compare_identities(const struct item_slow *a, const struct item_slow 
     return order ? order : compare_u64(a->tid, b->tid);
 }
 
-/* Of two copies of a call, the later may have gained its lanes. */
+/* Of two copies of a call, the later may have gained its tracks. */
 static int compare_calls(const void *first, const void *second)
 {
-    const struct slow *a = first, *b = second;
+    const struct slow_entry *a = first, *b = second;
     int order = compare_identities(&a->is, &b->is);
     return order ? order : compare_u64(b->is.flags, a->is.flags);
 }
 
 /* A thread that worked for a span is in its timeline already. */
-static bool is_in_timeline(const struct slows *slows, const struct slow *call,
-                           const struct slow_lane *lane)
+static bool is_in_timeline(const struct slow_calls *slows, const struct slow_entry *call,
+                           const struct slow_track *track)
 {
-    struct range own = slows_own_lane(slows, call)->passages;
-    for (uint32_t i = 0; i < own.count && lane->passages.count; i++) {
-        const struct item_passage *a = &slows->passages.at[own.first + i];
-        const struct item_passage *b = &slows->passages.at[lane->passages.first];
+    struct range own = slow_calls_own_track(slows, call)->slices;
+    for (uint32_t i = 0; i < own.count && track->slices.count; i++) {
+        const struct item_slice *a = &slows->slices.at[own.first + i];
+        const struct item_slice *b = &slows->slices.at[track->slices.first];
         if (a->tid == b->tid && a->name == b->name && a->duration_ns == b->duration_ns)
             return true;
     }
     return false;
 }
 
-static void drop_own_lanes(struct slows *slows, struct slow *call)
+static void drop_own_tracks(struct slow_calls *slows, struct slow_entry *call)
 {
     uint32_t kept = 1;
-    for (uint32_t i = 1; i < call->lanes.count; i++) {
-        struct slow_lane *lanes = &slows->lanes.at[call->lanes.first];
-        if (!is_in_timeline(slows, call, &lanes[i]))
-            lanes[kept++] = lanes[i];
+    for (uint32_t i = 1; i < call->tracks.count; i++) {
+        struct slow_track *tracks = &slows->tracks.at[call->tracks.first];
+        if (!is_in_timeline(slows, call, &tracks[i]))
+            tracks[kept++] = tracks[i];
     }
-    call->lanes.count = (uint32_t)min_u64(call->lanes.count, kept);
+    call->tracks.count = (uint32_t)min_u64(call->tracks.count, kept);
 }
 
-void slows_settle(struct slows *slows)
+void slow_calls_settle(struct slow_calls *slows)
 {
-    struct slow *calls = slows->calls.at;
+    struct slow_entry *calls = slows->calls.at;
     uint32_t kept = 0;
     if (calls)
         qsort(calls, slows->calls.count, sizeof *calls, compare_calls);
     for (uint32_t i = 0; calls && i < slows->calls.count; i++) {
-        drop_own_lanes(slows, &calls[i]);
+        drop_own_tracks(slows, &calls[i]);
         if (!kept || compare_identities(&calls[kept - 1].is, &calls[i].is))
             calls[kept++] = calls[i];
     }
     slows->calls.count = kept;
 }
 
-void slows_narrow(struct slows *slows, uint64_t from_unix_ns, uint64_t to_unix_ns)
+void slow_calls_narrow(struct slow_calls *slows, uint64_t from_unix_ns, uint64_t to_unix_ns)
 {
     uint32_t kept = 0;
     for (uint32_t i = 0; i < slows->calls.count; i++) {
@@ -119,51 +119,51 @@ void slows_narrow(struct slows *slows, uint64_t from_unix_ns, uint64_t to_unix_n
     slows->calls.count = kept;
 }
 
-bool slows_is_match(const struct scope *scope, struct tag tag, const char *name_pattern,
-                    const char *tag_pattern)
+bool slow_calls_is_match(const struct name_entry *scope, struct tag tag, const char *name_pattern,
+                         const char *tag_pattern)
 {
     return scope->kind != NAME_IDLE &&
-           (!name_pattern || text_matches(name_pattern, scope->text, scope->length)) &&
-           (!tag_pattern || text_matches(tag_pattern, tag.text, tag.length));
+           (!name_pattern || glob_matches(name_pattern, scope->text, scope->length)) &&
+           (!tag_pattern || glob_matches(tag_pattern, tag.text, tag.length));
 }
 
-void slows_match(struct slows *slows, const struct scopes *scopes, const char *name,
-                 const char *tag)
+void slow_calls_match(struct slow_calls *slows, const struct name_table *scopes, const char *name,
+                      const char *tag)
 {
     uint32_t kept = 0;
     for (uint32_t i = 0; i < slows->calls.count; i++) {
-        const struct slow *call = &slows->calls.at[i];
-        if (slows_is_match(&scopes->list.at[call->is.name], call->tag, name, tag))
+        const struct slow_entry *call = &slows->calls.at[i];
+        if (slow_calls_is_match(&scopes->list.at[call->is.name], call->tag, name, tag))
             slows->calls.at[kept++] = *call;
     }
     slows->calls.count = kept;
 }
 
-static uint32_t passages_of(const struct slows *slows, const struct slow *call)
+static uint32_t slices_of(const struct slow_calls *slows, const struct slow_entry *call)
 {
     uint32_t count = 0;
-    for (uint32_t i = 0; i < call->lanes.count; i++)
-        count += slows->lanes.at[call->lanes.first + i].passages.count;
+    for (uint32_t i = 0; i < call->tracks.count; i++)
+        count += slows->tracks.at[call->tracks.first + i].slices.count;
     return count;
 }
 
 /* Half of the room goes to the slowest calls, and the rest first to names that have none. */
-void slows_thin(struct slows *slows, uint32_t most)
+void slow_calls_thin(struct slow_calls *slows, uint32_t most)
 {
-    struct slow *calls = slows->calls.at;
+    struct slow_entry *calls = slows->calls.at;
     uint64_t names[1024] = {0}; /* a bit for each, shared beyond 65,536 */
-    uint32_t kept = 0, passages = 0;
+    uint32_t kept = 0, slices = 0;
     for (uint32_t round = 0; round < 3; round++) {
         uint32_t room = round ? most : most / 2;
-        for (uint32_t i = 0;
-             i < slows->calls.count && kept < room && passages < room * PASSAGES_A_CALL; i++) {
+        for (uint32_t i = 0; i < slows->calls.count && kept < room && slices < room * SLICES_A_CALL;
+             i++) {
             uint64_t *word = &names[calls[i].is.name / 64 % COUNT_OF(names)];
             uint64_t bit = UINT64_C(1) << calls[i].is.name % 64;
             if (calls[i].is_chosen || (round == 1 && *word & bit))
                 continue;
             *word |= bit;
             calls[i].is_chosen = true;
-            passages += passages_of(slows, &calls[i]);
+            slices += slices_of(slows, &calls[i]);
             kept++;
         }
     }
@@ -176,15 +176,16 @@ void slows_thin(struct slows *slows, uint32_t most)
     slows->calls.count = kept;
 }
 
-const struct slow_lane *slows_own_lane(const struct slows *slows, const struct slow *call)
+const struct slow_track *slow_calls_own_track(const struct slow_calls *slows,
+                                              const struct slow_entry *call)
 {
-    static const struct slow_lane empty;
-    return call->lanes.count ? &slows->lanes.at[call->lanes.first] : &empty;
+    static const struct slow_track empty;
+    return call->tracks.count ? &slows->tracks.at[call->tracks.first] : &empty;
 }
 
-void slows_free(struct slows *slows)
+void slow_calls_free(struct slow_calls *slows)
 {
     free(slows->calls.at);
-    free(slows->lanes.at);
-    free(slows->passages.at);
+    free(slows->tracks.at);
+    free(slows->slices.at);
 }

@@ -13,54 +13,55 @@ struct tag {
     char text[TAG_BYTES]; /* any bytes */
 };
 
-struct slow {
+struct slow_entry {
     struct item_slow is;
     struct tag tag;
-    struct range lanes; /* its own thread's, and then those of others */
-    bool is_chosen;     /* while thinning */
+    struct range tracks; /* its own thread's, and then those of others */
+    bool is_chosen;      /* while thinning */
 };
 
-struct slow_lane {
+struct slow_track {
     uint64_t tid;
     char name[LABEL_BYTES];
-    struct range passages; /* by their starts */
+    struct range slices; /* by their starts */
 };
 
 /* All zero is empty. */
-struct slows {
-    ARRAY(struct slow) calls;
-    ARRAY(struct slow_lane) lanes;
-    ARRAY(struct item_passage) passages;
+struct slow_calls {
+    ARRAY(struct slow_entry) calls;
+    ARRAY(struct slow_track) tracks;
+    ARRAY(struct item_slice) slices;
 };
 
-struct tag slows_tag(const struct item *item);
+struct tag slow_calls_tag(const struct item *item);
 
-/* Takes a slow call, lane or passage that has come in order. False if memory is out. */
-bool slows_add(struct slows *slows, const struct item *item);
+/* Takes a slow call, track or slice that has come in order. False if memory is out. */
+bool slow_calls_add(struct slow_calls *slows, const struct item *item);
 
 /* Puts the calls slowest first, and drops repeats. */
-void slows_settle(struct slows *slows);
+void slow_calls_settle(struct slow_calls *slows);
 
 /* Drops the calls that did not end in that time. */
-void slows_narrow(struct slows *slows, uint64_t from_unix_ns, uint64_t to_unix_ns);
+void slow_calls_narrow(struct slow_calls *slows, uint64_t from_unix_ns, uint64_t to_unix_ns);
 
 /* Whether a call is not idle and matches the patterns that are given; and drops those that are not.
  */
-bool slows_is_match(const struct scope *scope, struct tag tag, const char *name_pattern,
-                    const char *tag_pattern);
-void slows_match(struct slows *slows, const struct scopes *scopes, const char *name,
-                 const char *tag);
+bool slow_calls_is_match(const struct name_entry *scope, struct tag tag, const char *name_pattern,
+                         const char *tag_pattern);
+void slow_calls_match(struct slow_calls *slows, const struct name_table *scopes, const char *name,
+                      const char *tag);
 
 /* Once settled: keeps a small number, which has as many of the names as it can, and the slowest. */
-void slows_thin(struct slows *slows, uint32_t most);
+void slow_calls_thin(struct slow_calls *slows, uint32_t most);
 
-/* A call without lanes has an empty one. */
-const struct slow_lane *slows_own_lane(const struct slows *slows, const struct slow *call);
+/* A call without tracks has an empty one. */
+const struct slow_track *slow_calls_own_track(const struct slow_calls *slows,
+                                              const struct slow_entry *call);
 
-void slows_free(struct slows *slows);
+void slow_calls_free(struct slow_calls *slows);
 
 /* Its enum precision. */
-static inline uint64_t slows_precision(const struct slow *call)
+static inline uint64_t slow_calls_precision(const struct slow_entry *call)
 {
     return call->is.flags & SLOW_TICK ? PRECISION_MASK : call->is.flags & SLOW_UNTIMED;
 }

@@ -66,13 +66,13 @@ void stats_add_pauses(struct pauses *sum, struct pauses more)
 
 bool stats_add(struct stats *sum, const struct stats *more)
 {
-    if (stats_placed_calls(more)) {
-        sum->min_ns = stats_placed_calls(sum) ? min_u64(sum->min_ns, more->min_ns) : more->min_ns;
+    if (stats_assigned_calls(more)) {
+        sum->min_ns = stats_assigned_calls(sum) ? min_u64(sum->min_ns, more->min_ns) : more->min_ns;
         sum->max_ns = max_u64(sum->max_ns, more->max_ns);
     }
     sum->calls += more->calls;
     sum->untimed += more->untimed;
-    sum->unplaced += more->unplaced;
+    sum->unassigned += more->unassigned;
     sum->open += more->open;
     sum->timed_ns += more->timed_ns;
     sum->total_ns += more->total_ns;
@@ -105,14 +105,14 @@ static void subtract_buckets(struct stats *stats, const struct stats *earlier)
  * by one, so it may have been narrowed before, to a bucket that has been emptied since. */
 static void narrow_extremes(struct stats *stats, const struct stats *earlier)
 {
-    if (!stats_placed_calls(earlier) || !stats->bucket_count)
+    if (!stats_assigned_calls(earlier) || !stats->bucket_count)
         return;
-    uint64_t mean_ns = stats->timed_ns / max_u64(stats_placed_calls(stats), 1);
+    uint64_t mean_ns = stats->timed_ns / max_u64(stats_assigned_calls(stats), 1);
     uint32_t lowest = stats->buckets[0].index,
              highest = stats->buckets[stats->bucket_count - 1].index;
     uint64_t low_ns = histogram_middle_ns(lowest), high_ns = histogram_middle_ns(highest);
     bool is_whole = !(stats->flags & (NODE_POOLED | NODE_PARTIAL_HISTOGRAM));
-    if (stats_placed_calls(stats) == 1)
+    if (stats_assigned_calls(stats) == 1)
         low_ns = high_ns = mean_ns;
     if (stats->max_ns <= earlier->max_ns || (is_whole && histogram_index(stats->max_ns) > highest))
         stats->max_ns = max_u64(min_u64(max_u64(high_ns, mean_ns), stats->max_ns), stats->min_ns);
@@ -125,7 +125,7 @@ void stats_subtract(struct stats *stats, const struct stats *earlier)
 #define SUBTRACT(field) stats->field = excess_u64(stats->field, earlier->field)
     SUBTRACT(calls);
     SUBTRACT(untimed);
-    SUBTRACT(unplaced);
+    SUBTRACT(unassigned);
     SUBTRACT(timed_ns);
     SUBTRACT(total_ns);
     SUBTRACT(watched_ns);
@@ -140,7 +140,7 @@ void stats_subtract(struct stats *stats, const struct stats *earlier)
 
 uint64_t stats_percentile_ns(const struct stats *stats, uint32_t per_10000)
 {
-    uint64_t calls = stats_placed_calls(stats);
+    uint64_t calls = stats_assigned_calls(stats);
     /* The last rank is known exactly. */
     if (calls < 10000 && calls * per_10000 > (calls - 1) * 10000)
         return stats->max_ns;

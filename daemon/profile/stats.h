@@ -25,7 +25,7 @@ struct stats {
     uint64_t flags;      /* enum node_flag */
     uint64_t watched_ns; /* the part of the total during which the thread was being sampled */
     struct pauses own_pauses, pauses; /* in the self time, and in the total */
-    uint64_t unplaced;      /* untimed calls of which neither the path nor the time is known */
+    uint64_t unassigned;    /* untimed calls of which neither the path nor the time is known */
     struct weights weights; /* their `untimed` is not kept up */
     struct uncertainty total_error, self_error;
     double calls_error; /* of a function that takes turns */
@@ -39,9 +39,9 @@ static inline uint64_t stats_timed_calls(const struct stats *stats)
 }
 
 /* Those that the mean and the percentiles are of. */
-static inline uint64_t stats_placed_calls(const struct stats *stats)
+static inline uint64_t stats_assigned_calls(const struct stats *stats)
 {
-    return excess_u64(stats->calls, stats->unplaced);
+    return excess_u64(stats->calls, stats->unassigned);
 }
 
 static inline bool uncertainty_exists(struct uncertainty error)

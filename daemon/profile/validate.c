@@ -5,18 +5,18 @@
 
 #include <errno.h>
 
-static bool fits(struct sequence *sequence, const struct item *item)
+static bool fits(struct validator *sequence, const struct item *item)
 {
     uint64_t depth_before = sequence->depth;
-    /* Only names may come between a slow call and its lanes. */
+    /* Only names may come between a slow call and its tracks. */
     if (item->type < ITEM_SLOW && item->type != ITEM_NAME) {
         sequence->in_slow_call = false;
-        sequence->lanes = 0;
+        sequence->tracks = 0;
     }
     switch (item->type) {
     case ITEM_PROCESS:
-        *sequence = (struct sequence){.in_process = true};
-        return item->facts->state < PROCESS_STATES;
+        *sequence = (struct validator){.in_process = true};
+        return item->info->state < PROCESS_STATES;
     case ITEM_NAME:
         return sequence->in_process && item->name.id >= NAME_FIRST_FREE &&
                item->name.id < WORD_NAME_LIMIT && item->text_length <= NAME_MAX_BYTES;
@@ -28,29 +28,29 @@ static bool fits(struct sequence *sequence, const struct item *item)
         sequence->depth = item->node.depth;
         return sequence->in_thread && item->node.depth &&
                item->node.depth <= min_u64(depth_before + 1, MAX_DEPTH);
-    case ITEM_HIT:
-        return sequence->in_process && item->hit.parent <= sequence->hits++ &&
-               item->hit.kind < SAMPLE_KINDS_MOST && item->hit.type < HIT_TYPES &&
-               (item->hit.type == HIT_THREAD) == !item->hit.parent;
+    case ITEM_SAMPLE:
+        return sequence->in_process && item->sample.parent <= sequence->sample_nodes++ &&
+               item->sample.kind < SAMPLE_KINDS_MOST && item->sample.type < SAMPLE_NODE_TYPES &&
+               (item->sample.type == SAMPLE_NODE_THREAD) == !item->sample.parent;
     case ITEM_EVENT:
         return sequence->in_thread && item->event.depth <= MAX_DEPTH;
     case ITEM_SPAN:
         return sequence->in_process;
     case ITEM_SLOW:
-        sequence->lanes = 0;
+        sequence->tracks = 0;
         return sequence->in_slow_call = sequence->in_process;
-    case ITEM_LANE:
-        sequence->passages = 0;
-        return sequence->in_slow_call && sequence->lanes++ <= MOST_LANES;
-    case ITEM_PASSAGE:
-        return sequence->lanes && sequence->passages++ < LONGEST_MOST &&
-               item->passage.depth <= MAX_DEPTH;
+    case ITEM_TRACK:
+        sequence->slices = 0;
+        return sequence->in_slow_call && sequence->tracks++ <= MOST_TRACKS;
+    case ITEM_SLICE:
+        return sequence->tracks && sequence->slices++ < MOST_SLICES &&
+               item->slice.depth <= MAX_DEPTH;
     default:
         return sequence->in_thread;
     }
 }
 
-int sequence_check(struct sequence *sequence, const struct item *untrusted_item)
+int validate_item(struct validator *sequence, const struct item *untrusted_item)
 {
     return fits(sequence, untrusted_item) ? 0 : -EBADMSG;
 }

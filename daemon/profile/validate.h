@@ -4,12 +4,12 @@
 #include "core/format/items.h"
 
 /* All zero is the start. */
-struct sequence {
+struct validator {
     bool in_process, in_thread;
-    uint64_t depth, hits;
+    uint64_t depth, sample_nodes;
     bool in_slow_call;
-    uint32_t lanes, passages;
+    uint32_t tracks, slices;
 };
 
 /* 0, or -EBADMSG. */
-int sequence_check(struct sequence *sequence, const struct item *untrusted_item);
+int validate_item(struct validator *sequence, const struct item *untrusted_item);

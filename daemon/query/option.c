@@ -16,29 +16,29 @@
 const char *const option_details[] = {"facts", "totals", "all"};
 
 struct word {
-    char text[VALUE_BYTES];
+    char text[WORD_BYTES];
 };
 
 /* Empty if it is too long. */
 static struct word word_of(const char *value)
 {
     struct word word = {""};
-    value_word(value, word.text);
+    parse_word(value, word.text);
     return word;
 }
 
-struct option_name option_name(const struct query_option *option, enum door door)
+struct option_name option_name(const struct query_option *option, enum transport transport)
 {
     struct option_name name;
     snprintf(name.text, sizeof name.text, "%s", option->name);
-    for (char *gap; door == DOOR_COMMAND_LINE && (gap = strchr(name.text, '_'));)
+    for (char *gap; transport == TRANSPORT_COMMAND_LINE && (gap = strchr(name.text, '_'));)
         *gap = '-';
     return name;
 }
 
 READER(switch)
 {
-    return value_switch(value, field) ||
+    return parse_switch(value, field) ||
            fail(failure, "bad_request", "`%s` is true or false, not \"%.100s\".", option->name,
                 value);
 }
@@ -58,9 +58,9 @@ READER(time)
 READER(pattern)
 {
     *(const char **)field = value;
-    return strlen(value) < LINK_TEXT_BYTES ||
+    return strlen(value) < PROTOCOL_TEXT_BYTES ||
            fail(failure, "bad_request", "the pattern is too long. Keep it under %d bytes.",
-                LINK_TEXT_BYTES);
+                PROTOCOL_TEXT_BYTES);
 }
 
 READER(count)
@@ -79,7 +79,7 @@ READER(count)
 /* The share is of self time in one table and of the total in another, as is the default. */
 READER(sort)
 {
-    return (*(enum figure *)field = figure_named(value)) ||
+    return (*(enum column *)field = column_named(value)) ||
            strcmp(word_of(value).text, "share") == 0 ||
            fail(failure, "bad_request", "cannot sort by \"%.100s\". Use one of: " COLUMNS ", name.",
                 value);
@@ -87,8 +87,8 @@ READER(sort)
 
 READER(metric)
 {
-    enum figure figure = *(enum figure *)field = figure_named(value);
-    return (figure && figure != FIGURE_NAME) ||
+    enum column column = *(enum column *)field = column_named(value);
+    return (column && column != COLUMN_NAME) ||
            fail(failure, "bad_request", "cannot compare by \"%.100s\". Use one of: " COLUMNS ".",
                 value);
 }
@@ -97,7 +97,7 @@ READER(rise)
 {
     struct word word = word_of(value);
     uint64_t *ppm = field;
-    const char *unit = value_decimal(word.text, ppm);
+    const char *unit = parse_decimal(word.text, ppm);
     *ppm /= 100;
     /* A bare 0.1 is a tenth to some, and a thousandth to others. */
     return (unit && (strcmp(unit, "%") == 0 || strcmp(unit, "percent") == 0 ||
@@ -110,11 +110,11 @@ READER(rise)
 
 READER(interval)
 {
-    char seconds[VALUE_BYTES];
+    char seconds[WORD_BYTES];
     uint64_t *ns = field;
     snprintf(seconds, sizeof seconds, "%ss", value);
-    return ((when_duration(value, ns) || when_duration(seconds, ns)) && *ns >= 100 * NS_PER_MS &&
-            *ns <= 3600 * NS_PER_S) ||
+    return ((time_parse_duration(value, ns) || time_parse_duration(seconds, ns)) &&
+            *ns >= 100 * NS_PER_MS && *ns <= 3600 * NS_PER_S) ||
            fail(failure, "bad_request",
                 "cannot use the interval \"%.100s\". Give a time from 100ms to 1h.", value);
 }
@@ -132,7 +132,7 @@ READER(detail)
 READER(budget)
 {
     *(const char **)field = value;
-    return value_budget(value, &(uint32_t){0}) || fail(failure, "bad_request",
+    return parse_budget(value, &(uint32_t){0}) || fail(failure, "bad_request",
                                                        "cannot read the budget \"%.100s\". Give a "
                                                        "share up to 100%%, such as 5%%, or exact.",
                                                        value);
@@ -141,7 +141,7 @@ READER(budget)
 READER(rate)
 {
     *(const char **)field = value;
-    return value_rate(value, &(uint32_t){0}) ||
+    return parse_rate(value, &(uint32_t){0}) ||
            fail(failure, "bad_request",
                 "cannot read the sampling rate \"%.100s\". Give samples a second from 0 to %d, "
                 "such as 99.",
@@ -156,12 +156,12 @@ static bool is_word(const char *value, const char *name)
            !word.text[strlen(name) + strspn(word.text + strlen(name), "s")];
 }
 
-READER(side)
+READER(dimension)
 {
-    static const char *const names[SIDES] = {"function", "module", "thread", "scope"};
-    enum side *side = field;
-    for (*side = 0; *side < SIDES; ++*side) {
-        if (is_word(value, names[*side]))
+    static const char *const names[DIMENSIONS] = {"function", "module", "thread", "scope"};
+    enum dimension *dimension = field;
+    for (*dimension = 0; *dimension < DIMENSIONS; ++*dimension) {
+        if (is_word(value, names[*dimension]))
             return true;
     }
     return fail(failure, "bad_request",

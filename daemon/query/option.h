@@ -4,7 +4,7 @@
 #include "request/request.h"
 
 /* How a request arrives. HTTP takes the options of the socket. */
-enum door { DOOR_SOCKET = 1, DOOR_COMMAND_LINE = 2, DOOR_HTTP = 4 };
+enum transport { TRANSPORT_SOCKET = 1, TRANSPORT_COMMAND_LINE = 2, TRANSPORT_HTTP = 4 };
 
 struct query_option;
 
@@ -14,12 +14,12 @@ typedef bool option_reader(void *field, const char *value, const struct query_op
 
 option_reader option_switch, option_text, option_time, option_pattern, option_count, option_sort,
     option_metric, option_rise, option_interval, option_detail, option_budget, option_rate,
-    option_side, option_format, option_sample_kind;
+    option_dimension, option_format, option_sample_kind;
 
 struct query_option {
     const char *name;
     const char *value; /* what --help calls it; NULL for a switch */
-    unsigned doors;
+    unsigned transports;
     option_reader *read;
     size_t offset; /* of its field in a request */
     const char *help;
@@ -39,4 +39,4 @@ struct option_name {
 };
 
 /* The command line has - where the socket has _, though both take either. */
-struct option_name option_name(const struct query_option *option, enum door door);
+struct option_name option_name(const struct query_option *option, enum transport transport);

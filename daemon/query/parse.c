@@ -13,12 +13,13 @@ struct request query_request(const struct query *query)
     return request;
 }
 
-bool query_start(struct request *request, const char *name, enum door door, struct failure *failure)
+bool query_start(struct request *request, const char *name, enum transport transport,
+                 struct failure *failure)
 {
-    char word[VALUE_BYTES] = "", known[FAILURE_LIST_BYTES] = "";
-    value_word(name, word);
+    char word[WORD_BYTES] = "", known[FAILURE_LIST_BYTES] = "";
+    parse_word(name, word);
     for (const struct query *query = queries; query->name; query++) {
-        if (!(query->doors & door))
+        if (!(query->transports & transport))
             continue;
         failure_list(known, "", query->name);
         if (strcmp(query->name, word) == 0) {
@@ -27,24 +28,24 @@ bool query_start(struct request *request, const char *name, enum door door, stru
         }
     }
     return fail(failure, "unknown_query", "unknown %s \"%.100s\". Use one of: %s.",
-                door == DOOR_COMMAND_LINE ? "command" : "query", name, known);
+                transport == TRANSPORT_COMMAND_LINE ? "command" : "query", name, known);
 }
 
 const struct query_option *query_find_option(const struct query *query, const char *name,
-                                             enum door door, struct failure *failure)
+                                             enum transport transport, struct failure *failure)
 {
-    const char *dashes = door == DOOR_SOCKET ? "" : "--";
-    char word[VALUE_BYTES] = "", known[FAILURE_LIST_BYTES] = "";
-    value_word(name, word);
+    const char *dashes = transport == TRANSPORT_SOCKET ? "" : "--";
+    char word[WORD_BYTES] = "", known[FAILURE_LIST_BYTES] = "";
+    parse_word(name, word);
     for (char *dash; (dash = strchr(word, '-'));)
         *dash = '_';
-    failure_list(known, dashes, door == DOOR_SOCKET ? "target" : "json");
+    failure_list(known, dashes, transport == TRANSPORT_SOCKET ? "target" : "json");
     for (const struct query_option *const *at = query->options, *option; (option = *at); at++) {
-        if (!(option->doors & door))
+        if (!(option->transports & transport))
             continue;
         if (strcmp(option->name, word) == 0 || (word[0] && word[0] == option->letter && !word[1]))
             return option;
-        failure_list(known, dashes, option_name(option, door).text);
+        failure_list(known, dashes, option_name(option, transport).text);
     }
     fail(failure, "bad_request", "`%s` has no option \"%s%.100s\". It takes: %s.", query->name,
          dashes + (dashes[0] && name[0] && !name[1]), name, known);
@@ -53,8 +54,8 @@ const struct query_option *query_find_option(const struct query *query, const ch
 
 bool query_finish(struct request *request, uint64_t now_unix_ns, struct failure *failure)
 {
-    if (when_is_given(request->when) &&
-        !when_resolve(request->when, now_unix_ns, &request->window, failure))
+    if (time_range_is_given(request->range) &&
+        !time_range_resolve(request->range, now_unix_ns, &request->window, failure))
         return false;
     if (request_has_window(request) && request->threads)
         return fail(failure, "bad_request",

@@ -6,11 +6,11 @@
 
 #include <string.h>
 
-#define BOTH (DOOR_SOCKET | DOOR_COMMAND_LINE)
-#define ALL (BOTH | DOOR_HTTP)
-#define OPTION(id, name, value, doors, type, field, ...) \
-    static const struct query_option id = {              \
-        name, value, doors, option_##type, offsetof(struct request, field), __VA_ARGS__}
+#define BOTH (TRANSPORT_SOCKET | TRANSPORT_COMMAND_LINE)
+#define ALL (BOTH | TRANSPORT_HTTP)
+#define OPTION(id, name, value, transports, type, field, ...) \
+    static const struct query_option id = {                   \
+        name, value, transports, option_##type, offsetof(struct request, field), __VA_ARGS__}
 #define RANGE &last, &from, &to
 
 OPTION(match, "match", "GLOB", BOTH, pattern, match,
@@ -19,28 +19,29 @@ OPTION(sort, "sort", "COLUMN", BOTH, sort, sort,
        "self, total, calls, mean, p50, p99, max, name, ...");
 OPTION(limit, "limit", "N", BOTH, count, limit, "show at most N of them", 'n');
 OPTION(threads, "threads", NULL, BOTH, switch, threads, "keep threads apart");
-OPTION(classic, "classic", NULL, DOOR_COMMAND_LINE, switch, report.classic,
+OPTION(classic, "classic", NULL, TRANSPORT_COMMAND_LINE, switch, report.classic,
        "print the seven-column report");
-OPTION(output, "output", "FILE", DOOR_COMMAND_LINE, text, output, "the file to write", 'o');
-OPTION(detail, "detail", "LEVEL", DOOR_SOCKET, detail, detail, NULL);
-OPTION(slow_match, "match", "GLOB", DOOR_SOCKET, pattern, match, NULL);
-OPTION(slow_tag, "tag", "GLOB", DOOR_SOCKET, pattern, tag, NULL);
-OPTION(ended, "ended", NULL, DOOR_SOCKET, switch, ended, NULL);
-OPTION(pattern, "pattern", "GLOB", DOOR_SOCKET, pattern, control.pattern, NULL);
-OPTION(budget, "budget", "SHARE", DOOR_SOCKET, budget, control.budget, NULL);
+OPTION(output, "output", "FILE", TRANSPORT_COMMAND_LINE, text, output, "the file to write", 'o');
+OPTION(detail, "detail", "LEVEL", TRANSPORT_SOCKET, detail, detail, NULL);
+OPTION(slow_match, "match", "GLOB", TRANSPORT_SOCKET, pattern, match, NULL);
+OPTION(slow_tag, "tag", "GLOB", TRANSPORT_SOCKET, pattern, tag, NULL);
+OPTION(ended, "ended", NULL, TRANSPORT_SOCKET, switch, ended, NULL);
+OPTION(pattern, "pattern", "GLOB", TRANSPORT_SOCKET, pattern, control.pattern, NULL);
+OPTION(budget, "budget", "SHARE", TRANSPORT_SOCKET, budget, control.budget, NULL);
 OPTION(set_rate, "sample", "HZ", BOTH, rate, control.sample,
        "samples for each CPU second of each thread");
 OPTION(run_rate, "sample", "HZ", BOTH, rate, run.sample,
        "samples for each CPU second of each thread");
-OPTION(by, "by", "SIDE", BOTH, side, hits.by, "function (the default), module, thread or scope");
+OPTION(by, "by", "SIDE", BOTH, dimension, hits.by,
+       "function (the default), module, thread or scope");
 OPTION(stacks, "stacks", NULL, BOTH, switch, hits.stacks, "show the tree of stacks");
-OPTION(function, "function", "GLOB", BOTH, pattern, hits.only[SIDE_FUNCTION],
+OPTION(function, "function", "GLOB", BOTH, pattern, hits.only[DIMENSION_FUNCTION],
        "count only the samples in these functions");
-OPTION(module, "module", "GLOB", BOTH, pattern, hits.only[SIDE_MODULE],
+OPTION(module, "module", "GLOB", BOTH, pattern, hits.only[DIMENSION_MODULE],
        "count only those in these programs or libraries");
-OPTION(thread, "thread", "GLOB", BOTH, pattern, hits.only[SIDE_THREAD],
+OPTION(thread, "thread", "GLOB", BOTH, pattern, hits.only[DIMENSION_THREAD],
        "count only those of these threads, by name or id");
-OPTION(scope, "scope", "GLOB", BOTH, pattern, hits.only[SIDE_SCOPE],
+OPTION(scope, "scope", "GLOB", BOTH, pattern, hits.only[DIMENSION_SCOPE],
        "count only those in these scopes' self time");
 OPTION(kind, "kind", "KIND", BOTH, sample_kind, sample_kind, "the kind of sample; cpu");
 OPTION(tag, "tag", "GLOB", BOTH, pattern, tag, "show only the calls with such a tag");
@@ -50,25 +51,25 @@ OPTION(fail_over, "fail_over", "RISE", BOTH, rise, diff.fail_over_ppm,
        "exit with 3 if a scope rose more, as in 10%");
 OPTION(min_calls, "min_calls", "N", BOTH, count, diff.min_calls,
        "take scopes with fewer calls for noise; 10");
-OPTION(base_from, "base_from", "TIME", BOTH, time, diff.base_when.from,
+OPTION(base_from, "base_from", "TIME", BOTH, time, diff.base_range.from,
        "the start of the window to compare with");
-OPTION(base_to, "base_to", "TIME", BOTH, time, diff.base_when.to, "its end");
+OPTION(base_to, "base_to", "TIME", BOTH, time, diff.base_range.to, "its end");
 OPTION(format, "format", "NAME", BOTH, format, export.format,
        "pprof, folded, speedscope, trace, prometheus or html", 'f');
 OPTION(samples, "samples", NULL, BOTH, switch, samples, "take the samples, and not the scopes");
 OPTION(export_idle, "idle", NULL, BOTH, switch, export.idle, "with the time of idle scopes");
-OPTION(page_idle, "idle", NULL, DOOR_SOCKET, switch, page.idle, NULL);
-OPTION(page_name, "name", "NAME", DOOR_SOCKET, text, page.name, NULL);
-OPTION(parts, "parts", "LIST", DOOR_SOCKET, text, page.parts, NULL);
-OPTION(trend_name, "name", "NAME", DOOR_SOCKET, text, trend.name, NULL);
-OPTION(span, "span", NULL, DOOR_SOCKET, switch, trend.span, NULL);
-OPTION(interval, "interval", "TIME", DOOR_COMMAND_LINE, interval, top.interval_ns,
+OPTION(page_idle, "idle", NULL, TRANSPORT_SOCKET, switch, page.idle, NULL);
+OPTION(page_name, "name", "NAME", TRANSPORT_SOCKET, text, page.name, NULL);
+OPTION(parts, "parts", "LIST", TRANSPORT_SOCKET, text, page.parts, NULL);
+OPTION(trend_name, "name", "NAME", TRANSPORT_SOCKET, text, trend.name, NULL);
+OPTION(span, "span", NULL, TRANSPORT_SOCKET, switch, trend.span, NULL);
+OPTION(interval, "interval", "TIME", TRANSPORT_COMMAND_LINE, interval, top.interval_ns,
        "between two updates; 1s", 'd');
-OPTION(last, "last", "TIME", BOTH, time, when.last,
+OPTION(last, "last", "TIME", BOTH, time, range.last,
        "only that much of the past, such as 90s or 1h30m");
-OPTION(from, "from", "TIME", BOTH, time, when.from,
+OPTION(from, "from", "TIME", BOTH, time, range.from,
        "from then on: 03:00, 10m ago, 2026-03-01 03:00");
-OPTION(to, "to", "TIME", BOTH, time, when.to, "up to then");
+OPTION(to, "to", "TIME", BOTH, time, range.to, "up to then");
 
 static bool fail_for_lack(const struct request *request, const char *missing,
                           struct failure *failure)
@@ -86,16 +87,16 @@ static void default_diff(struct request *request)
 {
     request->diff.fail_over_ppm = UINT64_MAX;
     request->diff.min_calls = 10;
-    request->diff.metric = FIGURE_MEAN;
+    request->diff.metric = COLUMN_MEAN;
 }
 
 CHECK(diff)
 {
-    if (request->samples && request->diff.metric != FIGURE_MEAN &&
-        request->diff.metric != FIGURE_SELF)
+    if (request->samples && request->diff.metric != COLUMN_MEAN &&
+        request->diff.metric != COLUMN_SELF)
         return fail(failure, "bad_request",
                     "samples are compared by each function's own. Leave out `metric`.");
-    request->diff.metric = request->samples ? FIGURE_SELF : request->diff.metric;
+    request->diff.metric = request->samples ? COLUMN_SELF : request->diff.metric;
     return baseline_check(request, now_unix_ns, failure);
 }
 
@@ -117,7 +118,7 @@ CHECK(export)
 CHECK(trend)
 {
     return request_has_window(request) ||
-           when_resolve((struct when){"1h"}, now_unix_ns, &request->window, failure);
+           time_range_resolve((struct time_range){"1h"}, now_unix_ns, &request->window, failure);
 }
 
 CHECK(page)
@@ -134,7 +135,7 @@ static void default_metrics(struct request *request)
 CHECK(control)
 {
     const char *missing =
-        request->query->control == LINK_SET ? "budget or a sample rate" : "pattern";
+        request->query->control == PROTOCOL_SET ? "budget or a sample rate" : "pattern";
     return (request->target_count &&
             (request->control.pattern || request->control.budget || request->control.sample)) ||
            fail_for_lack(request, request->target_count ? missing : "target", failure);
@@ -155,7 +156,7 @@ CHECK(doctor)
 
 /* clang-format off */
 const struct query queries[] = {
-    {"ps", ALL, DETAIL_FACTS, {&match, &limit},
+    {"ps", ALL, DETAIL_INFO, {&match, &limit},
      "[TARGET...]", "list the processes, their settings and health",
      "Here no target also means those that have ended. --match applies to their names.",
      "ringprof ps", ps_put_json, ps_put_text},
@@ -200,43 +201,43 @@ const struct query queries[] = {
      "[TARGET...]", "write a snapshot file, without a signal",
      "Several targets go into one file. Without -o it is NAME-PID-TIME.ringprof, here; `-o -` is "
      "standard output.", "ringprof dump memcached -o before.ringprof"},
-    {"export", DOOR_HTTP | DOOR_COMMAND_LINE, DETAIL_TOTALS, {&limit, &threads, &output, &format,
+    {"export", TRANSPORT_HTTP | TRANSPORT_COMMAND_LINE, DETAIL_TOTALS, {&limit, &threads, &output, &format,
      &samples, &kind, &export_idle, RANGE},
      "[TARGET...]", "write a profile for another tool, or a page to send",
      "Without --format, the file's name decides: .pb.gz, .folded, .speedscope.json, .trace.json, "
      ".prom or .html. Without -o it goes to standard output. --limit folds the smallest paths "
      "into their parents; in a trace it counts the slow calls.",
      "ringprof export memcached --last 5m -o memcached.pb.gz", .check = check_export},
-    {"top", DOOR_COMMAND_LINE, DETAIL_FACTS, {&match, &sort, &interval},
+    {"top", TRANSPORT_COMMAND_LINE, DETAIL_INFO, {&match, &sort, &interval},
      "[TARGET...]", "watch the numbers change, in the terminal", "The key ? lists the other keys.",
      "ringprof top memcached", .has_no_json = true},
-    {"trend", DOOR_HTTP | DOOR_SOCKET, DETAIL_FACTS, {&trend_name, &span, RANGE},
+    {"trend", TRANSPORT_HTTP | TRANSPORT_SOCKET, DETAIL_INFO, {&trend_name, &span, RANGE},
      .check = check_trend},
-    {"page", DOOR_HTTP, DETAIL_ALL, {&match, &page_idle, &page_name, &parts, RANGE},
+    {"page", TRANSPORT_HTTP, DETAIL_ALL, {&match, &page_idle, &page_name, &parts, RANGE},
      .put_json = page_put_json, .check = check_page},
-    {"metrics", DOOR_HTTP, DETAIL_TOTALS, {NULL}, .set_defaults = default_metrics,
+    {"metrics", TRANSPORT_HTTP, DETAIL_TOTALS, {NULL}, .set_defaults = default_metrics,
      .skips_restored = true},
-    {"enable", BOTH, DETAIL_FACTS, {&pattern},
+    {"enable", BOTH, DETAIL_INFO, {&pattern},
      "TARGET PATTERN", "switch scopes or functions on while the process runs",
      "The pattern must match a scope that the process has entered, or a function of a program "
      "built with the flags of ringprof-xray.", "ringprof enable memcached 'item_*'",
-     .check = check_control, LINK_ENABLE},
-    {"disable", BOTH, DETAIL_FACTS, {&pattern},
+     .check = check_control, PROTOCOL_ENABLE},
+    {"disable", BOTH, DETAIL_INFO, {&pattern},
      "TARGET PATTERN", "switch scopes or functions off while the process runs",
      "A disabled scope is neither timed nor counted. The pattern must match a scope that the "
      "process has entered, and also holds for those that it enters later.",
-     "ringprof disable memcached 'item_*'", .check = check_control, LINK_DISABLE},
-    {"set", BOTH, DETAIL_FACTS, {&budget, &set_rate},
+     "ringprof disable memcached 'item_*'", .check = check_control, PROTOCOL_DISABLE},
+    {"set", BOTH, DETAIL_INFO, {&budget, &set_rate},
      "TARGET [budget=SHARE] [sample=HZ]", "change a setting while the process runs",
      "The budget is a share up to 100%, or exact. A sample rate of 0 stops sampling. Both "
      "override the environment.", "ringprof set memcached budget=5% sample=99",
-     .check = check_control, LINK_SET},
-    {"run", DOOR_COMMAND_LINE, DETAIL_FACTS, {&limit, &output, &run_rate},
+     .check = check_control, PROTOCOL_SET},
+    {"run", TRANSPORT_COMMAND_LINE, DETAIL_INFO, {&limit, &output, &run_rate},
      "[OPTIONS] -- COMMAND", "run a command with the library preloaded, and report at its exit",
      "The exit status is the command's. -o keeps the snapshot, which covers its children too.",
      "ringprof run --sample 99 -o gzip.ringprof -- gzip -k big.log", .check = check_run,
      .has_command = true},
-    {"doctor", DOOR_COMMAND_LINE, DETAIL_FACTS, {NULL},
+    {"doctor", TRANSPORT_COMMAND_LINE, DETAIL_INFO, {NULL},
      "[PID]", "say why a process does not show up or cannot dump",
      "Without a pid it checks the daemon and the attached processes. The exit status is 1 if it "
      "finds a problem.", "ringprof doctor 4120", .check = check_doctor},

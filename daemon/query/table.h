@@ -9,7 +9,7 @@
 
 struct query {
     const char *name;
-    unsigned doors;
+    unsigned transports;
     enum detail detail; /* that it needs */
     const struct query_option *options[QUERY_MOST_OPTIONS + 1];
     const char *operands, *summary, *details, *example;
@@ -19,9 +19,10 @@ struct query {
     /* Both may be NULL. Before its options are read, and after. */
     void (*set_defaults)(struct request *request);
     bool (*check)(struct request *request, uint64_t now_unix_ns, struct failure *failure);
-    enum link_type control; /* if set, it loads no profile, and running hosts get this message */
-    bool has_baseline;      /* it loads a second profile, to compare with */
-    bool has_command;       /* its first operand and all after it are a command to run */
+    enum protocol_type
+        control;       /* if set, it loads no profile, and running hosts get this message */
+    bool has_baseline; /* it loads a second profile, to compare with */
+    bool has_command;  /* its first operand and all after it are a command to run */
     bool has_no_json;
     bool takes_range_of_file; /* it lists single calls, which have times of their own */
     bool skips_restored;      /* an earlier daemon has counted the processes that died under it */
@@ -32,10 +33,10 @@ extern const struct query queries[];
 
 /* A request is made in these steps, with option_set and request_add_target in between. The first
  * two take names in any case. The last checks that nothing is missing, and works out the window. */
-bool query_start(struct request *request, const char *name, enum door door,
+bool query_start(struct request *request, const char *name, enum transport transport,
                  struct failure *failure);
 const struct query_option *query_find_option(const struct query *query, const char *name,
-                                             enum door door, struct failure *failure);
+                                             enum transport transport, struct failure *failure);
 bool query_finish(struct request *request, uint64_t now_unix_ns, struct failure *failure);
 
 /* A request without options. */

@@ -19,8 +19,9 @@ bool baseline_check(struct request *diff, uint64_t now_unix_ns, struct failure *
         return fail(failure, "bad_request", "`diff` compares two targets, not %u.",
                     diff->target_count);
     diff->diff.base_window = diff->window;
-    if (when_is_given(diff->diff.base_when))
-        return when_resolve(diff->diff.base_when, now_unix_ns, &diff->diff.base_window, failure);
+    if (time_range_is_given(diff->diff.base_range))
+        return time_range_resolve(diff->diff.base_range, now_unix_ns, &diff->diff.base_window,
+                                  failure);
     if (diff->target_count == 2)
         return true;
     diff->diff.base_window = baseline_before(diff->window, now_unix_ns, 0);
@@ -54,7 +55,7 @@ struct request baseline_earlier_side(const struct request *diff, uint64_t covere
 {
     struct interval base = diff->diff.base_window;
     uint64_t end_ns = base.to_unix_ns + base.to_unix_ns - base.from_unix_ns;
-    bool is_just_before = !when_is_given(diff->diff.base_when) && diff->target_count != 2;
+    bool is_just_before = !time_range_is_given(diff->diff.base_range) && diff->target_count != 2;
     return side_of(diff, 0,
                    is_just_before ? baseline_before(diff->window, end_ns, covered_from_unix_ns)
                                   : base);

@@ -38,5 +38,5 @@ bool request_add_target(struct request *request, char *target, struct failure *f
 
 bool request_matches(const struct request *request, const char *text, size_t length)
 {
-    return !request->match || text_matches(request->match, text, length);
+    return !request->match || glob_matches(request->match, text, length);
 }

@@ -10,7 +10,13 @@ struct format;
 struct query;
 
 /* What a sample can be counted by. */
-enum side { SIDE_FUNCTION, SIDE_MODULE, SIDE_THREAD, SIDE_SCOPE, SIDES };
+enum dimension {
+    DIMENSION_FUNCTION,
+    DIMENSION_MODULE,
+    DIMENSION_THREAD,
+    DIMENSION_SCOPE,
+    DIMENSIONS
+};
 
 /* Its strings belong to whoever parsed it. */
 struct request {
@@ -21,13 +27,13 @@ struct request {
     uint32_t target_count;
     bool ended; /* no target means the processes that have ended too */
     enum detail detail;
-    struct when when;
+    struct time_range range;
     struct interval window; /* `when`, worked out; all zero for none */
 
     /* What to show of it, and where. */
     const char *match, *tag, *output;
     uint64_t limit; /* UINT64_MAX for none */
-    enum figure sort;
+    enum column sort;
     bool threads, samples;
     uint32_t sample_kind;
 
@@ -37,15 +43,15 @@ struct request {
             bool classic;
         } report;
         struct {
-            enum side by;
-            const char *only[SIDES];
+            enum dimension by;
+            const char *only[DIMENSIONS];
             bool stacks;
         } hits;
         struct {
-            enum figure metric;
+            enum column metric;
             uint64_t fail_over_ppm; /* UINT64_MAX for none */
             uint64_t min_calls;
-            struct when base_when;
+            struct time_range base_range;
             struct interval base_window;
         } diff;
         struct {

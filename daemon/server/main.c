@@ -22,7 +22,7 @@
 #include <unistd.h>
 #include <uv.h>
 
-static struct folder folder;
+static struct runtime_dir folder;
 static const int signal_numbers[] = {SIGUSR2, SIGTERM, SIGINT, SIGHUP};
 static uv_signal_t signals[COUNT_OF(signal_numbers)];
 
@@ -33,11 +33,11 @@ static void on_signal(uv_signal_t *handle, int number)
     if (is_stopping)
         return;
     if (number == SIGUSR2) {
-        roundup_start();
+        dump_all_start();
         return;
     }
     is_stopping = true;
-    folder_close(&folder);
+    runtime_dir_close(&folder);
     http_stop();
     clients_stop();
     connections_stop();
@@ -83,8 +83,8 @@ static void prepare_process(void)
 
 int main(int count, char **arguments)
 {
-    if (count == 5 && strcmp(arguments[1], NAMING_FLAG) == 0)
-        return naming_main(arguments + 2);
+    if (count == 5 && strcmp(arguments[1], SYMBOLIZER_FLAG) == 0)
+        return symbolizer_main(arguments + 2);
     struct options options;
     int status = options_read(count, arguments, &options);
     if (status != STATUS_RUN)
@@ -95,22 +95,22 @@ int main(int count, char **arguments)
         return STATUS_FAILED;
     }
     watch_signals();
-    if (!shelf_open(options.state_dir) || !folder_open(&folder, getenv("RINGPROF_DIR")))
+    if (!snapshot_dir_open(options.state_dir) || !runtime_dir_open(&folder, getenv("RINGPROF_DIR")))
         return STATUS_FAILED;
     if (options.serves_http && !http_start(&options.http)) {
-        folder_close(&folder);
+        runtime_dir_close(&folder);
         return STATUS_FAILED;
     }
-    recorder_start(shelf_folder(), options.history_step_ms, options.history_bytes);
-    crashes_restore();
+    recorder_start(snapshot_dir_path(), options.history_step_ms, options.history_bytes);
+    restore_crashes();
     connections_start(&folder, clients_make_room);
     clients_start(folder.query_socket);
-    log_line("listening in %s; snapshots go to %s", folder.path, shelf_folder());
+    log_line("listening in %s; snapshots go to %s", folder.path, snapshot_dir_path());
 
     uv_run(uv_default_loop(), UV_RUN_DEFAULT);
-    scrape_free();
+    metrics_file_free();
     recorder_free();
-    ended_free();
-    absent_stop();
+    exited_free();
+    missing_stop();
     return 0;
 }

@@ -51,7 +51,7 @@ static bool read_size(const char *text, uint64_t *bytes)
 {
     bool is_on = true;
     *bytes = 0;
-    if ((value_switch(text, &is_on) && !is_on) || value_bytes(text, bytes))
+    if ((parse_switch(text, &is_on) && !is_on) || parse_bytes(text, bytes))
         return true;
     log_line("cannot read the size \"%s\". Give --history-size one such as 500M, or 0.", text);
     return false;
@@ -60,7 +60,7 @@ static bool read_size(const char *text, uint64_t *bytes)
 static bool read_step(const char *text, uint64_t *ms)
 {
     uint64_t ns = 0;
-    when_duration(text, &ns);
+    time_parse_duration(text, &ns);
     *ms = ns / NS_PER_MS;
     if (*ms >= SHORTEST_STEP_MS && *ms <= LONGEST_STEP_MS)
         return true;

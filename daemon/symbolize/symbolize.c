@@ -12,7 +12,7 @@
 #define MAX_MODULES 4096
 
 struct module_file {
-    struct scope text; /* points into the snapshot */
+    struct name_entry text; /* points into the snapshot */
     struct symtab symtab;
 };
 
@@ -32,16 +32,17 @@ struct naming {
     struct snapshot_writer writer;
 };
 
-bool symbols_could_name(const struct item *item)
+bool symbolize_could_name(const struct item *item)
 {
     return (item->type == ITEM_NAME && item->name.kind == NAME_ADDRESS) ||
-           (item->type == ITEM_HIT && item->hit.type == HIT_FRAME && !item->hit.function);
+           (item->type == ITEM_SAMPLE && item->sample.type == SAMPLE_NODE_FRAME &&
+            !item->sample.function);
 }
 
 static uint32_t open_module(struct naming *naming, const struct name_text *name)
 {
     for (uint32_t i = 0; i < naming->modules.count; i++) {
-        const struct scope *known = &naming->modules.at[i].text;
+        const struct name_entry *known = &naming->modules.at[i].text;
         if (known->length == name->length && memcmp(known->text, name->text, name->length) == 0)
             return i + 1;
     }
@@ -51,7 +52,7 @@ static uint32_t open_module(struct naming *naming, const struct name_text *name)
         return 0;
     char text[NAME_MAX_BYTES + 2] = "";
     memcpy(text, name->text, min_u64(name->length, NAME_MAX_BYTES));
-    module->text = (struct scope){(char *)name->text, name->length};
+    module->text = (struct name_entry){(char *)name->text, name->length};
     symtab_open(&module->symtab, text, text + strlen(text) + 1, naming->pid);
     return naming->modules.count;
 }
@@ -69,7 +70,7 @@ static struct symbol *find(struct naming *naming, uint64_t module, uint64_t addr
 static void take_symbol(struct item *name, const struct symbol *symbol)
 {
     name->text = symbol->name;
-    name->text_length = text_clip(symbol->name, strlen(symbol->name), NAME_MAX_BYTES);
+    name->text_length = utf8_clip(symbol->name, strlen(symbol->name), NAME_MAX_BYTES);
 }
 
 static void start_process(struct naming *naming)
@@ -89,7 +90,7 @@ static int name_function(struct naming *naming, struct item *item)
             return -ENOMEM;
     }
     naming->names.at[item->name.id] = (struct name_text){item->text, item->text_length};
-    if (!symbols_could_name(item))
+    if (!symbolize_could_name(item))
         return 0;
     char hex[17] = "";
     memcpy(hex, item->text, min_u64(item->text_length, sizeof hex - 1));
@@ -116,21 +117,21 @@ static int survey(void *context, const struct item *original)
         start_process(naming);
     int error = item.type == ITEM_NAME ? name_function(naming, &item) : 0;
     naming->is_needed =
-        symbols_could_name(original) &&
+        symbolize_could_name(original) &&
         (item.type == ITEM_NAME ? item.name.kind == NAME_FUNCTION
-                                : find(naming, item.hit.name, item.hit.detail) != NULL);
+                                : find(naming, item.sample.name, item.sample.detail) != NULL);
     return error;
 }
 
-static void name_frame(struct naming *naming, struct item_hit *hit)
+static void name_frame(struct naming *naming, struct item_sample *sample)
 {
-    struct symbol *symbol = find(naming, hit->name, hit->detail);
+    struct symbol *symbol = find(naming, sample->name, sample->detail);
     if (symbol && !symbol->name_id && naming->next_id < WORD_NAME_LIMIT) {
         struct item name = {ITEM_NAME, .name = {symbol->name_id = (uint32_t)naming->next_id++}};
         take_symbol(&name, symbol);
         snapshot_put(&naming->writer, &name);
     }
-    hit->function = symbol ? symbol->name_id : 0;
+    sample->function = symbol ? symbol->name_id : 0;
 }
 
 static int copy_item(void *context, const struct item *original)
@@ -140,8 +141,8 @@ static int copy_item(void *context, const struct item *original)
     int error = item.type == ITEM_NAME ? name_function(naming, &item) : 0;
     if (item.type == ITEM_PROCESS)
         start_process(naming);
-    if (item.type == ITEM_HIT && symbols_could_name(&item))
-        name_frame(naming, &item.hit);
+    if (item.type == ITEM_SAMPLE && symbolize_could_name(&item))
+        name_frame(naming, &item.sample);
     return error ? error : snapshot_put(&naming->writer, &item);
 }
 
@@ -153,7 +154,7 @@ static int copy_items(struct sink *sink, void *context)
     return error ? error : snapshot_finish(&naming->writer);
 }
 
-int symbols_add(const struct blob *untrusted_snapshot, pid_t pid, struct blob **result)
+int symbolize_add(const struct blob *untrusted_snapshot, pid_t pid, struct blob **result)
 {
     struct naming naming = {untrusted_snapshot, pid};
     *result = NULL;

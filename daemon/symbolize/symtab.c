@@ -26,9 +26,9 @@ static bool is_the_one(Dwfl_Module *module, const struct stat *status, const cha
     GElf_Addr where;
     int count = dwfl_module_build_id(module, &bytes, &where);
     for (int i = 0; i < count && 2 * i + 2 < IDENTITY_BYTES; i++)
-        text_hex(found + 2 * i, bytes[i], 2);
+        print_hex(found + 2 * i, bytes[i], 2);
     if (count <= 0)
-        text_file_identity(found, status);
+        print_file_identity(found, status);
     return strcmp(found, identity) == 0;
 }
 

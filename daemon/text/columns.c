@@ -11,96 +11,96 @@ static const struct {
     const char *field, *title;
     uint32_t per_10000;
 } figures[] = {
-    [FIGURE_CALLS] = {"calls", "CALLS"},       [FIGURE_UNTIMED] = {"untimed", "UNTIMED"},
-    [FIGURE_OPEN] = {"open", "OPEN"},          [FIGURE_TOTAL] = {"total_ns", "TOTAL"},
-    [FIGURE_SELF] = {"self_ns", "SELF"},       [FIGURE_MIN] = {"min_ns", "MIN"},
-    [FIGURE_MEAN] = {"mean_ns", "MEAN"},       [FIGURE_P50] = {"p50_ns", "P50", 5000},
-    [FIGURE_P90] = {"p90_ns", "P90", 9000},    [FIGURE_P99] = {"p99_ns", "P99", 9900},
-    [FIGURE_P999] = {"p999_ns", "P999", 9990}, [FIGURE_P9999] = {"p9999_ns", "P9999", 9999},
-    [FIGURE_MAX] = {"max_ns", "MAX"},          [FIGURE_NAME] = {"name", "SCOPE"},
+    [COLUMN_CALLS] = {"calls", "CALLS"},       [COLUMN_UNTIMED] = {"untimed", "UNTIMED"},
+    [COLUMN_OPEN] = {"open", "OPEN"},          [COLUMN_TOTAL] = {"total_ns", "TOTAL"},
+    [COLUMN_SELF] = {"self_ns", "SELF"},       [COLUMN_MIN] = {"min_ns", "MIN"},
+    [COLUMN_MEAN] = {"mean_ns", "MEAN"},       [COLUMN_P50] = {"p50_ns", "P50", 5000},
+    [COLUMN_P90] = {"p90_ns", "P90", 9000},    [COLUMN_P99] = {"p99_ns", "P99", 9900},
+    [COLUMN_P999] = {"p999_ns", "P999", 9990}, [COLUMN_P9999] = {"p9999_ns", "P9999", 9999},
+    [COLUMN_MAX] = {"max_ns", "MAX"},          [COLUMN_NAME] = {"name", "SCOPE"},
 };
 
-enum figure figure_named(const char *name)
+enum column column_named(const char *name)
 {
-    char word[VALUE_BYTES];
-    if (!value_word(name, word))
-        return FIGURE_NONE;
+    char word[WORD_BYTES];
+    if (!parse_word(name, word))
+        return COLUMN_NONE;
     char *dot = strchr(word, '.'); /* p99.9 */
     if (dot)
         memmove(dot, dot + 1, strlen(dot));
-    for (enum figure figure = FIGURE_CALLS; figure <= FIGURE_NAME; figure++) {
-        if (strcmp(word, figures[figure].field) == 0 ||
-            strcasecmp(word, figures[figure].title) == 0)
-            return figure;
+    for (enum column column = COLUMN_CALLS; column <= COLUMN_NAME; column++) {
+        if (strcmp(word, figures[column].field) == 0 ||
+            strcasecmp(word, figures[column].title) == 0)
+            return column;
     }
-    return FIGURE_NONE;
+    return COLUMN_NONE;
 }
 
-const char *figure_field(enum figure figure)
+const char *column_field(enum column column)
 {
-    return figures[figure].field;
+    return figures[column].field;
 }
 
-const char *figure_title(enum figure figure)
+const char *column_title(enum column column)
 {
-    return figures[figure].title;
+    return figures[column].title;
 }
 
-uint32_t figure_rank(enum figure figure)
+uint32_t column_rank(enum column column)
 {
-    return figures[figure].per_10000;
+    return figures[column].per_10000;
 }
 
-bool figure_exists(const struct stats *stats, enum figure figure)
+bool column_exists(const struct stats *stats, enum column column)
 {
-    return figure < FIGURE_MIN || stats_placed_calls(stats);
+    return column < COLUMN_MIN || stats_assigned_calls(stats);
 }
 
-uint64_t figure_value(const struct stats *stats, enum figure figure)
+uint64_t column_value(const struct stats *stats, enum column column)
 {
-    const uint64_t plain[FIGURE_NAME + 1] = {
-        [FIGURE_CALLS] = stats->calls,  [FIGURE_UNTIMED] = stats->untimed,
-        [FIGURE_OPEN] = stats->open,    [FIGURE_TOTAL] = stats->total_ns,
-        [FIGURE_SELF] = stats->self_ns, [FIGURE_MIN] = stats->min_ns,
-        [FIGURE_MAX] = stats->max_ns,
+    const uint64_t plain[COLUMN_NAME + 1] = {
+        [COLUMN_CALLS] = stats->calls,  [COLUMN_UNTIMED] = stats->untimed,
+        [COLUMN_OPEN] = stats->open,    [COLUMN_TOTAL] = stats->total_ns,
+        [COLUMN_SELF] = stats->self_ns, [COLUMN_MIN] = stats->min_ns,
+        [COLUMN_MAX] = stats->max_ns,
     };
-    if (!figure_exists(stats, figure))
+    if (!column_exists(stats, column))
         return 0;
-    if (figure == FIGURE_MEAN)
-        return stats->timed_ns / max_u64(stats_placed_calls(stats), 1);
-    return figures[figure].per_10000 ? stats_percentile_ns(stats, figures[figure].per_10000)
-                                     : plain[figure];
+    if (column == COLUMN_MEAN)
+        return stats->timed_ns / max_u64(stats_assigned_calls(stats), 1);
+    return figures[column].per_10000 ? stats_percentile_ns(stats, figures[column].per_10000)
+                                     : plain[column];
 }
 
-struct uncertainty figure_error(const struct stats *stats, enum figure figure)
+struct uncertainty column_error(const struct stats *stats, enum column column)
 {
-    return figure == FIGURE_TOTAL  ? stats->total_error
-           : figure == FIGURE_SELF ? stats->self_error
+    return column == COLUMN_TOTAL  ? stats->total_error
+           : column == COLUMN_SELF ? stats->self_error
                                    : (struct uncertainty){0};
 }
 
-static bool is_estimate(const struct stats *stats, enum figure figure)
+static bool is_estimate(const struct stats *stats, enum column column)
 {
-    return figure == FIGURE_CALLS ? stats->calls_error > 0
-           : figure < FIGURE_TOTAL
+    return column == COLUMN_CALLS ? stats->calls_error > 0
+           : column < COLUMN_TOTAL
                ? false
-               : uncertainty_exists(figure == FIGURE_SELF ? stats->self_error : stats->total_error);
+               : uncertainty_exists(column == COLUMN_SELF ? stats->self_error : stats->total_error);
 }
 
-static bool is_idle(const struct scopes *scopes, uint32_t scope)
+static bool is_idle(const struct name_table *scopes, uint32_t scope)
 {
     return scopes->list.at[scope].kind == NAME_IDLE;
 }
 
-int figures_compare(const struct scopes *scopes, enum figure by, struct figure_row a,
-                    struct figure_row b)
+int columns_compare(const struct name_table *scopes, enum column by, struct column_row a,
+                    struct column_row b)
 {
     int order = 0;
-    if (by >= FIGURE_TOTAL && by != FIGURE_NAME)
+    if (by >= COLUMN_TOTAL && by != COLUMN_NAME)
         order = is_idle(scopes, a.scope) - is_idle(scopes, b.scope);
     if (!order)
-        order = compare_u64(figure_value(b.stats, by), figure_value(a.stats, by));
-    return order ? order : scopes_compare(scopes, a.scope, b.scope);
+        order = compare_u64(column_value(b.stats, by), column_value(a.stats, by));
+    return order ? order : name_table_compare(scopes, a.scope, b.scope);
 }
 
 /* Of the time in which the threads were being sampled. */
@@ -123,25 +123,25 @@ static void put_waiting_json(struct json *json, const struct stats *stats)
     json_bool(json, "estimated", is_estimated);
 }
 
-void figures_put_numbers_json(struct json *json, const struct stats *stats)
+void columns_put_numbers_json(struct json *json, const struct stats *stats)
 {
-    for (enum figure figure = FIGURE_CALLS; figure < FIGURE_NAME; figure++)
-        json_number_or_null(json, figures[figure].field, figure_value(stats, figure),
-                            figure_exists(stats, figure));
-    if (is_estimate(stats, FIGURE_TOTAL) || is_estimate(stats, FIGURE_SELF)) {
+    for (enum column column = COLUMN_CALLS; column < COLUMN_NAME; column++)
+        json_number_or_null(json, figures[column].field, column_value(stats, column),
+                            column_exists(stats, column));
+    if (is_estimate(stats, COLUMN_TOTAL) || is_estimate(stats, COLUMN_SELF)) {
         json_number(json, "total_error_ns", uncertainty_ns(stats->total_error));
         json_number(json, "self_error_ns", uncertainty_ns(stats->self_error));
     }
-    if (is_estimate(stats, FIGURE_CALLS))
+    if (is_estimate(stats, COLUMN_CALLS))
         json_number(json, "calls_error", round_u64(stats->calls_error));
 }
 
-void figures_put_json(struct json *json, const struct profile *profile, struct figure_row row)
+void columns_put_json(struct json *json, const struct profile *profile, struct column_row row)
 {
-    const struct scopes *scopes = &profile->scopes;
+    const struct name_table *scopes = &profile->names;
     json_text(json, "name", scopes->list.at[row.scope].text, scopes->list.at[row.scope].length);
-    json_string(json, "kind", scopes_kind(scopes, row.scope));
-    figures_put_numbers_json(json, row.stats);
+    json_string(json, "kind", name_table_kind(scopes, row.scope));
+    columns_put_numbers_json(json, row.stats);
     if (profile->was_sampled)
         put_waiting_json(json, row.stats);
     if (scopes->list.at[row.scope].is_partial)
@@ -152,7 +152,7 @@ void figures_put_json(struct json *json, const struct profile *profile, struct f
         json_bool(json, "partial_percentiles", true);
 }
 
-void figures_put_totals_json(struct json *json, const struct profile *profile,
+void columns_put_totals_json(struct json *json, const struct profile *profile,
                              const struct paths *paths)
 {
     struct stats all = paths_all(paths);
@@ -167,12 +167,12 @@ void figures_put_totals_json(struct json *json, const struct profile *profile,
 
 enum { COLUMN_ERROR = 2, COLUMN_TIMED = 6, COLUMN_EXTRA = 12, COLUMNS };
 
-void figures_start(struct figure_table *table, const struct profile *profile,
-                   const struct paths *paths, enum figure share_of, enum figure sort)
+void columns_start(struct column_table *table, const struct profile *profile,
+                   const struct paths *paths, enum column share_of, enum column sort)
 {
-    bool is_flat = share_of == FIGURE_SELF;
+    bool is_flat = share_of == COLUMN_SELF;
     struct stats all = paths_all(paths);
-    *table = (struct figure_table){
+    *table = (struct column_table){
         .columns = {{"SCOPE", true},
                     {is_flat ? "SELF" : "TOTAL"},
                     {NULL, .spare = 2},
@@ -194,33 +194,33 @@ void figures_start(struct figure_table *table, const struct profile *profile,
     table->grid = (struct grid){table->columns, COLUMNS};
     table->columns[COLUMN_EXTRA].title = figures[sort].title;
     for (int i = 0; i < COLUMN_EXTRA; i++) {
-        if (table->columns[i].title && figure_named(table->columns[i].title) == sort) {
+        if (table->columns[i].title && column_named(table->columns[i].title) == sort) {
             table->columns[i].spare = 0;
             table->columns[COLUMN_EXTRA].title = NULL;
         }
     }
 }
 
-void figure_add_cell(struct grid *grid, const struct stats *stats, enum figure figure)
+void column_add_cell(struct grid *grid, const struct stats *stats, enum column column)
 {
-    uint64_t value = figure_value(stats, figure);
-    bool is_unknown = !stats->total_ns && !stats_placed_calls(stats);
-    struct shown shown = figure < FIGURE_TOTAL ? units_count(value) : units_time(value);
-    if (figure >= FIGURE_TOTAL && (is_unknown || !figure_exists(stats, figure))) {
+    uint64_t value = column_value(stats, column);
+    bool is_unknown = !stats->total_ns && !stats_assigned_calls(stats);
+    struct shown shown = column < COLUMN_TOTAL ? units_count(value) : units_time(value);
+    if (column >= COLUMN_TOTAL && (is_unknown || !column_exists(stats, column))) {
         grid_add(grid, "-");
         return;
     }
-    grid_add(grid, is_estimate(stats, figure) ? "~" : "");
+    grid_add(grid, is_estimate(stats, column) ? "~" : "");
     grid_append(grid, shown.text);
 }
 
-void figures_add(struct figure_table *table, uint32_t indent, struct figure_row row)
+void columns_add(struct column_table *table, uint32_t indent, struct column_row row)
 {
-    static const enum figure per_call[] = {FIGURE_MEAN, FIGURE_P50, FIGURE_P99, FIGURE_MAX};
-    const struct scopes *scopes = &table->profile->scopes;
+    static const enum column per_call[] = {COLUMN_MEAN, COLUMN_P50, COLUMN_P99, COLUMN_MAX};
+    const struct name_table *scopes = &table->profile->names;
     const struct stats *stats = row.stats;
     struct grid *grid = &table->grid;
-    bool is_flat = table->share_of == FIGURE_SELF, waits = is_idle(scopes, row.scope);
+    bool is_flat = table->share_of == COLUMN_SELF, waits = is_idle(scopes, row.scope);
     uint64_t busy_ns = is_flat ? stats->self_ns : stats->total_ns - stats->idle_ns;
     struct shown share = units_share(busy_ns, table->busy_ns);
     struct shown timed = units_share(stats_timed_calls(stats), stats->calls);
@@ -233,44 +233,44 @@ void figures_add(struct figure_table *table, uint32_t indent, struct figure_row 
         grid_append(grid, " *");
     bool is_span = scopes->list.at[row.scope].kind == NAME_SPAN;
     const struct stats *own = is_span ? &(const struct stats){0} : stats;
-    figure_add_cell(grid, is_flat ? own : stats, table->share_of);
-    struct uncertainty error = figure_error(is_flat ? own : stats, table->share_of);
+    column_add_cell(grid, is_flat ? own : stats, table->share_of);
+    struct uncertainty error = column_error(is_flat ? own : stats, table->share_of);
     grid_add(grid, uncertainty_exists(error) ? units_time(uncertainty_ns(error)).text : "-");
     grid_add(grid, waits ? "idle" : is_span ? "span" : stats->total_ns ? share.text : "-");
-    figure_add_cell(grid, is_flat ? stats : own, is_flat ? FIGURE_TOTAL : FIGURE_SELF);
+    column_add_cell(grid, is_flat ? stats : own, is_flat ? COLUMN_TOTAL : COLUMN_SELF);
     /* The calls of a name are counted, but not those of each path. */
     grid_add(grid,
-             is_estimate(stats, FIGURE_CALLS) || (!is_flat && stats->untimed > stats->unplaced)
+             is_estimate(stats, COLUMN_CALLS) || (!is_flat && stats->untimed > stats->unassigned)
                  ? "~"
                  : "");
     grid_append(grid, units_count(stats->calls).text);
     grid_add(grid, stats->calls ? timed.text : "-");
     for (size_t i = 0; i < COUNT_OF(per_call); i++)
-        figure_add_cell(grid, stats, per_call[i]);
+        column_add_cell(grid, stats, per_call[i]);
     grid_add(grid, stats->watched_ns && stats->flags & NODE_ESTIMATED ? "~" : "");
     grid_append(grid,
                 stats->watched_ns ? units_share(waiting_ns(stats), stats->watched_ns).text : "-");
-    figure_add_cell(grid, stats, table->extra);
+    column_add_cell(grid, stats, table->extra);
     table->has_partial |= scopes->list.at[row.scope].is_partial;
     table->has_earlier_time |= stats->total_ns < stats->max_ns - stats->max_ns / 16;
     table->total_ns += is_span ? 0 : stats->total_ns;
     table->watched_ns += stats->watched_ns;
     table->calls += stats->calls;
     table->untimed += stats->untimed;
-    table->unplaced += stats->unplaced;
-    table->has_estimates |= is_estimate(stats, FIGURE_TOTAL) || is_estimate(stats, FIGURE_SELF);
+    table->unassigned += stats->unassigned;
+    table->has_estimates |= is_estimate(stats, COLUMN_TOTAL) || is_estimate(stats, COLUMN_SELF);
     table->open += stats->open;
     table->flags |= stats->flags;
 }
 
-void figures_add_heading(struct figure_table *table, const char *heading)
+void columns_add_heading(struct column_table *table, const char *heading)
 {
     table->grid.tone = TONE_BOLD;
     for (int i = 0; i < COLUMNS; i++)
         grid_add(&table->grid, i ? "" : heading);
 }
 
-void figures_put_estimates_note(const struct screen *screen, bool has_estimates, bool is_timed_only)
+void columns_put_estimates_note(const struct screen *screen, bool has_estimates, bool is_timed_only)
 {
     if (has_estimates || is_timed_only)
         sink_puts(screen->sink, "\n");
@@ -282,15 +282,15 @@ void figures_put_estimates_note(const struct screen *screen, bool has_estimates,
                    "Times that version 0.1 of the library recorded cover timed calls only.");
 }
 
-static void put_notes(const struct figure_table *table, const struct screen *screen,
+static void put_notes(const struct column_table *table, const struct screen *screen,
                       uint64_t rows_left_out)
 {
     bool is_partly_watched = table->watched_ns && table->watched_ns < table->total_ns / 10 * 9;
     bool has_earlier_time = table->has_earlier_time && profile_is_window(table->profile);
     bool is_timed_only = profile_is_timed_only(table->profile);
-    figures_put_estimates_note(screen, table->has_estimates, is_timed_only);
+    columns_put_estimates_note(screen, table->has_estimates, is_timed_only);
     if (!table->has_estimates && !is_timed_only &&
-        (rows_left_out || table->open || table->unplaced || table->flags || table->has_partial ||
+        (rows_left_out || table->open || table->unassigned || table->flags || table->has_partial ||
          is_partly_watched || has_earlier_time))
         sink_puts(screen->sink, "\n");
     if (table->has_estimates)
@@ -309,12 +309,12 @@ static void put_notes(const struct figure_table *table, const struct screen *scr
         screen_say(screen, TONE_FAINT,
                    "WAITING is of the %s of this time in which sampling was on.",
                    units_share(table->watched_ns, table->total_ns).text);
-    if (table->unplaced)
+    if (table->unassigned)
         screen_say(
             screen, TONE_WARNING,
             "%s of these calls were counted, and no timed call stands for them; their time is "
             "in their callers' self time.",
-            units_share(table->unplaced, table->calls).text);
+            units_share(table->unassigned, table->calls).text);
     if (table->has_partial)
         screen_say(
             screen, TONE_WARNING,
@@ -333,7 +333,7 @@ static void put_notes(const struct figure_table *table, const struct screen *scr
                    "Memory ran out, so some percentiles miss calls. Raise RINGPROF_MEMORY.");
 }
 
-int figures_finish(struct figure_table *table, const struct screen *screen, uint64_t rows_left_out)
+int columns_finish(struct column_table *table, const struct screen *screen, uint64_t rows_left_out)
 {
     const struct profile *profile = table->profile;
     const struct path *all = &profile->merged.list.at[0];

@@ -23,7 +23,7 @@ static size_t measure(const char *text, uint32_t *width)
     size_t at = 0;
     uint32_t used = 0, code_point = 0;
     while (text[at]) {
-        size_t bytes = text_decode(text + at, strnlen(text + at, 4), &code_point);
+        size_t bytes = utf8_decode(text + at, strnlen(text + at, 4), &code_point);
         int columns = code_point < 128 ? 1 : wcwidth((wchar_t)code_point);
         uint32_t more = columns < 0 ? 1 : (uint32_t)columns;
         if (used + more > *width)
@@ -37,10 +37,10 @@ static size_t measure(const char *text, uint32_t *width)
 
 static char *make_printable(const char *text, size_t length)
 {
-    char *printable = malloc(4 * length + TEXT_SHOWN_BYTES);
+    char *printable = malloc(4 * length + UTF8_ESCAPE_BYTES);
     if (!printable)
         return NULL;
-    char *fitted = realloc(printable, text_show_all(text, length, printable) + 1);
+    char *fitted = realloc(printable, utf8_escape(text, length, printable) + 1);
     return fitted ? fitted : printable;
 }
 

@@ -7,21 +7,20 @@
 #include <stdio.h>
 #include <string.h>
 
-const char *heading_state(const struct facts *facts)
+const char *heading_state(const struct process_info *info)
 {
     static const char *const states[PROCESS_STATES] = {"live", "stale", "exited", "died"};
-    return states[facts->state];
+    return states[info->state];
 }
 
-static void put_one(const struct screen *screen, const struct facts *facts)
+static void put_one(const struct screen *screen, const struct process_info *info)
 {
-    if (facts->window_unix_ns)
-        screen_say(screen, TONE_BOLD, "%s, pid %" PRIu64, facts->name, facts->pid);
+    if (info->window_unix_ns)
+        screen_say(screen, TONE_BOLD, "%s, pid %" PRIu64, info->name, info->pid);
     else
-        screen_say(screen, TONE_BOLD, "%s, pid %" PRIu64 ", up %s, %s at %s", facts->name,
-                   facts->pid,
-                   units_time(excess_u64(facts->taken_unix_ns, facts->started_unix_ns)).text,
-                   heading_state(facts), when_moment(facts->taken_unix_ns, false).text);
+        screen_say(screen, TONE_BOLD, "%s, pid %" PRIu64 ", up %s, %s at %s", info->name, info->pid,
+                   units_time(excess_u64(info->taken_unix_ns, info->started_unix_ns)).text,
+                   heading_state(info), time_show_moment(info->taken_unix_ns, false).text);
 }
 
 static const char damage[] = "Part of the history is damaged, so this may cover more time than was "
@@ -58,7 +57,7 @@ void heading_put_gaps_json(struct json *json, const struct profile *profile)
 
 void heading_title(const struct profile *profile, char title[2 * LABEL_BYTES])
 {
-    const struct facts *all = profile->processes.at;
+    const struct process_info *all = profile->processes.at;
     bool has_one_name = true;
     for (uint32_t i = 0; i < profile->processes.count; i++)
         has_one_name &= strcmp(all[i].name, all[0].name) == 0;
@@ -68,7 +67,7 @@ void heading_title(const struct profile *profile, char title[2 * LABEL_BYTES])
 
 static void put_many(const struct screen *screen, const struct profile *profile)
 {
-    const struct facts *all = profile->processes.at;
+    const struct process_info *all = profile->processes.at;
     uint64_t count = 0, ended = 0;
     char title[2 * LABEL_BYTES];
     heading_title(profile, title);
@@ -95,7 +94,7 @@ void heading_put(const struct screen *screen, const struct profile *profile)
         put_many(screen, profile);
     struct interval interval = profile_interval(profile);
     if (profile_is_window(profile))
-        screen_say(screen, TONE_PLAIN, "From %s (%s)", when_interval(interval).text,
+        screen_say(screen, TONE_PLAIN, "From %s (%s)", time_show_interval(interval).text,
                    units_time(interval.to_unix_ns - interval.from_unix_ns).text);
     if (is_damaged(profile))
         screen_say(screen, TONE_WARNING, "%s", damage);
@@ -112,11 +111,11 @@ void heading_put(const struct screen *screen, const struct profile *profile)
 void heading_of_thread(const struct profile *profile, const struct thread *thread,
                        char heading[HEADING_BYTES])
 {
-    const struct facts *facts = &profile->processes.at[thread->process];
+    const struct process_info *info = &profile->processes.at[thread->process];
     char pid[48] = "";
-    if (profile->processes.count > 1 && facts->pid)
-        snprintf(pid, sizeof pid, ", pid %" PRIu64 "%s", facts->pid,
-                 facts->state == PROCESS_DIED ? " died" : "");
+    if (profile->processes.count > 1 && info->pid)
+        snprintf(pid, sizeof pid, ", pid %" PRIu64 "%s", info->pid,
+                 info->state == PROCESS_DIED ? " died" : "");
     if (heading_thread_has_tid(thread))
         snprintf(heading, HEADING_BYTES, "%s (%stid %" PRIu64 "%s)", thread->name,
                  thread->is.kind == THREAD_FIBER ? "on " : "", thread->is.tid, pid);
@@ -143,12 +142,12 @@ bool heading_thread_is_current(const struct profile *profile, const struct threa
 void heading_open_thread_json(struct json *json, const struct profile *profile,
                               const struct thread *thread)
 {
-    const struct facts *facts = &profile->processes.at[thread->process];
+    const struct process_info *info = &profile->processes.at[thread->process];
     json_open(json, NULL, '{');
-    json_number(json, "pid", facts->pid);
+    json_number(json, "pid", info->pid);
     json_number(json, "tid", thread->is.tid);
     json_string(json, "name", thread->name);
-    json_string(json, "state", heading_state(facts));
+    json_string(json, "state", heading_state(info));
     json_bool(json, "fiber", thread->is.kind == THREAD_FIBER);
 }
 

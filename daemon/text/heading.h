@@ -7,7 +7,7 @@
 
 #define HEADING_BYTES 256
 
-const char *heading_state(const struct facts *facts);
+const char *heading_state(const struct process_info *info);
 
 /* As "memcached", or "memcached and others". */
 void heading_title(const struct profile *profile, char title[2 * LABEL_BYTES]);

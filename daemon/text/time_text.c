@@ -23,7 +23,7 @@ static double unit_s(const char *at, size_t length)
                  {"|h|hr|hrs|hour|hours|", 3600},
                  {"|d|day|days|", DAY_S},
                  {"|w|week|weeks|", 7 * DAY_S}};
-    char wanted[VALUE_BYTES + 2];
+    char wanted[WORD_BYTES + 2];
     snprintf(wanted, sizeof wanted, "|%.*s|", (int)length, at);
     for (size_t i = 0; i < COUNT_OF(units); i++) {
         if (strstr(units[i].names, wanted))
@@ -32,15 +32,15 @@ static double unit_s(const char *at, size_t length)
     return 0;
 }
 
-bool when_duration(const char *text, uint64_t *ns)
+bool time_parse_duration(const char *text, uint64_t *ns)
 {
-    char word[VALUE_BYTES];
+    char word[WORD_BYTES];
     double seconds = 0;
-    if (!value_word(text, word) || !word[0])
+    if (!parse_word(text, word) || !word[0])
         return false;
     for (const char *at = word; *at; at += strspn(at, " ")) {
         uint64_t millionths = 0;
-        at = value_decimal(at, &millionths);
+        at = parse_decimal(at, &millionths);
         size_t length = at ? strspn(at, LETTERS) : 0;
         if (!length || unit_s(at, length) == 0)
             return false;
@@ -132,18 +132,18 @@ static bool take_zone(const char **at, struct moment *moment)
 
 static bool read_moment(const char *text, struct moment *moment)
 {
-    char word[VALUE_BYTES];
+    char word[WORD_BYTES];
     *moment = (struct moment){MOMENT_AGO};
-    if (!value_word(text, word))
+    if (!parse_word(text, word))
         return false;
     size_t length = strlen(word);
     if (length > strlen("ago") && strcmp(word + length - strlen("ago"), "ago") == 0) {
         word[length - strlen("ago")] = '\0';
-        return when_duration(word, &moment->ns);
+        return time_parse_duration(word, &moment->ns);
     }
     const char *at = word;
     bool is_now = skip(&at, "now");
-    if ((is_now && !*at) || when_duration(at + (*at == '-'), &moment->ns))
+    if ((is_now && !*at) || time_parse_duration(at + (*at == '-'), &moment->ns))
         return true;
     at = word + (word[0] == '@');
     if (strspn(at, DIGITS) == 10 && !at[10]) {
@@ -163,7 +163,7 @@ static bool read_moment(const char *text, struct moment *moment)
     return take_clock(&at, moment) && take_zone(&at, moment) && !*at;
 }
 
-bool when_is_readable(const char *text)
+bool time_is_readable(const char *text)
 {
     struct moment moment;
     return read_moment(text, &moment);
@@ -229,15 +229,15 @@ static bool place(const char *text, uint64_t now_ns, uint64_t after_ns, uint64_t
                 text, count ? "came twice" : "never came");
 }
 
-bool when_resolve(struct when when, uint64_t now_unix_ns, struct interval *interval,
-                  struct failure *failure)
+bool time_range_resolve(struct time_range when, uint64_t now_unix_ns, struct interval *interval,
+                        struct failure *failure)
 {
     uint64_t last_ns = 0, *from = &interval->from_unix_ns, *to = &interval->to_unix_ns;
     *interval = (struct interval){0, now_unix_ns};
     if (when.last && when.from)
         return fail(failure, "bad_request",
                     "the range is ambiguous: `last` and `from` both say when it begins. Give one.");
-    if (when.last && !when_duration(when.last, &last_ns))
+    if (when.last && !time_parse_duration(when.last, &last_ns))
         return fail(failure, "bad_request",
                     "cannot read the length of time \"%.100s\". Give it with a unit, as in 90s, "
                     "5m or 1h30m.",
@@ -249,19 +249,19 @@ bool when_resolve(struct when when, uint64_t now_unix_ns, struct interval *inter
         *from = max_u64(excess_u64(*to, last_ns), 1);
     if (*from > now_unix_ns)
         return fail(failure, "bad_request", "the range is empty: it begins in the future, at %s.",
-                    when_moment(*from, false).text);
+                    time_show_moment(*from, false).text);
     if (*from >= *to)
         return fail(failure, "bad_request",
                     "the range is empty: it runs from %s. Give an end "
                     "that is after its start.",
-                    when_interval(*interval).text);
+                    time_show_interval(*interval).text);
     *to = *to >= now_unix_ns ? UINT64_MAX : *to;
     return true;
 }
 
-static struct when_text format(uint64_t unix_ns, const char *pattern)
+static struct time_text format(uint64_t unix_ns, const char *pattern)
 {
-    struct when_text result = {""};
+    struct time_text result = {""};
     struct tm fields;
     time_t seconds = (time_t)(unix_ns / NS_PER_S);
     if (localtime_r(&seconds, &fields))
@@ -269,7 +269,7 @@ static struct when_text format(uint64_t unix_ns, const char *pattern)
     return result;
 }
 
-struct when_text when_moment(uint64_t unix_ns, bool is_fine)
+struct time_text time_show_moment(uint64_t unix_ns, bool is_fine)
 {
     char pattern[32];
     snprintf(pattern, sizeof pattern, is_fine ? "%%F %%T.%03u %%Z" : "%%F %%T %%Z",
@@ -277,9 +277,9 @@ struct when_text when_moment(uint64_t unix_ns, bool is_fine)
     return format(unix_ns, pattern);
 }
 
-struct when_text when_interval(struct interval interval)
+struct time_text time_show_interval(struct interval interval)
 {
-    struct when_text result;
+    struct time_text result;
     uint64_t from_ns = interval.from_unix_ns, to_ns = interval.to_unix_ns;
     bool is_one_day = strcmp(format(from_ns, "%F").text, format(to_ns, "%F").text) == 0;
     snprintf(result.text, sizeof result.text, "%.40s to %.50s", format(from_ns, "%F %T").text,

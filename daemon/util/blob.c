@@ -82,7 +82,7 @@ static int copy_to_sink(struct sink *sink, void *context)
 
 int blob_write_file(const struct blob *blob, const char *path)
 {
-    return sink_write_file(path, copy_to_sink, (void *)blob);
+    return atomic_file_write(path, copy_to_sink, (void *)blob);
 }
 
 int blob_read_items(const struct blob *snapshot, item_consumer consume, void *context)

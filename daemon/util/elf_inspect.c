@@ -10,18 +10,18 @@
 #include <unistd.h>
 
 /* The parts of a file are untrusted, so the note is searched for and not walked to. */
-static struct program examine(const unsigned char *bytes, size_t length)
+static struct elf_file examine(const unsigned char *bytes, size_t length)
 {
     /* Release 0.1 has no note, and can no longer change this text. */
     static const char first_release[] = "ringprof: cannot read %s=\"";
     static const struct {
         Elf64_Nhdr header;
         char name[12];
-    } note = {{sizeof LINK_NOTE_NAME, 0, 1}, LINK_NOTE_NAME};
+    } note = {{sizeof PROTOCOL_NOTE_NAME, 0, 1}, PROTOCOL_NOTE_NAME};
     Elf64_Ehdr file;
     Elf64_Phdr part;
     memcpy(&file, bytes, sizeof file);
-    struct program program = {file.e_ident[EI_CLASS] == ELFCLASS64};
+    struct elf_file program = {file.e_ident[EI_CLASS] == ELFCLASS64};
     for (uint64_t i = 0, at = file.e_phoff; i < file.e_phnum && at <= length - sizeof part;
          i++, at += sizeof part) {
         memcpy(&part, bytes + at, sizeof part);
@@ -37,9 +37,9 @@ static struct program examine(const unsigned char *bytes, size_t length)
     return program;
 }
 
-struct program program_examine(const char *path)
+struct elf_file elf_inspect(const char *path)
 {
-    struct program program = {0};
+    struct elf_file program = {0};
     struct stat status;
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)

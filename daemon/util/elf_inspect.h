@@ -3,10 +3,10 @@
 
 #include "core/util/base.h"
 
-struct program {
+struct elf_file {
     bool is_static;   /* no loader would preload anything into it */
     bool has_library; /* libringprof is linked into the file itself */
 };
 
 /* All false for a script, or a file that cannot be read. */
-struct program program_examine(const char *path);
+struct elf_file elf_inspect(const char *path);

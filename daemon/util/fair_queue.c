@@ -1,64 +1,64 @@
 #include "util/fair_queue.h"
 
-static struct lane *lane_of(struct gate *gate, uid_t uid)
+static struct user_queue *user_of(struct fair_queue *queue, uid_t uid)
 {
-    struct lane *unused = NULL;
-    for (struct lane *lane = gate->lanes; lane < gate->lanes + GATE_LANES; lane++) {
-        if (lane->uid == uid)
-            return lane;
-        unused = unused || lane->inside || lane->waiting ? unused : lane;
+    struct user_queue *unused = NULL;
+    for (struct user_queue *user = queue->users; user < queue->users + FAIR_QUEUE_USERS; user++) {
+        if (user->uid == uid)
+            return user;
+        unused = unused || user->inside || user->waiting ? unused : user;
     }
     if (unused)
         unused->uid = uid;
-    return unused ? unused : &gate->lanes[GATE_LANES - 1];
+    return unused ? unused : &queue->users[FAIR_QUEUE_USERS - 1];
 }
 
-static void let_in(struct gate *gate)
+static void let_in(struct fair_queue *queue)
 {
-    if (gate->is_opening)
+    if (queue->is_opening)
         return;
-    gate->is_opening = true;
-    for (uint32_t passed = 0; passed < GATE_LANES && gate->inside < gate->most; passed++) {
-        struct lane *lane = &gate->lanes[gate->next_lane++ % GATE_LANES];
-        if (!lane->waiting || lane->inside >= gate->most_for_user)
+    queue->is_opening = true;
+    for (uint32_t passed = 0; passed < FAIR_QUEUE_USERS && queue->inside < queue->most; passed++) {
+        struct user_queue *user = &queue->users[queue->next_user++ % FAIR_QUEUE_USERS];
+        if (!user->waiting || user->inside >= queue->most_for_user)
             continue;
-        struct ticket *ticket = LIST_TAKE(&lane->tickets, struct ticket);
-        lane->waiting--;
-        lane->inside++;
-        gate->inside++;
+        struct ticket *ticket = LIST_TAKE(&user->tickets, struct ticket);
+        user->waiting--;
+        user->inside++;
+        queue->inside++;
         ticket->is_inside = true;
         ticket->enter(ticket->context);
-        passed = UINT32_MAX; /* so that every lane is looked at again */
+        passed = UINT32_MAX; /* so that every track is looked at again */
     }
-    gate->is_opening = false;
+    queue->is_opening = false;
 }
 
-void gate_join(struct gate *gate, struct ticket *ticket, uid_t uid)
+void fair_queue_join(struct fair_queue *queue, struct ticket *ticket, uid_t uid)
 {
-    ticket->lane = lane_of(gate, uid);
-    ticket->lane->waiting++;
-    list_append(&ticket->lane->tickets, &ticket->link);
-    let_in(gate);
+    ticket->user = user_of(queue, uid);
+    ticket->user->waiting++;
+    list_append(&ticket->user->tickets, &ticket->link);
+    let_in(queue);
 }
 
-void gate_leave(struct gate *gate, struct ticket *ticket)
+void fair_queue_leave(struct fair_queue *queue, struct ticket *ticket)
 {
-    struct lane *lane = ticket->lane;
-    if (!lane)
+    struct user_queue *user = ticket->user;
+    if (!user)
         return;
     if (ticket->is_inside) {
-        lane->inside--;
-        gate->inside--;
+        user->inside--;
+        queue->inside--;
     } else {
-        lane->waiting--;
-        list_remove(&lane->tickets, &ticket->link);
+        user->waiting--;
+        list_remove(&user->tickets, &ticket->link);
     }
-    ticket->lane = NULL;
+    ticket->user = NULL;
     ticket->is_inside = false;
-    let_in(gate);
+    let_in(queue);
 }
 
-uint32_t gate_waiting(struct gate *gate, uid_t uid)
+uint32_t fair_queue_waiting(struct fair_queue *queue, uid_t uid)
 {
-    return lane_of(gate, uid)->waiting;
+    return user_of(queue, uid)->waiting;
 }

@@ -7,20 +7,20 @@
 #include <sys/types.h>
 
 /* Further users share the last. */
-#define GATE_LANES 64
+#define FAIR_QUEUE_USERS 64
 
-struct lane {
+struct user_queue {
     uid_t uid;
     uint32_t inside, waiting;
     struct list tickets;
 };
 
 /* Set the first two. */
-struct gate {
+struct fair_queue {
     uint32_t most, most_for_user;
-    uint32_t inside, next_lane;
+    uint32_t inside, next_user;
     bool is_opening;
-    struct lane lanes[GATE_LANES];
+    struct user_queue users[FAIR_QUEUE_USERS];
 };
 
 /* Set the first two. */
@@ -28,12 +28,12 @@ struct ticket {
     void (*enter)(void *context);
     void *context;
     struct list_link link;
-    struct lane *lane; /* NULL unless it is waiting or inside */
+    struct user_queue *user; /* NULL unless it is waiting or inside */
     bool is_inside;
 };
 
 /* Both may let somebody in before they return. A ticket may leave whatever its state. */
-void gate_join(struct gate *gate, struct ticket *ticket, uid_t uid);
-void gate_leave(struct gate *gate, struct ticket *ticket);
+void fair_queue_join(struct fair_queue *queue, struct ticket *ticket, uid_t uid);
+void fair_queue_leave(struct fair_queue *queue, struct ticket *ticket);
 
-uint32_t gate_waiting(struct gate *gate, uid_t uid);
+uint32_t fair_queue_waiting(struct fair_queue *queue, uid_t uid);

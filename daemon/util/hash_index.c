@@ -11,10 +11,10 @@ static uint64_t mix(uint64_t value)
     return (value ^ value >> 29) * UINT64_C(0xbf58476d1ce4e5b9);
 }
 
-uint32_t lookup_hash(const void *bytes, size_t length, uint64_t more)
+uint32_t hash_index_hash(const void *bytes, size_t length, uint64_t more)
 {
     /* The loader has put this function at a random address. */
-    uint64_t hash = mix(mix((uintptr_t)lookup_hash + length) ^ more);
+    uint64_t hash = mix(mix((uintptr_t)hash_index_hash + length) ^ more);
     for (size_t at = 0; at < length; at += sizeof hash) {
         uint64_t part = 0;
         memcpy(&part, (const char *)bytes + at, min_u64(length - at, sizeof part));
@@ -23,17 +23,18 @@ uint32_t lookup_hash(const void *bytes, size_t length, uint64_t more)
     return (uint32_t)(hash >> 32);
 }
 
-uint32_t lookup_next(const struct lookup *lookup, uint32_t hash, uint32_t *step)
+uint32_t hash_index_next(const struct hash_index *lookup, uint32_t hash, uint32_t *step)
 {
     while (lookup->capacity) {
-        struct lookup_entry entry = lookup->entries[(hash + (*step)++) & (lookup->capacity - 1)];
+        struct hash_index_entry entry =
+            lookup->entries[(hash + (*step)++) & (lookup->capacity - 1)];
         if (!entry.index_plus_one || entry.hash == hash)
             return entry.index_plus_one - 1;
     }
     return NONE;
 }
 
-static void place(struct lookup *lookup, struct lookup_entry entry)
+static void place(struct hash_index *lookup, struct hash_index_entry entry)
 {
     uint32_t at = entry.hash;
     while (lookup->entries[at & (lookup->capacity - 1)].index_plus_one)
@@ -42,10 +43,10 @@ static void place(struct lookup *lookup, struct lookup_entry entry)
     lookup->count++;
 }
 
-bool lookup_add(struct lookup *lookup, uint32_t hash, uint32_t index)
+bool hash_index_add(struct hash_index *lookup, uint32_t hash, uint32_t index)
 {
     if (lookup->count >= lookup->capacity / 2) {
-        struct lookup larger = {.capacity = lookup->capacity ? 2 * lookup->capacity : 64};
+        struct hash_index larger = {.capacity = lookup->capacity ? 2 * lookup->capacity : 64};
         larger.entries = calloc(larger.capacity, sizeof *larger.entries);
         if (!larger.entries)
             return false;
@@ -56,6 +57,6 @@ bool lookup_add(struct lookup *lookup, uint32_t hash, uint32_t index)
         free(lookup->entries);
         *lookup = larger;
     }
-    place(lookup, (struct lookup_entry){hash, index + 1});
+    place(lookup, (struct hash_index_entry){hash, index + 1});
     return true;
 }

@@ -4,8 +4,8 @@
 #include "core/util/base.h"
 
 /* All zero is empty. Free `entries`. */
-struct lookup {
-    struct lookup_entry {
+struct hash_index {
+    struct hash_index_entry {
         uint32_t hash;
         uint32_t index_plus_one;
     } * entries;
@@ -13,9 +13,9 @@ struct lookup {
 };
 
 /* Seeded at random in each process, since hosts choose what is hashed. */
-uint32_t lookup_hash(const void *bytes, size_t length, uint64_t more);
+uint32_t hash_index_hash(const void *bytes, size_t length, uint64_t more);
 
 /* The next index with that hash, or NONE. `step` starts at 0. */
-uint32_t lookup_next(const struct lookup *lookup, uint32_t hash, uint32_t *step);
+uint32_t hash_index_next(const struct hash_index *lookup, uint32_t hash, uint32_t *step);
 
-bool lookup_add(struct lookup *lookup, uint32_t hash, uint32_t index);
+bool hash_index_add(struct hash_index *lookup, uint32_t hash, uint32_t index);

@@ -74,10 +74,10 @@ void json_text(struct json *json, const char *key, const char *text, size_t leng
     size_t plain_from = 0;
     for (size_t at = 0, bytes; at < length; at += bytes) {
         uint32_t code_point = 0;
-        bytes = text_decode(text + at, length - at, &code_point);
+        bytes = utf8_decode(text + at, length - at, &code_point);
         bool is_syntax = code_point == '"' || code_point == '\\';
         /* JSON is printed on terminals too. */
-        if (bytes && !is_syntax && !text_acts(code_point) &&
+        if (bytes && !is_syntax && !utf8_is_control(code_point) &&
             !(code_point == '<' && json->is_in_html))
             continue;
         sink_put(json->sink, text + plain_from, at - plain_from);
@@ -99,8 +99,8 @@ void json_string(struct json *json, const char *key, const char *string)
 
 void json_time(struct json *json, const char *key, uint64_t unix_ns)
 {
-    char text[TEXT_TIME_BYTES];
-    text_time(unix_ns, text);
+    char text[PRINT_TIME_BYTES];
+    print_time(unix_ns, text);
     json_string(json, key, text);
 }
 

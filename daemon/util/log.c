@@ -17,5 +17,5 @@ void log_line(const char *format, ...)
 
     /* A pipe that nobody reads costs the line, and not the service. */
     if (poll(&(struct pollfd){STDERR_FILENO, POLLOUT}, 1, 0) == 1)
-        text_complain("ringprofd", text);
+        print_complaint("ringprofd", text);
 }

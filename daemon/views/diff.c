@@ -17,7 +17,7 @@
 enum verdict { VERDICT_CHANGED, VERDICT_NEW, VERDICT_VANISHED, VERDICT_NOISE };
 
 struct change {
-    const struct scopes *scopes;
+    const struct name_table *scopes;
     uint32_t scope;
     const struct stats *before, *after; /* NULL where it was not called */
     enum verdict verdict;
@@ -42,24 +42,24 @@ static const struct stats *if_called(const struct stats *sums, uint32_t scope)
 static bool exceeds(const struct request *request, const struct stats *lower,
                     const struct stats *higher, double factor)
 {
-    enum figure metric = request->diff.metric;
-    if (metric == FIGURE_MEAN || figure_rank(metric))
-        return noise_is_exceeded(lower, higher, figure_rank(metric), factor);
-    if (metric == FIGURE_CALLS)
+    enum column metric = request->diff.metric;
+    if (metric == COLUMN_MEAN || column_rank(metric))
+        return significance_is_exceeded(lower, higher, column_rank(metric), factor);
+    if (metric == COLUMN_CALLS)
         return (double)higher->calls - higher->calls_error >
                factor * ((double)lower->calls + lower->calls_error);
     /* An untimed call is seen for sure only if it stalls, so a shorter maximum may be too low. */
-    if (metric == FIGURE_MAX && lower->untimed && higher->max_ns < SURE_STALL_NS)
+    if (metric == COLUMN_MAX && lower->untimed && higher->max_ns < SURE_STALL_NS)
         return false;
-    return noise_time_is_exceeded(figure_value(lower, metric), figure_error(lower, metric),
-                                  figure_value(higher, metric), figure_error(higher, metric),
-                                  factor);
+    return significance_time_is_exceeded(column_value(lower, metric), column_error(lower, metric),
+                                         column_value(higher, metric), column_error(higher, metric),
+                                         factor);
 }
 
 static bool has_enough(const struct request *request, const struct stats *stats)
 {
-    return figure_exists(stats, request->diff.metric) &&
-           (request->diff.metric < FIGURE_TOTAL ? stats->calls : stats_timed_calls(stats)) >=
+    return column_exists(stats, request->diff.metric) &&
+           (request->diff.metric < COLUMN_TOTAL ? stats->calls : stats_timed_calls(stats)) >=
                request->diff.min_calls;
 }
 
@@ -79,8 +79,8 @@ static void judge(const struct request *request, struct change *change)
         change->size = (double)(after ? after : before)->total_ns;
         return;
     }
-    double from = (double)figure_value(before, request->diff.metric);
-    double to = (double)figure_value(after, request->diff.metric);
+    double from = (double)column_value(before, request->diff.metric);
+    double to = (double)column_value(after, request->diff.metric);
     bool counts = is_judged(request, change);
     change->has_failed =
         counts && request->diff.fail_over_ppm != UINT64_MAX &&
@@ -105,7 +105,7 @@ static int compare_changes(const void *first, const void *second)
 
 static int add_change(struct diff *diff, struct change change)
 {
-    const struct scope *scope = &change.scopes->list.at[change.scope];
+    const struct name_entry *scope = &change.scopes->list.at[change.scope];
     if ((!change.before && !change.after) || change.scope == NAME_UNTIMED ||
         !request_matches(diff->request, scope->text, scope->length))
         return 0;
@@ -118,20 +118,21 @@ static int add_change(struct diff *diff, struct change change)
     return 0;
 }
 
-static uint32_t twin_of(const struct scopes *scopes, uint32_t scope, const struct scopes *others)
+static uint32_t twin_of(const struct name_table *scopes, uint32_t scope,
+                        const struct name_table *others)
 {
-    return scope < NAME_FIRST_FREE ? scope : scopes_find(others, &scopes->list.at[scope]);
+    return scope < NAME_FIRST_FREE ? scope : name_table_find(others, &scopes->list.at[scope]);
 }
 
 /* By name. A function's own samples count as its calls, and their value as its self time. */
 static struct stats *sums_of(const struct profile *profile, const struct request *request)
 {
     if (!request->samples)
-        return paths_sum(&profile->merged, profile->scopes.list.count);
-    struct stats *sums = calloc(profile->scopes.list.count, sizeof *sums);
+        return paths_sum(&profile->merged, profile->names.list.count);
+    struct stats *sums = calloc(profile->names.list.count, sizeof *sums);
     for (uint32_t i = 0; sums && i < profile->samples.nodes.count; i++) {
         const struct sample_node *node = &profile->samples.nodes.at[i];
-        struct stats *sum = &sums[node->type >= HIT_FRAME ? node->name : NAME_OTHER];
+        struct stats *sum = &sums[node->type >= SAMPLE_NODE_FRAME ? node->name : NAME_OTHER];
         if (!node->samples || node->kind != request->sample_kind)
             continue;
         sum->calls += node->samples;
@@ -145,7 +146,7 @@ static struct stats *sums_of(const struct profile *profile, const struct request
 static int diff_open(struct diff *diff, const struct profile *profile,
                      const struct request *request)
 {
-    const struct scopes *old = &profile->baseline->scopes, *new = &profile->scopes;
+    const struct name_table *old = &profile->baseline->names, *new = &profile->names;
     *diff = (struct diff){profile->baseline, profile, request, sums_of(profile->baseline, request),
                           sums_of(profile, request)};
     int error = diff->before_sums && diff->after_sums ? 0 : -ENOMEM;
@@ -166,8 +167,8 @@ static int diff_open(struct diff *diff, const struct profile *profile,
 
 static void diff_close(struct diff *diff)
 {
-    paths_free_sums(diff->before_sums, diff->before->scopes.list.count);
-    paths_free_sums(diff->after_sums, diff->after->scopes.list.count);
+    paths_free_sums(diff->before_sums, diff->before->names.list.count);
+    paths_free_sums(diff->after_sums, diff->after->names.list.count);
     free(diff->changes.at);
 }
 
@@ -195,7 +196,7 @@ static void put_side_json(struct json *json, const char *key, const struct profi
 {
     json_open(json, key, '{');
     heading_put_window_json(json, profile);
-    figures_put_totals_json(json, profile, &profile->merged);
+    columns_put_totals_json(json, profile, &profile->merged);
     json_close(json, '}');
 }
 
@@ -211,7 +212,7 @@ static void put_stats_json(struct json *json, const char *key, const struct stat
         json_number(json, "samples", stats->calls);
         json_number(json, "value", stats->self_ns);
     } else {
-        figures_put_numbers_json(json, stats);
+        columns_put_numbers_json(json, stats);
     }
     json_close(json, '}');
 }
@@ -220,7 +221,7 @@ int diff_put_json(struct profile *profile, const struct request *request, struct
 {
     struct diff diff;
     int error = diff_open(&diff, profile, request);
-    json_string(json, "metric", request->samples ? "value" : figure_field(request->diff.metric));
+    json_string(json, "metric", request->samples ? "value" : column_field(request->diff.metric));
     if (request->samples) {
         json_string(json, "kind", sample_kinds[request->sample_kind].name);
         json_string(json, "unit", sample_kind_unit(request->sample_kind, false));
@@ -231,11 +232,11 @@ int diff_put_json(struct profile *profile, const struct request *request, struct
     json_open(json, "scopes", '[');
     for (uint32_t i = 0; i < diff.changes.count && i < request->limit; i++) {
         const struct change *change = &diff.changes.at[i];
-        const struct scope *scope = &change->scopes->list.at[change->scope];
+        const struct name_entry *scope = &change->scopes->list.at[change->scope];
         json_open(json, NULL, '{');
         json_text(json, "name", scope->text, scope->length);
         json_string(json, "kind",
-                    request->samples ? "function" : scopes_kind(change->scopes, change->scope));
+                    request->samples ? "function" : name_table_kind(change->scopes, change->scope));
         json_string(json, "verdict", verdict_of(change));
         json_bool(json, "failed", change->has_failed);
         put_stats_json(json, "before", change->before, request);
@@ -247,13 +248,13 @@ int diff_put_json(struct profile *profile, const struct request *request, struct
     return error;
 }
 
-static struct shown spell_change(const struct change *change, enum figure metric)
+static struct shown spell_change(const struct change *change, enum column metric)
 {
     struct shown shown = {"-"};
-    double from = change->before ? (double)figure_value(change->before, metric) : 0;
-    if (from == 0 || !change->after || !figure_exists(change->after, metric))
+    double from = change->before ? (double)column_value(change->before, metric) : 0;
+    if (from == 0 || !change->after || !column_exists(change->after, metric))
         return shown;
-    double factor = (double)figure_value(change->after, metric) / from;
+    double factor = (double)column_value(change->after, metric) / from;
     snprintf(shown.text, sizeof shown.text, factor < 10 ? "%+.1f%%" : "x%.0f",
              factor < 10 ? 100 * (factor - 1) : factor);
     return shown;
@@ -262,17 +263,17 @@ static struct shown spell_change(const struct change *change, enum figure metric
 /* A few slow calls before can hide from the mean that all the others have risen. */
 static const char *spell_failure(const struct change *change, const struct request *request)
 {
-    double limit = (double)figure_value(change->before, request->diff.metric) *
+    double limit = (double)column_value(change->before, request->diff.metric) *
                    (1 + (double)request->diff.fail_over_ppm / 1e6);
-    return (double)figure_value(change->after, request->diff.metric) > limit
+    return (double)column_value(change->after, request->diff.metric) > limit
                ? "OVER THE LIMIT"
                : "USUAL CALLS OVER THE LIMIT";
 }
 
 static void add_row(struct grid *grid, const struct change *change, const struct request *request)
 {
-    enum figure metric = request->diff.metric;
-    const struct scope *scope = &change->scopes->list.at[change->scope];
+    enum column metric = request->diff.metric;
+    const struct name_entry *scope = &change->scopes->list.at[change->scope];
     const struct stats *sides[] = {change->before, change->after};
     grid->tone = change->has_failed                 ? TONE_ALARM
                  : change->verdict == VERDICT_NOISE ? TONE_FAINT
@@ -289,7 +290,7 @@ static void add_row(struct grid *grid, const struct change *change, const struct
         if (sides[i % 2] && request->samples && i < 2)
             grid_add(grid, units_value(request->sample_kind, sides[i]->self_ns).text);
         else if (sides[i % 2])
-            figure_add_cell(grid, sides[i % 2], i < 2 ? metric : FIGURE_CALLS);
+            column_add_cell(grid, sides[i % 2], i < 2 ? metric : COLUMN_CALLS);
         else
             grid_add(grid, "-");
     }
@@ -299,15 +300,15 @@ static void add_row(struct grid *grid, const struct change *change, const struct
 static const struct change *find_doubt(const struct diff *diff)
 {
     const struct request *request = diff->request;
-    bool is_gate = request->diff.fail_over_ppm != UINT64_MAX;
-    double factor = is_gate ? 1 + (double)request->diff.fail_over_ppm / 1e6 : 2;
+    bool has_limit = request->diff.fail_over_ppm != UINT64_MAX;
+    double factor = has_limit ? 1 + (double)request->diff.fail_over_ppm / 1e6 : 2;
     const struct change *found = NULL;
     for (uint32_t i = 0; i < diff->changes.count; i++) {
         const struct change *change = &diff->changes.at[i];
-        if (!is_judged(request, change) || (is_gate ? change->has_failed : change->has_risen))
+        if (!is_judged(request, change) || (has_limit ? change->has_failed : change->has_risen))
             continue;
-        double rise = ((double)figure_value(change->after, request->diff.metric) + 1) /
-                      ((double)figure_value(change->before, request->diff.metric) + 1);
+        double rise = ((double)column_value(change->after, request->diff.metric) + 1) /
+                      ((double)column_value(change->before, request->diff.metric) + 1);
         found = rise > factor ? change : found;
         factor = fmax(factor, rise);
     }
@@ -319,8 +320,8 @@ static void put_conclusion(const struct diff *diff, const struct screen *screen)
     const struct request *request = diff->request;
     const struct change *doubt = find_doubt(diff);
     const char *noun = request->samples ? "function" : "scope";
-    bool is_gate = request->diff.fail_over_ppm != UINT64_MAX;
-    if (doubt || is_gate)
+    bool has_limit = request->diff.fail_over_ppm != UINT64_MAX;
+    if (doubt || has_limit)
         sink_puts(screen->sink, "\n");
     if (doubt)
         screen_say(
@@ -330,10 +331,10 @@ static void put_conclusion(const struct diff *diff, const struct screen *screen)
             spell_change(doubt, request->diff.metric).text,
             doubt->has_risen ? "is not surely over the limit"
                              : "chance or a few interrupted calls could explain that");
-    if (is_gate && !diff->compared)
+    if (has_limit && !diff->compared)
         screen_say(screen, TONE_ALARM, "No %s ran in both, so nothing was compared. That fails.",
                    noun);
-    else if (is_gate)
+    else if (has_limit)
         screen_say(screen, diff->failures ? TONE_ALARM : TONE_PLAIN,
                    "%s %s%s rose by more than %g%%, beyond noise.",
                    diff->failures ? units_count(diff->failures).text : "No", noun,
@@ -344,7 +345,7 @@ int diff_put_text(struct profile *profile, const struct request *request,
                   const struct screen *screen)
 {
     char before[32];
-    snprintf(before, sizeof before, "%s BEFORE", figure_title(request->diff.metric));
+    snprintf(before, sizeof before, "%s BEFORE", column_title(request->diff.metric));
     const struct grid_column columns[] = {
         {request->samples ? "FUNCTION" : "SCOPE", true},
         {before},
@@ -367,7 +368,7 @@ int diff_put_text(struct profile *profile, const struct request *request,
                                                : "\nNo such scope ran in either.\n");
     int printing = grid_finish(&grid, screen);
     if (!request->samples)
-        figures_put_estimates_note(
+        columns_put_estimates_note(
             screen, profile_has_estimates(diff.before) || profile_has_estimates(diff.after),
             profile_is_timed_only(diff.before) || profile_is_timed_only(diff.after));
     put_conclusion(&diff, screen);

@@ -1,7 +1,6 @@
 #include "views/health.h"
 
 #include "core/format/parse_value.h"
-#include "core/shm/thread_slot.h"
 #include "text/heading.h"
 #include "text/units.h"
 
@@ -20,35 +19,35 @@ static PRINTF_LIKE(3, 4) void warn(struct health *health, const char *code, cons
     warning->is_grave = false;
 }
 
-static void check_reach(const struct facts *facts, struct health *health)
+static void check_reach(const struct process_info *info, struct health *health)
 {
-    char signal[VALUE_BYTES], reason[128];
-    value_signal_name((int)min_u64(facts->exit_signal, 128), signal);
-    bool has_file = facts->dump_path[0] && !facts->dump_errno;
-    if (facts->state == PROCESS_DIED)
+    char signal[WORD_BYTES], reason[128];
+    signal_name((int)min_u64(info->exit_signal, 128), signal);
+    bool has_file = info->dump_path[0] && !info->dump_errno;
+    if (info->state == PROCESS_DIED)
         warn(health, "died", "It died%s%s. `now` and `recent` show its last moments%s%s",
-             facts->exit_signal ? " of signal " : "", facts->exit_signal ? signal : "",
-             has_file ? ", which are kept in " : ".", has_file ? facts->dump_path : "");
-    if (facts->refused)
+             info->exit_signal ? " of signal " : "", info->exit_signal ? signal : "",
+             has_file ? ", which are kept in " : ".", has_file ? info->dump_path : "");
+    if (info->refused)
         warn(health, "unsupported_version",
              "Its library is version %s, which version " RINGPROF_RELEASE " of the daemon cannot "
              "read. Upgrade the older one.",
-             facts->version);
-    else if (facts->missing_processes && facts->state == PROCESS_STALE)
+             info->version);
+    else if (info->missing_processes && info->state == PROCESS_STALE)
         warn(health, "turned_away",
              "The daemon has no room for it. Raise the daemon's limit on open files.");
-    else if (facts->missing_processes)
+    else if (info->missing_processes)
         warn(health, "missing_processes", HEADING_MISSING,
-             units_count(facts->missing_processes).text, facts->missing_processes == 1 ? "" : "es");
-    else if (facts->state == PROCESS_STALE)
+             units_count(info->missing_processes).text, info->missing_processes == 1 ? "" : "es");
+    else if (info->state == PROCESS_STALE)
         warn(health, "stale", "It gave no consistent answer within a second.");
-    if (facts->dump_errno)
+    if (info->dump_errno)
         warn(health, "dump_failed",
              "Cannot write %s: %s. Make that folder writable, or use `ringprof dump`.",
-             facts->dump_path,
-             strerror_r((int)min_u64(facts->dump_errno, 4095), reason, sizeof reason));
-    value_signal_name((int)min_u64(facts->signal, 128), signal);
-    if (facts->signal_state == SIGNAL_TAKEN && facts->state == PROCESS_LIVE)
+             info->dump_path,
+             strerror_r((int)min_u64(info->dump_errno, 4095), reason, sizeof reason));
+    signal_name((int)min_u64(info->signal, 128), signal);
+    if (info->signal_state == SIGNAL_TAKEN && info->state == PROCESS_LIVE)
         warn(health, "signal_taken",
              "The program has taken %s, so that signal makes no dump. Choose another with "
              "RINGPROF_SIGNAL, or use `ringprof dump`.",
@@ -57,32 +56,32 @@ static void check_reach(const struct facts *facts, struct health *health)
         health->warnings[i].is_grave = true;
 }
 
-static void check_running(const struct profile *profile, const struct facts *facts,
+static void check_running(const struct profile *profile, const struct process_info *info,
                           struct health *health)
 {
-    if (facts->sample_hz && facts->sampler != SAMPLER_REFUSED && facts->unsampled_threads)
+    if (info->sample_hz && info->sampler != SAMPLER_REFUSED && info->unsampled_threads)
         warn(health, "unsampled_threads",
              "%s thread%s cannot be sampled, for want of memory that may be locked, or because "
              "they block SIGURG or have seccomp filters of their own.",
-             units_count(facts->unsampled_threads).text, units_plural(facts->unsampled_threads));
-    if (facts->samples_lost)
+             units_count(info->unsampled_threads).text, units_plural(info->unsampled_threads));
+    if (info->samples_lost)
         warn(health, "samples_lost",
              "%s samples or context switches were lost while the collector was behind.",
-             units_count(facts->samples_lost).text);
-    if (facts->clock == CLOCK_KIND_MONOTONIC && facts->memory_cap_bytes)
+             units_count(info->samples_lost).text);
+    if (info->clock == CLOCK_KIND_MONOTONIC && info->memory_cap_bytes)
         warn(health, "slow_clock",
              "It uses the slow clock, so a timed scope costs two to three times as much, and the "
              "budget times fewer. The fast one needs RINGPROF_CLOCK unset, and tsc as the kernel's "
              "clock source.");
-    if (facts->counting_ppm > facts->budget_ppm)
+    if (info->counting_ppm > info->budget_ppm)
         warn(health, "counting_over_budget",
              "Counting alone costs %s, over the budget of %s. Switch the hottest scopes off with "
              "`ringprof disable`.",
-             units_share(facts->counting_ppm, BUDGET_ALL_PPM).text,
-             units_budget(facts->budget_ppm).text);
-    for (uint32_t i = 0; i < profile->processes.count && facts->pid; i++) {
-        const struct facts *other = &profile->processes.at[i];
-        if (other->pid != facts->pid || other->instance == facts->instance ||
+             units_share(info->counting_ppm, BUDGET_ALL_PPM).text,
+             units_budget(info->budget_ppm).text);
+    for (uint32_t i = 0; i < profile->processes.count && info->pid; i++) {
+        const struct process_info *other = &profile->processes.at[i];
+        if (other->pid != info->pid || other->instance == info->instance ||
             other->state >= PROCESS_EXITED)
             continue;
         warn(health, "linked_twice",
@@ -92,55 +91,55 @@ static void check_running(const struct profile *profile, const struct facts *fac
     }
 }
 
-const char *health_refusal(const struct facts *facts)
+const char *health_refusal(const struct process_info *info)
 {
-    if (!facts->sample_hz || facts->sampler != SAMPLER_REFUSED)
+    if (!info->sample_hz || info->sampler != SAMPLER_REFUSED)
         return NULL;
-    return facts->refusal == REFUSAL_SIGNAL
+    return info->refusal == REFUSAL_SIGNAL
                ? "It cannot be sampled: perf events are refused, and the program has taken SIGURG, "
                  "which timers need. Allow perf events."
-           : facts->refusal == REFUSAL_FILTER
+           : info->refusal == REFUSAL_FILTER
                ? "It cannot be sampled: its seccomp filter forbids timers, and perf events are "
                  "refused too. Allow perf_event_open."
                : "It cannot be sampled: perf events are refused, and timers need /proc and a free "
                  "SIGURG.";
 }
 
-static void check_counts(const struct facts *facts, struct health *health)
+static void check_counts(const struct process_info *info, struct health *health)
 {
-    if (facts->stray_ends)
-        warn(health, "stray_ends", "%s END%s had no BEGIN.", units_count(facts->stray_ends).text,
-             units_plural(facts->stray_ends));
-    if (facts->unended)
+    if (info->stray_ends)
+        warn(health, "stray_ends", "%s END%s had no BEGIN.", units_count(info->stray_ends).text,
+             units_plural(info->stray_ends));
+    if (info->unended)
         warn(health, "unended", "%s call%s never ended, through a missing END or a longjmp.",
-             units_count(facts->unended).text, units_plural(facts->unended));
-    if (facts->unended_spans)
+             units_count(info->unended).text, units_plural(info->unended));
+    if (info->unended_spans)
         warn(health, "unended_spans",
              "Too many spans were open, so the oldest %s count as untimed. End or cancel each, or "
              "raise RINGPROF_MEMORY.",
-             units_count(facts->unended_spans).text);
-    if (facts->too_deep)
+             units_count(info->unended_spans).text);
+    if (info->too_deep)
         warn(health, "too_deep", "%s call%s went untimed, inside more than %d scopes or %d BEGINs.",
-             units_count(facts->too_deep).text, units_plural(facts->too_deep), MAX_DEPTH,
-             SLOT_BEGUN);
-    if (facts->folded_paths || facts->folded_names)
+             units_count(info->too_deep).text, units_plural(info->too_deep), MAX_DEPTH, MAX_BEGUN);
+    if (info->folded_paths || info->folded_names)
         warn(health, "memory_cap",
              "At the memory cap, new %s count under (other). Raise RINGPROF_MEMORY, or use fewer "
              "names.",
-             facts->folded_names ? "names" : "paths");
-    if (facts->ringless_calls)
+             info->folded_names ? "names" : "paths");
+    if (info->ringless_calls)
         warn(health, "too_many_threads",
              "Some threads or fibers found no room for a ring, so their calls went untimed. Raise "
              "RINGPROF_MEMORY.");
 }
 
-void health_check(const struct profile *profile, const struct facts *facts, struct health *health)
+void health_check(const struct profile *profile, const struct process_info *info,
+                  struct health *health)
 {
     health->count = 0;
-    check_reach(facts, health);
-    if (health_refusal(facts))
-        warn(health, "sampling_refused", "%s", health_refusal(facts));
-    if (facts->state < PROCESS_EXITED)
-        check_running(profile, facts, health);
-    check_counts(facts, health);
+    check_reach(info, health);
+    if (health_refusal(info))
+        warn(health, "sampling_refused", "%s", health_refusal(info));
+    if (info->state < PROCESS_EXITED)
+        check_running(profile, info, health);
+    check_counts(info, health);
 }

@@ -10,11 +10,12 @@ struct health {
     struct warning {
         const char *code;
         bool is_grave; /* it keeps the process from being read or from dumping */
-        char text[2 * FACT_PATH_BYTES];
+        char text[2 * INFO_PATH_BYTES];
     } warnings[HEALTH_MAX_WARNINGS];
 };
 
 /* Why it was to be sampled and is not, or NULL. */
-const char *health_refusal(const struct facts *facts);
+const char *health_refusal(const struct process_info *info);
 
-void health_check(const struct profile *profile, const struct facts *facts, struct health *health);
+void health_check(const struct profile *profile, const struct process_info *info,
+                  struct health *health);

@@ -32,31 +32,34 @@ struct hits {
 
 static bool name_passes(const struct profile *profile, const char *pattern, uint32_t name)
 {
-    const struct scope *scope = &profile->scopes.list.at[name];
-    return !pattern || text_matches(pattern, scope->text, scope->length);
+    const struct name_entry *scope = &profile->names.list.at[name];
+    return !pattern || glob_matches(pattern, scope->text, scope->length);
 }
 
 /* A sample's name on that side, and what tells it from others of that name. */
-static uint32_t side_of(const struct profile *profile, const struct sample_node *node,
-                        enum side side, uint32_t *detail)
+static uint32_t name_in(const struct profile *profile, const struct sample_node *node,
+                        enum dimension dimension, uint32_t *detail)
 {
     const struct sample_node *thread = &profile->samples.nodes.at[node->thread];
-    bool has_function = node->type >= HIT_FRAME;
+    bool has_function = node->type >= SAMPLE_NODE_FRAME;
     uint32_t module = has_function ? node->detail : NAME_OTHER;
-    const uint32_t names[SIDES] = {[SIDE_FUNCTION] = has_function ? node->name : NAME_OTHER,
-                                   [SIDE_MODULE] = module,
-                                   [SIDE_THREAD] = thread->name,
-                                   [SIDE_SCOPE] = node->scope};
-    *detail = side == SIDE_THREAD ? thread->detail : side == SIDE_FUNCTION ? module : 0;
-    return names[side];
+    const uint32_t names[DIMENSIONS] = {[DIMENSION_FUNCTION] =
+                                            has_function ? node->name : NAME_OTHER,
+                                        [DIMENSION_MODULE] = module,
+                                        [DIMENSION_THREAD] = thread->name,
+                                        [DIMENSION_SCOPE] = node->scope};
+    *detail = dimension == DIMENSION_THREAD     ? thread->detail
+              : dimension == DIMENSION_FUNCTION ? module
+                                                : 0;
+    return names[dimension];
 }
 
 static bool passes(const struct hits *hits, const struct sample_node *node)
 {
-    for (enum side side = 0; side < SIDES; side++) {
-        const char *pattern = hits->request->hits.only[side];
-        uint32_t detail, name = side_of(hits->profile, node, side, &detail);
-        bool is_tid = side == SIDE_THREAD && pattern &&
+    for (enum dimension dimension = 0; dimension < DIMENSIONS; dimension++) {
+        const char *pattern = hits->request->hits.only[dimension];
+        uint32_t detail, name = name_in(hits->profile, node, dimension, &detail);
+        bool is_tid = dimension == DIMENSION_THREAD && pattern &&
                       request_target_kind(pattern) == TARGET_PID &&
                       strtoull(pattern, NULL, 10) == detail;
         if (!is_tid && !name_passes(hits->profile, pattern, name))
@@ -88,16 +91,16 @@ static int add_node(struct hits *hits, const struct sample_node *node)
     const struct sample_node *all = hits->profile->samples.nodes.at;
     uint32_t names[MAX_DEPTH], count = 0, path = 0, detail;
     bool is_cut = false, matches = false;
-    for (const struct sample_node *at = node; at->type >= HIT_FRAME && count < MAX_DEPTH;
+    for (const struct sample_node *at = node; at->type >= SAMPLE_NODE_FRAME && count < MAX_DEPTH;
          at = &all[at->parent]) {
         names[count++] = at->name;
-        is_cut |= at->type == HIT_CUT;
+        is_cut |= at->type == SAMPLE_NODE_CUT;
         matches |= name_passes(hits->profile, request->match, at->name);
     }
     add_to(&hits->all, node);
     hits->cut_samples += is_cut ? node->samples : 0;
     if (!request->hits.stacks) {
-        names[1] = side_of(hits->profile, node, request->hits.by, &detail);
+        names[1] = name_in(hits->profile, node, request->hits.by, &detail);
         names[0] = detail;
         count = 2;
         matches = name_passes(hits->profile, request->match, names[1]);
@@ -181,12 +184,12 @@ static void hits_close(struct hits *hits)
     free(hits->rows.at);
 }
 
-static struct scope name_of(const struct hits *hits, const struct path *path)
+static struct name_entry name_of(const struct hits *hits, const struct path *path)
 {
     uint32_t name =
         hits->request->hits.stacks ? path->scope : hits->paths.list.at[path->parent].scope;
-    return name == NAME_NONE ? (struct scope){"(no scope)", strlen("(no scope)")}
-                             : hits->profile->scopes.list.at[name];
+    return name == NAME_NONE ? (struct name_entry){"(no scope)", strlen("(no scope)")}
+                             : hits->profile->names.list.at[name];
 }
 
 int hits_put_json(struct profile *profile, const struct request *request, struct json *json)
@@ -212,10 +215,10 @@ int hits_put_json(struct profile *profile, const struct request *request, struct
             json_number(json, "id", i);
             json_number_or_null(json, "parent", hits.sums.at[path->parent].row_plus_one - 1,
                                 path->depth > 1);
-        } else if (request->hits.by == SIDE_THREAD) {
+        } else if (request->hits.by == DIMENSION_THREAD) {
             json_number_or_null(json, "tid", path->scope, path->scope);
-        } else if (request->hits.by == SIDE_FUNCTION) {
-            json_string(json, "module", profile->scopes.list.at[path->scope].text);
+        } else if (request->hits.by == DIMENSION_FUNCTION) {
+            json_string(json, "module", profile->names.list.at[path->scope].text);
         }
         json_close(json, '}');
     }
@@ -289,10 +292,10 @@ static void put_notes(const struct hits *hits, const struct screen *screen)
 int hits_put_text(struct profile *profile, const struct request *request,
                   const struct screen *screen)
 {
-    static const char *const titles[SIDES][2] = {[SIDE_FUNCTION] = {"FUNCTION", "MODULE"},
-                                                 [SIDE_MODULE] = {"MODULE"},
-                                                 [SIDE_THREAD] = {"THREAD", "TID"},
-                                                 [SIDE_SCOPE] = {"SCOPE"}};
+    static const char *const titles[DIMENSIONS][2] = {[DIMENSION_FUNCTION] = {"FUNCTION", "MODULE"},
+                                                      [DIMENSION_MODULE] = {"MODULE"},
+                                                      [DIMENSION_THREAD] = {"THREAD", "TID"},
+                                                      [DIMENSION_SCOPE] = {"SCOPE"}};
     uint32_t kind = request->sample_kind;
     bool stacks = request->hits.stacks, is_count = sample_kinds[kind].is_shown_as_count;
     const struct grid_column columns[] = {
@@ -319,8 +322,8 @@ int hits_put_text(struct profile *profile, const struct request *request,
             (is_count ? units_count(sum->self.samples) : units_value(kind, sum->self.value)).text);
         grid_add_text(&grid, stacks ? 2 * (path->depth - 1) : 0, name_of(&hits, path).text,
                       name_of(&hits, path).length);
-        grid_add(&grid, request->hits.by == SIDE_FUNCTION
-                            ? profile->scopes.list.at[path->scope].text
+        grid_add(&grid, request->hits.by == DIMENSION_FUNCTION
+                            ? profile->names.list.at[path->scope].text
                             : tid);
     }
     put_summary(&hits, screen);

@@ -21,8 +21,8 @@ static bool is_shown(const struct profile *profile, const struct request *reques
 {
     bool matches = request_matches(request, thread->name, strlen(thread->name));
     for (uint32_t i = 0; i < thread->open.count && !matches; i++) {
-        const struct scope *scope =
-            &profile->scopes.list.at[open_call(profile, thread, i)->is.name];
+        const struct name_entry *scope =
+            &profile->names.list.at[open_call(profile, thread, i)->is.name];
         matches = request_matches(request, scope->text, scope->length);
     }
     return matches && heading_thread_is_current(profile, thread) &&
@@ -41,7 +41,7 @@ static void choose_spans(struct profile *profile, const struct request *request)
     uint32_t kept = 0;
     for (uint32_t i = 0; i < profile->spans.count; i++) {
         struct open_span span = profile->spans.at[i];
-        const struct scope *scope = &profile->scopes.list.at[span.is.name];
+        const struct name_entry *scope = &profile->names.list.at[span.is.name];
         if (request_matches(request, scope->text, scope->length) &&
             heading_thread_is_current(profile, &(struct thread){span.process}))
             profile->spans.at[kept++] = span;
@@ -58,7 +58,7 @@ static void put_spans_json(struct profile *profile, const struct request *reques
     json_open(json, "spans", '[');
     for (uint32_t i = 0; i < profile->spans.count && i < request->limit; i++) {
         const struct open_span *span = &profile->spans.at[i];
-        const struct scope *scope = &profile->scopes.list.at[span->is.name];
+        const struct name_entry *scope = &profile->names.list.at[span->is.name];
         json_open(json, NULL, '{');
         json_text(json, "name", scope->text, scope->length);
         json_text(json, "tag", span->tag.length ? span->tag.text : NULL, span->tag.length);
@@ -79,7 +79,7 @@ static int put_spans_text(struct profile *profile, const struct request *request
     uint64_t limit = request->limit == UINT64_MAX ? SPANS_BY_DEFAULT : request->limit;
     for (uint32_t i = 0; i < profile->spans.count && i < limit; i++) {
         const struct open_span *span = &profile->spans.at[i];
-        const struct scope *scope = &profile->scopes.list.at[span->is.name];
+        const struct name_entry *scope = &profile->names.list.at[span->is.name];
         char tid[32];
         snprintf(tid, sizeof tid, "tid %" PRIu64, span->is.tid);
         grid_add_text(&grid, 0, scope->text, scope->length);
@@ -107,10 +107,10 @@ int now_put_json(struct profile *profile, const struct request *request, struct 
         json_open(json, "open", '[');
         for (uint32_t i = 0; i < thread->open.count; i++) {
             const struct open_call *open = open_call(profile, thread, i);
-            const struct scope *scope = &profile->scopes.list.at[open->is.name];
+            const struct name_entry *scope = &profile->names.list.at[open->is.name];
             json_open(json, NULL, '{');
             json_text(json, "name", scope->text, scope->length);
-            json_string(json, "kind", scopes_kind(&profile->scopes, (uint32_t)open->is.name));
+            json_string(json, "kind", name_table_kind(&profile->names, (uint32_t)open->is.name));
             json_number_or_null(json, "age_ns", open->is.age_ns, open->is.timed || open->is.age_ns);
             json_bool(json, "approximate", !open->is.timed && open->is.age_ns);
             json_text(json, "tag", open->tag.length ? open->tag.text : NULL, open->tag.length);
@@ -138,7 +138,7 @@ static void add_thread(struct grid *grid, const struct profile *profile,
     }
     for (uint32_t i = 0; i < thread->open.count; i++) {
         const struct open_call *open = open_call(profile, thread, i);
-        const struct scope *scope = &profile->scopes.list.at[open->is.name];
+        const struct name_entry *scope = &profile->names.list.at[open->is.name];
         grid->tone = scope->kind == NAME_IDLE ? TONE_FAINT : TONE_PLAIN;
         grid_add(grid, i ? "" : heading);
         grid_add(grid, open->is.timed ? "" : open->is.age_ns ? "~" : "untimed");

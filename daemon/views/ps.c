@@ -12,45 +12,45 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool is_shown(const struct request *request, const struct facts *facts, uint64_t *shown)
+static bool is_shown(const struct request *request, const struct process_info *info,
+                     uint64_t *shown)
 {
-    return request_matches(request, facts->name, strlen(facts->name)) &&
-           (*shown)++ < request->limit;
+    return request_matches(request, info->name, strlen(info->name)) && (*shown)++ < request->limit;
 }
 
-static const char *clock_name(const struct facts *facts)
+static const char *clock_name(const struct process_info *info)
 {
-    return facts->clock == CLOCK_KIND_TSC      ? "tsc"
-           : facts->clock == CLOCK_KIND_CNTVCT ? "cntvct"
-                                               : "monotonic";
+    return info->clock == CLOCK_KIND_TSC      ? "tsc"
+           : info->clock == CLOCK_KIND_CNTVCT ? "cntvct"
+                                              : "monotonic";
 }
 
-static const char *sampler_name(const struct facts *facts)
+static const char *sampler_name(const struct process_info *info)
 {
     static const char *const names[] = {NULL, "perf", "perf-user", "timers", "refused"};
-    return names[min_u64(facts->sampler, SAMPLER_REFUSED)];
+    return names[min_u64(info->sampler, SAMPLER_REFUSED)];
 }
 
-static void put_settings_json(struct json *json, const struct facts *facts)
+static void put_settings_json(struct json *json, const struct process_info *info)
 {
-    char signal[VALUE_BYTES];
-    value_signal_name((int)min_u64(facts->signal, 128), signal);
-    json_string(json, "version", facts->version);
-    json_string(json, "budget", units_budget(facts->budget_ppm).text);
-    json_number(json, "memory_cap_bytes", facts->memory_cap_bytes);
-    json_string(json, "signal", facts->signal_state == SIGNAL_ARMED ? signal : NULL);
-    json_string(json, "clock", clock_name(facts));
-    json_number(json, "sample", facts->sample_hz);
-    json_string(json, "sampler", sampler_name(facts));
-    json_string(json, "dump_dir", facts->dump_dir);
+    char signal[WORD_BYTES];
+    signal_name((int)min_u64(info->signal, 128), signal);
+    json_string(json, "version", info->version);
+    json_string(json, "budget", units_budget(info->budget_ppm).text);
+    json_number(json, "memory_cap_bytes", info->memory_cap_bytes);
+    json_string(json, "signal", info->signal_state == SIGNAL_ARMED ? signal : NULL);
+    json_string(json, "clock", clock_name(info));
+    json_number(json, "sample", info->sample_hz);
+    json_string(json, "sampler", sampler_name(info));
+    json_string(json, "dump_dir", info->dump_dir);
 }
 
 static void put_health_json(struct json *json, const struct profile *profile,
-                            const struct facts *facts)
+                            const struct process_info *info)
 {
     char reason[128];
     struct health health;
-#define PUT(field) json_number(json, #field, facts->field)
+#define PUT(field) json_number(json, #field, info->field)
     PUT(cost_ppm);
     PUT(counting_ppm);
     PUT(scope_cost_ns);
@@ -68,13 +68,13 @@ static void put_health_json(struct json *json, const struct profile *profile,
     PUT(dumps);
     PUT(missing_processes);
 #undef PUT
-    json_string(json, "dump_path", facts->dump_path[0] ? facts->dump_path : NULL);
+    json_string(json, "dump_path", info->dump_path[0] ? info->dump_path : NULL);
     json_string(json, "dump_error",
-                facts->dump_errno
-                    ? strerror_r((int)min_u64(facts->dump_errno, 4095), reason, sizeof reason)
+                info->dump_errno
+                    ? strerror_r((int)min_u64(info->dump_errno, 4095), reason, sizeof reason)
                     : NULL);
-    json_number_or_null(json, "exit_signal", facts->exit_signal, facts->exit_signal);
-    health_check(profile, facts, &health);
+    json_number_or_null(json, "exit_signal", info->exit_signal, info->exit_signal);
+    health_check(profile, info, &health);
     json_open(json, "warnings", '[');
     for (uint32_t i = 0; i < health.count; i++)
         json_notice(json, NULL, health.warnings[i].code, health.warnings[i].text);
@@ -86,51 +86,49 @@ int ps_put_json(struct profile *profile, const struct request *request, struct j
     uint64_t shown = 0;
     json_open(json, "processes", '[');
     for (uint32_t i = 0; i < profile->processes.count; i++) {
-        const struct facts *facts = &profile->processes.at[i];
-        if (!is_shown(request, facts, &shown))
+        const struct process_info *info = &profile->processes.at[i];
+        if (!is_shown(request, info, &shown))
             continue;
         json_open(json, NULL, '{');
-        json_number_or_null(json, "pid", facts->pid, facts->pid);
-        json_string(json, "name", facts->name);
-        json_string(json, "state", heading_state(facts));
-        json_number(json, "threads", facts->threads);
-        json_number(json, "memory_bytes", facts->memory_bytes);
-        json_number(json, "uid", facts->uid);
-        json_number(json, "processes", facts->processes);
-        json_time(json, "started", facts->started_unix_ns);
-        json_time(json, "time", facts->taken_unix_ns);
-        put_settings_json(json, facts);
-        put_health_json(json, profile, facts);
+        json_number_or_null(json, "pid", info->pid, info->pid);
+        json_string(json, "name", info->name);
+        json_string(json, "state", heading_state(info));
+        json_number(json, "threads", info->threads);
+        json_number(json, "memory_bytes", info->memory_bytes);
+        json_number(json, "uid", info->uid);
+        json_number(json, "processes", info->processes);
+        json_time(json, "started", info->started_unix_ns);
+        json_time(json, "time", info->taken_unix_ns);
+        put_settings_json(json, info);
+        put_health_json(json, profile, info);
         json_close(json, '}');
     }
     json_close(json, ']');
     return 0;
 }
 
-static void add_row(struct grid *grid, const struct facts *facts)
+static void add_row(struct grid *grid, const struct process_info *info)
 {
     static const enum tone tones[] = {TONE_PLAIN, TONE_WARNING, TONE_FAINT, TONE_ALARM};
-    char pid[24] = "-", signal[VALUE_BYTES], state[48];
-    bool runs = facts->state < PROCESS_EXITED, is_one = facts->memory_cap_bytes != 0;
-    if (facts->pid)
-        snprintf(pid, sizeof pid, "%" PRIu64, facts->pid);
-    snprintf(state, sizeof state, "%s ended", units_count(facts->processes).text);
-    value_signal_name((int)min_u64(facts->signal, 128), signal);
+    char pid[24] = "-", signal[WORD_BYTES], state[48];
+    bool runs = info->state < PROCESS_EXITED, is_one = info->memory_cap_bytes != 0;
+    if (info->pid)
+        snprintf(pid, sizeof pid, "%" PRIu64, info->pid);
+    snprintf(state, sizeof state, "%s ended", units_count(info->processes).text);
+    signal_name((int)min_u64(info->signal, 128), signal);
 
-    grid->tone = tones[facts->state];
+    grid->tone = tones[info->state];
     grid_add(grid, pid);
-    grid_add(grid, facts->name);
-    grid_add(grid, is_one || runs ? heading_state(facts) : state);
-    grid_add(grid, is_one
-                       ? units_time(excess_u64(facts->taken_unix_ns, facts->started_unix_ns)).text
-                       : "-");
-    grid_add(grid,
-             is_one && facts->state != PROCESS_EXITED ? units_count(facts->threads).text : "-");
-    grid_add(grid, is_one ? units_bytes(facts->memory_bytes).text : "-");
-    grid_add(grid, is_one ? units_budget(facts->budget_ppm).text : "-");
-    grid_add(grid, is_one && runs ? units_share(facts->cost_ppm, BUDGET_ALL_PPM).text : "-");
-    grid_add(grid, !is_one || !runs ? "-" : facts->signal_state == SIGNAL_TAKEN ? "taken" : signal);
-    grid_add(grid, is_one ? clock_name(facts) : "-");
+    grid_add(grid, info->name);
+    grid_add(grid, is_one || runs ? heading_state(info) : state);
+    grid_add(grid, is_one ? units_time(excess_u64(info->taken_unix_ns, info->started_unix_ns)).text
+                          : "-");
+    grid_add(grid, is_one && info->state != PROCESS_EXITED ? units_count(info->threads).text : "-");
+    grid_add(grid, is_one ? units_bytes(info->memory_bytes).text : "-");
+    grid_add(grid, is_one ? units_budget(info->budget_ppm).text : "-");
+    grid_add(grid, is_one && runs ? units_share(info->cost_ppm, BUDGET_ALL_PPM).text : "-");
+    grid_add(grid, !is_one || !runs ? "-" : info->signal_state == SIGNAL_TAKEN ? "taken" : signal);
+    grid_add(grid, is_one ? clock_name(info) : "-");
 }
 
 /* Each text once, with the processes that it is about. */
@@ -138,34 +136,35 @@ struct notes {
     ARRAY(struct note {
         char *text;
         enum tone tone;
-        const struct facts *first;
+        const struct process_info *first;
         uint64_t others;
     }) list;
-    struct lookup lookup;
-    const struct facts *facts; /* of the process that is being looked at */
+    struct hash_index lookup;
+    const struct process_info *info; /* of the process that is being looked at */
     bool lacks_memory;
 };
 
 static PRINTF_LIKE(3, 4) void note(struct notes *notes, enum tone tone, const char *format, ...)
 {
-    char text[2 * FACT_PATH_BYTES];
+    char text[2 * INFO_PATH_BYTES];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    const char *name = notes->facts->name;
-    uint32_t hash = lookup_hash(text, strlen(text), lookup_hash(name, strlen(name), 0)), step = 0;
-    for (uint32_t at; (at = lookup_next(&notes->lookup, hash, &step)) < notes->list.count;) {
+    const char *name = notes->info->name;
+    uint32_t hash = hash_index_hash(text, strlen(text), hash_index_hash(name, strlen(name), 0)),
+             step = 0;
+    for (uint32_t at; (at = hash_index_next(&notes->lookup, hash, &step)) < notes->list.count;) {
         struct note *same = &notes->list.at[at];
         if (strcmp(same->text, text) == 0 && strcmp(same->first->name, name) == 0) {
             same->others++;
             return;
         }
     }
-    struct note fresh = {strdup(text), tone, notes->facts};
+    struct note fresh = {strdup(text), tone, notes->info};
     if (fresh.text && array_add(&notes->list)) {
         notes->list.at[notes->list.count - 1] = fresh;
-        notes->lacks_memory |= !lookup_add(&notes->lookup, hash, notes->list.count - 1);
+        notes->lacks_memory |= !hash_index_add(&notes->lookup, hash, notes->list.count - 1);
     } else {
         free(fresh.text);
         notes->lacks_memory = true;
@@ -173,30 +172,30 @@ static PRINTF_LIKE(3, 4) void note(struct notes *notes, enum tone tone, const ch
 }
 
 static void take_notes(struct notes *notes, const struct profile *profile,
-                       const struct facts *facts)
+                       const struct process_info *info)
 {
     struct health health;
-    health_check(profile, facts, &health);
-    notes->facts = facts;
+    health_check(profile, info, &health);
+    notes->info = info;
     for (uint32_t i = 0; i < health.count; i++)
         note(notes, TONE_WARNING, "%s", health.warnings[i].text);
-    if (facts->state >= PROCESS_EXITED)
+    if (info->state >= PROCESS_EXITED)
         return;
-    if (facts->sample_hz && facts->sampler && facts->sampler < SAMPLER_REFUSED)
-        note(notes, TONE_FAINT, "Sampling at %" PRIu64 " Hz with %s.", facts->sample_hz,
-             facts->sampler == SAMPLER_TIMERS ? "CPU timers, since perf events were refused"
-             : facts->sampler == SAMPLER_PERF ? "perf events"
-                                              : "perf events, outside the kernel only");
-    if (facts->functions_on)
+    if (info->sample_hz && info->sampler && info->sampler < SAMPLER_REFUSED)
+        note(notes, TONE_FAINT, "Sampling at %" PRIu64 " Hz with %s.", info->sample_hz,
+             info->sampler == SAMPLER_TIMERS ? "CPU timers, since perf events were refused"
+             : info->sampler == SAMPLER_PERF ? "perf events"
+                                             : "perf events, outside the kernel only");
+    if (info->functions_on)
         note(notes, TONE_FAINT, "Functions switched on: %s, of which %s take turns.",
-             units_count(facts->functions_on).text, units_count(facts->functions_resting).text);
-    if (facts->shed_names)
+             units_count(info->functions_on).text, units_count(info->functions_resting).text);
+    if (info->shed_names)
         note(notes, TONE_FAINT, "To hold the budget, %s scope%s timed only now and then, %s.",
-             units_count(facts->shed_names).text, facts->shed_names == 1 ? " is" : "s are",
-             facts->tick_ns ? "so times are estimates" : "and times cover timed calls only");
-    if (facts->disabled_names)
-        note(notes, TONE_FAINT, "%s scope%s disabled.", units_count(facts->disabled_names).text,
-             facts->disabled_names == 1 ? " is" : "s are");
+             units_count(info->shed_names).text, info->shed_names == 1 ? " is" : "s are",
+             info->tick_ns ? "so times are estimates" : "and times cover timed calls only");
+    if (info->disabled_names)
+        note(notes, TONE_FAINT, "%s scope%s disabled.", units_count(info->disabled_names).text,
+             info->disabled_names == 1 ? " is" : "s are");
 }
 
 static int put_notes(struct notes *notes, const struct screen *screen)

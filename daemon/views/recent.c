@@ -14,7 +14,7 @@ static struct range choose(struct profile *profile, const struct request *reques
         return (struct range){0, 0};
     struct item_event *events = &profile->events.at[thread->events.first];
     for (uint32_t i = 0; i < thread->events.count; i++) {
-        const struct scope *scope = &profile->scopes.list.at[events[i].name];
+        const struct name_entry *scope = &profile->names.list.at[events[i].name];
         if (request_matches(request, scope->text, scope->length))
             events[count++] = events[i];
     }
@@ -40,7 +40,7 @@ int recent_put_json(struct profile *profile, const struct request *request, stru
         json_open(json, "events", '[');
         for (uint32_t i = 0; i < range.count; i++) {
             const struct item_event *event = &profile->events.at[range.first + i];
-            const struct scope *scope = &profile->scopes.list.at[event->name];
+            const struct name_entry *scope = &profile->names.list.at[event->name];
             json_open(json, NULL, '{');
             json_text(json, "name", scope->text, scope->length);
             json_number(json, "depth", depth_of(event));
@@ -73,7 +73,7 @@ int recent_put_text(struct profile *profile, const struct request *request,
         heading_of_thread(profile, &profile->threads.at[index], heading);
         for (uint32_t i = 0; i < range.count; i++) {
             const struct item_event *event = &profile->events.at[range.first + i];
-            const struct scope *scope = &profile->scopes.list.at[event->name];
+            const struct name_entry *scope = &profile->names.list.at[event->name];
             grid.tone = scope->kind == NAME_IDLE ? TONE_FAINT : TONE_PLAIN;
             grid_add(&grid, i ? "" : heading);
             grid_add(&grid, units_time(event->age_ns).text);

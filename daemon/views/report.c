@@ -6,31 +6,31 @@
 #include <stdlib.h>
 
 struct report {
-    const struct scopes *scopes;
-    enum figure sort;
+    const struct name_table *scopes;
+    enum column sort;
     bool by_number;
     struct stats *sums;
-    ARRAY(struct figure_row) rows;
+    ARRAY(struct column_row) rows;
     uint32_t shown;
 };
 
 static int compare_rows(const void *first, const void *second, void *context)
 {
     const struct report *report = context;
-    const struct figure_row *a = first, *b = second;
+    const struct column_row *a = first, *b = second;
     /* Less one, so that scopes without a number come last. */
     int order = compare_u64(report->scopes->list.at[a->scope].number - 1,
                             report->scopes->list.at[b->scope].number - 1);
     return order && report->by_number ? order
-                                      : figures_compare(report->scopes, report->sort, *a, *b);
+                                      : columns_compare(report->scopes, report->sort, *a, *b);
 }
 
 /* Only the threads' own trees tell apart numbered scopes that have one name. */
 static int report_open(struct report *report, const struct profile *profile,
                        const struct request *request, bool is_classic)
 {
-    const struct scopes *scopes = &profile->scopes;
-    *report = (struct report){scopes, request->sort ? request->sort : FIGURE_SELF,
+    const struct name_table *scopes = &profile->names;
+    *report = (struct report){scopes, request->sort ? request->sort : COLUMN_SELF,
                               is_classic && !request->sort};
     report->sums =
         paths_sum(is_classic ? &profile->by_thread : &profile->merged, scopes->list.count);
@@ -41,11 +41,11 @@ static int report_open(struct report *report, const struct profile *profile,
         if ((!sum->calls && !sum->open && !sum->total_ns) || scope == NAME_UNTIMED ||
             !request_matches(request, scopes->list.at[scope].text, scopes->list.at[scope].length))
             continue;
-        struct figure_row *row = array_add(&report->rows);
+        struct column_row *row = array_add(&report->rows);
         if (!row)
             return -ENOMEM;
         sum->flags &= ~(uint64_t)NODE_POOLED; /* the pool is in the sum */
-        *row = (struct figure_row){scope, sum};
+        *row = (struct column_row){scope, sum};
     }
     if (report->rows.count)
         qsort_r(report->rows.at, report->rows.count, sizeof *report->rows.at, compare_rows, report);
@@ -63,11 +63,11 @@ int report_put_json(struct profile *profile, const struct request *request, stru
 {
     struct report report;
     int error = report_open(&report, profile, request, false);
-    figures_put_totals_json(json, profile, &profile->merged);
+    columns_put_totals_json(json, profile, &profile->merged);
     json_open(json, "scopes", '[');
     for (uint32_t i = 0; i < report.shown; i++) {
         json_open(json, NULL, '{');
-        figures_put_json(json, profile, report.rows.at[i]);
+        columns_put_json(json, profile, report.rows.at[i]);
         json_close(json, '}');
     }
     json_close(json, ']');
@@ -75,13 +75,13 @@ int report_put_json(struct profile *profile, const struct request *request, stru
     return error;
 }
 
-static struct table_row classic_row(const struct profile *profile, const struct figure_row *shown)
+static struct classic_row classic_row(const struct profile *profile, const struct column_row *shown)
 {
     const struct stats *stats = shown->stats;
-    const struct scope *scope = &profile->scopes.list.at[shown->scope];
-    return (struct table_row){stats->total_ns, stats->self_ns,  stats->calls + stats->open,
-                              stats->untimed,  stats->unplaced, scope->text,
-                              scope->length};
+    const struct name_entry *scope = &profile->names.list.at[shown->scope];
+    return (struct classic_row){stats->total_ns, stats->self_ns,    stats->calls + stats->open,
+                                stats->untimed,  stats->unassigned, scope->text,
+                                scope->length};
 }
 
 static void put_classic(const struct report *report, const struct profile *profile,
@@ -89,14 +89,14 @@ static void put_classic(const struct report *report, const struct profile *profi
 {
     uint64_t clock_ns = profile->merged.list.at[0].stats.total_ns + profile_overhead_ns(profile);
     bool is_first_note = true;
-    table_put_head(sink, clock_ns);
+    classic_put_head(sink, clock_ns);
     for (uint32_t i = 0; i < report->shown; i++) {
-        struct table_row row = classic_row(profile, &report->rows.at[i]);
-        table_put_row(sink, &row, clock_ns);
+        struct classic_row row = classic_row(profile, &report->rows.at[i]);
+        classic_put_row(sink, &row, clock_ns);
     }
     for (uint32_t i = 0; i < report->shown; i++) {
-        struct table_row row = classic_row(profile, &report->rows.at[i]);
-        table_put_note(sink, &row, &is_first_note);
+        struct classic_row row = classic_row(profile, &report->rows.at[i]);
+        classic_put_note(sink, &row, &is_first_note);
     }
 }
 
@@ -108,11 +108,11 @@ int report_put_text(struct profile *profile, const struct request *request,
     if (!error && request->report.classic) {
         put_classic(&report, profile, screen->sink);
     } else if (!error) {
-        struct figure_table table;
-        figures_start(&table, profile, &profile->merged, FIGURE_SELF, report.sort);
+        struct column_table table;
+        columns_start(&table, profile, &profile->merged, COLUMN_SELF, report.sort);
         for (uint32_t i = 0; i < report.shown; i++)
-            figures_add(&table, 0, report.rows.at[i]);
-        error = figures_finish(&table, screen, report.rows.count - report.shown);
+            columns_add(&table, 0, report.rows.at[i]);
+        error = columns_finish(&table, screen, report.rows.count - report.shown);
     }
     report_close(&report);
     return error;

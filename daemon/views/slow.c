@@ -13,7 +13,7 @@
 #define CALLS_BY_DEFAULT 5
 #define OF_ONE_NAME_BY_DEFAULT 2
 #define ROWS_IN_TEXT 12
-#define LANES_IN_TEXT 3
+#define TRACKS_IN_TEXT 3
 #define OVERDUE_NS (100 * NS_PER_MS)
 
 struct view {
@@ -21,27 +21,27 @@ struct view {
     struct stats *sums;
 };
 
-static const struct scope *scope_of(const struct view *view, uint64_t name)
+static const struct name_entry *scope_of(const struct view *view, uint64_t name)
 {
-    return &view->profile->scopes.list.at[name];
+    return &view->profile->names.list.at[name];
 }
 
 static struct view open_view(struct profile *profile, const struct request *request)
 {
-    slows_match(&profile->slows, &profile->scopes, request->match, request->tag);
-    return (struct view){profile, paths_sum(&profile->merged, profile->scopes.list.count)};
+    slow_calls_match(&profile->slows, &profile->names, request->match, request->tag);
+    return (struct view){profile, paths_sum(&profile->merged, profile->names.list.count)};
 }
 
-static const struct slow_lane *lane_of(const struct view *view, const struct slow *call,
-                                       uint32_t index)
+static const struct slow_track *track_of(const struct view *view, const struct slow_entry *call,
+                                         uint32_t index)
 {
-    return &view->profile->slows.lanes.at[call->lanes.first + index];
+    return &view->profile->slows.tracks.at[call->tracks.first + index];
 }
 
-static const struct item_passage *passage_of(const struct view *view, const struct slow_lane *lane,
-                                             uint32_t index)
+static const struct item_slice *slice_of(const struct view *view, const struct slow_track *track,
+                                         uint32_t index)
 {
-    return &view->profile->slows.passages.at[lane->passages.first + index];
+    return &view->profile->slows.slices.at[track->slices.first + index];
 }
 
 static void put_name_json(struct json *json, const struct view *view, uint64_t name)
@@ -50,38 +50,39 @@ static void put_name_json(struct json *json, const struct view *view, uint64_t n
     bool has_usual = timeline_usual_ns(view->sums, name, &usual_ns);
     json_open(json, NULL, '{');
     json_text(json, "name", scope_of(view, name)->text, scope_of(view, name)->length);
-    json_string(json, "kind", scopes_kind(&view->profile->scopes, (uint32_t)name));
+    json_string(json, "kind", name_table_kind(&view->profile->names, (uint32_t)name));
     json_number_or_null(json, "usual_ns", usual_ns, has_usual);
 }
 
 static void open_event_json(struct json *json, const struct view *view,
-                            const struct item_passage *passage, uint64_t depth)
+                            const struct item_slice *slice, uint64_t depth)
 {
-    put_name_json(json, view, passage->name);
+    put_name_json(json, view, slice->name);
     json_number(json, "depth", depth);
-    json_difference(json, "start_ns", passage->start_ns, passage->early_ns);
-    json_number(json, "duration_ns", passage->duration_ns);
-    json_bool(json, "open", passage->flags & PASSAGE_OPEN);
-    json_bool(json, "untimed", passage->flags & PASSAGE_UNTIMED);
-    json_bool(json, "approximate", passage->flags & PASSAGE_TICK);
+    json_difference(json, "start_ns", slice->start_ns, slice->early_ns);
+    json_number(json, "duration_ns", slice->duration_ns);
+    json_bool(json, "open", slice->flags & SLICE_OPEN);
+    json_bool(json, "untimed", slice->flags & SLICE_UNTIMED);
+    json_bool(json, "approximate", slice->flags & SLICE_TICK);
 }
 
-static void put_lanes_json(struct json *json, const struct view *view, const struct slow *call)
+static void put_tracks_json(struct json *json, const struct view *view,
+                            const struct slow_entry *call)
 {
-    if (!(call->is.flags & SLOW_HAS_LANES)) {
+    if (!(call->is.flags & SLOW_HAS_TRACKS)) {
         json_string(json, "meanwhile", NULL);
         return;
     }
     json_open(json, "meanwhile", '[');
-    for (uint32_t index = 1; index < call->lanes.count; index++) {
-        const struct slow_lane *lane = lane_of(view, call, index);
+    for (uint32_t index = 1; index < call->tracks.count; index++) {
+        const struct slow_track *track = track_of(view, call, index);
         json_open(json, NULL, '{');
-        json_number(json, "tid", lane->tid);
-        json_string(json, "name", lane->name);
+        json_number(json, "tid", track->tid);
+        json_string(json, "name", track->name);
         json_open(json, "events", '[');
-        for (uint32_t i = 0; i < lane->passages.count; i++) {
-            const struct item_passage *passage = passage_of(view, lane, i);
-            open_event_json(json, view, passage, excess_u64(passage->depth, 1));
+        for (uint32_t i = 0; i < track->slices.count; i++) {
+            const struct item_slice *slice = slice_of(view, track, i);
+            open_event_json(json, view, slice, excess_u64(slice->depth, 1));
             json_close(json, '}');
         }
         json_close(json, ']');
@@ -90,22 +91,22 @@ static void put_lanes_json(struct json *json, const struct view *view, const str
     json_close(json, ']');
 }
 
-static void put_call_json(struct json *json, const struct view *view, const struct slow *call)
+static void put_call_json(struct json *json, const struct view *view, const struct slow_entry *call)
 {
     struct timeline timeline;
-    bool is_watched = call->is.flags & SLOW_WATCHED;
-    timeline_make(&timeline, view->profile, view->sums, call, LONGEST_MOST);
+    bool is_sampled = call->is.flags & SLOW_SAMPLED;
+    timeline_make(&timeline, view->profile, view->sums, call, MOST_SLICES);
     put_name_json(json, view, call->is.name);
     json_text(json, "tag", call->tag.length ? call->tag.text : NULL, call->tag.length);
     json_number(json, "pid", call->is.pid);
     json_number(json, "tid", call->is.tid);
-    json_string(json, "thread", slows_own_lane(&view->profile->slows, call)->name);
+    json_string(json, "thread", slow_calls_own_track(&view->profile->slows, call)->name);
     json_time(json, "time", call->is.start_unix_ns);
     json_number(json, "duration_ns", call->is.duration_ns);
     json_bool(json, "untimed", call->is.flags & SLOW_UNTIMED);
     json_bool(json, "approximate", call->is.flags & SLOW_TICK);
-    json_number_or_null(json, "blocked_ns", call->is.blocked_ns, is_watched);
-    json_number_or_null(json, "preempted_ns", call->is.preempted_ns, is_watched);
+    json_number_or_null(json, "blocked_ns", call->is.blocked_ns, is_sampled);
+    json_number_or_null(json, "preempted_ns", call->is.preempted_ns, is_sampled);
     json_number(json, "omitted_calls", timeline.omitted_calls);
     json_number(json, "omitted_ns", timeline.omitted_ns);
     json_number_or_null(json, "cause", timeline.cause - 1, timeline.cause);
@@ -118,7 +119,7 @@ static void put_call_json(struct json *json, const struct view *view, const stru
         json_close(json, '}');
     }
     json_close(json, ']');
-    put_lanes_json(json, view, call);
+    put_tracks_json(json, view, call);
     json_close(json, '}');
 }
 
@@ -133,24 +134,24 @@ int slow_put_json(struct profile *profile, const struct request *request, struct
          i++)
         put_call_json(json, &view, &profile->slows.calls.at[i]);
     json_close(json, ']');
-    paths_free_sums(view.sums, profile->scopes.list.count);
+    paths_free_sums(view.sums, profile->names.list.count);
     return 0;
 }
 
-static void add_row(struct grid *grid, const struct view *view, const struct item_passage *passage,
+static void add_row(struct grid *grid, const struct view *view, const struct item_slice *slice,
                     uint64_t depth, const char *thread)
 {
-    const struct scope *scope = scope_of(view, passage->name);
+    const struct name_entry *scope = scope_of(view, slice->name);
     char start[40], took[40];
     uint64_t usual_ns;
-    bool has_usual = timeline_usual_ns(view->sums, passage->name, &usual_ns);
-    snprintf(start, sizeof start, "%c%s", passage->early_ns ? '-' : '+',
-             units_time(passage->early_ns + passage->start_ns).text);
+    bool has_usual = timeline_usual_ns(view->sums, slice->name, &usual_ns);
+    snprintf(start, sizeof start, "%c%s", slice->early_ns ? '-' : '+',
+             units_time(slice->early_ns + slice->start_ns).text);
     snprintf(took, sizeof took, "%s%s",
-             passage->flags == PRECISION_MASK ? "~"
-             : passage->flags                 ? ">"
-                                              : "",
-             units_time(passage->duration_ns).text);
+             slice->flags == PRECISION_MASK ? "~"
+             : slice->flags                 ? ">"
+                                            : "",
+             units_time(slice->duration_ns).text);
     grid_add(grid, thread);
     grid_add(grid, start);
     grid_add(grid, took);
@@ -158,32 +159,32 @@ static void add_row(struct grid *grid, const struct view *view, const struct ite
     grid_add_text(grid, 2 * (uint32_t)depth, scope->text, scope->length);
 }
 
-static void add_timeline(struct grid *grid, const struct view *view, const struct slow *call)
+static void add_timeline(struct grid *grid, const struct view *view, const struct slow_entry *call)
 {
     struct timeline timeline;
     char text[HEADING_BYTES];
     bool is_span = scope_of(view, call->is.name)->kind == NAME_SPAN;
     timeline_make(&timeline, view->profile, view->sums, call, ROWS_IN_TEXT);
-    timeline.rows[0].is.flags = slows_precision(call);
+    timeline.rows[0].is.flags = slow_calls_precision(call);
     for (uint32_t i = 0; i < timeline.count; i++) {
-        const struct item_passage *passage = &timeline.rows[i].is;
+        const struct item_slice *slice = &timeline.rows[i].is;
         bool is_cause = i == timeline.cause && timeline.count > 1;
         text[0] = '\0';
         if (!i)
             snprintf(text, sizeof text, "%s %" PRIu64,
-                     slows_own_lane(&view->profile->slows, call)->name, call->is.tid);
-        else if (is_span && passage->depth == 1)
-            snprintf(text, sizeof text, "on %" PRIu64, passage->tid);
+                     slow_calls_own_track(&view->profile->slows, call)->name, call->is.tid);
+        else if (is_span && slice->depth == 1)
+            snprintf(text, sizeof text, "on %" PRIu64, slice->tid);
         grid->tone = is_cause ? TONE_WARNING : TONE_PLAIN;
-        add_row(grid, view, passage, passage->depth, text);
+        add_row(grid, view, slice, slice->depth, text);
         if (is_cause)
-            grid_append(grid, timeline.rows[i].omitted_ns >
-                                      passage->duration_ns -
-                                          min_u64(passage->children_ns, passage->duration_ns)
-                                  ? "  <- here, in shorter calls"
-                              : i       ? "  <- here"
-                              : is_span ? "  <- between these"
-                                        : "  <- here, in no timed child");
+            grid_append(grid,
+                        timeline.rows[i].omitted_ns >
+                                slice->duration_ns - min_u64(slice->children_ns, slice->duration_ns)
+                            ? "  <- here, in shorter calls"
+                        : i       ? "  <- here"
+                        : is_span ? "  <- between these"
+                                  : "  <- here, in no timed child");
     }
     if (!timeline.omitted_calls)
         return;
@@ -196,46 +197,47 @@ static void add_timeline(struct grid *grid, const struct view *view, const struc
         grid_add(grid, cells[i]);
 }
 
-static void add_lanes(struct grid *grid, const struct view *view, const struct slow *call)
+static void add_tracks(struct grid *grid, const struct view *view, const struct slow_entry *call)
 {
     grid->tone = TONE_FAINT;
-    for (uint32_t i = 0; i < grid->column_count && call->lanes.count > 1; i++)
+    for (uint32_t i = 0; i < grid->column_count && call->tracks.count > 1; i++)
         grid_add(grid, i ? "" : "Meanwhile:");
     grid->tone = TONE_PLAIN;
-    for (uint32_t index = 1; index < call->lanes.count && index <= LANES_IN_TEXT; index++) {
-        const struct slow_lane *lane = lane_of(view, call, index);
+    for (uint32_t index = 1; index < call->tracks.count && index <= TRACKS_IN_TEXT; index++) {
+        const struct slow_track *track = track_of(view, call, index);
         char thread[HEADING_BYTES];
-        snprintf(thread, sizeof thread, "%s %" PRIu64, lane->name, lane->tid);
-        for (uint32_t i = 0; i < lane->passages.count; i++)
-            add_row(grid, view, passage_of(view, lane, i),
-                    excess_u64(passage_of(view, lane, i)->depth, 1), i ? "" : thread);
+        snprintf(thread, sizeof thread, "%s %" PRIu64, track->name, track->tid);
+        for (uint32_t i = 0; i < track->slices.count; i++)
+            add_row(grid, view, slice_of(view, track, i),
+                    excess_u64(slice_of(view, track, i)->depth, 1), i ? "" : thread);
     }
 }
 
 static int put_call_text(const struct screen *screen, const struct view *view,
-                         const struct slow *call)
+                         const struct slow_entry *call)
 {
     static const struct grid_column columns[] = {
         {"THREAD", true}, {"START", .spare = 1}, {"TOOK"}, {"USUAL"}, {"SCOPE", true}};
     struct grid grid = {columns, COUNT_OF(columns)};
-    char pid[32] = "", tag[4 * TAG_BYTES + TEXT_SHOWN_BYTES] = "";
+    char pid[32] = "", tag[4 * TAG_BYTES + UTF8_ESCAPE_BYTES] = "";
     if (view->profile->processes.count > 1 || view->profile->processes.at[0].processes > 1)
         snprintf(pid, sizeof pid, ", pid %" PRIu64, call->is.pid);
-    text_show_all(call->tag.text, call->tag.length, tag);
+    utf8_escape(call->tag.text, call->tag.length, tag);
     sink_puts(screen->sink, "\n");
     screen_say(screen, TONE_BOLD, "%s took %s%s at %s%s%s%s", scope_of(view, call->is.name)->text,
                call->is.flags & SLOW_TICK      ? "about "
                : call->is.flags & SLOW_UNTIMED ? "at least "
                                                : "",
                units_time(call->is.duration_ns).text,
-               when_moment(call->is.start_unix_ns, true).text, pid, tag[0] ? ", tag " : "", tag);
-    if (call->is.flags & SLOW_WATCHED)
+               time_show_moment(call->is.start_unix_ns, true).text, pid, tag[0] ? ", tag " : "",
+               tag);
+    if (call->is.flags & SLOW_SAMPLED)
         screen_say(screen, TONE_PLAIN, "Its thread was blocked for %s and preempted for %s.",
                    units_time(call->is.blocked_ns).text, units_time(call->is.preempted_ns).text);
     add_timeline(&grid, view, call);
-    add_lanes(&grid, view, call);
+    add_tracks(&grid, view, call);
     int error = grid_finish(&grid, screen);
-    if (call->lanes.count > LANES_IN_TEXT + 1)
+    if (call->tracks.count > TRACKS_IN_TEXT + 1)
         screen_say(screen, TONE_FAINT, "--json has further threads.");
     return error;
 }
@@ -243,7 +245,7 @@ static int put_call_text(const struct screen *screen, const struct view *view,
 static void put_shedding(const struct screen *screen, const struct view *view)
 {
     uint64_t calls = 0, untimed = 0;
-    for (uint32_t scope = 0; scope < view->profile->scopes.list.count; scope++) {
+    for (uint32_t scope = 0; scope < view->profile->names.list.count; scope++) {
         calls += view->sums[scope].calls;
         untimed += view->sums[scope].untimed;
     }
@@ -267,8 +269,8 @@ static void put_overdue(const struct screen *screen, const struct view *view,
     const struct item_open *oldest = NULL;
     for (uint32_t i = 0; i < view->profile->open.count; i++) {
         const struct item_open *open = &view->profile->open.at[i].is;
-        const struct scope *scope = scope_of(view, open->name);
-        if (scope->kind != NAME_IDLE && stats_placed_calls(&view->sums[open->name]) &&
+        const struct name_entry *scope = scope_of(view, open->name);
+        if (scope->kind != NAME_IDLE && stats_assigned_calls(&view->sums[open->name]) &&
             open->age_ns > 2 * view->sums[open->name].max_ns + OVERDUE_NS &&
             request_matches(request, scope->text, scope->length) &&
             (!oldest || open->age_ns > oldest->age_ns))
@@ -285,7 +287,7 @@ int slow_put_text(struct profile *profile, const struct request *request,
                   const struct screen *screen)
 {
     struct view view = open_view(profile, request);
-    const struct slow **chosen = calloc(profile->slows.calls.count + 1, sizeof *chosen);
+    const struct slow_entry **chosen = calloc(profile->slows.calls.count + 1, sizeof *chosen);
     uint64_t limit = request->limit == UINT64_MAX ? CALLS_BY_DEFAULT : request->limit;
     uint32_t count = 0;
     int error = view.sums && chosen ? 0 : -ENOMEM;
@@ -307,6 +309,6 @@ int slow_put_text(struct profile *profile, const struct request *request,
     if (!error)
         put_shedding(screen, &view);
     free(chosen);
-    paths_free_sums(view.sums, profile->scopes.list.count);
+    paths_free_sums(view.sums, profile->names.list.count);
     return error;
 }

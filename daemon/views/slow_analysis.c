@@ -5,12 +5,12 @@
 
 bool timeline_usual_ns(const struct stats *sums, uint64_t scope, uint64_t *ns)
 {
-    bool is_known = stats_placed_calls(&sums[scope]) != 0;
+    bool is_known = stats_assigned_calls(&sums[scope]) != 0;
     *ns = is_known ? stats_percentile_ns(&sums[scope], 5000) : 0;
     return is_known;
 }
 
-static bool is_among_longest(const struct item_passage *all, uint32_t count, uint32_t at,
+static bool is_among_longest(const struct item_slice *all, uint32_t count, uint32_t at,
                              uint32_t most)
 {
     uint32_t longer = 0;
@@ -23,7 +23,7 @@ static bool is_among_longest(const struct item_passage *all, uint32_t count, uin
 /* The threads that work for a span may do so at the same time. */
 static uint32_t find_caller(const struct timeline *timeline, uint32_t at, bool is_span)
 {
-    const struct item_passage *call = &timeline->rows[at].is;
+    const struct item_slice *call = &timeline->rows[at].is;
     while (--at && (timeline->rows[at].is.depth >= call->depth ||
                     (is_span && timeline->rows[at].is.tid != call->tid)))
         continue;
@@ -40,17 +40,17 @@ static uint64_t blame_ns(const struct timeline_row *row, const struct stats *sum
 }
 
 void timeline_make(struct timeline *timeline, const struct profile *profile,
-                   const struct stats *sums, const struct slow *call, uint32_t most)
+                   const struct stats *sums, const struct slow_entry *call, uint32_t most)
 {
-    struct range range = slows_own_lane(&profile->slows, call)->passages;
+    struct range range = slow_calls_own_track(&profile->slows, call)->slices;
     struct timeline_row *rows = timeline->rows;
-    bool is_span = profile->scopes.list.at[call->is.name].kind == NAME_SPAN;
+    bool is_span = profile->names.list.at[call->is.name].kind == NAME_SPAN;
     rows[0] = (struct timeline_row){
         {call->is.name, .duration_ns = call->is.duration_ns, .children_ns = call->is.children_ns},
         call->is.children_ns};
     timeline->count = 1;
     for (uint32_t i = 0; i < range.count; i++) {
-        const struct item_passage *all = &profile->slows.passages.at[range.first];
+        const struct item_slice *all = &profile->slows.slices.at[range.first];
         if (!is_among_longest(all, range.count, i, most))
             continue;
         rows[timeline->count] = (struct timeline_row){all[i], all[i].children_ns};
@@ -70,25 +70,25 @@ void timeline_make(struct timeline *timeline, const struct profile *profile,
 }
 
 /* The outer call's duration lacks the probes' cost, so the inner one may seem to end after it. */
-static bool lies_inside(const struct slows *slows, const struct slow *inner,
-                        const struct slow *outer)
+static bool lies_inside(const struct slow_calls *slows, const struct slow_entry *inner,
+                        const struct slow_entry *outer)
 {
-    struct range range = slows_own_lane(slows, outer)->passages;
+    struct range range = slow_calls_own_track(slows, outer)->slices;
     uint64_t after_ns = inner->is.start_unix_ns - outer->is.start_unix_ns;
     for (uint32_t i = 0; i < range.count && inner->is.pid == outer->is.pid; i++) {
-        const struct item_passage *passage = &slows->passages.at[range.first + i];
-        if (passage->name == inner->is.name && passage->duration_ns == inner->is.duration_ns &&
+        const struct item_slice *slice = &slows->slices.at[range.first + i];
+        if (slice->name == inner->is.name && slice->duration_ns == inner->is.duration_ns &&
             after_ns / 2 <= outer->is.duration_ns)
             return true;
     }
     return false;
 }
 
-void timeline_choose(const struct slows *slows, const struct slow **chosen, uint32_t *count,
-                     uint64_t limit, uint32_t of_one_name)
+void timeline_choose(const struct slow_calls *slows, const struct slow_entry **chosen,
+                     uint32_t *count, uint64_t limit, uint32_t of_one_name)
 {
     for (uint32_t i = 0; i < slows->calls.count && *count < limit; i++) {
-        const struct slow *call = &slows->calls.at[i];
+        const struct slow_entry *call = &slows->calls.at[i];
         bool is_new = true;
         uint32_t namesakes = 0, at = (uint32_t)excess_u64(*count, MOST_AROUND);
         for (; is_new && at < *count; at++) {

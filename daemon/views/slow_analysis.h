@@ -5,12 +5,12 @@
 #include "profile/profile.h"
 
 struct timeline_row {
-    struct item_passage is;
+    struct item_slice is;
     uint64_t omitted_ns; /* of its own children that have no row */
 };
 
 struct timeline {
-    struct timeline_row rows[LONGEST_MOST + 1]; /* by start; the first is the slow call itself */
+    struct timeline_row rows[MOST_SLICES + 1]; /* by start; the first is the slow call itself */
     uint32_t count;
     uint64_t omitted_calls, omitted_ns; /* all that have no row */
     uint32_t cause; /* the row whose own time is furthest above what is usual for it */
@@ -18,12 +18,12 @@ struct timeline {
 
 /* `sums` are by scope. Of the calls inside, the `most` longest get rows. */
 void timeline_make(struct timeline *timeline, const struct profile *profile,
-                   const struct stats *sums, const struct slow *call, uint32_t most);
+                   const struct stats *sums, const struct slow_entry *call, uint32_t most);
 
 /* Adds to the chosen calls, which stay in order, the slowest that neither hold one of them nor lie
  * inside one. */
-void timeline_choose(const struct slows *slows, const struct slow **chosen, uint32_t *count,
-                     uint64_t limit, uint32_t of_one_name);
+void timeline_choose(const struct slow_calls *slows, const struct slow_entry **chosen,
+                     uint32_t *count, uint64_t limit, uint32_t of_one_name);
 
 /* The median; false if no call of that name was timed. */
 bool timeline_usual_ns(const struct stats *sums, uint64_t scope, uint64_t *ns);

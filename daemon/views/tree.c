@@ -13,7 +13,7 @@ struct tree_row {
 struct tree {
     const struct profile *profile;
     struct paths *paths;
-    enum figure sort;
+    enum column sort;
     bool *is_kept; /* by path */
     uint32_t *ids; /* by path: its place among the rows */
     ARRAY(struct tree_row) rows;
@@ -25,9 +25,9 @@ static int compare_paths(const struct path *a, const struct path *b, const void 
     const struct tree *tree = context;
     if (a->is_untimed != b->is_untimed)
         return a->is_untimed - b->is_untimed;
-    return figures_compare(&tree->profile->scopes, tree->sort,
-                           (struct figure_row){a->scope, &a->stats},
-                           (struct figure_row){b->scope, &b->stats});
+    return columns_compare(&tree->profile->names, tree->sort,
+                           (struct column_row){a->scope, &a->stats},
+                           (struct column_row){b->scope, &b->stats});
 }
 
 static int compare_indexes(const void *a, const void *b, void *context)
@@ -59,7 +59,7 @@ static void choose(struct tree *tree, const struct request *request)
     uint64_t room = UINT64_MAX;
     for (uint32_t i = 0; i < paths->list.count; i++) {
         const struct stats *stats = &paths->list.at[i].stats;
-        const struct scope *scope = &tree->profile->scopes.list.at[paths->list.at[i].scope];
+        const struct name_entry *scope = &tree->profile->names.list.at[paths->list.at[i].scope];
         if (paths->list.at[i].depth && (stats->calls || stats->open || stats->total_ns) &&
             request_matches(request, scope->text, scope->length)) {
             wanted[count++] = i;
@@ -94,7 +94,7 @@ static int list_rows(struct tree *tree, uint32_t base, const struct thread *thre
 static int tree_open(struct tree *tree, struct profile *profile, const struct request *request)
 {
     *tree = (struct tree){profile, request->threads ? &profile->by_thread : &profile->merged,
-                          request->sort ? request->sort : FIGURE_TOTAL};
+                          request->sort ? request->sort : COLUMN_TOTAL};
     tree->is_kept = calloc(tree->paths->list.count + 1, sizeof *tree->is_kept);
     tree->ids = calloc(tree->paths->list.count + 1, sizeof *tree->ids);
     if (!tree->is_kept || !tree->ids || !paths_sort(tree->paths, compare_paths, tree))
@@ -131,7 +131,7 @@ int tree_put_json(struct profile *profile, const struct request *request, struct
 {
     struct tree tree;
     int error = tree_open(&tree, profile, request);
-    figures_put_totals_json(json, profile, tree.paths);
+    columns_put_totals_json(json, profile, tree.paths);
     json_open(json, "nodes", '[');
     for (uint32_t i = 0; i < tree.rows.count && !json->sink->error; i++) {
         const struct path *path = &tree.paths->list.at[tree.rows.at[i].path];
@@ -147,7 +147,7 @@ int tree_put_json(struct profile *profile, const struct request *request, struct
             json_number_or_null(json, "tid", thread->is.tid, heading_thread_has_tid(thread));
             json_number_or_null(json, "pid", pid, pid);
         }
-        figures_put_json(json, profile, (struct figure_row){path->scope, &stats});
+        columns_put_json(json, profile, (struct column_row){path->scope, &stats});
         json_close(json, '}');
     }
     json_close(json, ']');
@@ -159,9 +159,9 @@ int tree_put_text(struct profile *profile, const struct request *request,
                   const struct screen *screen)
 {
     struct tree tree;
-    struct figure_table table;
+    struct column_table table;
     int error = tree_open(&tree, profile, request);
-    figures_start(&table, profile, tree.paths, FIGURE_TOTAL, tree.sort);
+    columns_start(&table, profile, tree.paths, COLUMN_TOTAL, tree.sort);
     for (uint32_t i = 0; !error && i < tree.rows.count; i++) {
         const struct path *path = &tree.paths->list.at[tree.rows.at[i].path];
         const struct thread *thread = tree.rows.at[i].thread;
@@ -169,12 +169,12 @@ int tree_put_text(struct profile *profile, const struct request *request,
         if (thread && (!i || thread != tree.rows.at[i - 1].thread)) {
             char heading[HEADING_BYTES];
             heading_of_thread(profile, thread, heading);
-            figures_add_heading(&table, heading);
+            columns_add_heading(&table, heading);
         }
-        figures_add(&table, 2 * (path->depth - !thread), (struct figure_row){path->scope, &stats});
+        columns_add(&table, 2 * (path->depth - !thread), (struct column_row){path->scope, &stats});
     }
     if (!error)
-        error = figures_finish(&table, screen, tree.rows_left_out);
+        error = columns_finish(&table, screen, tree.rows_left_out);
     tree_close(&tree);
     return error;
 }

@@ -54,20 +54,21 @@ int main(int count, char **arguments)
 {
     static struct rig_thread thread;
     struct rig rig;
-    struct archive archive;
+    struct history history;
     uint64_t start_ns = clock_ns(CLOCK_REALTIME) / STEP_NS * STEP_NS - DAY_NS;
-    if (count != 2 || archive_open(&archive, arguments[1], report) != 0)
+    if (count != 2 || history_open(&history, arguments[1], report) != 0)
         return 2;
     rig_open(&rig, 64 * MIB, PARENTS * (1 + CHILDREN));
     struct header *header = rig.segment.header;
     header->unix_offset_ns = start_ns - rig.ns;
-    header->facts = (struct facts){1, .instance = 1, .started_unix_ns = start_ns, .name = "day"};
+    header->info =
+        (struct process_info){1, .instance = 1, .started_unix_ns = start_ns, .name = "day"};
     rig_start_thread(&rig, &thread, "main");
     int error = 0;
     for (uint64_t unix_ns = start_ns + STEP_NS; unix_ns <= start_ns + DAY_NS && !error;
          unix_ns += STEP_NS) {
         /* The other points would soon be thinned out. */
-        uint64_t spacing_ms = upkeep_spacing_ms((start_ns + DAY_NS - unix_ns) / NS_PER_MS);
+        uint64_t spacing_ms = history_spacing_ms((start_ns + DAY_NS - unix_ns) / NS_PER_MS);
         bool is_point = !spacing_ms || unix_ns / NS_PER_MS % min_u64(spacing_ms, 300000) == 0;
         for (int i = 0; is_point && i < 8; i++)
             make_calls(&thread);
@@ -77,11 +78,11 @@ int main(int count, char **arguments)
         if (!is_point)
             continue;
         struct blob *snapshot = rig_snapshot(&rig);
-        error = upkeep_record(&archive, snapshot, unix_ns / NS_PER_MS, 0);
-        upkeep_thin(&archive, unix_ns / NS_PER_MS);
+        error = history_append(&history, snapshot, unix_ns / NS_PER_MS, 0);
+        history_thin(&history, unix_ns / NS_PER_MS);
         blob_drop(snapshot);
     }
-    archive_close(&archive);
+    history_close(&history);
     rig_close(&rig);
     return error != 0;
 }

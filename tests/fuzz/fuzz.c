@@ -31,8 +31,8 @@ static void check_output(sink_filler fill, struct viewing viewing)
     const char *text = (const char *)output->bytes;
     for (size_t at = 0, bytes; at < output->length; at += bytes) {
         uint32_t code_point = 0;
-        bytes = text_decode(text + at, output->length - at, &code_point);
-        if (!bytes || (code_point != '\n' && text_acts(code_point)))
+        bytes = utf8_decode(text + at, output->length - at, &code_point);
+        if (!bytes || (code_point != '\n' && utf8_is_control(code_point)))
             abort();
     }
     cJSON *json = fill == put_json ? cJSON_Parse(text) : cJSON_CreateNull();
@@ -77,14 +77,14 @@ int fuzz_snapshot(struct blob *snapshot)
         for (size_t i = 0; i < COUNT_OF(odd); i++) {
             const char *const *setting = is_odd ? odd[i] : even[i];
             const struct query_option *option =
-                query_find_option(query, setting[0], DOOR_COMMAND_LINE, &failure);
+                query_find_option(query, setting[0], TRANSPORT_COMMAND_LINE, &failure);
             if (option && snapshot->length >> (i + 1) & 1)
                 option_set(&request, option, setting[1], &failure);
         }
         fuzz_view(&profile, &request);
     }
     profile_free(&profile);
-    if (!error && combine_folded(&snapshot, 1, &folded) != 0)
+    if (!error && merge_folded(&snapshot, 1, &folded) != 0)
         abort();
     blob_drop(folded);
     return error;

@@ -14,11 +14,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         rig_profile(&rig, &profile);
         rig_close(&rig);
     }
-    struct parsed parsed;
+    struct json_request json_request;
     struct failure failure = {0};
     struct blob *reply = NULL;
-    if (parse_request((const char *)data, size, &parsed, &failure))
-        fuzz_view(&profile, &parsed.request);
+    if (json_request_parse((const char *)data, size, &json_request, &failure))
+        fuzz_view(&profile, &json_request.request);
     else if (!failure.code[0] || blob_fill(&reply, SIZE_MAX, failure_put_json, &failure) != 0)
         abort();
     cJSON *json = reply ? cJSON_Parse((const char *)reply->bytes) : NULL;
@@ -26,6 +26,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         abort();
     cJSON_Delete(json);
     blob_drop(reply);
-    parse_free(&parsed);
+    json_request_free(&json_request);
     return 0;
 }

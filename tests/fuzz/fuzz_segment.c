@@ -21,7 +21,7 @@ static void find_places(void)
 {
     const uint32_t *words = segment_at(&original.segment, 0);
     for (uint32_t i = 0; i + 2 < original.segment.header->used_bytes / 4; i++) {
-        bool is_in_header = i < offsetof(struct header, facts.version) / 4;
+        bool is_in_header = i < offsetof(struct header, info.version) / 4;
         if (is_in_header || words[i] || words[i + 1] || words[i + 2] || words[i - 1] ||
             words[i - 2])
             *array_add(&places) = i;
@@ -61,11 +61,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     changes = data;
     change_count = size / sizeof(struct change);
     reads = 0;
-    struct capture capture = {.detail = DETAIL_ALL};
+    struct ingest ingest = {.detail = DETAIL_ALL};
     /* Whatever the daemon accepts must load, or one host could spoil everybody's answer. */
-    if (capture_segment(&capture, read_while_changing, &changed) == 0 &&
-        fuzz_snapshot(capture.snapshot) != 0)
+    if (ingest_segment(&ingest, read_while_changing, &changed) == 0 &&
+        fuzz_snapshot(ingest.snapshot) != 0)
         abort();
-    blob_drop(capture.snapshot);
+    blob_drop(ingest.snapshot);
     return 0;
 }

@@ -33,7 +33,7 @@ void rig_open(struct rig *rig, uint32_t cap_bytes, uint32_t name_count)
     require(memory);
     segment_view(&rig->segment, memory, cap_bytes);
     segment_format(&rig->segment, cap_bytes, rig->segment.geometry.bytes);
-    rig->segment.header->facts.tick_ns = RIG_TICK_NS;
+    rig->segment.header->info.tick_ns = RIG_TICK_NS;
     for (uint32_t name = NAME_FIRST_FREE; name < NAME_FIRST_FREE + name_count; name++) {
         char text[16];
         struct name entry = {rig->segment.header->text_bytes,
@@ -59,11 +59,11 @@ void rig_pass(struct rig *rig, uint64_t ns)
 
 void rig_start_thread(struct rig *rig, struct rig_thread *thread, const char *label)
 {
-    *thread = (struct rig_thread){rig, ring_claim(&rig->segment)};
+    *thread = (struct rig_thread){rig, slot_claim(&rig->segment)};
     require(thread->slot);
     snprintf(thread->slot->label, sizeof thread->slot->label, "%s", label);
     thread->slot->stack_top = word_of_stack(STACK_TOP);
-    ring_go_live(&rig->segment, thread->slot, now(rig));
+    slot_go_live(&rig->segment, thread->slot, now(rig));
 }
 
 void rig_put(struct rig_thread *thread, uint64_t word)
@@ -118,7 +118,7 @@ void rig_weighted_call(struct rig_thread *thread, uint32_t name, uint64_t ns, ui
 void rig_ticked_call(struct rig_thread *thread, uint32_t name, uint64_t ns)
 {
     uint64_t word = word_inside(thread, name) | WORD_LATE;
-    ring_make_tally(&thread->rig->segment, thread->slot, name)->untimed++;
+    slot_make_counter(&thread->rig->segment, thread->slot, name)->untimed++;
     rig_put(thread, WORD_PAUSE);
     rig_put(thread, word);
     rig_pass(thread->rig, ns);
@@ -130,7 +130,7 @@ void rig_ticked_call(struct rig_thread *thread, uint32_t name, uint64_t ns)
 void rig_end_thread(struct rig_thread *thread)
 {
     rig_drain(thread->rig);
-    require(retire_slot(&thread->rig->segment, thread->slot));
+    require(thread_exit_merge(&thread->rig->segment, thread->slot));
 }
 
 void rig_drain(struct rig *rig)
@@ -138,9 +138,8 @@ void rig_drain(struct rig *rig)
     struct segment *segment = &rig->segment;
     ring_end_pass(segment, ring_begin_pass(segment));
     clock_rate_update(&segment->header->rate, now(rig));
-    for (struct slot *slot = ring_first_slot(segment); slot;
-         slot = ring_slot(segment, slot->next)) {
-        if (!ring_is_live(slot))
+    for (struct slot *slot = slot_first(segment); slot; slot = slot_at(segment, slot->next)) {
+        if (!slot_is_live(slot))
             continue;
         drain_slot(segment, slot, ring_head(segment, slot), now(rig), now(rig));
         require(!invariants_broken(segment, slot));
@@ -152,10 +151,10 @@ static int put_snapshot(struct sink *sink, void *context)
 {
     struct rig *rig = context;
     struct snapshot_writer writer;
-    struct facts facts;
-    walk_facts(&rig->segment, rig->ns, &facts);
+    struct process_info info;
+    serialize_info(&rig->segment, rig->ns, &info);
     snapshot_begin(&writer, sink);
-    int error = walk_segment(&rig->segment, &facts, rig->ns, DETAIL_ALL, snapshot_put, &writer);
+    int error = serialize_segment(&rig->segment, &info, rig->ns, DETAIL_ALL, snapshot_put, &writer);
     return error ? error : snapshot_finish(&writer);
 }
 
@@ -183,20 +182,22 @@ void rig_open_sample(struct rig *rig)
     for (int turn = 0; turn < 3; turn++) {
         struct rig_thread *thread = &threads[turn % 2];
         rig_start_thread(rig, thread, turn ? "worker" : "ended");
-        watch_switch(&rig->segment, thread->slot, true, rig->ns);
-        const uint64_t keys[] = {
-            hit_key(HIT_THREAD, 14, 7), hit_key(HIT_SCOPE, 3, 0), hit_key(HIT_CUT, 0, 0),
-            hit_key(HIT_FRAME, 13, 4096 + (uint64_t)turn), hit_key(HIT_KERNEL, 0, 0)};
-        hits_add(&rig->segment, &(struct sample){SAMPLE_KIND_CPU, 5, 5 * NS_PER_MS, keys, 2,
-                                                 4 + (uint32_t)turn % 2});
+        sampled_time_switch(&rig->segment, thread->slot, true, rig->ns);
+        const uint64_t keys[] = {sample_key(SAMPLE_NODE_THREAD, 14, 7),
+                                 sample_key(SAMPLE_NODE_SCOPE, 3, 0),
+                                 sample_key(SAMPLE_NODE_CUT, 0, 0),
+                                 sample_key(SAMPLE_NODE_FRAME, 13, 4096 + (uint64_t)turn),
+                                 sample_key(SAMPLE_NODE_KERNEL, 0, 0)};
+        sample_tree_add(&rig->segment, &(struct sample){SAMPLE_KIND_CPU, 5, 5 * NS_PER_MS, keys, 2,
+                                                        4 + (uint32_t)turn % 2});
         rig_enter(thread, 3);
         rig_put(thread, WORD_MARK | 3 << 8 | MARK_TAG);
         rig_put(thread, 0x676174);
         uint64_t span =
             span_begin(&rig->segment, (struct span_start){15, 7, rig->ns, 1}, &(bool){false});
-        rig_put(thread, span << WORD_NAME_SHIFT | WORD_MARK | MARK_BEHALF);
+        rig_put(thread, span << WORD_NAME_SHIFT | WORD_MARK | MARK_CURRENT_SPAN);
         rig_call(thread, 4, 200 * NS_PER_US);
-        rig_put(thread, WORD_MARK | MARK_BEHALF);
+        rig_put(thread, WORD_MARK | MARK_CURRENT_SPAN);
         if (turn != 1)
             span_end(&rig->segment, span, rig->ns);
         for (uint32_t i = 0; i < (turn == 2 ? 200 : 12); i++) {
@@ -205,7 +206,7 @@ void rig_open_sample(struct rig *rig)
             rig_exit(thread);
         }
         rig_weighted_call(thread, 5, 700, 6);
-        ring_make_tally(&rig->segment, thread->slot, 5)->untimed = 9;
+        slot_make_counter(&rig->segment, thread->slot, 5)->untimed = 9;
         rig_ticked_call(thread, 6, 3 * RIG_TICK_NS);
         if (turn == 0)
             rig_end_thread(thread);
@@ -221,7 +222,7 @@ const struct stats *rig_path(const struct profile *profile, const char *spelling
     while (at != NONE && *spelling) {
         size_t length = strcspn(spelling, "/");
         for (at = paths[at].first_child; at != NONE; at = paths[at].next_sibling) {
-            const struct scope *scope = &profile->scopes.list.at[paths[at].scope];
+            const struct name_entry *scope = &profile->names.list.at[paths[at].scope];
             if (scope->length == length && memcmp(scope->text, spelling, length) == 0)
                 break;
         }

@@ -11,27 +11,27 @@ enum { REQUEST, STEP, TINY, RARE, NAMES };
 static const uint64_t duration_ns[NAMES] = {100000, 5000, 50, 10};
 
 static uint32_t periods[NAMES];
-static struct demand demands[NAMES];
+static struct call_rate call_rates[NAMES];
 
 /* A second in which `threads` threads run all the time and make these calls between them. */
-static struct verdict run(const uint64_t calls[NAMES], uint32_t budget_ppm, uint64_t threads,
-                          uint64_t calling_threads)
+static struct decision run(const uint64_t calls[NAMES], uint32_t budget_ppm, uint64_t threads,
+                           uint64_t calling_threads)
 {
-    struct ration rations[NAMES];
+    struct name_period decided[NAMES];
     struct load load = {NS_PER_S, threads * NS_PER_S, .timing_ns = TIMING_NS,
                         .counting_ns = COUNTING_NS, .budget_ppm = budget_ppm};
     for (int name = 0; name < NAMES; name++) {
-        demands[name].timed = calls[name] / max_u64(periods[name], 1);
-        demands[name].timed_ns = demands[name].timed * duration_ns[name];
-        demands[name].untimed = calls[name] - demands[name].timed;
-        load.collector_ns += demands[name].timed * DRAIN_NS;
+        call_rates[name].timed = calls[name] / max_u64(periods[name], 1);
+        call_rates[name].timed_ns = call_rates[name].timed * duration_ns[name];
+        call_rates[name].untimed = calls[name] - call_rates[name].timed;
+        load.collector_ns += call_rates[name].timed * DRAIN_NS;
         load.busiest_thread_calls += calls[name] / calling_threads;
         load.was_shedding |= periods[name] != 0;
     }
-    struct verdict verdict = ration_decide(&load, demands, NAMES, rations);
-    for (uint32_t i = 0; i < verdict.count; i++)
-        periods[rations[i].name] = rations[i].period;
-    return verdict;
+    struct decision decision = policy_decide(&load, call_rates, NAMES, decided);
+    for (uint32_t i = 0; i < decision.count; i++)
+        periods[decided[i].name] = decided[i].period;
+    return decision;
 }
 
 static int forget(__attribute__((unused)) void **state)
@@ -70,9 +70,9 @@ TEST(request_level_scopes_give_way_last)
 TEST(timing_keeps_its_share_when_counting_takes_it_all)
 {
     run(heavy, 1000, 1, 1);
-    struct verdict verdict = run(heavy, 1000, 1, 1);
-    assert_true(verdict.counting_ppm > 1000);
-    assert_in_range(verdict.cost_ppm - verdict.counting_ppm, 150, 250);
+    struct decision decision = run(heavy, 1000, 1, 1);
+    assert_true(decision.counting_ppm > 1000);
+    assert_in_range(decision.cost_ppm - decision.counting_ppm, 150, 250);
     assert_in_range(periods[TINY], 2, 100000);
 }
 
@@ -93,13 +93,13 @@ TEST(other_threads_time_does_not_pay_for_one_threads_probes)
 
 TEST(a_half_busy_host_is_held_to_its_share_of_what_it_runs)
 {
-    struct ration rations[NAMES];
+    struct name_period decided[NAMES];
     struct load load = {NS_PER_S, NS_PER_S / 2, .timing_ns = 40, .budget_ppm = 20000};
     for (int window = 0; window < 2; window++) {
-        demands[TINY] = (struct demand){.timed = load.busiest_thread_calls = 400000};
-        struct verdict verdict = ration_decide(&load, demands, NAMES, rations);
-        load.was_over = verdict.is_over;
-        assert_int_equal(rations[0].period != 0, window);
+        call_rates[TINY] = (struct call_rate){.timed = load.busiest_thread_calls = 400000};
+        struct decision decision = policy_decide(&load, call_rates, NAMES, decided);
+        load.was_over = decision.is_over;
+        assert_int_equal(decided[0].period != 0, window);
     }
 }
 

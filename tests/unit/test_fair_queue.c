@@ -14,7 +14,7 @@ struct guest {
     uint64_t joined;
 };
 
-static struct gate gate;
+static struct fair_queue queue;
 static struct guest guests[200];
 
 static uint32_t count(uid_t uid, unsigned state)
@@ -39,18 +39,18 @@ static void join(struct guest *guest, uid_t uid)
 {
     static uint64_t joined;
     *guest = (struct guest){{enter, guest}, uid, WAITING, ++joined};
-    gate_join(&gate, &guest->ticket, uid);
+    fair_queue_join(&queue, &guest->ticket, uid);
 }
 
 static void leave(struct guest *guest)
 {
     guest->state = AWAY;
-    gate_leave(&gate, &guest->ticket);
+    fair_queue_leave(&queue, &guest->ticket);
 }
 
 static void reset(uint32_t most, uint32_t most_for_user)
 {
-    gate = (struct gate){most, most_for_user};
+    queue = (struct fair_queue){most, most_for_user};
     memset(guests, 0, sizeof guests);
 }
 
@@ -71,7 +71,7 @@ TEST(nobody_passes_a_cap_or_waits_without_need)
         uint32_t inside = 0, could_enter = 0;
         for (uid_t uid = 0; uid < USERS; uid++) {
             assert_in_range(count(uid, INSIDE), 0, MOST_FOR_USER);
-            assert_int_equal(gate_waiting(&gate, uid), count(uid, WAITING));
+            assert_int_equal(fair_queue_waiting(&queue, uid), count(uid, WAITING));
             inside += count(uid, INSIDE);
             could_enter += count(uid, WAITING) && count(uid, INSIDE) < MOST_FOR_USER;
         }

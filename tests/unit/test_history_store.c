@@ -14,7 +14,7 @@
 #define STALL_MINUTE 123
 
 static char folder[] = "/tmp/ringprof-archive-XXXXXX";
-static struct archive archive;
+static struct history history;
 static struct rig rig;
 static struct rig_thread thread;
 static uint64_t disk_bytes;
@@ -47,10 +47,10 @@ static void begin(void)
 {
     rig_open(&rig, 4 * MIB, 2);
     rig.segment.header->unix_offset_ns = START_NS - rig.ns;
-    rig.segment.header->facts.started_unix_ns = START_NS;
-    rig.segment.header->facts.instance = 1;
+    rig.segment.header->info.started_unix_ns = START_NS;
+    rig.segment.header->info.instance = 1;
     rig_start_thread(&rig, &thread, "main");
-    assert_int_equal(archive_open(&archive, folder, complain), 0);
+    assert_int_equal(history_open(&history, folder, complain), 0);
 }
 
 /* In minute M, M % 7 + 1 calls take M + 1 microseconds each. */
@@ -65,21 +65,21 @@ static void live(uint64_t minutes, uint64_t cap_bytes)
             rig_call(&thread, 4, NS_PER_S);
         rig_pass(&rig, START_NS + (minute + 1) * MINUTE_NS - unix_ns());
         struct blob *snapshot = rig_snapshot(&rig);
-        assert_int_equal(upkeep_record(&archive, snapshot, unix_ns() / NS_PER_MS, 0), 0);
-        upkeep_thin(&archive, unix_ns() / NS_PER_MS);
-        eviction_run(&archive, cap_bytes);
+        assert_int_equal(history_append(&history, snapshot, unix_ns() / NS_PER_MS, 0), 0);
+        history_thin(&history, unix_ns() / NS_PER_MS);
+        retention_run(&history, cap_bytes);
         blob_drop(snapshot);
     }
-    archive_close(&archive);
-    assert_int_equal(archive_open(&archive, folder, complain), 0);
+    history_close(&history);
+    assert_int_equal(history_open(&history, folder, complain), 0);
 }
 
 static int clean_up(void **state)
 {
     (void)state;
     char path[PATH_BYTES];
-    snprintf(path, sizeof path, "%s", archive.folder);
-    archive_close(&archive);
+    snprintf(path, sizeof path, "%s", history.folder);
+    history_close(&history);
     rig_close(&rig);
     return nftw(path, remove_one, 8, FTW_DEPTH);
 }
@@ -93,13 +93,14 @@ static bool is_any(void *context, uint64_t uid, uint64_t pid, const char *name)
 /* Gives the minutes that were covered. */
 static struct interval check_window(uint64_t from_minute, uint64_t to_minute)
 {
-    struct recall recall = {{START_NS + from_minute * MINUTE_NS, START_NS + to_minute * MINUTE_NS},
-                            unix_ns(),
-                            true,
-                            .is_meant = is_any};
+    struct range_query query = {
+        {START_NS + from_minute * MINUTE_NS, START_NS + to_minute * MINUTE_NS},
+        unix_ns(),
+        true,
+        .is_meant = is_any};
     struct blob *window;
     struct profile profile;
-    assert_int_equal(recall_window(&archive, &recall, &window), 0);
+    assert_int_equal(range_query_run(&history, &query, &window), 0);
     assert_int_equal(
         profile_start(&profile) | profile_add(&profile, window) | profile_finish(&profile), 0);
     uint64_t first = (profile_interval(&profile).from_unix_ns - START_NS) / MINUTE_NS, calls = 0,
@@ -126,7 +127,7 @@ TEST(old_windows_grow_coarser_and_stay_exact)
 {
     enum { MINUTES = 1500 };
     live(MINUTES, UINT64_MAX);
-    assert_in_range(archive.series.at[0].points.count, 200, 230);
+    assert_in_range(history.series.at[0].points.count, 200, 230);
     for (int i = 0; i < 200; i++) {
         uint64_t from = rig_random(MINUTES),
                  to = from + 1 + rig_random(min_u64(MINUTES - from, i % 2 ? 9 : 900));
@@ -142,8 +143,8 @@ TEST(at_the_cap_the_oldest_go)
 {
     live(300, 200 * KIB);
     assert_int_equal(nftw(folder, add_size, 8, 0), 0);
-    assert_in_range(disk_bytes, 1, archive.series.at[0].bytes);
-    assert_in_range(archive.series.at[0].bytes, 150 * KIB, 200 * KIB);
+    assert_in_range(disk_bytes, 1, history.series.at[0].bytes);
+    assert_in_range(history.series.at[0].bytes, 150 * KIB, 200 * KIB);
     assert_int_equal(check_window(290, 295).from_unix_ns, 290);
     assert_in_range(check_window(200, 299).from_unix_ns, 270, 280);
 }
@@ -151,11 +152,11 @@ TEST(at_the_cap_the_oldest_go)
 /* The last snapshot of a process that lived for a second, with the calls that the rig has. */
 static struct blob *end_process(const char *name, uint64_t uid)
 {
-    struct facts *facts = &rig.segment.header->facts;
-    snprintf(facts->name, sizeof facts->name, "%s", name);
-    facts->uid = uid;
-    facts->pid = ++facts->instance;
-    facts->started_unix_ns = unix_ns();
+    struct process_info *info = &rig.segment.header->info;
+    snprintf(info->name, sizeof info->name, "%s", name);
+    info->uid = uid;
+    info->pid = ++info->instance;
+    info->started_unix_ns = unix_ns();
     rig_pass(&rig, NS_PER_S);
     struct blob *live_one = rig_snapshot(&rig), *ended;
     struct profile profile;
@@ -170,7 +171,7 @@ static struct blob *end_process(const char *name, uint64_t uid)
 static void record_process(const char *name, uint64_t uid)
 {
     struct blob *snapshot = end_process(name, uid);
-    assert_int_equal(upkeep_record(&archive, snapshot, unix_ns() / NS_PER_MS, 0), 0);
+    assert_int_equal(history_append(&history, snapshot, unix_ns() / NS_PER_MS, 0), 0);
     blob_drop(snapshot);
 }
 
@@ -182,11 +183,11 @@ static bool is_named(void *wanted, uint64_t uid, uint64_t pid, const char *name)
 
 static uint64_t calls_between(const char *name, uint64_t from_unix_ns, uint64_t to_unix_ns)
 {
-    struct recall recall = {
+    struct range_query query = {
         {from_unix_ns, to_unix_ns}, unix_ns(), true, .is_meant = is_named, .context = (void *)name};
     struct blob *window;
     struct profile profile;
-    assert_int_equal(recall_window(&archive, &recall, &window), 0);
+    assert_int_equal(range_query_run(&history, &query, &window), 0);
     assert_int_equal(
         profile_start(&profile) | profile_add(&profile, window) | profile_finish(&profile), 0);
     uint64_t calls = rig_path(&profile, "n3")->calls;
@@ -197,15 +198,15 @@ static uint64_t calls_between(const char *name, uint64_t from_unix_ns, uint64_t 
 
 TEST(too_many_processes_of_one_name_join_its_sum_and_push_no_other_out)
 {
-    enum { MANY = EVICTION_MOST_SERIES + 100 };
+    enum { MANY = RETENTION_MOST_SERIES + 100 };
     begin();
     rig_call(&thread, 3, NS_PER_US);
     record_process("neighbour", 1000);
     record_process("stranger", 1001);
     for (int i = 0; i < MANY; i++)
         record_process("brief", 1000);
-    eviction_run(&archive, UINT64_MAX);
-    assert_in_range(archive.series.count, EVICTION_MOST_SERIES / 2, EVICTION_MOST_SERIES);
+    retention_run(&history, UINT64_MAX);
+    assert_in_range(history.series.count, RETENTION_MOST_SERIES / 2, RETENTION_MOST_SERIES);
     assert_int_equal(calls_between("neighbour", START_NS, unix_ns()), 1);
     assert_int_equal(calls_between("stranger", START_NS, unix_ns()), 1);
     assert_int_equal(calls_between("brief", START_NS, unix_ns()), MANY);
@@ -227,15 +228,15 @@ TEST(an_old_burst_of_processes_stays_in_its_own_hour)
             crowd.snapshots.at = snapshots;
             crowd.snapshots.count = CROWD;
             crowd.unix_ms = unix_ns() / NS_PER_MS;
-            assert_int_equal(sums_record(&archive, &crowd, &unwritten), 0);
+            assert_int_equal(name_sums_record(&history, &crowd, &unwritten), 0);
             for (int j = 0; j < CROWD; j++)
                 blob_drop(snapshots[j]);
         }
     }
     rig_pass(&rig, 1440 * MINUTE_NS);
-    upkeep_thin(&archive, unix_ns() / NS_PER_MS);
-    assert_int_equal(archive.series.count, 1);
-    assert_in_range(archive.series.at[0].points.count, 1, 2 * HOURS);
+    history_thin(&history, unix_ns() / NS_PER_MS);
+    assert_int_equal(history.series.count, 1);
+    assert_in_range(history.series.at[0].points.count, 1, 2 * HOURS);
     for (uint64_t hour = 0; hour < HOURS; hour++)
         assert_int_equal(calls_between("brief", START_NS + hour * 60 * MINUTE_NS,
                                        START_NS + (hour + 1) * 60 * MINUTE_NS),

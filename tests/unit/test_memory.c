@@ -54,18 +54,18 @@ static int put_views(struct sink *sink, void *snapshot)
 
 static int answer(struct rig *rig)
 {
-    struct capture capture = {.detail = DETAIL_ALL};
+    struct ingest ingest = {.detail = DETAIL_ALL};
     struct blob *folded = NULL, *both = NULL, *reply = NULL;
-    int error = capture_segment(&capture, rig_read, rig);
-    error = error ? error : combine_folded(&capture.snapshot, 1, &folded);
+    int error = ingest_segment(&ingest, rig_read, rig);
+    error = error ? error : merge_folded(&ingest.snapshot, 1, &folded);
     error =
-        error ? error : combine_side_by_side((struct blob *[]){capture.snapshot, folded}, 2, &both);
+        error ? error : merge_side_by_side((struct blob *[]){ingest.snapshot, folded}, 2, &both);
     error = error ? error : blob_fill(&reply, SIZE_MAX, put_views, both);
     assert_true(error || strstr((char *)reply->bytes, "\"name\":\"n3\""));
     blob_drop(reply);
     blob_drop(both);
     blob_drop(folded);
-    blob_drop(capture.snapshot);
+    blob_drop(ingest.snapshot);
     return error;
 }
 

@@ -128,10 +128,10 @@ TEST(trees_and_sums_equal_the_list_of_calls)
         rig_profile(&rig, &profile);
         for (int i = 0; i < call_count; i++)
             check(rig_path(&profile, calls[i].path), calls[i].path, 0);
-        struct stats *sums = paths_sum(&profile.merged, profile.scopes.list.count);
+        struct stats *sums = paths_sum(&profile.merged, profile.names.list.count);
         for (uint32_t name = NAME_FIRST_FREE; name < NAME_FIRST_FREE + NAMES; name++)
             check(&sums[name], NULL, name);
-        paths_free_sums(sums, profile.scopes.list.count);
+        paths_free_sums(sums, profile.names.list.count);
         profile_free(&profile);
         rig_close(&rig);
     }

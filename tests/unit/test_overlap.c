@@ -8,8 +8,9 @@ enum object { OBJECT_EVENTS, OBJECT_FRAMES, OBJECT_NODE, OBJECT_OCTAVES, OBJECTS
 
 static void move(const struct segment *segment, struct slot *slot, enum object object, uint32_t to)
 {
-    struct frame *outer = &stack_frames(segment, slot)[1];
-    struct node *inner = tree_node(segment, tree_find(segment, tree_node(segment, outer->node), 4));
+    struct frame *outer = &slot_frames(segment, slot)[1];
+    struct node *inner =
+        segment_node(segment, tree_find(segment, segment_node(segment, outer->node), 4));
     if (object == OBJECT_EVENTS)
         slot->events = to;
     if (object == OBJECT_FRAMES)

@@ -26,15 +26,16 @@ static struct blob *earlier, *later;
 
 static void add(uint32_t kind, uint64_t address, uint64_t count, uint64_t value)
 {
-    const uint64_t keys[] = {hit_key(HIT_THREAD, THREAD, 7), hit_key(HIT_FRAME, MODULE, address)};
-    hits_add(&rig.segment, &(struct sample){kind, count, value, keys, 1, COUNT_OF(keys)});
+    const uint64_t keys[] = {sample_key(SAMPLE_NODE_THREAD, THREAD, 7),
+                             sample_key(SAMPLE_NODE_FRAME, MODULE, address)};
+    sample_tree_add(&rig.segment, &(struct sample){kind, count, value, keys, 1, COUNT_OF(keys)});
 }
 
 /* The function at 0x10 has the most samples of either kind, and that at 0x20 the most bytes. */
 static int set_up(__attribute__((unused)) void **state)
 {
     rig_open(&rig, 4 * MIB, 2);
-    rig.segment.header->facts.instance = 1;
+    rig.segment.header->info.instance = 1;
     rig.segment.header->unix_offset_ns = clock_ns(CLOCK_REALTIME);
     for (uint64_t turn = 1; turn <= 2; turn++) {
         add(SAMPLE_KIND_CPU, 0x10, 500, 5 * NS_PER_S);
@@ -83,10 +84,10 @@ static void check(struct blob *snapshot, const char *path, const char *fields, b
     for (char *key; (key = strsep(&rest, " ")) && key[0];)
         assert_true(routes_take(&asking.route, key, strsep(&rest, " "), &failure));
     assert_true(routes_finish(&asking.route, &failure));
-    assert_int_equal(combine_load(&asking.profile, FOLD_NOTHING, &snapshot, 1) |
+    assert_int_equal(merge_load(&asking.profile, FOLD_NOTHING, &snapshot, 1) |
                          profile_finish(&asking.profile),
                      0);
-    assert_int_equal(combine_load(&asking.baseline, FOLD_NOTHING, &earlier, 1) |
+    assert_int_equal(merge_load(&asking.baseline, FOLD_NOTHING, &earlier, 1) |
                          profile_finish(&asking.baseline),
                      0);
     asking.profile.baseline = &asking.baseline;
@@ -129,7 +130,7 @@ TEST(so_do_diff_the_exports_and_the_page)
 TEST(kinds_stay_apart_when_processes_merge)
 {
     struct blob *folded;
-    assert_int_equal(combine_folded((struct blob *[]){earlier, later}, 2, &folded), 0);
+    assert_int_equal(merge_folded((struct blob *[]){earlier, later}, 2, &folded), 0);
     check(folded, "/api/hits", "", false, "\"samples\":1500,\"value\":15000000000,");
     check(folded, "/api/hits", "kind lost", false, "\"samples\":1500,\"value\":609000,");
     blob_drop(folded);
@@ -151,18 +152,19 @@ TEST(a_window_of_the_history_has_its_own_samples_of_each_kind)
 {
     char folder[] = "/tmp/ringprof-kinds-XXXXXX";
     uint64_t now_ns = rig.ns + rig.segment.header->unix_offset_ns;
-    struct archive archive;
+    struct history history;
     struct blob *window;
     assert_non_null(mkdtemp(folder));
-    assert_int_equal(archive_open(&archive, folder, NULL), 0);
-    assert_int_equal(upkeep_record(&archive, earlier, now_ns / NS_PER_MS - 10000, 0), 0);
-    assert_int_equal(upkeep_record(&archive, later, now_ns / NS_PER_MS, 0), 0);
+    assert_int_equal(history_open(&history, folder, NULL), 0);
+    assert_int_equal(history_append(&history, earlier, now_ns / NS_PER_MS - 10000, 0), 0);
+    assert_int_equal(history_append(&history, later, now_ns / NS_PER_MS, 0), 0);
     assert_int_equal(
-        recall_window(&archive,
-                      &(struct recall){{now_ns - 5 * NS_PER_S, now_ns}, now_ns, .is_meant = is_any},
-                      &window),
+        range_query_run(
+            &history,
+            &(struct range_query){{now_ns - 5 * NS_PER_S, now_ns}, now_ns, .is_meant = is_any},
+            &window),
         0);
-    archive_close(&archive);
+    history_close(&history);
     assert_int_equal(nftw(folder, remove_one, 8, FTW_DEPTH), 0);
     check(window, "/api/hits", "", false, "\"samples\":500,\"value\":5000000000,");
     check(window, "/api/hits", "kind lost", false, "\"samples\":700,\"value\":403000,");

@@ -30,7 +30,7 @@ static int count_alarms(struct run before, struct run after, uint32_t rank)
     int alarms = 0;
     for (int trial = 0; trial < TRIALS; trial++) {
         struct stats lower = simulate(before), higher = simulate(after);
-        alarms += noise_is_exceeded(&lower, &higher, rank, 1.1);
+        alarms += significance_is_exceeded(&lower, &higher, rank, 1.1);
         stats_free(&lower);
         stats_free(&higher);
     }

@@ -10,7 +10,7 @@ enum { ROOT = NAME_FIRST_FREE, REQUEST, BRANCH, LEAF };
 
 static struct request {
     uint64_t duration_ns, count;
-    struct item_passage inside[MOST_INSIDE];
+    struct item_slice inside[MOST_INSIDE];
 } requests[REQUESTS];
 
 static struct rig_thread thread;
@@ -25,13 +25,13 @@ static void serve(struct rig *rig, struct request *request)
     uint64_t start_ns = rig->ns, wanted = rig_random(UINT64_C(2) << rig_random(12));
     rig_enter(&thread, REQUEST);
     for (request->count = 0; request->count < wanted;) {
-        struct item_passage *branch = &request->inside[request->count++];
-        *branch = (struct item_passage){BRANCH, 1, .start_ns = rig->ns - start_ns};
+        struct item_slice *branch = &request->inside[request->count++];
+        *branch = (struct item_slice){BRANCH, 1, .start_ns = rig->ns - start_ns};
         rig_enter(&thread, BRANCH);
         for (uint64_t left = rig_random(rig_random(20) ? 3 : 600); left; left--) {
-            struct item_passage *leaf = &request->inside[request->count++];
-            *leaf = (struct item_passage){LEAF, 2, .start_ns = rig->ns - start_ns,
-                                          .duration_ns = some_time_ns()};
+            struct item_slice *leaf = &request->inside[request->count++];
+            *leaf = (struct item_slice){LEAF, 2, .start_ns = rig->ns - start_ns,
+                                        .duration_ns = some_time_ns()};
             rig_call(&thread, LEAF, leaf->duration_ns);
         }
         rig_pass(rig, some_time_ns());
@@ -45,28 +45,28 @@ static void serve(struct rig *rig, struct request *request)
     request->duration_ns = rig->ns - start_ns;
 }
 
-static void check_timeline(const struct profile *profile, const struct slow *call,
+static void check_timeline(const struct profile *profile, const struct slow_entry *call,
                            const struct request *request)
 {
     struct stats sums[LEAF + 1] = {0};
     struct timeline timeline;
     uint64_t shortest_ns = UINT64_MAX, shown_self_ns = 0, all_ns = 0, found = 0;
-    timeline_make(&timeline, profile, sums, call, LONGEST_MOST);
-    assert_int_equal(timeline.count - 1, min_u64(request->count, LONGEST_MOST));
+    timeline_make(&timeline, profile, sums, call, MOST_SLICES);
+    assert_int_equal(timeline.count - 1, min_u64(request->count, MOST_SLICES));
     assert_int_equal(timeline.omitted_calls, request->count - (timeline.count - 1));
     for (uint32_t i = 1; i < timeline.count; i++)
         shortest_ns = min_u64(shortest_ns, timeline.rows[i].is.duration_ns);
-    for (const struct item_passage *true_call = request->inside;
+    for (const struct item_slice *true_call = request->inside;
          true_call < request->inside + request->count; true_call++) {
         bool is_shown = false;
         for (uint32_t i = 1; i < timeline.count; i++)
-            is_shown |= !memcmp(&timeline.rows[i].is, true_call,
-                                offsetof(struct item_passage, children_ns));
+            is_shown |=
+                !memcmp(&timeline.rows[i].is, true_call, offsetof(struct item_slice, children_ns));
         assert_true(is_shown || true_call->duration_ns <= shortest_ns);
         found += is_shown;
         all_ns += true_call->depth == 1 ? true_call->duration_ns : 0;
         shown_self_ns += is_shown ? true_call->duration_ns : 0;
-        for (const struct item_passage *leaf = true_call + 1;
+        for (const struct item_slice *leaf = true_call + 1;
              is_shown && true_call->depth == 1 && leaf < request->inside + request->count &&
              leaf->depth == 2;
              leaf++)
@@ -90,7 +90,7 @@ TEST(the_slowest_keep_their_longest_children_and_the_sum_of_the_rest)
             serve(&rig, &requests[i]);
         rig_profile(&rig, &profile);
         for (const struct request *request = requests; request < requests + REQUESTS; request++) {
-            const struct slow *call = NULL;
+            const struct slow_entry *call = NULL;
             int slower = 0;
             for (int i = 0; i < REQUESTS; i++)
                 slower += requests[i].duration_ns > request->duration_ns;
@@ -99,7 +99,7 @@ TEST(the_slowest_keep_their_longest_children_and_the_sum_of_the_rest)
                 if (kept->name == REQUEST && kept->duration_ns == request->duration_ns)
                     call = &profile.slows.calls.at[i];
             }
-            assert_true(call || slower >= SLOW_PLACES);
+            assert_true(call || slower >= SLOW_RANKS);
             if (call)
                 check_timeline(&profile, call, request);
         }
@@ -144,7 +144,7 @@ TEST(start_up_outliers_do_not_hold_every_place)
     assert_int_equal(count_of_length(&rig, 5 * NS_PER_MS), 1);
     run_windows(&rig, 61);
     assert_int_equal(count_of_length(&rig, 5 * NS_PER_MS), 0);
-    assert_int_equal(count_of_length(&rig, 90 * NS_PER_MS), SLOW_PLACES);
+    assert_int_equal(count_of_length(&rig, 90 * NS_PER_MS), SLOW_RANKS);
     assert_in_range(rig.segment.header->slow_bytes, 1, bytes + 4096);
     rig_close(&rig);
 }

@@ -106,15 +106,15 @@ TEST(ever_new_stacks_stay_under_the_cap_and_lose_no_sample)
     struct profile profile;
     rig_open(&rig, MIB, 2);
     for (int i = 0; i < 50000; i++) {
-        uint64_t keys[6] = {hit_key(HIT_THREAD, 3, rig_random(2000))};
+        uint64_t keys[6] = {sample_key(SAMPLE_NODE_THREAD, 3, rig_random(2000))};
         for (size_t at = 1; at < COUNT_OF(keys); at++)
-            keys[at] = hit_key(HIT_FRAME, 4, rig_random(1000));
-        hits_add(&rig.segment,
-                 &(struct sample){SAMPLE_KIND_CPU, 1, NS_PER_MS, keys, 1, COUNT_OF(keys)});
+            keys[at] = sample_key(SAMPLE_NODE_FRAME, 4, rig_random(1000));
+        sample_tree_add(&rig.segment,
+                        &(struct sample){SAMPLE_KIND_CPU, 1, NS_PER_MS, keys, 1, COUNT_OF(keys)});
     }
     rig_profile(&rig, &profile);
     assert_int_equal(samples_in(&profile), 50000);
-    assert_in_range(rig.segment.header->heap_bytes, MIB / 10, MIB / 5);
+    assert_in_range(rig.segment.header->slab_bytes, MIB / 10, MIB / 5);
     profile_free(&profile);
     rig_close(&rig);
 }
@@ -123,7 +123,7 @@ TEST(a_fold_has_the_numbers_of_its_parts)
 {
     struct blob *one = sample(), *three[] = {one, one, one}, *folded;
     struct profile parts, sum;
-    assert_int_equal(combine_folded(three, 3, &folded), 0);
+    assert_int_equal(merge_folded(three, 3, &folded), 0);
     open_profile(&parts, three, 3);
     open_profile(&sum, &folded, 1);
     assert_int_equal(sum.processes.at[0].processes, 3);
@@ -160,7 +160,7 @@ TEST(folding_ever_new_paths_takes_bounded_room_and_loses_no_call)
         }
         struct blob *sum;
         both[turn != 0] = rig_snapshot(&rig);
-        assert_int_equal(combine_folded(both, turn ? 2 : 1, &sum), 0);
+        assert_int_equal(merge_folded(both, turn ? 2 : 1, &sum), 0);
         blob_drop(both[0]);
         blob_drop(both[1]);
         both[0] = sum;

@@ -39,7 +39,7 @@ static void recover(const unsigned char *stopped, struct profile *profile)
     memcpy(bytes, stopped, rig.segment.geometry.bytes);
     segment_view(&copy.segment, bytes, SEGMENT_MIN_CAP_BYTES);
     journal_recover(&copy.segment);
-    drain_recover(&copy.segment, ring_first_slot(&copy.segment));
+    drain_recover(&copy.segment, slot_first(&copy.segment));
     rig_profile(&copy, profile);
 }
 
@@ -102,7 +102,7 @@ TEST(no_call_is_lost_or_counted_twice_wherever_it_stops)
     record_calls(8);
     rig_enter(&thread, 4);
     rig_weighted_call(&thread, 5, 3000, 20);
-    ring_make_tally(&rig.segment, thread.slot, 5)->untimed = 19;
+    slot_make_counter(&rig.segment, thread.slot, 5)->untimed = 19;
     rig_ticked_call(&thread, 6, 5 * RIG_TICK_NS);
     rig_exit(&thread);
     recover(rig.segment.base, &expected);

@@ -17,14 +17,14 @@ TEST(values_that_make_no_sense_are_refused)
     uint64_t bytes = 7;
     int signal = 7;
     for (size_t i = 0; i < COUNT_OF(nonsense); i++) {
-        assert_false(value_budget(nonsense[i], &ppm));
-        assert_false(value_bytes(nonsense[i], &bytes));
-        assert_false(value_signal(nonsense[i], &signal));
+        assert_false(parse_budget(nonsense[i], &ppm));
+        assert_false(parse_bytes(nonsense[i], &bytes));
+        assert_false(parse_signal(nonsense[i], &signal));
     }
-    assert_false(value_budget("101", &ppm));
-    assert_false(value_bytes("99999999999999999999999G", &bytes));
-    assert_false(value_signal("KILL", &signal));
-    assert_false(value_signal("segv", &signal));
+    assert_false(parse_budget("101", &ppm));
+    assert_false(parse_bytes("99999999999999999999999G", &bytes));
+    assert_false(parse_signal("KILL", &signal));
+    assert_false(parse_signal("segv", &signal));
     assert_true(ppm == 7 && bytes == 7 && signal == 7);
 }
 
@@ -33,12 +33,12 @@ TEST(values_have_their_meanings)
     uint32_t ppm = 0;
     uint64_t bytes = 0;
     int signal = 1;
-    assert_true(value_budget("2", &ppm) && ppm == 20000);
-    assert_true(value_budget(" Exact\r\n", &ppm) && ppm == BUDGET_EXACT);
-    assert_true(value_bytes("1.5 GiB", &bytes) && bytes == 1536 * (uint64_t)MIB);
-    assert_true(value_bytes("64", &bytes) && bytes == 64 * (uint64_t)MIB);
-    assert_true(value_signal("None", &signal) && signal == 0);
-    assert_true(value_signal("SIGRTMIN+3", &signal) && signal == SIGRTMIN + 3);
+    assert_true(parse_budget("2", &ppm) && ppm == 20000);
+    assert_true(parse_budget(" Exact\r\n", &ppm) && ppm == BUDGET_EXACT);
+    assert_true(parse_bytes("1.5 GiB", &bytes) && bytes == 1536 * (uint64_t)MIB);
+    assert_true(parse_bytes("64", &bytes) && bytes == 64 * (uint64_t)MIB);
+    assert_true(parse_signal("None", &signal) && signal == 0);
+    assert_true(parse_signal("SIGRTMIN+3", &signal) && signal == SIGRTMIN + 3);
 }
 
 TEST(patterns_match_as_fnmatch_has_them)
@@ -51,19 +51,19 @@ TEST(patterns_match_as_fnmatch_has_them)
                      pieces[rig_random(COUNT_OF(pieces))]);
         for (uint64_t i = rig_random(6); i-- > 0;)
             text[i] = "abc_*"[rig_random(5)];
-        assert_int_equal(text_matches(pattern, text, strlen(text)), fnmatch(pattern, text, 0) == 0);
+        assert_int_equal(glob_matches(pattern, text, strlen(text)), fnmatch(pattern, text, 0) == 0);
     }
-    assert_true(text_matches("?析", "解析", strlen("解析")));
+    assert_true(glob_matches("?析", "解析", strlen("解析")));
 }
 
 TEST(times_read_as_strftime_has_them)
 {
     for (int round = 0; round < 20000; round++) {
         time_t seconds = (time_t)rig_random(UINT64_C(1) << 33);
-        char ours[TEXT_TIME_BYTES], theirs[TEXT_TIME_BYTES];
+        char ours[PRINT_TIME_BYTES], theirs[PRINT_TIME_BYTES];
         struct tm parts;
         strftime(theirs, sizeof theirs, "%Y-%m-%dT%H:%M:%S.042Z", gmtime_r(&seconds, &parts));
-        text_time((uint64_t)seconds * NS_PER_S + 42 * NS_PER_MS, ours);
+        print_time((uint64_t)seconds * NS_PER_S + 42 * NS_PER_MS, ours);
         assert_string_equal(ours, theirs);
     }
 }
@@ -93,7 +93,7 @@ TEST(a_signature_gives_the_qualified_name)
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         size_t length = strlen(cases[i][0]);
-        const char *name = signature_name(cases[i][0], &length);
+        const char *name = cxx_name(cases[i][0], &length);
         assert_int_equal(length, strlen(cases[i][1]));
         assert_memory_equal(name, cases[i][1], length);
     }

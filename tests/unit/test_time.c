@@ -77,7 +77,7 @@ static int put_report(struct sink *sink, void *query)
 {
     struct request request;
     struct failure failure;
-    assert_true(query_start(&request, query, DOOR_SOCKET, &failure));
+    assert_true(query_start(&request, query, TRANSPORT_SOCKET, &failure));
     request.query->put_text(&profile, &request, &(struct screen){sink});
     return query_put_json(&profile, &request, sink);
 }
@@ -98,8 +98,8 @@ TEST(a_year_and_counts_past_32_bits_are_right_in_every_view)
     rig_drain(&rig);
     /* As if that call had been made 2^32 - 1 times. */
     const struct node *outer =
-        tree_node(&rig.segment, stack_frames(&rig.segment, thread.slot)[1].node);
-    struct node *node = tree_node(&rig.segment, tree_find(&rig.segment, outer, 4));
+        segment_node(&rig.segment, slot_frames(&rig.segment, thread.slot)[1].node);
+    struct node *node = segment_node(&rig.segment, tree_find(&rig.segment, outer, 4));
     uint32_t bucket = histogram_index(1000);
     node->calls = UINT32_MAX;
     node->timed_ns *= UINT32_MAX;

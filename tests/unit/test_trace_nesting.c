@@ -4,7 +4,7 @@
 
 #define MOST 400
 
-static struct slice slices[MOST], before[MOST];
+static struct trace_slice slices[MOST], before[MOST];
 static uint32_t count, parents[MOST];
 static uint64_t now_ns;
 static unsigned seed;
@@ -15,7 +15,7 @@ static void add_call(uint32_t parent, uint64_t depth) /* NOLINT(misc-no-recursio
     uint32_t at = count++;
     parents[at] = parent;
     now_ns += rand_r(&seed) % 2 ? 0 : 100;
-    before[at] = (struct slice){at, now_ns, .tid = 1, .depth = depth};
+    before[at] = (struct trace_slice){at, now_ns, .tid = 1, .depth = depth};
     while (count < MOST && depth < 8 && rand_r(&seed) % 2)
         add_call(at, depth + 1);
     now_ns += at + 1 < count && rand_r(&seed) % 2 ? 0 : 100;
@@ -41,7 +41,7 @@ TEST(each_call_is_drawn_in_its_caller_and_all_but_as_long_as_it_was)
             add_call(NONE, 1);
         for (uint32_t i = 0; i < MOST; i++)
             slices[i] = before[MOST - 1 - i];
-        assert_true(slices_nest(slices, MOST));
+        assert_true(trace_nest(slices, MOST));
         uint32_t top = NONE;
         for (uint32_t i = 0; i < MOST; top = i++) {
             while (top != NONE && start_us(i) >= end_us(top))

@@ -25,7 +25,7 @@ static int tear_down(__attribute__((unused)) void **state)
 
 static void count(struct rig_thread *thread, uint32_t name, uint64_t calls)
 {
-    ring_make_tally(&rig.segment, thread->slot, name)->untimed += calls;
+    slot_make_counter(&rig.segment, thread->slot, name)->untimed += calls;
 }
 
 /* That many timed calls of weight 10, and then the time of those that they stand for. */

@@ -13,10 +13,10 @@ static void put_change(const struct request *request, const struct screen *scree
     double matched = cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(process, "matched"));
     uint32_t ppm = 0, hz = 0;
     name = name ? name : "";
-    if (request->control.budget && value_budget(request->control.budget, &ppm))
+    if (request->control.budget && parse_budget(request->control.budget, &ppm))
         screen_say(screen, TONE_PLAIN, "%s, pid %.0f: the budget is %s", name, pid,
                    units_budget(ppm).text);
-    if (request->control.sample && value_rate(request->control.sample, &hz))
+    if (request->control.sample && parse_rate(request->control.sample, &hz))
         screen_say(screen, TONE_PLAIN,
                    hz ? "%s, pid %.0f: sampling at %u Hz" : "%s, pid %.0f: sampling is off", name,
                    pid, hz);
@@ -33,7 +33,7 @@ bool command_control(const struct invocation *invocation, const struct screen *s
         return fail(failure, "bad_request",
                     "`%s` changes a running process, and %.500s is a file. Give a pid or a name.",
                     request->query->name, request->targets[0]);
-    cJSON *reply = remote_control(request, failure);
+    cJSON *reply = daemon_client_control(request, failure);
     if (!reply)
         return false;
     char *line = invocation->wants_json ? cJSON_PrintUnformatted(reply) : NULL;

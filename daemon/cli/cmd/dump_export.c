@@ -16,16 +16,16 @@
 
 struct writing {
     const struct invocation *invocation;
-    struct sources sources;
+    struct loaded_targets sources;
     bool is_binary;
     sink_filler fill;
 };
 
 static int put_snapshot(struct sink *sink, void *context)
 {
-    const struct sources *sources = &((const struct writing *)context)->sources;
+    const struct loaded_targets *sources = &((const struct writing *)context)->sources;
     struct blob *snapshot;
-    int error = combine_side_by_side(sources->snapshots, sources->count, &snapshot);
+    int error = merge_side_by_side(sources->snapshots, sources->count, &snapshot);
     if (!error)
         sink_put(sink, snapshot->bytes, snapshot->length);
     blob_drop(snapshot);
@@ -61,8 +61,8 @@ static void put_outcome(const struct writing *writing, const struct screen *scre
 static bool write_out(struct writing *writing, const struct screen *screen, const char *path,
                       struct failure *failure)
 {
-    int error =
-        path ? sink_write_file(path, writing->fill, writing) : writing->fill(screen->sink, writing);
+    int error = path ? atomic_file_write(path, writing->fill, writing)
+                     : writing->fill(screen->sink, writing);
     if (error && path && error != -ENOMEM)
         return fail(failure, "cannot_write",
                     "cannot write %.500s: %s. Give -o a file in a folder that you can write to.",
@@ -77,7 +77,7 @@ static bool prepare(struct writing *writing, bool is_to_stdout, struct failure *
     if (is_to_stdout && writing->is_binary && isatty(STDOUT_FILENO))
         return fail(failure, "bad_request",
                     "that is a binary file, and this is a terminal. Use -o FILE, or a pipe.");
-    return sources_load(&writing->sources, &writing->invocation->request, failure) &&
+    return targets_load(&writing->sources, &writing->invocation->request, failure) &&
            (writing->sources.profile.processes.count ||
             fail(failure, "no_such_target",
                  "no process is attached, so there is nothing to %s. `ringprof doctor PID` says "
@@ -97,10 +97,11 @@ bool command_dump(const struct invocation *invocation, const struct screen *scre
     /* A folder gets a file of the default name. */
     if (is_done && !is_to_stdout &&
         (!output || (stat(output, &status) == 0 && S_ISDIR(status.st_mode))) &&
-        text_dump_path(output ? output : ".", writing.sources.profile.processes.at, path) == 0)
+        snapshot_default_path(output ? output : ".", writing.sources.profile.processes.at, path) ==
+            0)
         output = path;
     is_done = is_done && write_out(&writing, screen, is_to_stdout ? NULL : output, failure);
-    sources_free(&writing.sources);
+    targets_free(&writing.sources);
     return is_done;
 }
 
@@ -119,6 +120,6 @@ bool command_export(const struct invocation *invocation, const struct screen *sc
                  "there are no samples. Start sampling with `ringprof set TARGET sample=99`.");
     is_done =
         is_done && write_out(&writing, screen, is_to_stdout ? NULL : request->output, failure);
-    sources_free(&writing.sources);
+    targets_free(&writing.sources);
     return is_done;
 }

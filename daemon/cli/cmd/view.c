@@ -20,20 +20,20 @@ static int put_view(const struct invocation *invocation, const struct screen *sc
 bool command_view(const struct invocation *invocation, const struct screen *screen,
                   struct failure *failure)
 {
-    struct sources sources = {0}, baseline = {0};
+    struct loaded_targets sources = {0}, baseline = {0};
     const struct request *request = &invocation->request;
     bool is_diff = request->query->has_baseline;
     struct request side = is_diff ? baseline_later_side(request) : *request;
-    bool is_done = sources_load(&sources, &side, failure);
+    bool is_done = targets_load(&sources, &side, failure);
     if (is_done && is_diff) {
         side = baseline_earlier_side(request, sources.profile.processes.count
                                                   ? sources.profile.processes.at[0].window_unix_ns
                                                   : 0);
-        is_done = sources_load(&baseline, &side, failure);
+        is_done = targets_load(&baseline, &side, failure);
     }
     sources.profile.baseline = is_diff ? &baseline.profile : NULL;
     int error = is_done ? put_view(invocation, screen, &sources.profile, failure) : 0;
-    sources_free(&sources);
-    sources_free(&baseline);
+    targets_free(&sources);
+    targets_free(&baseline);
     return is_done && (!error || screen->sink->error || fail_to_answer(failure, error));
 }

@@ -36,9 +36,9 @@ static void add_options(struct parser *parser, const struct query *query)
     struct option *next = &parser->options[3];
     for (int i = 0; query->options[i]; i++) {
         const struct query_option *option = query->options[i];
-        if (!(option->doors & DOOR_COMMAND_LINE))
+        if (!(option->transports & TRANSPORT_COMMAND_LINE))
             continue;
-        parser->names[i] = option_name(option, DOOR_COMMAND_LINE);
+        parser->names[i] = option_name(option, TRANSPORT_COMMAND_LINE);
         *next++ = (struct option){parser->names[i].text,
                                   option->value ? required_argument : optional_argument, NULL,
                                   FOUND_OPTION + i};
@@ -48,14 +48,14 @@ static void add_options(struct parser *parser, const struct query *query)
 }
 
 /* A time may have been typed as several words without quotes: 2026-03-01 03:00, or 5 min ago. */
-static char *join_time(const struct parser *parser, char joined[VALUE_BYTES], char *value)
+static char *join_time(const struct parser *parser, char joined[WORD_BYTES], char *value)
 {
-    char text[VALUE_BYTES];
+    char text[WORD_BYTES];
     size_t length = (size_t)snprintf(text, sizeof text, "%s", value);
     int taken = 0;
     for (int ahead = 0; peek(parser, ahead)[0] && length < sizeof text; ahead++) {
         length += (size_t)snprintf(text + length, sizeof text - length, " %s", peek(parser, ahead));
-        if (length < sizeof text && when_is_readable(text)) {
+        if (length < sizeof text && time_is_readable(text)) {
             value = memcpy(joined, text, sizeof text);
             taken = ahead + 1;
         }
@@ -67,7 +67,7 @@ static char *join_time(const struct parser *parser, char joined[VALUE_BYTES], ch
 /* `found` is what getopt_long gave for `word`. */
 static bool take_option(const struct parser *parser, int found, char *word)
 {
-    static char joined[QUERY_MOST_OPTIONS][VALUE_BYTES];
+    static char joined[QUERY_MOST_OPTIONS][WORD_BYTES];
     struct request *request = &parser->invocation->request;
     bool lacks_value = found == ':', is_long = word[1] == '-';
     if (!request->query)
@@ -76,14 +76,14 @@ static bool take_option(const struct parser *parser, int found, char *word)
             "\"%.100s\" is not a command. The command comes first; `ringprof --help` lists them.",
             word);
     /* By its whole name, since a later option could make an abbreviation mean something else. */
-    char name[VALUE_BYTES];
+    char name[WORD_BYTES];
     snprintf(name, sizeof name, "%.*s", is_long ? (int)strcspn(word + 2, "=") : 1,
              word + 1 + is_long);
     const struct query_option *option =
-        query_find_option(request->query, name, DOOR_COMMAND_LINE, parser->failure);
+        query_find_option(request->query, name, TRANSPORT_COMMAND_LINE, parser->failure);
     if (!option)
         return false;
-    struct option_name spelled = option_name(option, DOOR_COMMAND_LINE);
+    struct option_name spelled = option_name(option, TRANSPORT_COMMAND_LINE);
     if (lacks_value || (option->value && !optarg))
         return fail(parser->failure, "bad_request", "--%s needs a value: --%s %s.", spelled.text,
                     spelled.text, option->value);
@@ -98,16 +98,16 @@ static bool take_option(const struct parser *parser, int found, char *word)
 static bool take_setting(const struct parser *parser, char *argument)
 {
     struct request *request = &parser->invocation->request;
-    char *value = argument + strcspn(argument, "="), word[VALUE_BYTES] = "";
+    char *value = argument + strcspn(argument, "="), word[WORD_BYTES] = "";
     if (*value)
         *value++ = '\0';
     for (; !*value && peek(parser, 0)[0]; optind++)
         value = peek(parser, 0) + (peek(parser, 0)[0] == '=');
     optind += strcmp(peek(parser, 0), "%") == 0 || strcasecmp(peek(parser, 0), "hz") == 0;
-    value_word(argument, word);
+    parse_word(argument, word);
     const struct query_option *option =
         query_find_option(request->query, word + (strncmp(word, "ringprof_", 9) == 0 ? 9 : 0),
-                          DOOR_SOCKET, parser->failure);
+                          TRANSPORT_SOCKET, parser->failure);
     return option ? option_set(request, option, value, parser->failure)
                   : fail(parser->failure, "bad_request",
                          "\"%.100s\" is not a setting that can change while a process runs. Use "
@@ -122,16 +122,16 @@ static bool take_operand(struct parser *parser, char *argument)
     if (!query && !parser->invocation->wants_help && strcmp(argument, "help") == 0)
         return parser->invocation->wants_help = true;
     if (!query) {
-        if (query_start(request, argument, DOOR_COMMAND_LINE, parser->failure))
+        if (query_start(request, argument, TRANSPORT_COMMAND_LINE, parser->failure))
             add_options(parser, request->query);
         return request->query;
     }
-    if (query->control == LINK_SET && !request->target_count && strchr(argument, '='))
+    if (query->control == PROTOCOL_SET && !request->target_count && strchr(argument, '='))
         return fail(parser->failure, "bad_request", "the target comes first, as in: %s",
                     query->example);
     if (!query->control || !request->target_count)
         return request_add_target(request, argument, parser->failure);
-    if (query->control == LINK_SET)
+    if (query->control == PROTOCOL_SET)
         return take_setting(parser, argument);
     if (request->control.pattern)
         return fail(parser->failure, "bad_request",

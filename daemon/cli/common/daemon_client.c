@@ -17,7 +17,8 @@ static bool fail_to_connect(struct failure *failure, const char *folder, const c
 {
     if (error == -ENAMETOOLONG)
         return fail(failure, "no_daemon",
-                    "the socket path %.200s/" LINK_QUERY_SOCKET " is too long; the limit is %zu "
+                    "the socket path %.200s/" PROTOCOL_QUERY_SOCKET
+                    " is too long; the limit is %zu "
                     "bytes. Set RINGPROF_DIR to a shorter folder.",
                     folder, sizeof((struct sockaddr_un){0}).sun_path - 1);
     if (error == -EPERM)
@@ -29,41 +30,43 @@ static bool fail_to_connect(struct failure *failure, const char *folder, const c
         return fail(failure, "no_daemon",
                     "no daemon at %s. Start one with `ringprofd`, or name a snapshot file.", tried);
     return fail(failure, "no_daemon",
-                "cannot reach the daemon at %.200s/" LINK_QUERY_SOCKET ": %s. Check the folder's "
+                "cannot reach the daemon at %.200s/" PROTOCOL_QUERY_SOCKET
+                ": %s. Check the folder's "
                 "permissions, or set RINGPROF_DIR.",
                 folder, strerror(-error));
 }
 
-bool remote_open(struct remote *remote, struct failure *failure)
+bool daemon_client_open(struct daemon_client *client, struct failure *failure)
 {
     char tried[512] = "";
     bool has_telling_failure = false;
-    for (int i = 0; link_folder(getenv("RINGPROF_DIR"), i, remote->folder); i++) {
+    for (int i = 0; protocol_folder(getenv("RINGPROF_DIR"), i, client->folder); i++) {
         uid_t owner = 0;
-        remote->socket = link_connect(remote->folder, LINK_QUERY_SOCKET, SOCK_STREAM, &owner);
-        if (remote->socket >= 0) {
+        client->socket =
+            protocol_connect(client->folder, PROTOCOL_QUERY_SOCKET, SOCK_STREAM, &owner);
+        if (client->socket >= 0) {
             struct ucred peer = {0};
-            getsockopt(remote->socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
-            remote->pid = peer.pid;
-            setsockopt(remote->socket, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){TIMEOUT_S},
+            getsockopt(client->socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+            client->pid = peer.pid;
+            setsockopt(client->socket, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){TIMEOUT_S},
                        sizeof(struct timeval));
             return true;
         }
         size_t used = strlen(tried);
-        snprintf(tried + used, sizeof tried - used, "%s%.200s/" LINK_QUERY_SOCKET, i ? " or " : "",
-                 remote->folder);
+        snprintf(tried + used, sizeof tried - used, "%s%.200s/" PROTOCOL_QUERY_SOCKET,
+                 i ? " or " : "", client->folder);
         if (!has_telling_failure)
-            fail_to_connect(failure, remote->folder, tried, remote->socket, owner);
-        has_telling_failure |= remote->socket != -ENOENT && remote->socket != -ECONNREFUSED;
+            fail_to_connect(failure, client->folder, tried, client->socket, owner);
+        has_telling_failure |= client->socket != -ENOENT && client->socket != -ECONNREFUSED;
     }
     return false;
 }
 
 static bool add_time(cJSON *object, const char *key, uint64_t unix_ns)
 {
-    char text[TEXT_TIME_BYTES] = "now";
+    char text[PRINT_TIME_BYTES] = "now";
     if (unix_ns != UINT64_MAX)
-        text_time(unix_ns, text);
+        print_time(unix_ns, text);
     return !unix_ns || cJSON_AddStringToObject(object, key, text);
 }
 
@@ -99,7 +102,7 @@ static char *spell(const struct request *request, bool is_dump)
     return line;
 }
 
-static bool send_request(struct remote *remote, const struct request *request, bool is_dump,
+static bool send_request(struct daemon_client *client, const struct request *request, bool is_dump,
                          struct failure *failure)
 {
     char *line = spell(request, is_dump);
@@ -107,30 +110,30 @@ static bool send_request(struct remote *remote, const struct request *request, b
         fail_to_answer(failure, -ENOMEM);
         return false;
     }
-    bool is_open = remote_open(remote, failure);
+    bool is_open = daemon_client_open(client, failure);
     /* If this fails, there will be no whole answer either. */
     for (size_t sent = 0, length = is_open ? strlen(line) : 0; sent < length;) {
-        ssize_t more = send(remote->socket, line + sent, length - sent, MSG_NOSIGNAL);
+        ssize_t more = send(client->socket, line + sent, length - sent, MSG_NOSIGNAL);
         sent = more < 0 ? length : sent + (size_t)more;
     }
     if (is_open)
-        shutdown(remote->socket, SHUT_WR);
+        shutdown(client->socket, SHUT_WR);
     cJSON_free(line);
     return is_open;
 }
 
-static cJSON *receive_reply(struct remote *remote, struct failure *failure)
+static cJSON *receive_reply(struct daemon_client *client, struct failure *failure)
 {
     struct blob *text = NULL;
-    int error = blob_read(&text, SNAPSHOT_LIMIT_BYTES, remote->socket);
+    int error = blob_read(&text, SNAPSHOT_LIMIT_BYTES, client->socket);
     cJSON *reply = text ? cJSON_ParseWithLength((const char *)text->bytes, text->length) : NULL;
-    close(remote->socket);
-    remote->socket = -1;
+    close(client->socket);
+    client->socket = -1;
     blob_drop(text);
     if (!reply) {
         fail(failure, "no_daemon",
              "the daemon in %.200s (pid %ld) %s. Check that it runs, and try again.",
-             remote->folder, (long)remote->pid,
+             client->folder, (long)client->pid,
              error == -EAGAIN ? "did not answer in time" : "hung up without a whole answer");
         return NULL;
     }
@@ -149,21 +152,21 @@ static int put_decoded(struct sink *sink, void *base64)
     return sink->deliver(sink, base64, json_decode_base64(base64));
 }
 
-cJSON *remote_control(const struct request *request, struct failure *failure)
+cJSON *daemon_client_control(const struct request *request, struct failure *failure)
 {
-    struct remote remote;
-    return send_request(&remote, request, false, failure) ? receive_reply(&remote, failure) : NULL;
+    struct daemon_client client;
+    return send_request(&client, request, false, failure) ? receive_reply(&client, failure) : NULL;
 }
 
-bool remote_ask_snapshot(struct remote *remote, const struct request *request,
-                         struct failure *failure)
+bool daemon_client_ask_snapshot(struct daemon_client *client, const struct request *request,
+                                struct failure *failure)
 {
-    return send_request(remote, request, true, failure);
+    return send_request(client, request, true, failure);
 }
 
-struct blob *remote_take_snapshot(struct remote *remote, struct failure *failure)
+struct blob *daemon_client_take_snapshot(struct daemon_client *client, struct failure *failure)
 {
-    cJSON *reply = receive_reply(remote, failure);
+    cJSON *reply = receive_reply(client, failure);
     if (!reply)
         return NULL;
     struct blob *snapshot = NULL;
@@ -175,9 +178,10 @@ struct blob *remote_take_snapshot(struct remote *remote, struct failure *failure
     return snapshot;
 }
 
-struct blob *remote_snapshot(const struct request *request, struct failure *failure)
+struct blob *daemon_client_snapshot(const struct request *request, struct failure *failure)
 {
-    struct remote remote;
-    return remote_ask_snapshot(&remote, request, failure) ? remote_take_snapshot(&remote, failure)
-                                                          : NULL;
+    struct daemon_client client;
+    return daemon_client_ask_snapshot(&client, request, failure)
+               ? daemon_client_take_snapshot(&client, failure)
+               : NULL;
 }

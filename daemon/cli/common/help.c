@@ -16,7 +16,7 @@ static void put_overview(const struct screen *screen)
                             "Shows where the programs that link libringprof spend their time.\n\n"
                             "Commands:\n");
     for (const struct query *query = queries; query->name; query++) {
-        if (query->doors & DOOR_COMMAND_LINE)
+        if (query->transports & TRANSPORT_COMMAND_LINE)
             sink_printf(screen->sink, "  %-9s%s\n", query->name, query->summary);
     }
     sink_puts(screen->sink, "\n");
@@ -30,12 +30,13 @@ static void put_options(struct sink *sink, const struct query *query)
     sink_puts(sink, "\nOptions:\n");
     for (const struct query_option *const *at = query->options, *option; (option = *at); at++) {
         char letter[8] = "", spelling[48];
-        if (!(option->doors & DOOR_COMMAND_LINE))
+        if (!(option->transports & TRANSPORT_COMMAND_LINE))
             continue;
         if (option->letter)
             snprintf(letter, sizeof letter, "-%c, ", option->letter);
         snprintf(spelling, sizeof spelling, "%s--%s %s", letter,
-                 option_name(option, DOOR_COMMAND_LINE).text, option->value ? option->value : "");
+                 option_name(option, TRANSPORT_COMMAND_LINE).text,
+                 option->value ? option->value : "");
         sink_printf(sink, "  %-21s%s\n", spelling, option->help);
     }
     if (!query->has_no_json)

@@ -39,7 +39,7 @@ static bool fail_to_read(struct failure *failure, const char *path, const struct
 }
 
 /* Looks at the start first, so that a large file of something else is refused at once. */
-int sources_read_file(const char *path, struct blob **snapshot)
+int targets_read_file(const char *path, struct blob **snapshot)
 {
     char start[SNAPSHOT_MAGIC_BYTES];
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
@@ -52,7 +52,7 @@ int sources_read_file(const char *path, struct blob **snapshot)
     return error;
 }
 
-static bool is_repeat(const struct sources *sources, const struct blob *snapshot)
+static bool is_repeat(const struct loaded_targets *sources, const struct blob *snapshot)
 {
     for (uint32_t i = 0; i < sources->count; i++) {
         if (sources->snapshots[i]->length == snapshot->length &&
@@ -62,11 +62,11 @@ static bool is_repeat(const struct sources *sources, const struct blob *snapshot
     return false;
 }
 
-static bool add(struct sources *sources, const char *origin, struct blob *snapshot,
+static bool add(struct loaded_targets *sources, const char *origin, struct blob *snapshot,
                 struct failure *failure)
 {
     struct blob *named;
-    if (symbols_add(snapshot, 0, &named) == 0 && named) {
+    if (symbolize_add(snapshot, 0, &named) == 0 && named) {
         blob_drop(snapshot);
         snapshot = named;
     }
@@ -79,7 +79,8 @@ static bool add(struct sources *sources, const char *origin, struct blob *snapsh
     return !error || fail_to_read(failure, origin, snapshot, error);
 }
 
-bool sources_load(struct sources *sources, const struct request *request, struct failure *failure)
+bool targets_load(struct loaded_targets *sources, const struct request *request,
+                  struct failure *failure)
 {
     bool needs_daemon = !request->target_count;
     struct blob *snapshot = NULL;
@@ -97,22 +98,22 @@ bool sources_load(struct sources *sources, const struct request *request, struct
                         "%.500s is a file, which holds totals and no history. Leave out the range "
                         "of time, or compare two files with `ringprof diff`.",
                         target);
-        int error = sources_read_file(target, &snapshot);
+        int error = targets_read_file(target, &snapshot);
         if (error || !snapshot)
             return fail_to_read(failure, target, NULL, error);
         if (!add(sources, target, snapshot, failure))
             return false;
     }
     if (request_has_window(request))
-        slows_narrow(&sources->profile.slows, request->window.from_unix_ns,
-                     request->window.to_unix_ns);
-    if (needs_daemon && (!(snapshot = remote_snapshot(request, failure)) ||
+        slow_calls_narrow(&sources->profile.slows, request->window.from_unix_ns,
+                          request->window.to_unix_ns);
+    if (needs_daemon && (!(snapshot = daemon_client_snapshot(request, failure)) ||
                          !add(sources, "the daemon's snapshot", snapshot, failure)))
         return false;
     return profile_finish(&sources->profile) == 0 || fail_to_answer(failure, -ENOMEM);
 }
 
-void sources_free(struct sources *sources)
+void targets_free(struct loaded_targets *sources)
 {
     profile_free(&sources->profile);
     for (uint32_t i = 0; i < sources->count; i++)

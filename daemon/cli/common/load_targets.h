@@ -3,13 +3,14 @@
 
 #include "request/request.h"
 
-struct sources {
+struct loaded_targets {
     struct profile profile;
     struct blob *snapshots[REQUEST_MAX_TARGETS + 1];
     uint32_t count;
 };
 
-/* Call sources_free whatever this gives. */
-bool sources_load(struct sources *sources, const struct request *request, struct failure *failure);
-int sources_read_file(const char *path, struct blob **snapshot);
-void sources_free(struct sources *sources);
+/* Call targets_free whatever this gives. */
+bool targets_load(struct loaded_targets *sources, const struct request *request,
+                  struct failure *failure);
+int targets_read_file(const char *path, struct blob **snapshot);
+void targets_free(struct loaded_targets *sources);

@@ -30,61 +30,61 @@ static const char *dump_obstacle(pid_t pid, const char *folder)
     return uid <= 0 || status.st_mode & bits ? NULL : "gives it no permission to write";
 }
 
-static void check_dumping(struct findings *findings, const struct facts *facts)
+static void check_dumping(struct findings *findings, const struct process_info *info)
 {
-    char signal[VALUE_BYTES];
-    long pid = (long)facts->pid;
-    const char *obstacle = dump_obstacle((pid_t)pid, facts->dump_dir);
-    value_signal_name((int)min_u64(facts->signal, 128), signal);
-    if (facts->signal_state == SIGNAL_NONE)
+    char signal[WORD_BYTES];
+    long pid = (long)info->pid;
+    const char *obstacle = dump_obstacle((pid_t)pid, info->dump_dir);
+    signal_name((int)min_u64(info->signal, 128), signal);
+    if (info->signal_state == SIGNAL_NONE)
         findings_add(findings, VERDICT_NOTE, "no_signal",
                      "%ld: It has no dump signal. Use `ringprof dump`.", pid);
     else if (obstacle)
         findings_add(findings, VERDICT_PROBLEM, "dump_folder",
                      "%ld: Its dump folder, %s, %s. Mend that, set RINGPROF_DUMP_DIR, or use "
                      "`ringprof dump`.",
-                     pid, facts->dump_dir, obstacle);
-    else if (facts->signal_state == SIGNAL_ARMED)
+                     pid, info->dump_dir, obstacle);
+    else if (info->signal_state == SIGNAL_ARMED)
         findings_add(findings, VERDICT_OK, "dump", "%ld: `kill -%s %ld` writes a dump into %s", pid,
-                     signal, pid, facts->dump_dir);
+                     signal, pid, info->dump_dir);
 }
 
 static void check_attached(struct findings *findings, const struct profile *profile,
-                           const struct facts *facts)
+                           const struct process_info *info)
 {
     struct health health;
-    long pid = (long)facts->pid;
-    if (!facts->refused)
+    long pid = (long)info->pid;
+    if (!info->refused)
         findings_add(findings, VERDICT_OK, "attached", "%ld: %s is attached, with libringprof %s.",
-                     pid, facts->name, facts->version);
-    health_check(profile, facts, &health);
+                     pid, info->name, info->version);
+    health_check(profile, info, &health);
     for (uint32_t i = 0; i < health.count; i++)
         findings_add(findings, health.warnings[i].is_grave ? VERDICT_PROBLEM : VERDICT_NOTE,
                      health.warnings[i].code, "%ld: %s", pid, health.warnings[i].text);
-    if (facts->state == PROCESS_LIVE)
-        check_dumping(findings, facts);
+    if (info->state == PROCESS_LIVE)
+        check_dumping(findings, info);
 }
 
 /* Gives how many of those that were asked about are attached. `pid` is 0 for all. */
 static uint32_t check_hosts(struct findings *findings, uint64_t pid, const struct request *request,
                             bool *has_ended)
 {
-    struct sources sources;
+    struct loaded_targets sources;
     struct failure failure;
     uint32_t attached = 0;
-    if (!sources_load(&sources, &(struct request){request->query}, &failure))
+    if (!targets_load(&sources, &(struct request){request->query}, &failure))
         findings_add(findings, VERDICT_PROBLEM, failure.code, "%s", failure.message);
     for (uint32_t i = 0; i < sources.profile.processes.count; i++) {
-        const struct facts *facts = &sources.profile.processes.at[i];
-        if (request->target_count && facts->pid != pid)
+        const struct process_info *info = &sources.profile.processes.at[i];
+        if (request->target_count && info->pid != pid)
             continue;
-        *has_ended |= facts->state >= PROCESS_EXITED;
-        if (facts->state < PROCESS_EXITED) {
-            check_attached(findings, &sources.profile, facts);
+        *has_ended |= info->state >= PROCESS_EXITED;
+        if (info->state < PROCESS_EXITED) {
+            check_attached(findings, &sources.profile, info);
             attached++;
         }
     }
-    sources_free(&sources);
+    targets_free(&sources);
     return attached;
 }
 
@@ -94,8 +94,8 @@ bool command_doctor(const struct invocation *invocation, const struct screen *sc
     const struct request *request = &invocation->request;
     struct findings findings = findings_start(screen, invocation->wants_json);
     uint64_t pid = request->target_count ? strtoull(request->targets[0], NULL, 10) : 0;
-    struct remote daemon;
-    bool has_daemon = remote_open(&daemon, failure), has_ended = false;
+    struct daemon_client daemon;
+    bool has_daemon = daemon_client_open(&daemon, failure), has_ended = false;
     uint32_t attached = 0;
     if (has_daemon) {
         close(daemon.socket);
@@ -109,7 +109,7 @@ bool command_doctor(const struct invocation *invocation, const struct screen *sc
     bool runs = pid <= INT32_MAX && procfs_status((pid_t)pid, "Tgid:", 0) > 0 &&
                 procfs_holds((pid_t)pid, "status", "Z (zombie)") != 1;
     if (!attached && runs)
-        absence_explain(&findings, (pid_t)pid, has_daemon ? &daemon : NULL);
+        not_attached_explain(&findings, (pid_t)pid, has_daemon ? &daemon : NULL);
     else if (!attached && request->target_count)
         findings_add(&findings, VERDICT_PROBLEM, "no_such_process",
                      "No process with pid %.30s is running. %s", request->targets[0],

@@ -12,7 +12,7 @@
 
 #define PROBLEM(code, ...) findings_add(findings, VERDICT_PROBLEM, code, __VA_ARGS__)
 
-struct patient {
+struct process_ids {
     pid_t pid;
     uid_t uid;
     gid_t gid;
@@ -22,14 +22,14 @@ static bool has_static_library(pid_t pid)
 {
     char path[64];
     snprintf(path, sizeof path, "/proc/%ld/exe", (long)pid);
-    return program_examine(path).has_library;
+    return elf_inspect(path).has_library;
 }
 
 static bool is_switched_off(pid_t pid, const char *variable)
 {
     char value[PATH_BYTES];
     bool on = true;
-    return procfs_variable(pid, variable, value) && value_switch(value, &on) && !on;
+    return procfs_variable(pid, variable, value) && parse_switch(value, &on) && !on;
 }
 
 static void explain_no_collector(struct findings *findings, pid_t pid)
@@ -60,41 +60,42 @@ static bool is_same_file(const char *a, const char *b)
 }
 
 /* Judges by owner, primary group and mode; further groups and ACLs may allow more. */
-static bool may_enter(const struct patient *patient, const char *folder, char barrier[PATH_BYTES])
+static bool may_enter(const struct process_ids *process_ids, const char *folder,
+                      char barrier[PATH_BYTES])
 {
     char ours[2 * PATH_BYTES];
     snprintf(barrier, PATH_BYTES, "%.*s", PATH_BYTES - 1, folder);
-    for (char *slash = barrier + strlen(barrier); slash && patient->uid;
+    for (char *slash = barrier + strlen(barrier); slash && process_ids->uid;
          slash = strrchr(barrier, '/')) {
         struct stat status;
         *slash = '\0';
-        procfs_path(patient->pid, barrier[0] ? barrier : "/", ours);
+        procfs_path(process_ids->pid, barrier[0] ? barrier : "/", ours);
         if (stat(ours, &status) != 0)
             continue;
-        mode_t bit = status.st_uid == patient->uid   ? S_IXUSR
-                     : status.st_gid == patient->gid ? S_IXGRP
-                                                     : S_IXOTH;
+        mode_t bit = status.st_uid == process_ids->uid   ? S_IXUSR
+                     : status.st_gid == process_ids->gid ? S_IXGRP
+                                                         : S_IXOTH;
         if (!(status.st_mode & bit))
             return false;
     }
     return true;
 }
 
-static void explain_unseen(struct findings *findings, const struct patient *patient,
-                           const char *folder, const struct remote *daemon)
+static void explain_unseen(struct findings *findings, const struct process_ids *process_ids,
+                           const char *folder, const struct daemon_client *daemon)
 {
     char barrier[PATH_BYTES];
     uid_t daemon_uid = (uid_t)procfs_status(daemon->pid, "Uid:", 1);
-    if (!may_enter(patient, folder, barrier))
+    if (!may_enter(process_ids, folder, barrier))
         PROBLEM("permissions",
                 "It runs as uid %lu, which has no permission to enter %s. Let it, or run the "
-                "daemon as root in " LINK_SYSTEM_FOLDER ".",
-                (unsigned long)patient->uid, barrier);
-    else if (daemon->pid && !link_trusts(daemon->folder, daemon_uid, patient->uid))
+                "daemon as root in " PROTOCOL_SYSTEM_FOLDER ".",
+                (unsigned long)process_ids->uid, barrier);
+    else if (daemon->pid && !protocol_trusts(daemon->folder, daemon_uid, process_ids->uid))
         PROBLEM("untrusted_daemon",
                 "It runs as uid %lu, and does not trust a daemon of uid %lu in that folder. Run "
                 "the daemon as root, as the same user, or in a folder that root made for it.",
-                (unsigned long)patient->uid, (unsigned long)daemon_uid);
+                (unsigned long)process_ids->uid, (unsigned long)daemon_uid);
     else
         findings_add(findings, VERDICT_NOTE, "not_yet",
                      "It can reach the daemon. A process attaches within two seconds, unless it "
@@ -102,20 +103,20 @@ static void explain_unseen(struct findings *findings, const struct patient *pati
                      "the daemon's log names any that it turned away.");
 }
 
-static void explain_no_link(struct findings *findings, const struct patient *patient,
-                            const struct remote *daemon)
+static void explain_no_link(struct findings *findings, const struct process_ids *process_ids,
+                            const struct daemon_client *daemon)
 {
     char chosen[PATH_BYTES], folders[2][PATH_BYTES], ours[2 * PATH_BYTES];
     struct sockaddr_un address;
-    bool has_chosen = procfs_variable(patient->pid, "RINGPROF_DIR", chosen);
-    link_folder(chosen, 0, folders[0]);
-    snprintf(folders[1], PATH_BYTES, LINK_USER_FOLDER, (unsigned long)patient->uid);
+    bool has_chosen = procfs_variable(process_ids->pid, "RINGPROF_DIR", chosen);
+    protocol_folder(chosen, 0, folders[0]);
+    snprintf(folders[1], PATH_BYTES, PROTOCOL_USER_FOLDER, (unsigned long)process_ids->uid);
     bool has_same_name = false;
     for (int i = 0; i < (has_chosen ? 1 : 2); i++) {
-        procfs_path(patient->pid, folders[i], ours);
+        procfs_path(process_ids->pid, folders[i], ours);
         if (is_same_file(ours, daemon->folder) &&
-            link_address(folders[i], LINK_HOST_SOCKET, &address) == 0) {
-            explain_unseen(findings, patient, folders[i], daemon);
+            protocol_address(folders[i], PROTOCOL_HOST_SOCKET, &address) == 0) {
+            explain_unseen(findings, process_ids, folders[i], daemon);
             return;
         }
         has_same_name |= strcmp(folders[i], daemon->folder) == 0;
@@ -123,7 +124,7 @@ static void explain_no_link(struct findings *findings, const struct patient *pat
     if (has_same_name && strncmp(daemon->folder, "/tmp/", strlen("/tmp/")) == 0)
         PROBLEM("private_tmp",
                 "It has a private /tmp (a container, or systemd's PrivateTmp), so its %s is not "
-                "the daemon's. Run the daemon as root in " LINK_SYSTEM_FOLDER ", or set "
+                "the daemon's. Run the daemon as root in " PROTOCOL_SYSTEM_FOLDER ", or set "
                 "RINGPROF_DIR for both to a folder outside /tmp.",
                 daemon->folder);
     else if (has_same_name)
@@ -139,10 +140,10 @@ static void explain_no_link(struct findings *findings, const struct patient *pat
                 daemon->folder);
 }
 
-void absence_explain(struct findings *findings, pid_t pid, const struct remote *daemon)
+void not_attached_explain(struct findings *findings, pid_t pid, const struct daemon_client *daemon)
 {
-    struct patient patient = {pid, (uid_t)procfs_status(pid, "Uid:", 1),
-                              (gid_t)procfs_status(pid, "Gid:", 1)};
+    struct process_ids process_ids = {pid, (uid_t)procfs_status(pid, "Uid:", 1),
+                                      (gid_t)procfs_status(pid, "Gid:", 1)};
     long process = procfs_status(pid, "Tgid:", 0);
     if (process != pid) {
         PROBLEM("is_a_thread", "%ld is a thread of pid %ld. Ask about that.", (long)pid, process);
@@ -151,14 +152,14 @@ void absence_explain(struct findings *findings, pid_t pid, const struct remote *
                 "It runs as uid %lu, and you have no permission to look inside it. Users see only "
                 "their own processes: run this as root, or join the group that ringprofd was "
                 "given with --group.",
-                (unsigned long)patient.uid);
+                (unsigned long)process_ids.uid);
     } else if (daemon && daemon->pid == pid) {
         PROBLEM("is_the_daemon", "That is the daemon. Ask about the program that is missing.");
-    } else if (!procfs_find_thread(pid, LINK_COLLECTOR_NAME)) {
+    } else if (!procfs_find_thread(pid, PROTOCOL_COLLECTOR_NAME)) {
         explain_no_collector(findings, pid);
     } else {
         findings_add(findings, VERDICT_OK, "collector", "It links libringprof, and is profiling.");
         if (daemon)
-            explain_no_link(findings, &patient, daemon);
+            explain_no_link(findings, &process_ids, daemon);
     }
 }

@@ -7,4 +7,4 @@
 #include <sys/types.h>
 
 /* `daemon` is NULL if there is none. */
-void absence_explain(struct findings *findings, pid_t pid, const struct remote *daemon);
+void not_attached_explain(struct findings *findings, pid_t pid, const struct daemon_client *daemon);

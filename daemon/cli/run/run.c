@@ -28,39 +28,40 @@ static bool read_segment(void *fd, void *to, uint32_t offset, uint32_t length)
 
 static int put_replay(struct sink *sink, void *context)
 {
-    struct launch *launch = context;
+    struct spawn *spawn = context;
     struct replay replay;
     struct snapshot_writer writer;
-    struct facts facts;
-    int error = replay_open(&replay, read_segment, &launch->segment, 0);
+    struct process_info info;
+    int error = replay_open(&replay, read_segment, &spawn->segment, 0);
     if (error)
         return error;
-    walk_facts(&replay.segment, replay.now.ns, &facts);
-    facts.exit_signal = WIFSIGNALED(launch->wait_status) ? WTERMSIG(launch->wait_status) : 0;
-    facts.state = facts.exit_signal ? PROCESS_DIED : PROCESS_EXITED;
+    serialize_info(&replay.segment, replay.now.ns, &info);
+    info.exit_signal = WIFSIGNALED(spawn->wait_status) ? WTERMSIG(spawn->wait_status) : 0;
+    info.state = info.exit_signal ? PROCESS_DIED : PROCESS_EXITED;
     snapshot_begin(&writer, sink);
-    error = walk_segment(&replay.segment, &facts, replay.now.ns, DETAIL_ALL, snapshot_put, &writer);
+    error =
+        serialize_segment(&replay.segment, &info, replay.now.ns, DETAIL_ALL, snapshot_put, &writer);
     replay_close(&replay);
     return error ? error : snapshot_finish(&writer);
 }
 
 /* Makes one file of all that the processes have left, and removes the rest. */
-static int gather(const char *folder, struct launch *launch, const char *whole)
+static int gather(const char *folder, struct spawn *spawn, const char *whole)
 {
     char path[PATH_BYTES];
     glob_t found = {0};
-    snprintf(path, sizeof path, "%.4000s/%ld.ringprof", folder, (long)launch->pid);
-    if (launch->segment >= 0 && access(path, F_OK) != 0)
-        sink_write_file(path, put_replay, launch);
+    snprintf(path, sizeof path, "%.4000s/%ld.ringprof", folder, (long)spawn->pid);
+    if (spawn->segment >= 0 && access(path, F_OK) != 0)
+        atomic_file_write(path, put_replay, spawn);
     snprintf(path, sizeof path, "%.4000s/*.ringprof", folder);
     glob(path, 0, NULL, &found);
     struct blob **snapshots = calloc(found.gl_pathc + 1, sizeof(struct blob *)), *all = NULL;
     size_t count = 0;
     for (size_t i = 0; i < found.gl_pathc; i++) {
-        count += snapshots && sources_read_file(found.gl_pathv[i], &snapshots[count]) == 0;
+        count += snapshots && targets_read_file(found.gl_pathv[i], &snapshots[count]) == 0;
         unlink(found.gl_pathv[i]);
     }
-    int error = count ? combine_side_by_side(snapshots, count, &all) : -ENODATA;
+    int error = count ? merge_side_by_side(snapshots, count, &all) : -ENODATA;
     error = error ? error : blob_write_file(all, whole);
     blob_drop(all);
     while (count)
@@ -82,7 +83,7 @@ static int put_report(const struct invocation *invocation, struct profile *profi
         if (turn ? !has_samples || (has_scopes && invocation->wants_json)
                  : has_samples && !has_scopes)
             continue;
-        query_start(&request, turn ? "hits" : "report", DOOR_COMMAND_LINE, &unused);
+        query_start(&request, turn ? "hits" : "report", TRANSPORT_COMMAND_LINE, &unused);
         request.limit = invocation->request.limit;
         if (invocation->wants_json)
             return query_put_json(profile, &request, screen->sink);
@@ -99,17 +100,17 @@ static int put_report(const struct invocation *invocation, struct profile *profi
 static bool report(const struct invocation *invocation, const struct screen *screen,
                    const char *whole, struct failure *failure)
 {
-    struct sources sources;
+    struct loaded_targets sources;
     const char *output = invocation->request.output;
     bool is_done =
-        sources_load(&sources, &(struct request){.targets = {whole}, .target_count = 1}, failure);
+        targets_load(&sources, &(struct request){.targets = {whole}, .target_count = 1}, failure);
     int error = is_done ? put_report(invocation, &sources.profile, screen) : 0;
     if (error)
         is_done = fail_to_answer(failure, error);
     if (is_done && output && (error = blob_write_file(sources.snapshots[0], output)))
         is_done =
             fail(failure, "cannot_write", "cannot write %.500s: %s.", output, strerror(-error));
-    sources_free(&sources);
+    targets_free(&sources);
     return is_done;
 }
 
@@ -126,21 +127,21 @@ static bool check_output(const char *output, struct failure *failure)
                 output, strerror(errno));
 }
 
-static void tell_ending(const struct launch *launch)
+static void tell_ending(const struct spawn *spawn)
 {
-    char message[256], signal[VALUE_BYTES];
-    if (WIFSIGNALED(launch->wait_status)) {
-        value_signal_name(WTERMSIG(launch->wait_status), signal);
+    char message[256], signal[WORD_BYTES];
+    if (WIFSIGNALED(spawn->wait_status)) {
+        signal_name(WTERMSIG(spawn->wait_status), signal);
         snprintf(message, sizeof message, "the command died of signal %s.", signal);
-        text_complain("ringprof", message);
+        print_complaint("ringprof", message);
     }
-    if (launch->survivor) {
+    if (spawn->survivor) {
         snprintf(message, sizeof message,
                  "the command has ended, but pid %ld runs on as a daemon, and is not in this "
                  "report. Keep it in the foreground, or start ringprofd and use `ringprof report "
                  "%ld`.",
-                 (long)launch->survivor, (long)launch->survivor);
-        text_complain("ringprof", message);
+                 (long)spawn->survivor, (long)spawn->survivor);
+        print_complaint("ringprof", message);
     }
 }
 
@@ -148,18 +149,18 @@ bool command_run(const struct invocation *invocation, const struct screen *scree
                  struct failure *failure)
 {
     char folder[] = "/tmp/ringprof-run-XXXXXX", whole[PATH_BYTES];
-    struct launch launch;
+    struct spawn spawn;
     if (!check_output(invocation->request.output, failure))
         return false;
     if (!mkdtemp(folder))
         return fail(failure, "cannot_write", "cannot make a folder in /tmp: %s.", strerror(errno));
     snprintf(whole, sizeof whole, "%s/all", folder);
-    bool is_done = launch_run(&invocation->request, folder, &launch, failure);
+    bool is_done = spawn_run(&invocation->request, folder, &spawn, failure);
     if (is_done) {
-        tell_ending(&launch);
-        failure->status = WIFSIGNALED(launch.wait_status) ? 128 + WTERMSIG(launch.wait_status)
-                                                          : WEXITSTATUS(launch.wait_status);
-        is_done = gather(folder, &launch, whole) == 0
+        tell_ending(&spawn);
+        failure->status = WIFSIGNALED(spawn.wait_status) ? 128 + WTERMSIG(spawn.wait_status)
+                                                         : WEXITSTATUS(spawn.wait_status);
+        is_done = gather(folder, &spawn, whole) == 0
                       ? report(invocation, screen, whole, failure)
                       : fail(failure, "no_profile",
                              "the command left no profile. It may have ended at once without "

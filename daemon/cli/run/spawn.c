@@ -69,7 +69,7 @@ static bool prepare(const struct request *request, const char *folder, char path
                     "%.500s is setuid or setgid, so the loader would not preload the library. Run "
                     "it as its owner, or run a copy without that bit.",
                     path);
-    struct program program = program_examine(path);
+    struct elf_file program = elf_inspect(path);
     if (program.is_static && !program.has_library)
         return fail(failure, "cannot_run",
                     "%.500s is statically linked, so nothing can be preloaded into it. Link it "
@@ -92,12 +92,12 @@ static bool prepare(const struct request *request, const char *folder, char path
 }
 
 /* The descriptor is in the collector's own table. An exec brings a new one, so we keep looking. */
-static void hold_segment(struct launch *launch)
+static void hold_segment(struct spawn *spawn)
 {
-    uint32_t collector = procfs_find_thread(launch->pid, LINK_COLLECTOR_NAME);
+    uint32_t collector = procfs_find_thread(spawn->pid, PROTOCOL_COLLECTOR_NAME);
     char pattern[64], target[32];
     glob_t found;
-    snprintf(pattern, sizeof pattern, "/proc/%ld/task/%u/fd/*", (long)launch->pid, collector);
+    snprintf(pattern, sizeof pattern, "/proc/%ld/task/%u/fd/*", (long)spawn->pid, collector);
     if (!collector || glob(pattern, GLOB_NOSORT, NULL, &found) != 0)
         return;
     for (size_t i = 0; i < found.gl_pathc; i++) {
@@ -106,46 +106,46 @@ static void hold_segment(struct launch *launch)
             readlink(found.gl_pathv[i], target, sizeof target) >= (ssize_t)strlen(wanted) &&
             memcmp(target, wanted, strlen(wanted)) == 0;
         int fd = is_it ? open(found.gl_pathv[i], O_RDONLY | O_CLOEXEC) : -1;
-        if (fd >= 0 && launch->segment >= 0)
-            close(launch->segment);
-        launch->segment = fd >= 0 ? fd : launch->segment;
+        if (fd >= 0 && spawn->segment >= 0)
+            close(spawn->segment);
+        spawn->segment = fd >= 0 ? fd : spawn->segment;
     }
     globfree(&found);
 }
 
 /* Orphans become our children, which is how a daemon is found. False once the command has ended. */
-static bool reap(struct launch *launch)
+static bool reap(struct spawn *spawn)
 {
     bool runs = true;
     int status;
     pid_t ended;
     while ((ended = waitpid(-1, &status, WNOHANG)) > 0) {
-        runs &= ended != launch->pid;
-        launch->wait_status = ended == launch->pid ? status : launch->wait_status;
+        runs &= ended != spawn->pid;
+        spawn->wait_status = ended == spawn->pid ? status : spawn->wait_status;
     }
-    launch->survivor = !runs && !ended ? procfs_find_child(getpid()) : 0;
+    spawn->survivor = !runs && !ended ? procfs_find_child(getpid()) : 0;
     return runs && !ended;
 }
 
 /* What the terminal sends reaches the command by itself; what is sent to us alone is passed on. */
-static void await(struct launch *launch, const sigset_t *signals)
+static void await(struct spawn *spawn, const sigset_t *signals)
 {
-    for (uint64_t wait_ns = NS_PER_MS; reap(launch);
+    for (uint64_t wait_ns = NS_PER_MS; reap(spawn);
          wait_ns = min_u64(wait_ns + wait_ns / 2, LONGEST_WAIT_NS)) {
         siginfo_t signal;
         int number = sigtimedwait(signals, &signal, &(struct timespec){0, (long)wait_ns});
-        hold_segment(launch);
+        hold_segment(spawn);
         if (number > 0 && number != SIGCHLD && signal.si_code != SI_KERNEL)
-            kill(launch->pid, number);
+            kill(spawn->pid, number);
     }
 }
 
-bool launch_run(const struct request *request, const char *folder, struct launch *launch,
-                struct failure *failure)
+bool spawn_run(const struct request *request, const char *folder, struct spawn *spawn,
+               struct failure *failure)
 {
     static const int passed_on[] = {SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGCHLD};
     char path[PATH_BYTES];
-    *launch = (struct launch){.segment = -1};
+    *spawn = (struct spawn){.segment = -1};
     if (!prepare(request, folder, path, failure))
         return false;
     sigset_t signals, before;
@@ -160,11 +160,11 @@ bool launch_run(const struct request *request, const char *folder, struct launch
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigmask(&attributes, &before);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-    int error = posix_spawn(&launch->pid, path, NULL, &attributes, request->run.command, environ);
+    int error = posix_spawn(&spawn->pid, path, NULL, &attributes, request->run.command, environ);
     posix_spawnattr_destroy(&attributes);
     signal(SIGXFSZ, SIG_IGN);
     if (error)
         return fail(failure, "cannot_run", "cannot run %.500s: %s.", path, strerror(error));
-    await(launch, &signals);
+    await(spawn, &signals);
     return true;
 }

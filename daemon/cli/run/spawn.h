@@ -5,7 +5,7 @@
 
 #include <sys/types.h>
 
-struct launch {
+struct spawn {
     pid_t pid;
     int wait_status;
     pid_t survivor; /* a descendant that runs on, or 0 */
@@ -13,5 +13,5 @@ struct launch {
 };
 
 /* Each of its processes writes PID.ringprof into `folder` at exit. */
-bool launch_run(const struct request *request, const char *folder, struct launch *launch,
-                struct failure *failure);
+bool spawn_run(const struct request *request, const char *folder, struct spawn *spawn,
+               struct failure *failure);

@@ -28,23 +28,23 @@ struct table {
     struct profile profile;
     struct stats *sums;
     ARRAY(struct row) rows;
-    enum figure sort;
+    enum column sort;
 };
 
 static uint64_t key_of(const struct table *table, uint64_t above, uint32_t index)
 {
-    const struct scope *scope = &table->profile.scopes.list.at[index];
-    return (uint64_t)lookup_hash(scope->text, scope->length, above + scope->kind) << 32 |
-           lookup_hash(scope->text, scope->length, ~above);
+    const struct name_entry *scope = &table->profile.names.list.at[index];
+    return (uint64_t)hash_index_hash(scope->text, scope->length, above + scope->kind) << 32 |
+           hash_index_hash(scope->text, scope->length, ~above);
 }
 
 static int compare_rows(const void *first, const void *second, void *context)
 {
     const struct table *table = context;
     const struct row *a = first, *b = second;
-    return figures_compare(&table->profile.scopes, table->sort,
-                           (struct figure_row){a->scope, &a->stats},
-                           (struct figure_row){b->scope, &b->stats});
+    return columns_compare(&table->profile.names, table->sort,
+                           (struct column_row){a->scope, &a->stats},
+                           (struct column_row){b->scope, &b->stats});
 }
 
 static int compare_paths(const struct path *a, const struct path *b, const void *context)
@@ -52,10 +52,10 @@ static int compare_paths(const struct path *a, const struct path *b, const void 
     const struct table *table = context;
     return a->is_untimed != b->is_untimed
                ? a->is_untimed - b->is_untimed
-               : figures_compare(&table->profile.scopes,
-                                 table->sort == FIGURE_SELF ? FIGURE_TOTAL : table->sort,
-                                 (struct figure_row){a->scope, &a->stats},
-                                 (struct figure_row){b->scope, &b->stats});
+               : columns_compare(&table->profile.names,
+                                 table->sort == COLUMN_SELF ? COLUMN_TOTAL : table->sort,
+                                 (struct column_row){a->scope, &a->stats},
+                                 (struct column_row){b->scope, &b->stats});
 }
 
 static int add_row(struct table *table, struct row row)
@@ -68,7 +68,7 @@ static int add_row(struct table *table, struct row row)
 
 static int add_scopes(struct table *table)
 {
-    const struct scopes *scopes = &table->profile.scopes;
+    const struct name_table *scopes = &table->profile.names;
     int error = (table->sums = paths_sum(&table->profile.merged, scopes->list.count)) ? 0 : -ENOMEM;
     bool *has_row = calloc(scopes->list.count, sizeof *has_row);
     error = has_row ? error : -ENOMEM;
@@ -102,48 +102,48 @@ static int add_tree(struct table *table, const struct paths *paths, uint32_t bas
 }
 
 /* Without a figure to sort by, the rows come in any order. */
-static int table_open(struct table *table, const struct live *live, enum live_view view,
-                      enum figure sort)
+static int table_open(struct table *table, const struct model *model, enum model_view view,
+                      enum column sort)
 {
     struct profile *profile = &table->profile;
-    struct paths *paths = view == LIVE_THREADS ? &profile->by_thread : &profile->merged;
+    struct paths *paths = view == VIEW_THREADS ? &profile->by_thread : &profile->merged;
     *table = (struct table){.sort = sort};
     int error =
-        combine_load(profile, view == LIVE_THREADS ? FOLD_NOTHING : FOLD_ALL, &live->latest, 1);
-    error = error || !live->earlier ? error : profile_subtract(profile, live->earlier);
+        merge_load(profile, view == VIEW_THREADS ? FOLD_NOTHING : FOLD_ALL, &model->latest, 1);
+    error = error || !model->earlier ? error : profile_subtract(profile, model->earlier);
     error = error ? error : profile_finish(profile);
-    if (error || view == LIVE_FLAT)
+    if (error || view == VIEW_FLAT)
         return error ? error : add_scopes(table);
     if (sort && !paths_sort(paths, compare_paths, table))
         return -ENOMEM;
-    for (uint32_t i = 0; view == LIVE_THREADS && i < profile->threads.count && !error; i++) {
+    for (uint32_t i = 0; view == VIEW_THREADS && i < profile->threads.count && !error; i++) {
         const struct thread *thread = &profile->threads.at[i];
         if (thread->is.kind == THREAD_LIVE &&
             profile->processes.at[thread->process].state < PROCESS_EXITED)
             error = add_tree(table, paths, thread->base, thread);
     }
-    return view == LIVE_TREE ? add_tree(table, paths, 0, NULL) : error;
+    return view == VIEW_TREE ? add_tree(table, paths, 0, NULL) : error;
 }
 
 static void table_close(struct table *table)
 {
-    paths_free_sums(table->sums, table->profile.scopes.list.count);
+    paths_free_sums(table->sums, table->profile.names.list.count);
     free(table->rows.at);
     profile_free(&table->profile);
 }
 
 /* What a row's share and trend are of. */
-static uint64_t time_of(const struct table *table, const struct row *row, enum live_view view)
+static uint64_t time_of(const struct table *table, const struct row *row, enum model_view view)
 {
-    if (table->profile.scopes.list.at[row->scope].kind != NAME_SCOPE)
+    if (table->profile.names.list.at[row->scope].kind != NAME_SCOPE)
         return row->stats.total_ns;
-    return view == LIVE_FLAT ? row->stats.self_ns : row->stats.total_ns - row->stats.idle_ns;
+    return view == VIEW_FLAT ? row->stats.self_ns : row->stats.total_ns - row->stats.idle_ns;
 }
 
-static const struct live_trend *find_trend(const struct trends *trends, uint64_t key)
+static const struct model_trend *find_trend(const struct trends *trends, uint64_t key)
 {
     uint32_t step = 0, index;
-    while ((index = lookup_next(&trends->lookup, (uint32_t)key, &step)) != NONE &&
+    while ((index = hash_index_next(&trends->lookup, (uint32_t)key, &step)) != NONE &&
            trends->list.at[index].key != key)
         continue;
     return index == NONE ? NULL : &trends->list.at[index];
@@ -155,24 +155,24 @@ static void free_trends(struct trends *trends)
     free(trends->lookup.entries);
 }
 
-static int add_trends(struct live *live, enum live_view view, struct trends *trends)
+static int add_trends(struct model *model, enum model_view view, struct trends *trends)
 {
     struct table table;
-    int error = table_open(&table, live, view, FIGURE_NONE);
-    if (!error && view == LIVE_FLAT) {
+    int error = table_open(&table, model, view, COLUMN_NONE);
+    if (!error && view == VIEW_FLAT) {
         struct interval interval = profile_interval(&table.profile);
-        live->length_ns = max_u64(interval.to_unix_ns - interval.from_unix_ns, 1);
-        live->busy_ns = profile_total_ns(&table.profile);
+        model->length_ns = max_u64(interval.to_unix_ns - interval.from_unix_ns, 1);
+        model->busy_ns = profile_total_ns(&table.profile);
     }
-    for (uint32_t i = 0; !error && live->earlier && i < table.rows.count; i++) {
-        const struct live_trend *old = find_trend(&live->trends, table.rows.at[i].key);
-        struct live_trend trend = {table.rows.at[i].key};
+    for (uint32_t i = 0; !error && model->earlier && i < table.rows.count; i++) {
+        const struct model_trend *old = find_trend(&model->trends, table.rows.at[i].key);
+        struct model_trend trend = {table.rows.at[i].key};
         if (old)
             memcpy(trend.busy, old->busy + 1, sizeof trend.busy - sizeof *trend.busy);
         trend.busy[TREND_POINTS - 1] =
-            (float)time_of(&table, &table.rows.at[i], view) / (float)live->length_ns;
+            (float)time_of(&table, &table.rows.at[i], view) / (float)model->length_ns;
         if (!array_add(&trends->list) ||
-            !lookup_add(&trends->lookup, (uint32_t)trend.key, trends->list.count - 1))
+            !hash_index_add(&trends->lookup, (uint32_t)trend.key, trends->list.count - 1))
             error = -ENOMEM;
         else
             trends->list.at[trends->list.count - 1] = trend;
@@ -182,59 +182,59 @@ static int add_trends(struct live *live, enum live_view view, struct trends *tre
 }
 
 /* Gives whether the snapshot can be compared with the one before. */
-static bool take_facts(struct live *live, const struct profile *profile)
+static bool take_info(struct model *model, const struct profile *profile)
 {
-    uint64_t before = 0, now = 0, older = 0, last_unix_ns = live->taken_unix_ns;
+    uint64_t before = 0, now = 0, older = 0, last_unix_ns = model->taken_unix_ns;
     for (int state = 0; state < PROCESS_STATES; state++) {
-        before += live->states[state];
-        live->states[state] = 0;
+        before += model->states[state];
+        model->states[state] = 0;
     }
-    live->answer_cpu_ns = live->taken_unix_ns = 0;
+    model->answer_cpu_ns = model->taken_unix_ns = 0;
     for (uint32_t i = 0; i < profile->processes.count; i++) {
-        const struct facts *facts = &profile->processes.at[i];
-        live->states[facts->state] += facts->processes;
-        live->taken_unix_ns = max_u64(live->taken_unix_ns, facts->taken_unix_ns);
-        if (facts->state < PROCESS_EXITED)
-            live->answer_cpu_ns = max_u64(live->answer_cpu_ns, facts->answer_cpu_ns);
-        now += facts->processes;
-        older += profile_was_running_at(facts, last_unix_ns) ? facts->processes : 0;
+        const struct process_info *info = &profile->processes.at[i];
+        model->states[info->state] += info->processes;
+        model->taken_unix_ns = max_u64(model->taken_unix_ns, info->taken_unix_ns);
+        if (info->state < PROCESS_EXITED)
+            model->answer_cpu_ns = max_u64(model->answer_cpu_ns, info->answer_cpu_ns);
+        now += info->processes;
+        older += profile_was_running_at(info, last_unix_ns) ? info->processes : 0;
     }
-    live->pid = now == 1 ? profile->processes.at[0].pid : 0;
-    heading_title(profile, live->title);
+    model->pid = now == 1 ? profile->processes.at[0].pid : 0;
+    heading_title(profile, model->title);
     return before && older <= before && now >= before;
 }
 
-int live_update(struct live *live, struct blob *snapshot, enum live_view view)
+int model_update(struct model *model, struct blob *snapshot, enum model_view view)
 {
     struct profile profile;
     struct trends trends = {0};
-    int error = combine_load(&profile, FOLD_NOTHING, &snapshot, 1);
+    int error = merge_load(&profile, FOLD_NOTHING, &snapshot, 1);
     snapshot->is_checked = !error;
-    bool follows = !error && take_facts(live, &profile);
+    bool follows = !error && take_info(model, &profile);
     profile_free(&profile);
-    blob_drop(live->earlier);
-    live->earlier = follows ? live->latest : NULL;
+    blob_drop(model->earlier);
+    model->earlier = follows ? model->latest : NULL;
     if (!follows)
-        blob_drop(live->latest);
-    live->latest = snapshot;
-    live->updates = follows ? live->updates + 1 : 0;
-    live->thread_updates = follows && view == LIVE_THREADS ? live->thread_updates + 1 : 0;
-    for (enum live_view at = LIVE_FLAT; at <= (view == LIVE_THREADS ? view : LIVE_TREE) && !error;
+        blob_drop(model->latest);
+    model->latest = snapshot;
+    model->updates = follows ? model->updates + 1 : 0;
+    model->thread_updates = follows && view == VIEW_THREADS ? model->thread_updates + 1 : 0;
+    for (enum model_view at = VIEW_FLAT; at <= (view == VIEW_THREADS ? view : VIEW_TREE) && !error;
          at++)
-        error = add_trends(live, at, &trends);
-    free_trends(&live->trends);
-    live->trends = trends;
+        error = add_trends(model, at, &trends);
+    free_trends(&model->trends);
+    model->trends = trends;
     return error;
 }
 
-static void add_trend(struct grid *grid, const struct live *live, uint64_t key,
-                      struct live_choice choice)
+static void add_trend(struct grid *grid, const struct model *model, uint64_t key,
+                      struct model_choice choice)
 {
     static const char *const marks[][8] = {{"_", ".", ".", "-", "-", "=", "=", "#"},
                                            {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"}};
-    const struct live_trend *trend = find_trend(&live->trends, key);
+    const struct model_trend *trend = find_trend(&model->trends, key);
     char text[4 * TREND_POINTS] = "", *end = text;
-    uint32_t known = choice.view == LIVE_THREADS ? live->thread_updates : live->updates;
+    uint32_t known = choice.view == VIEW_THREADS ? model->thread_updates : model->updates;
     float highest = 0;
     for (int i = 0; trend && i < TREND_POINTS; i++)
         highest = trend->busy[i] > highest ? trend->busy[i] : highest;
@@ -247,13 +247,13 @@ static void add_trend(struct grid *grid, const struct live *live, uint64_t key,
     grid_add(grid, text);
 }
 
-static void add_cells(struct grid *grid, const struct live *live, const struct table *table,
-                      const struct row *row, struct live_choice choice)
+static void add_cells(struct grid *grid, const struct model *model, const struct table *table,
+                      const struct row *row, struct model_choice choice)
 {
-    static const enum figure figures[] = {FIGURE_SELF, FIGURE_P50, FIGURE_P99, FIGURE_MAX};
-    const struct scope *scope = &table->profile.scopes.list.at[row->scope];
+    static const enum column figures[] = {COLUMN_SELF, COLUMN_P50, COLUMN_P99, COLUMN_MAX};
+    const struct name_entry *scope = &table->profile.names.list.at[row->scope];
     char text[HEADING_BYTES];
-    double rate = (double)row->stats.calls * 1e9 / (double)live->length_ns;
+    double rate = (double)row->stats.calls * 1e9 / (double)model->length_ns;
     grid->tone = row->thread ? TONE_BOLD : scope->kind == NAME_IDLE ? TONE_FAINT : TONE_PLAIN;
     if (row->thread)
         snprintf(text, sizeof text, "%s %llu", row->thread->name,
@@ -267,33 +267,33 @@ static void add_cells(struct grid *grid, const struct live *live, const struct t
     grid_add(grid, scope->kind == NAME_IDLE ? "idle"
                    : scope->kind == NAME_SPAN
                        ? "span"
-                       : units_share(time_of(table, row, choice.view), live->busy_ns).text);
+                       : units_share(time_of(table, row, choice.view), model->busy_ns).text);
     for (size_t i = 0; i < COUNT_OF(figures); i++) {
         if (row->thread || (!i && scope->kind == NAME_SPAN))
             grid_add(grid, row->thread ? "" : "-");
         else
-            figure_add_cell(grid, &row->stats, figures[i]);
+            column_add_cell(grid, &row->stats, figures[i]);
     }
-    add_trend(grid, live, row->key, choice);
+    add_trend(grid, model, row->key, choice);
 }
 
 /* A row that matches keeps its callers. In a tree, paths that were not taken are left out. */
-static void choose_rows(struct table *table, struct live_choice choice)
+static void choose_rows(struct table *table, struct model_choice choice)
 {
     uint32_t wanted_below = 0;
     for (uint32_t i = table->rows.count; i-- > 0;) {
         struct row *row = &table->rows.at[i];
-        const struct scope *scope = &table->profile.scopes.list.at[row->scope];
-        bool is_active = choice.view == LIVE_FLAT || row->stats.calls || row->stats.total_ns;
+        const struct name_entry *scope = &table->profile.names.list.at[row->scope];
+        bool is_active = choice.view == VIEW_FLAT || row->stats.calls || row->stats.total_ns;
         row->is_shown = row->depth < wanted_below ||
                         (choice.match ? is_active && !row->thread &&
-                                            text_matches(choice.match, scope->text, scope->length)
+                                            glob_matches(choice.match, scope->text, scope->length)
                                       : is_active || row->thread);
         wanted_below = row->is_shown ? row->depth : wanted_below;
     }
 }
 
-static int put_table(const struct live *live, struct live_choice choice,
+static int put_table(const struct model *model, struct model_choice choice,
                      const struct screen *screen)
 {
     uint32_t spare = screen->columns < 80;
@@ -307,12 +307,12 @@ static int put_table(const struct live *live, struct live_choice choice,
                                           {"   TREND", .spare = 4 * spare}};
     struct grid grid = {columns, COUNT_OF(columns)};
     struct table table;
-    int error = table_open(&table, live, choice.view, choice.sort);
+    int error = table_open(&table, model, choice.view, choice.sort);
     choose_rows(&table, choice);
     for (uint32_t i = 0;
          !error && i < table.rows.count && grid.cells.count < MOST_ROWS * COUNT_OF(columns); i++) {
         if (table.rows.at[i].is_shown)
-            add_cells(&grid, live, &table, &table.rows.at[i], choice);
+            add_cells(&grid, model, &table, &table.rows.at[i], choice);
     }
     if (!grid.cells.count)
         screen_say(screen, TONE_PLAIN, "%s",
@@ -320,33 +320,33 @@ static int put_table(const struct live *live, struct live_choice choice,
                                 : "No scope was entered in this time.");
     int printing = grid_finish(&grid, screen);
     if (!error)
-        figures_put_estimates_note(screen, profile_has_estimates(&table.profile),
+        columns_put_estimates_note(screen, profile_has_estimates(&table.profile),
                                    profile_is_timed_only(&table.profile));
     table_close(&table);
     return error ? error : printing;
 }
 
-int live_put(const struct live *live, struct live_choice choice, const struct screen *screen)
+int model_put(const struct model *model, struct model_choice choice, const struct screen *screen)
 {
     struct profile profile;
     struct request request = {.match = choice.match,
-                              .limit = choice.view == LIVE_NOW ? MOST_ROWS : SLOW_CALLS};
-    if (choice.view < LIVE_NOW)
-        return put_table(live, choice, screen);
-    int error = combine_load(&profile, FOLD_NOTHING, &live->latest, 1);
+                              .limit = choice.view == VIEW_NOW ? MOST_ROWS : SLOW_CALLS};
+    if (choice.view < VIEW_NOW)
+        return put_table(model, choice, screen);
+    int error = merge_load(&profile, FOLD_NOTHING, &model->latest, 1);
     error = error ? error : profile_finish(&profile);
-    slows_narrow(&profile.slows, excess_u64(live->taken_unix_ns, SLOW_SINCE_NS), UINT64_MAX);
+    slow_calls_narrow(&profile.slows, excess_u64(model->taken_unix_ns, SLOW_SINCE_NS), UINT64_MAX);
     if (!error)
         error =
-            (choice.view == LIVE_NOW ? now_put_text : slow_put_text)(&profile, &request, screen);
+            (choice.view == VIEW_NOW ? now_put_text : slow_put_text)(&profile, &request, screen);
     profile_free(&profile);
     return error;
 }
 
-void live_clear(struct live *live)
+void model_clear(struct model *model)
 {
-    blob_drop(live->earlier);
-    blob_drop(live->latest);
-    free_trends(&live->trends);
-    *live = (struct live){0};
+    blob_drop(model->earlier);
+    blob_drop(model->latest);
+    free_trends(&model->trends);
+    *model = (struct model){0};
 }

@@ -3,22 +3,22 @@
 
 #include "text/columns.h"
 
-enum live_view { LIVE_FLAT, LIVE_TREE, LIVE_THREADS, LIVE_NOW, LIVE_SLOW, LIVE_VIEWS };
+enum model_view { VIEW_FLAT, VIEW_TREE, VIEW_THREADS, VIEW_NOW, VIEW_SLOW, VIEW_VIEWS };
 
 #define TREND_POINTS 8
 
-struct live_trend {
+struct model_trend {
     uint64_t key;
     float busy[TREND_POINTS]; /* the oldest first */
 };
 
 struct trends {
-    ARRAY(struct live_trend) list;
-    struct lookup lookup;
+    ARRAY(struct model_trend) list;
+    struct hash_index lookup;
 };
 
 /* All zero has seen nothing. */
-struct live {
+struct model {
     struct blob *earlier, *latest;
     struct trends trends;
     uint32_t updates, thread_updates; /* the second only while threads have been shown */
@@ -33,16 +33,16 @@ struct live {
 };
 
 /* Takes the snapshot over, which has every process of the target, ended ones too. */
-int live_update(struct live *live, struct blob *snapshot, enum live_view view);
+int model_update(struct model *model, struct blob *snapshot, enum model_view view);
 
-struct live_choice {
-    enum live_view view;
-    enum figure sort;
+struct model_choice {
+    enum model_view view;
+    enum column sort;
     const char *match;
     bool has_unicode;
 };
 
-int live_put(const struct live *live, struct live_choice choice, const struct screen *screen);
+int model_put(const struct model *model, struct model_choice choice, const struct screen *screen);
 
 /* Leaves it as new. */
-void live_clear(struct live *live);
+void model_clear(struct model *model);

@@ -6,16 +6,16 @@
 
 struct choice {
     char target[LABEL_BYTES]; /* empty for everything */
-    struct facts facts;       /* of a process; for a name, `pid` is 0 */
+    struct process_info info; /* of a process; for a name, `pid` is 0 */
 };
 
 /* All zero is empty. Free `choices.at`. */
-struct chooser {
+struct picker {
     ARRAY(struct choice) choices;
 };
 
 /* From a snapshot of every process. */
-int chooser_fill(struct chooser *chooser, struct blob *snapshot);
+int picker_fill(struct picker *picker, struct blob *snapshot);
 
 /* A line of titles, and one for each choice. */
-int chooser_put(const struct chooser *chooser, const struct screen *screen);
+int picker_put(const struct picker *picker, const struct screen *screen);

@@ -180,7 +180,7 @@ void terminal_put_line(uint32_t row, const struct canvas *canvas, uint32_t *at, 
     for (size_t bytes; *at < canvas->text.count && canvas->text.at[*at] != '\n';
          *at += (uint32_t)max_u64(bytes, 1)) {
         uint32_t code_point = '?';
-        bytes = text_decode(&canvas->text.at[*at], canvas->text.count - *at, &code_point);
+        bytes = utf8_decode(&canvas->text.at[*at], canvas->text.count - *at, &code_point);
         int width = wcwidth((wchar_t)code_point);
         used += width < 0 ? 1 : width;
         use_attributes(base | attributes_of(canvas->tones.at[*at]));

@@ -22,9 +22,9 @@
 #define COST_PARTS 400
 #define ESCAPE 27
 
-static const char *const view_names[LIVE_VIEWS] = {"flat", "tree", "threads", "now", "slow"};
-static const enum figure sorts[] = {FIGURE_SELF, FIGURE_CALLS, FIGURE_P50,
-                                    FIGURE_P99,  FIGURE_MAX,   FIGURE_NAME};
+static const char *const view_names[VIEW_VIEWS] = {"flat", "tree", "threads", "now", "slow"};
+static const enum column sorts[] = {COLUMN_SELF, COLUMN_CALLS, COLUMN_P50,
+                                    COLUMN_P99,  COLUMN_MAX,   COLUMN_NAME};
 static const char help[] = "1 to 5, Tab    flat, tree, threads, now, slow\n"
                            "s, S           sort by the next column, or the one before\n"
                            "/              filter by a part of a name, or a pattern with *\n"
@@ -44,14 +44,14 @@ struct top {
     struct request request;
     char target[LABEL_BYTES], filter[100], pattern[104];
     enum mode mode;
-    struct live_choice choice;
+    struct model_choice choice;
     bool is_paused;
 
-    struct remote remote; /* its socket is -1 unless a question is under way */
+    struct daemon_client client; /* its socket is -1 unless a question is under way */
     uint64_t asked_ns, due_ns;
     struct failure trouble;
-    struct live live;
-    struct chooser chooser;
+    struct model model;
+    struct picker picker;
 
     struct canvas body; /* empty if it must be made anew */
     uint32_t scroll, cursor;
@@ -59,9 +59,9 @@ struct top {
 
 static void ask_again(struct top *top)
 {
-    if (top->remote.socket >= 0)
-        close(top->remote.socket);
-    top->remote.socket = -1;
+    if (top->client.socket >= 0)
+        close(top->client.socket);
+    top->client.socket = -1;
     top->due_ns = 0;
 }
 
@@ -70,27 +70,27 @@ static void ask(struct top *top, uint64_t now_ns)
     struct request request = top->request;
     request.ended = true;
     request.match = NULL;
-    request.detail = top->mode == MODE_CHOOSING     ? DETAIL_FACTS
-                     : top->choice.view >= LIVE_NOW ? DETAIL_ALL
+    request.detail = top->mode == MODE_CHOOSING     ? DETAIL_INFO
+                     : top->choice.view >= VIEW_NOW ? DETAIL_ALL
                                                     : DETAIL_TOTALS;
     request.target_count = top->mode == MODE_CHOOSING ? 0 : request.target_count;
     uint64_t interval_ns = request.top.interval_ns
                                ? request.top.interval_ns
-                               : max_u64(NS_PER_S, COST_PARTS * top->live.answer_cpu_ns);
+                               : max_u64(NS_PER_S, COST_PARTS * top->model.answer_cpu_ns);
     top->asked_ns = now_ns;
     top->due_ns = now_ns + min_u64(interval_ns, 3600 * NS_PER_S);
-    if (!remote_ask_snapshot(&top->remote, &request, &top->trouble))
-        top->remote.socket = -1;
+    if (!daemon_client_ask_snapshot(&top->client, &request, &top->trouble))
+        top->client.socket = -1;
 }
 
 static void take_answer(struct top *top)
 {
-    struct blob *snapshot = remote_take_snapshot(&top->remote, &top->trouble);
+    struct blob *snapshot = daemon_client_take_snapshot(&top->client, &top->trouble);
     if (!snapshot)
         return;
     int error = top->mode == MODE_CHOOSING
-                    ? chooser_fill(&top->chooser, snapshot)
-                    : live_update(&top->live, blob_keep(snapshot), top->choice.view);
+                    ? picker_fill(&top->picker, snapshot)
+                    : model_update(&top->model, blob_keep(snapshot), top->choice.view);
     blob_drop(snapshot);
     top->trouble.code[0] = '\0';
     if (error)
@@ -104,10 +104,10 @@ static int put_body(const struct screen *screen, const void *context)
     if (top->mode == MODE_HELP)
         sink_puts(screen->sink, help);
     else if (top->mode == MODE_CHOOSING)
-        return chooser_put(&top->chooser, screen);
-    else if (top->live.latest && top->live.taken_unix_ns)
-        return live_put(&top->live, top->choice, screen);
-    else if (top->live.latest)
+        return picker_put(&top->picker, screen);
+    else if (top->model.latest && top->model.taken_unix_ns)
+        return model_put(&top->model, top->choice, screen);
+    else if (top->model.latest)
         screen_say(screen, TONE_PLAIN,
                    "No process is attached. Start a program that links libringprof.");
     return 0;
@@ -115,39 +115,40 @@ static int put_body(const struct screen *screen, const void *context)
 
 static void put_status(const struct top *top, const struct screen *screen)
 {
-    const struct live *live = &top->live;
-    uint64_t running = live->states[PROCESS_LIVE] + live->states[PROCESS_STALE];
+    const struct model *model = &top->model;
+    uint64_t running = model->states[PROCESS_LIVE] + model->states[PROCESS_STALE];
     char who[64] = "";
-    if (live->pid || running)
-        snprintf(who, sizeof who, live->pid ? ", pid %llu" : ", %llu live",
-                 (unsigned long long)(live->pid ? live->pid : running));
-    if (!live->taken_unix_ns)
+    if (model->pid || running)
+        snprintf(who, sizeof who, model->pid ? ", pid %llu" : ", %llu live",
+                 (unsigned long long)(model->pid ? model->pid : running));
+    if (!model->taken_unix_ns)
         screen_say(screen, TONE_BOLD, "ringprof top");
     else if (!running)
         screen_say(screen, TONE_ALARM,
-                   "%s%s %s. Keys 4 and 5 show its last moments, and c the others.", live->title,
-                   who, live->states[PROCESS_DIED] ? "died" : "has ended");
+                   "%s%s %s. Keys 4 and 5 show its last moments, and c the others.", model->title,
+                   who, model->states[PROCESS_DIED] ? "died" : "has ended");
     else
-        screen_say(screen, TONE_BOLD, "%s%s: %.2f threads busy in scopes, %s %s%s", live->title,
-                   who, (double)live->busy_ns / (double)live->length_ns,
-                   live->earlier ? "over the last" : "in all its", units_time(live->length_ns).text,
-                   live->states[PROCESS_STALE] ? ", stale" : "");
+        screen_say(screen, TONE_BOLD, "%s%s: %.2f threads busy in scopes, %s %s%s", model->title,
+                   who, (double)model->busy_ns / (double)model->length_ns,
+                   model->earlier ? "over the last" : "in all its",
+                   units_time(model->length_ns).text,
+                   model->states[PROCESS_STALE] ? ", stale" : "");
 }
 
 /* Four lines: the status, the views, any trouble, and the keys. */
 static int put_frame(const struct screen *screen, const void *context)
 {
     const struct top *top = context;
-    uint64_t waited_ns = top->remote.socket < 0 ? 0 : clock_ns(CLOCK_MONOTONIC) - top->asked_ns;
+    uint64_t waited_ns = top->client.socket < 0 ? 0 : clock_ns(CLOCK_MONOTONIC) - top->asked_ns;
     put_status(top, screen);
-    for (enum live_view view = 0; view < LIVE_VIEWS; view++) {
+    for (enum model_view view = 0; view < VIEW_VIEWS; view++) {
         char tab[32];
         snprintf(tab, sizeof tab, view == top->choice.view ? "[%d %s]" : " %d %s ", view + 1,
                  view_names[view]);
         screen_put(screen, view == top->choice.view ? TONE_BOLD : TONE_PLAIN, tab, strlen(tab));
     }
     screen_say(screen, TONE_PLAIN, "  by %s%s%s%s",
-               top->choice.sort == FIGURE_NAME ? "NAME" : figure_title(top->choice.sort),
+               top->choice.sort == COLUMN_NAME ? "NAME" : column_title(top->choice.sort),
                top->is_paused ? "  PAUSED" : "", top->filter[0] ? "  /" : "", top->filter);
     if (waited_ns > PATIENCE_NS)
         screen_say(screen, TONE_ALARM, "The daemon has not answered for %s.",
@@ -173,7 +174,7 @@ static int put_frame(const struct screen *screen, const void *context)
 static void draw_body(struct top *top, uint32_t rows)
 {
     uint32_t fixed =
-        top->mode == MODE_CHOOSING || (top->mode != MODE_HELP && top->choice.view < LIVE_NOW);
+        top->mode == MODE_CHOOSING || (top->mode != MODE_HELP && top->choice.view < VIEW_NOW);
     uint32_t count = top->body.lines, room = (uint32_t)excess_u64(rows, fixed);
     top->cursor = (uint32_t)min_u64(top->cursor, excess_u64(count, 2));
     if (top->mode == MODE_CHOOSING)
@@ -219,7 +220,7 @@ static void edit_filter(struct top *top, int key)
     if (key == '\n' || key == ESCAPE)
         top->mode = MODE_WATCHING;
     if (key == ESCAPE || (key == PRESS_ERASE && length))
-        top->filter[key == ESCAPE ? 0 : text_clip(top->filter, length, length - 1)] = '\0';
+        top->filter[key == ESCAPE ? 0 : utf8_clip(top->filter, length, length - 1)] = '\0';
     if (key >= ' ' && length + MB_LEN_MAX < sizeof top->filter) {
         int bytes = wctomb(top->filter + length, key);
         top->filter[length + (bytes > 0 ? (size_t)bytes : 0)] = '\0';
@@ -229,12 +230,12 @@ static void edit_filter(struct top *top, int key)
 
 static void end_choosing(struct top *top, bool takes)
 {
-    if (takes && top->cursor < top->chooser.choices.count) {
-        memcpy(top->target, top->chooser.choices.at[top->cursor].target, sizeof top->target);
+    if (takes && top->cursor < top->picker.choices.count) {
+        memcpy(top->target, top->picker.choices.at[top->cursor].target, sizeof top->target);
         top->request.targets[0] = top->target;
         top->request.target_count = top->target[0] != 0;
         top->is_paused = false;
-        live_clear(&top->live);
+        model_clear(&top->model);
     }
     top->mode = MODE_WATCHING;
     ask_again(top);
@@ -261,11 +262,11 @@ static void command_key(struct top *top, int key)
     size_t sort = 0;
     while (sort < COUNT_OF(sorts) - 1 && sorts[sort] != top->choice.sort)
         sort++;
-    if (key == '\t' || (key >= '1' && key < '1' + LIVE_VIEWS)) {
-        bool had_calls = top->choice.view >= LIVE_NOW;
+    if (key == '\t' || (key >= '1' && key < '1' + VIEW_VIEWS)) {
+        bool had_calls = top->choice.view >= VIEW_NOW;
         top->choice.view =
-            key == '\t' ? (top->choice.view + 1) % LIVE_VIEWS : (enum live_view)(key - '1');
-        if (!had_calls && top->choice.view >= LIVE_NOW)
+            key == '\t' ? (top->choice.view + 1) % VIEW_VIEWS : (enum model_view)(key - '1');
+        if (!had_calls && top->choice.view >= VIEW_NOW)
             ask_again(top);
     } else if (key == 's' || key == 'S') {
         top->choice.sort = sorts[(sort + (key == 's' ? 1 : COUNT_OF(sorts) - 1)) % COUNT_OF(sorts)];
@@ -314,14 +315,14 @@ static void run(struct top *top)
 {
     for (int key = PRESS_NONE; take_key(top, key);) {
         uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-        if (top->remote.socket >= 0 &&
-            poll(&(struct pollfd){top->remote.socket, POLLIN}, 1, 0) == 1)
+        if (top->client.socket >= 0 &&
+            poll(&(struct pollfd){top->client.socket, POLLIN}, 1, 0) == 1)
             take_answer(top);
-        bool waits = top->remote.socket >= 0 || (top->is_paused && top->due_ns);
+        bool waits = top->client.socket >= 0 || (top->is_paused && top->due_ns);
         if (!waits && now_ns >= top->due_ns)
             ask(top, now_ns);
         draw(top);
-        key = terminal_await(top->remote.socket,
+        key = terminal_await(top->client.socket,
                              waits ? NS_PER_S : min_u64(excess_u64(top->due_ns, now_ns), NS_PER_S));
     }
 }
@@ -330,8 +331,8 @@ bool command_top(const struct invocation *invocation, const struct screen *scree
                  struct failure *failure)
 {
     const struct request *request = &invocation->request;
-    struct top top = {*request, .choice.sort = request->sort ? request->sort : FIGURE_SELF,
-                      .remote.socket = -1};
+    struct top top = {*request, .choice.sort = request->sort ? request->sort : COLUMN_SELF,
+                      .client.socket = -1};
     for (uint32_t i = 0; i < request->target_count; i++) {
         if (request_target_kind(request->targets[i]) == TARGET_FILE)
             return fail(failure, "bad_request",
@@ -343,7 +344,7 @@ bool command_top(const struct invocation *invocation, const struct screen *scree
                     "`top` has no JSON. Use `ringprof report --last 10s --json`.");
     /* A slip in the command is told as by any other, before the screen is taken. */
     ask(&top, clock_ns(CLOCK_MONOTONIC));
-    if (top.remote.socket >= 0)
+    if (top.client.socket >= 0)
         take_answer(&top);
     *failure = top.trouble;
     bool is_open = !failure->code[0] && terminal_open(screen->set_tone != NULL, failure);
@@ -357,7 +358,7 @@ bool command_top(const struct invocation *invocation, const struct screen *scree
     }
     ask_again(&top);
     canvas_free(&top.body);
-    live_clear(&top.live);
-    free(top.chooser.choices.at);
+    model_clear(&top.model);
+    free(top.picker.choices.at);
     return is_open;
 }

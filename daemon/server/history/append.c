@@ -11,7 +11,7 @@
 #define DAY_MS (24 * HOUR_MS)
 #define SLOW_CALLS_A_POINT 96
 
-uint64_t upkeep_spacing_ms(uint64_t age_ms)
+uint64_t history_spacing_ms(uint64_t age_ms)
 {
     return age_ms < 5 * MINUTE_MS  ? 0
            : age_ms < HOUR_MS      ? MINUTE_MS
@@ -21,75 +21,75 @@ uint64_t upkeep_spacing_ms(uint64_t age_ms)
                                    : DAY_MS;
 }
 
-static int write_part(const struct archive *archive, struct series *series, struct point *point,
+static int write_part(const struct history *history, struct series *series, struct point *point,
                       struct profile *profile, enum point_file file)
 {
     struct blob *snapshot;
     if (file == POINT_SLOW_CALLS) {
-        slows_settle(&profile->slows);
-        slows_thin(&profile->slows, SLOW_CALLS_A_POINT);
+        slow_calls_settle(&profile->slows);
+        slow_calls_thin(&profile->slows, SLOW_CALLS_A_POINT);
         if (!profile->slows.calls.count)
             return 0;
     }
     int error =
         save_profile(profile, file == POINT_TOTALS ? SAVE_TOTALS : SAVE_SLOW_CALLS, &snapshot);
-    error = error ? error : archive_write(archive, series, point, file, snapshot);
+    error = error ? error : history_write(history, series, point, file, snapshot);
     blob_drop(snapshot);
     return error;
 }
 
 /* Gives the next point this one's slow calls too, and drops this one. */
-static void join_with_next(const struct archive *archive, struct series *series, uint32_t index)
+static void join_with_next(const struct history *history, struct series *series, uint32_t index)
 {
     struct point *point = &series->points.at[index];
-    struct blob *both[] = {archive_read(archive, series, point, POINT_SLOW_CALLS), NULL};
+    struct blob *both[] = {history_read(history, series, point, POINT_SLOW_CALLS), NULL};
     if (both[0]) {
         struct profile profile;
-        both[1] = archive_read(archive, series, point + 1, POINT_SLOW_CALLS);
-        if (combine_load(&profile, FOLD_THREADS, both, both[1] ? 2 : 1) == 0 &&
-            write_part(archive, series, point + 1, &profile, POINT_SLOW_CALLS) == 0)
+        both[1] = history_read(history, series, point + 1, POINT_SLOW_CALLS);
+        if (merge_load(&profile, FOLD_THREADS, both, both[1] ? 2 : 1) == 0 &&
+            write_part(history, series, point + 1, &profile, POINT_SLOW_CALLS) == 0)
             point[1].is_damaged[POINT_SLOW_CALLS] = false;
         profile_free(&profile);
     }
     blob_drop(both[0]);
     blob_drop(both[1]);
-    archive_drop_point(archive, series, index);
+    history_drop_point(history, series, index);
 }
 
-int upkeep_add_point(struct archive *archive, struct profile *profile, uint64_t unix_ms)
+int history_append_profile(struct history *history, struct profile *profile, uint64_t unix_ms)
 {
-    const struct facts *facts = &profile->processes.at[0];
-    struct series *series = archive_add(archive, facts);
+    const struct process_info *info = &profile->processes.at[0];
+    struct series *series = history_add(history, info);
     if (!series)
         return -ENOMEM;
     /* From a time when the clock was wrong. Their totals are in the new point. */
-    while (archive_last_ms(series) > unix_ms + UPKEEP_WRONG_MS)
-        archive_drop_point(archive, series, series->points.count - 1);
-    uint64_t last_ms = archive_last_ms(series);
+    while (history_last_ms(series) > unix_ms + HISTORY_WRONG_MS)
+        history_drop_point(history, series, series->points.count - 1);
+    uint64_t last_ms = history_last_ms(series);
     struct point *point = array_add(&series->points);
     if (!point)
         return -ENOMEM;
     point->unix_ms = max_u64(unix_ms, last_ms + 1);
     /* A sum has only new calls. Version 0.1 has some in the future once the clock is set back. */
-    slows_narrow(&profile->slows, facts->memory_cap_bytes ? last_ms * NS_PER_MS : 0,
-                 facts->taken_unix_ns + NS_PER_S);
-    int error = write_part(archive, series, point, profile, POINT_TOTALS);
+    slow_calls_narrow(&profile->slows, info->memory_cap_bytes ? last_ms * NS_PER_MS : 0,
+                      info->taken_unix_ns + NS_PER_S);
+    int error = write_part(history, series, point, profile, POINT_TOTALS);
     series->points.count -= error != 0;
-    series->runs = facts->state < PROCESS_EXITED;
+    series->runs = info->state < PROCESS_EXITED;
     series->has_ended = !error && !series->runs;
-    return error ? error : write_part(archive, series, point, profile, POINT_SLOW_CALLS);
+    return error ? error : write_part(history, series, point, profile, POINT_SLOW_CALLS);
 }
 
-int upkeep_record(struct archive *archive, const struct blob *snapshot, uint64_t unix_ms,
-                  uint64_t ahead_ns)
+int history_append(struct history *history, const struct blob *snapshot, uint64_t unix_ms,
+                   uint64_t ahead_ns)
 {
     struct profile profile;
-    int error = combine_load(&profile, FOLD_THREADS, (struct blob *const *)&snapshot, 1);
+    int error = merge_load(&profile, FOLD_THREADS, (struct blob *const *)&snapshot, 1);
     if (!error && profile.processes.count) {
         profile_shift(&profile, ahead_ns);
-        pthread_mutex_lock(&archive->lock);
-        error = upkeep_add_point(archive, &profile, unix_ms + ahead_ns / NS_PER_MS);
-        pthread_mutex_unlock(&archive->lock);
+        pthread_mutex_lock(&history->lock);
+        error = history_append_profile(history, &profile, unix_ms + ahead_ns / NS_PER_MS);
+        pthread_mutex_unlock(&history->lock);
     }
     profile_free(&profile);
     return error;
@@ -102,45 +102,45 @@ static bool is_whole(const struct point *point)
 
 /* Of the points in one stretch of their spacing, the first stays; and so does the last before a
  * pause, and the last of all. */
-static void thin(const struct archive *archive, struct series *series, uint64_t now_unix_ms)
+static void thin(const struct history *history, struct series *series, uint64_t now_unix_ms)
 {
     for (uint32_t i = 1; i + 1 < series->points.count;) {
         const struct point *point = &series->points.at[i];
-        uint64_t spacing_ms = upkeep_spacing_ms(excess_u64(now_unix_ms, point->unix_ms));
+        uint64_t spacing_ms = history_spacing_ms(excess_u64(now_unix_ms, point->unix_ms));
         if (!spacing_ms)
             return;
         if (point[-1].unix_ms / spacing_ms == point->unix_ms / spacing_ms && is_whole(point - 1) &&
             point[1].unix_ms - point->unix_ms <= spacing_ms)
-            join_with_next(archive, series, i);
+            join_with_next(history, series, i);
         else
             i++;
     }
 }
 
-void upkeep_thin(struct archive *archive, uint64_t now_unix_ms)
+void history_thin(struct history *history, uint64_t now_unix_ms)
 {
-    pthread_mutex_lock(&archive->lock);
-    for (uint32_t i = 0; i < archive->series.count; i++) {
-        thin(archive, &archive->series.at[i], now_unix_ms);
+    pthread_mutex_lock(&history->lock);
+    for (uint32_t i = 0; i < history->series.count; i++) {
+        thin(history, &history->series.at[i], now_unix_ms);
         /* Lets a query in. Only the thread that records adds or removes a series. */
-        pthread_mutex_unlock(&archive->lock);
-        pthread_mutex_lock(&archive->lock);
+        pthread_mutex_unlock(&history->lock);
+        pthread_mutex_lock(&history->lock);
     }
-    pthread_mutex_unlock(&archive->lock);
+    pthread_mutex_unlock(&history->lock);
 }
 
-bool upkeep_check_next(struct archive *archive)
+bool history_check_next(struct history *history)
 {
     uint32_t at = 0;
-    pthread_mutex_lock(&archive->lock);
-    while (at < archive->series.count && archive->series.at[at].is_checked)
+    pthread_mutex_lock(&history->lock);
+    while (at < history->series.count && history->series.at[at].is_checked)
         at++;
-    struct series *series = at < archive->series.count ? &archive->series.at[at] : NULL;
+    struct series *series = at < history->series.count ? &history->series.at[at] : NULL;
     for (uint32_t i = 0; series && i < series->points.count * POINT_FILES; i++)
         blob_drop(
-            archive_read(archive, series, &series->points.at[i / POINT_FILES], i % POINT_FILES));
+            history_read(history, series, &series->points.at[i / POINT_FILES], i % POINT_FILES));
     if (series)
         series->is_checked = true;
-    pthread_mutex_unlock(&archive->lock);
+    pthread_mutex_unlock(&history->lock);
     return series;
 }

@@ -34,7 +34,7 @@ static void take_step(int64_t back_ns)
                         : 0;
 }
 
-uint64_t wall_ahead_ns(void)
+uint64_t clock_steps_ahead_ns(void)
 {
     pthread_mutex_lock(&wall.lock);
     uint64_t offset_ns = clock_unix_offset_ns(), back_ns = wall.offset_ns - offset_ns;
@@ -43,7 +43,7 @@ uint64_t wall_ahead_ns(void)
         take_step((int64_t)back_ns);
         wall.offset_ns = offset_ns;
         if (wall.ahead_ms != before_ms)
-            sink_write_file(wall.path, put_ahead, NULL);
+            atomic_file_write(wall.path, put_ahead, NULL);
     }
     uint64_t result = wall.ahead_ms * NS_PER_MS;
     pthread_mutex_unlock(&wall.lock);
@@ -51,23 +51,23 @@ uint64_t wall_ahead_ns(void)
 }
 
 /* If the last point lies in the future all the same, the clock was set back while no daemon ran. */
-void wall_start(const struct archive *archive)
+void clock_steps_start(const struct history *history)
 {
     char text[32] = "";
     uint64_t now_ms = clock_ns(CLOCK_REALTIME) / NS_PER_MS;
-    snprintf(wall.path, sizeof wall.path, "%s/ahead", archive->folder);
+    snprintf(wall.path, sizeof wall.path, "%s/ahead", history->folder);
     FILE *file = fopen(wall.path, "re");
     if (file && fgets(text, sizeof text, file))
         wall.ahead_ms = min_u64(strtoull(text, NULL, 10), now_ms);
     if (file)
         fclose(file);
     uint64_t stored_ms = wall.ahead_ms;
-    for (uint32_t i = 0; i < archive->series.count; i++)
+    for (uint32_t i = 0; i < history->series.count; i++)
         wall.ahead_ms =
-            max_u64(wall.ahead_ms, excess_u64(archive_last_ms(&archive->series.at[i]), now_ms));
+            max_u64(wall.ahead_ms, excess_u64(history_last_ms(&history->series.at[i]), now_ms));
     if (!clock_is_step(wall.ahead_ms * NS_PER_MS))
         wall.ahead_ms = 0;
     if (wall.ahead_ms != stored_ms)
-        sink_write_file(wall.path, put_ahead, NULL);
+        atomic_file_write(wall.path, put_ahead, NULL);
     wall.offset_ns = clock_unix_offset_ns();
 }

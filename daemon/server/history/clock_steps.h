@@ -4,8 +4,8 @@
 
 #include "server/history/store.h"
 
-/* Takes up where an earlier daemon left that archive. */
-void wall_start(const struct archive *archive);
+/* Takes up where an earlier daemon left that history. */
+void clock_steps_start(const struct history *history);
 
 /* In whole milliseconds. For any thread. */
-uint64_t wall_ahead_ns(void);
+uint64_t clock_steps_ahead_ns(void);

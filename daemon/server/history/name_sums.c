@@ -13,75 +13,77 @@
 
 static uint64_t instance_of(const char *name, enum sum_kind kind)
 {
-    return (uint64_t)lookup_hash(name, strlen(name), 1) << 32 |
-           (lookup_hash(name, strlen(name), 2) & ~3U) | 2 | kind;
+    return (uint64_t)hash_index_hash(name, strlen(name), 1) << 32 |
+           (hash_index_hash(name, strlen(name), 2) & ~3U) | 2 | kind;
 }
 
-static struct series *find(const struct archive *archive, uint64_t uid, const char *name,
+static struct series *find(const struct history *history, uint64_t uid, const char *name,
                            enum sum_kind kind)
 {
-    return archive_find(archive, &(struct facts){.uid = uid, .instance = instance_of(name, kind)});
+    return history_find(history,
+                        &(struct process_info){.uid = uid, .instance = instance_of(name, kind)});
 }
 
-uint64_t sums_last_ms(const struct archive *archive, uint64_t uid, const char *name,
-                      enum sum_kind kind)
+uint64_t name_sums_last_ms(const struct history *history, uint64_t uid, const char *name,
+                           enum sum_kind kind)
 {
-    const struct series *series = find(archive, uid, name, kind);
-    return series ? archive_last_ms(series) : 0;
+    const struct series *series = find(history, uid, name, kind);
+    return series ? history_last_ms(series) : 0;
 }
 
-bool sums_include(const struct series *series)
+bool name_sums_include(const struct series *series)
 {
     return !series->pid && (series->instance | 1) == instance_of(series->name, SUM_OF_EVICTED);
 }
 
-static struct blob *read_last(const struct archive *archive, struct series *series)
+static struct blob *read_last(const struct history *history, struct series *series)
 {
     struct blob *totals = NULL;
     for (uint32_t at = series ? series->points.count : 0; at-- > 0 && !totals;)
-        totals = archive_read(archive, series, &series->points.at[at], POINT_TOTALS);
+        totals = history_read(history, series, &series->points.at[at], POINT_TOTALS);
     return totals;
 }
 
 static uint64_t first_start_ms(const struct addition *addition)
 {
-    struct facts facts;
+    struct process_info info;
     uint64_t unix_ms = addition->unix_ms;
     for (uint32_t i = 0; i < addition->snapshots.count; i++) {
-        if (combine_first_facts(addition->snapshots.at[i], &facts) == 0)
-            unix_ms = min_u64(unix_ms, facts.started_unix_ns / NS_PER_MS);
+        if (merge_first_info(addition->snapshots.at[i], &info) == 0)
+            unix_ms = min_u64(unix_ms, info.started_unix_ns / NS_PER_MS);
     }
     return unix_ms + addition->ahead_ns / NS_PER_MS;
 }
 
-static int add_point(struct archive *archive, struct profile *profile, struct facts whose,
+static int add_point(struct history *history, struct profile *profile, struct process_info whose,
                      uint64_t unix_ms)
 {
-    struct facts *facts = &profile->processes.at[0];
-    facts->uid = whose.uid;
-    facts->instance = whose.instance;
-    facts->state = PROCESS_EXITED;
-    facts->started_unix_ns = whose.started_unix_ns;
-    facts->taken_unix_ns = unix_ms * NS_PER_MS;
-    memcpy(facts->name, whose.name, sizeof facts->name);
-    return upkeep_add_point(archive, profile, unix_ms);
+    struct process_info *info = &profile->processes.at[0];
+    info->uid = whose.uid;
+    info->instance = whose.instance;
+    info->state = PROCESS_EXITED;
+    info->started_unix_ns = whose.started_unix_ns;
+    info->taken_unix_ns = unix_ms * NS_PER_MS;
+    memcpy(info->name, whose.name, sizeof info->name);
+    return history_append_profile(history, profile, unix_ms);
 }
 
-int sums_add(struct archive *archive, enum sum_kind kind, const struct addition *addition)
+int name_sums_add(struct history *history, enum sum_kind kind, const struct addition *addition)
 {
-    struct series *series = find(archive, addition->uid, addition->name, kind);
-    struct blob *before = read_last(archive, series);
+    struct series *series = find(history, addition->uid, addition->name, kind);
+    struct blob *before = read_last(history, series);
     uint64_t to_ms = addition->unix_ms + addition->ahead_ns / NS_PER_MS;
-    uint64_t from_ms = first_start_ms(addition), last_ms = series ? archive_last_ms(series) : 0;
-    struct facts whose = {.uid = addition->uid,
-                          .instance = instance_of(addition->name, kind),
-                          .started_unix_ns = (series ? series->started_ms : from_ms) * NS_PER_MS};
+    uint64_t from_ms = first_start_ms(addition), last_ms = series ? history_last_ms(series) : 0;
+    struct process_info whose = {.uid = addition->uid,
+                                 .instance = instance_of(addition->name, kind),
+                                 .started_unix_ns =
+                                     (series ? series->started_ms : from_ms) * NS_PER_MS};
     memcpy(whose.name, addition->name, sizeof whose.name);
 
     struct profile profile;
-    int error = combine_load(&profile, FOLD_ENDED, &before, before != NULL);
+    int error = merge_load(&profile, FOLD_ENDED, &before, before != NULL);
     if (!error && profile.processes.count && from_ms > last_ms + LONGEST_PAUSE_MS)
-        error = add_point(archive, &profile, whose, from_ms);
+        error = add_point(history, &profile, whose, from_ms);
     for (uint32_t i = 0; i < addition->snapshots.count && !error; i++)
         error = profile_add(&profile, addition->snapshots.at[i]);
     if (!error && !profile.processes.count && !array_add(&profile.processes))
@@ -90,44 +92,44 @@ int sums_add(struct archive *archive, enum sum_kind kind, const struct addition 
         profile.processes.at[0].processes += addition->lost;
         profile.processes.at[0].missing_processes += addition->lost;
         profile_shift(&profile, addition->ahead_ns);
-        error = add_point(archive, &profile, whose,
-                          last_ms > to_ms + UPKEEP_WRONG_MS ? to_ms : max_u64(to_ms, last_ms + 1));
+        error = add_point(history, &profile, whose,
+                          last_ms > to_ms + HISTORY_WRONG_MS ? to_ms : max_u64(to_ms, last_ms + 1));
     }
     profile_free(&profile);
     blob_drop(before);
     return error;
 }
 
-static bool has_series(struct archive *archive, const struct facts *facts)
+static bool has_series(struct history *history, const struct process_info *info)
 {
-    pthread_mutex_lock(&archive->lock);
-    bool has = archive_find(archive, facts);
-    pthread_mutex_unlock(&archive->lock);
+    pthread_mutex_lock(&history->lock);
+    bool has = history_find(history, info);
+    pthread_mutex_unlock(&history->lock);
     return has;
 }
 
-int sums_record(struct archive *archive, const struct addition *ended, uint64_t *unwritten)
+int name_sums_record(struct history *history, const struct addition *ended, uint64_t *unwritten)
 {
     struct addition rest = *ended;
     int error = 0, failure = 0;
     memset(&rest.snapshots, 0, sizeof rest.snapshots);
     for (uint32_t i = 0; i < ended->snapshots.count; i++) {
         struct blob *snapshot = ended->snapshots.at[i];
-        struct facts facts;
-        if (combine_first_facts(snapshot, &facts) == 0 &&
-            (ended->snapshots.count <= MOST_APART || has_series(archive, &facts)))
-            failure = upkeep_record(archive, snapshot,
-                                    min_u64(facts.taken_unix_ns / NS_PER_MS, ended->unix_ms),
-                                    ended->ahead_ns);
+        struct process_info info;
+        if (merge_first_info(snapshot, &info) == 0 &&
+            (ended->snapshots.count <= MOST_APART || has_series(history, &info)))
+            failure = history_append(history, snapshot,
+                                     min_u64(info.taken_unix_ns / NS_PER_MS, ended->unix_ms),
+                                     ended->ahead_ns);
         else if (array_add(&rest.snapshots))
             rest.snapshots.at[rest.snapshots.count - 1] = snapshot;
         else
             rest.lost++;
         error = error ? error : failure;
     }
-    pthread_mutex_lock(&archive->lock);
-    failure = rest.snapshots.count || rest.lost ? sums_add(archive, SUM_OF_BRIEF, &rest) : 0;
-    pthread_mutex_unlock(&archive->lock);
+    pthread_mutex_lock(&history->lock);
+    failure = rest.snapshots.count || rest.lost ? name_sums_add(history, SUM_OF_BRIEF, &rest) : 0;
+    pthread_mutex_unlock(&history->lock);
     *unwritten = failure ? rest.snapshots.count + rest.lost : 0;
     free(rest.snapshots.at);
     return error ? error : failure;

@@ -15,16 +15,16 @@ struct addition {
     char name[LABEL_BYTES];
     ARRAY(struct blob *) snapshots; /* one process each */
     uint64_t lost;                  /* further ones, without numbers */
-    uint64_t unix_ms, ahead_ns;     /* as for upkeep_record; they had all ended by then */
+    uint64_t unix_ms, ahead_ns;     /* as for history_append; they had all ended by then */
 };
 
 /* The caller holds the lock for these two. Adding may move every series. */
-int sums_add(struct archive *archive, enum sum_kind kind, const struct addition *addition);
-uint64_t sums_last_ms(const struct archive *archive, uint64_t uid, const char *name,
-                      enum sum_kind kind); /* or 0 */
+int name_sums_add(struct history *history, enum sum_kind kind, const struct addition *addition);
+uint64_t name_sums_last_ms(const struct history *history, uint64_t uid, const char *name,
+                           enum sum_kind kind); /* or 0 */
 
-bool sums_include(const struct series *series);
+bool name_sums_include(const struct series *series);
 
 /* Gives each a series if they are few, and otherwise adds them to their sum. `unwritten` gets
  * how many that sum lacks after an error. */
-int sums_record(struct archive *archive, const struct addition *ended, uint64_t *unwritten);
+int name_sums_record(struct history *history, const struct addition *ended, uint64_t *unwritten);

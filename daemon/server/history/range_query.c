@@ -3,6 +3,7 @@
 #include "core/util/clock.h"
 #include "profile/merge.h"
 #include "profile/save.h"
+#include "query/table.h"
 #include "server/history/append.h"
 #include "server/history/name_sums.h"
 
@@ -12,8 +13,8 @@
 #define LEAST_REACH_MS 60000
 
 /* A process's bounds are its start, its points, and its latest snapshot if there is one. */
-struct life {
-    const struct archive *archive;
+struct process {
+    const struct history *history;
     struct series *series;
     struct blob *latest;
     uint64_t latest_ms;
@@ -22,158 +23,160 @@ struct life {
 
 typedef ARRAY(struct blob *) blobs;
 
-static uint32_t last_bound(const struct life *life)
+static uint32_t last_bound(const struct process *process)
 {
-    return life->series->points.count + (life->latest != NULL);
+    return process->series->points.count + (process->latest != NULL);
 }
 
-static struct point *point_at(const struct life *life, uint32_t bound)
+static struct point *point_at(const struct process *process, uint32_t bound)
 {
-    return bound && bound <= life->series->points.count ? &life->series->points.at[bound - 1]
-                                                        : NULL;
+    return bound && bound <= process->series->points.count ? &process->series->points.at[bound - 1]
+                                                           : NULL;
 }
 
-static uint64_t bound_ms(const struct life *life, uint32_t bound)
+static uint64_t bound_ms(const struct process *process, uint32_t bound)
 {
-    return point_at(life, bound) ? point_at(life, bound)->unix_ms
-           : bound               ? life->latest_ms
-                                 : life->series->started_ms;
+    return point_at(process, bound) ? point_at(process, bound)->unix_ms
+           : bound                  ? process->latest_ms
+                                    : process->series->started_ms;
 }
 
 /* False if the process did not run in the window. */
-static bool find_bounds(const struct life *life, const struct recall *recall, uint32_t *low,
-                        uint32_t *high)
+static bool find_bounds(const struct process *process, const struct range_query *query,
+                        uint32_t *low, uint32_t *high)
 {
-    uint64_t now_ms = recall->now_unix_ns / NS_PER_MS,
-             from_ms = recall->window.from_unix_ns / NS_PER_MS;
-    uint64_t to_ms = min_u64(recall->window.to_unix_ns / NS_PER_MS, UINT64_MAX / 2);
-    uint32_t last = last_bound(life);
-    if (!last || bound_ms(life, last) < from_ms || bound_ms(life, 0) > to_ms)
+    uint64_t now_ms = query->now_unix_ns / NS_PER_MS,
+             from_ms = query->window.from_unix_ns / NS_PER_MS;
+    uint64_t to_ms = min_u64(query->window.to_unix_ns / NS_PER_MS, UINT64_MAX / 2);
+    uint32_t last = last_bound(process);
+    if (!last || bound_ms(process, last) < from_ms || bound_ms(process, 0) > to_ms)
         return false;
-    for (*low = 0; *low + 1 < last && bound_ms(life, *low + 1) <= from_ms;)
+    for (*low = 0; *low + 1 < last && bound_ms(process, *low + 1) <= from_ms;)
         ++*low;
-    for (*high = *low + 1; *high < last && bound_ms(life, *high) < to_ms;)
+    for (*high = *low + 1; *high < last && bound_ms(process, *high) < to_ms;)
         ++*high;
     /* Across a gap, such as the time before the daemon came, a little less is nearer the mark than
      * a lot more. */
     uint64_t reach_ms =
         max_u64(max_u64(excess_u64(min_u64(to_ms, now_ms), from_ms), LEAST_REACH_MS),
-                upkeep_spacing_ms(excess_u64(now_ms, from_ms)));
-    *low += *low + 1 < *high && excess_u64(from_ms, bound_ms(life, *low)) > reach_ms;
-    *high -= *low + 1 < *high && excess_u64(bound_ms(life, *high), to_ms) > reach_ms;
+                history_spacing_ms(excess_u64(now_ms, from_ms)));
+    *low += *low + 1 < *high && excess_u64(from_ms, bound_ms(process, *low)) > reach_ms;
+    *high -= *low + 1 < *high && excess_u64(bound_ms(process, *high), to_ms) > reach_ms;
     return true;
 }
 
-static struct blob *read_point(struct life *life, uint32_t bound, enum point_file file)
+static struct blob *read_point(struct process *process, uint32_t bound, enum point_file file)
 {
-    struct point *point = point_at(life, bound);
-    struct blob *snapshot = point ? archive_read(life->archive, life->series, point, file) : NULL;
-    life->has_damage |= point && !snapshot && (point->bytes[file] || file == POINT_TOTALS);
+    struct point *point = point_at(process, bound);
+    struct blob *snapshot =
+        point ? history_read(process->history, process->series, point, file) : NULL;
+    process->has_damage |= point && !snapshot && (point->bytes[file] || file == POINT_TOTALS);
     return snapshot;
 }
 
 /* Moves outwards past damage, and inwards where there is nothing further out. NULL for the latest
  * snapshot, or with `*high` at `low` for nothing. */
-static struct blob *read_end(struct life *life, uint32_t low, uint32_t *high)
+static struct blob *read_end(struct process *process, uint32_t low, uint32_t *high)
 {
     uint32_t wanted = *high;
     struct blob *end;
-    for (; *high <= last_bound(life); ++*high) {
-        if ((end = read_point(life, *high, POINT_TOTALS)) || !point_at(life, *high))
+    for (; *high <= last_bound(process); ++*high) {
+        if ((end = read_point(process, *high, POINT_TOTALS)) || !point_at(process, *high))
             return end;
     }
     for (*high = wanted - 1; *high > low; --*high) {
-        if ((end = read_point(life, *high, POINT_TOTALS)))
+        if ((end = read_point(process, *high, POINT_TOTALS)))
             return end;
     }
     return NULL;
 }
 
 /* Most of a long window's calls would be thinned out again, so they are not read. */
-struct sieve {
-    const struct recall *recall;
+struct filter {
+    const struct range_query *query;
     uint64_t floor_ns;
     uint64_t longest_ns[4096]; /* by name, shared beyond that many */
 };
 
 static bool could_stay(void *context, const struct profile *profile, const struct item *call)
 {
-    struct sieve *sieve = context;
-    uint64_t *longest_ns = &sieve->longest_ns[call->slow.name % COUNT_OF(sieve->longest_ns)];
-    if (call->slow.duration_ns < min_u64(sieve->floor_ns, *longest_ns) ||
-        !slows_is_match(&profile->scopes.list.at[call->slow.name], slows_tag(call),
-                        sieve->recall->match, sieve->recall->tag))
+    struct filter *filter = context;
+    uint64_t *longest_ns = &filter->longest_ns[call->slow.name % COUNT_OF(filter->longest_ns)];
+    if (call->slow.duration_ns < min_u64(filter->floor_ns, *longest_ns) ||
+        !slow_calls_is_match(&profile->names.list.at[call->slow.name], slow_calls_tag(call),
+                             filter->query->match, filter->query->tag))
         return false;
     *longest_ns = max_u64(*longest_ns, call->slow.duration_ns);
     return true;
 }
 
-static void thin(struct slows *slows, struct sieve *sieve)
+static void thin(struct slow_calls *slows, struct filter *filter)
 {
-    slows_settle(slows);
-    if (slows->calls.count >= RECALL_SLOW_CALLS)
-        sieve->floor_ns =
-            max_u64(sieve->floor_ns, slows->calls.at[RECALL_SLOW_CALLS - 1].is.duration_ns);
-    slows_thin(slows, RECALL_SLOW_CALLS);
+    slow_calls_settle(slows);
+    if (slows->calls.count >= RANGE_SLOW_CALLS)
+        filter->floor_ns =
+            max_u64(filter->floor_ns, slows->calls.at[RANGE_SLOW_CALLS - 1].is.duration_ns);
+    slow_calls_thin(slows, RANGE_SLOW_CALLS);
 }
 
-static int add_slow_calls(struct life *life, const struct recall *recall, uint32_t low,
+static int add_slow_calls(struct process *process, const struct range_query *query, uint32_t low,
                           uint32_t high, struct profile *profile)
 {
-    const struct facts facts = profile->processes.at[0];
-    struct sieve sieve = {recall};
+    const struct process_info info = profile->processes.at[0];
+    struct filter filter = {query};
     int error = 0;
     /* After a step of the clock, two copies of a call would not be known for the same. */
-    uint32_t first = recall->ahead_ns ? high - 1 : low;
-    slows_narrow(&profile->slows, first ? bound_ms(life, first) * NS_PER_MS : 0,
-                 facts.taken_unix_ns + NS_PER_S);
-    slows_match(&profile->slows, &profile->scopes, recall->match, recall->tag);
+    uint32_t first = query->ahead_ns ? high - 1 : low;
+    slow_calls_narrow(&profile->slows, first ? bound_ms(process, first) * NS_PER_MS : 0,
+                      info.taken_unix_ns + NS_PER_S);
+    slow_calls_match(&profile->slows, &profile->names, query->match, query->tag);
     profile->wants_slow_call = could_stay;
-    profile->context = &sieve;
+    profile->context = &filter;
     for (uint32_t bound = low + 1; bound <= high && !error; bound++) {
-        struct blob *calls = read_point(life, bound, POINT_SLOW_CALLS);
+        struct blob *calls = read_point(process, bound, POINT_SLOW_CALLS);
         error = calls ? profile_add(profile, calls) : 0;
         blob_drop(calls);
-        if (profile->slows.calls.count > 3 * RECALL_SLOW_CALLS)
-            thin(&profile->slows, &sieve);
+        if (profile->slows.calls.count > 3 * RANGE_SLOW_CALLS)
+            thin(&profile->slows, &filter);
     }
     profile->wants_slow_call = NULL;
     profile->context = NULL;
-    profile->processes.at[0] = facts;
-    thin(&profile->slows, &sieve);
+    profile->processes.at[0] = info;
+    thin(&profile->slows, &filter);
     return error;
 }
 
-static int make_window(struct life *life, const struct recall *recall, uint32_t low, uint32_t high,
-                       struct blob **result)
+static int make_window(struct process *process, const struct range_query *query, uint32_t low,
+                       uint32_t high, struct blob **result)
 {
     struct profile profile;
-    struct blob *start = NULL, *end = read_end(life, low, &high);
-    while (low && low < high && !(start = read_point(life, low, POINT_TOTALS)))
+    struct blob *start = NULL, *end = read_end(process, low, &high);
+    while (low && low < high && !(start = read_point(process, low, POINT_TOTALS)))
         low--;
-    int error = combine_load(&profile, FOLD_THREADS, end ? &end : &life->latest, low < high);
-    struct facts before = {0};
+    int error = merge_load(&profile, FOLD_THREADS, end ? &end : &process->latest, low < high);
+    struct process_info before = {0};
     if (!end)
-        profile_shift(&profile, recall->ahead_ns);
+        profile_shift(&profile, query->ahead_ns);
     if (!error && start)
         error = profile_subtract(&profile, start);
-    if (!error && start && sums_include(life->series) && combine_first_facts(start, &before) == 0) {
+    if (!error && start && name_sums_include(process->series) &&
+        merge_first_info(start, &before) == 0) {
         profile.processes.at[0].processes =
             excess_u64(profile.processes.at[0].processes, before.processes);
         profile.processes.count = profile.processes.at[0].processes != 0;
     }
-    if (!error && profile.processes.count && recall->wants_slow_calls)
-        error = add_slow_calls(life, recall, low, high, &profile);
-    for (uint32_t bound = low + 1; bound <= high && point_at(life, bound); bound++)
-        life->has_damage |= point_at(life, bound)->is_damaged[POINT_TOTALS] ||
-                            point_at(life, bound)->is_damaged[POINT_SLOW_CALLS];
+    if (!error && profile.processes.count && query->wants_slow_calls)
+        error = add_slow_calls(process, query, low, high, &profile);
+    for (uint32_t bound = low + 1; bound <= high && point_at(process, bound); bound++)
+        process->has_damage |= point_at(process, bound)->is_damaged[POINT_TOTALS] ||
+                               point_at(process, bound)->is_damaged[POINT_SLOW_CALLS];
     if (!error && profile.processes.count) {
-        struct facts *facts = &profile.processes.at[0];
-        facts->window_unix_ns = max_u64(facts->window_unix_ns, max_u64(facts->started_unix_ns, 1));
-        facts->damaged_windows = life->has_damage;
-        profile_shift(&profile, -recall->ahead_ns);
-        error = save_profile(
-            &profile, SAVE_TOTALS | (recall->wants_slow_calls ? SAVE_SLOW_CALLS : 0), result);
+        struct process_info *info = &profile.processes.at[0];
+        info->window_unix_ns = max_u64(info->window_unix_ns, max_u64(info->started_unix_ns, 1));
+        info->damaged_windows = process->has_damage;
+        profile_shift(&profile, -query->ahead_ns);
+        error = save_profile(&profile,
+                             SAVE_TOTALS | (query->wants_slow_calls ? SAVE_SLOW_CALLS : 0), result);
     }
     profile_free(&profile);
     blob_drop(start);
@@ -181,12 +184,13 @@ static int make_window(struct life *life, const struct recall *recall, uint32_t 
     return error;
 }
 
-static int add_life(struct life life, const struct recall *recall, blobs *windows, size_t *bytes)
+static int add_process(struct process process, const struct range_query *query, blobs *windows,
+                       size_t *bytes)
 {
     uint32_t low, high;
     struct blob *window = NULL;
-    int error = find_bounds(&life, recall, &low, &high)
-                    ? make_window(&life, recall, low, high, &window)
+    int error = find_bounds(&process, query, &low, &high)
+                    ? make_window(&process, query, low, high, &window)
                     : 0;
     if (!window)
         return error;
@@ -200,59 +204,57 @@ static int add_life(struct life life, const struct recall *recall, blobs *window
 
 /* Whether the history has the end of that process, in a series that is being asked about. Its own
  * snapshot has more slow calls, but is on the wall clock as it was then. */
-static bool is_recorded(const struct archive *archive, const struct recall *recall,
-                        const struct facts *facts, const struct series *series)
+static bool is_recorded(const struct history *history, const struct range_query *query,
+                        const struct process_info *info, const struct series *series)
 {
     if (series)
-        return series->has_ended && clock_is_step(archive_last_ms(series) * NS_PER_MS -
-                                                  facts->taken_unix_ns - recall->ahead_ns);
-    return recall->is_meant(recall->context, facts->uid, 0, facts->name) &&
-           (sums_last_ms(archive, facts->uid, facts->name, SUM_OF_BRIEF) ||
-            sums_last_ms(archive, facts->uid, facts->name, SUM_OF_EVICTED));
+        return series->has_ended && clock_is_step(history_last_ms(series) * NS_PER_MS -
+                                                  info->taken_unix_ns - query->ahead_ns);
+    return query->is_meant(query->context, info->uid, 0, info->name) &&
+           (name_sums_last_ms(history, info->uid, info->name, SUM_OF_BRIEF) ||
+            name_sums_last_ms(history, info->uid, info->name, SUM_OF_EVICTED));
 }
 
-static int add_lives(struct archive *archive, const struct recall *recall, blobs *windows)
+static int add_processes(struct history *history, const struct range_query *query, blobs *windows)
 {
     size_t bytes = 0;
-    bool *is_done = calloc(archive->series.count + 1, sizeof *is_done);
+    bool *is_done = calloc(history->series.count + 1, sizeof *is_done);
     int error = is_done ? 0 : -ENOMEM;
-    for (size_t i = 0; i < recall->latest_count && !error; i++) {
-        struct facts facts;
+    for (size_t i = 0; i < query->latest_count && !error; i++) {
+        struct process_info info;
         /* A sum of ended processes has no place in time, and the history has each of them. */
-        if ((error = combine_first_facts(recall->latest[i], &facts)) || !facts.instance)
+        if ((error = merge_first_info(query->latest[i], &info)) || !info.instance)
             continue;
-        struct series *series = archive_find(archive, &facts);
-        if (facts.state >= PROCESS_EXITED && is_recorded(archive, recall, &facts, series))
+        struct series *series = history_find(history, &info);
+        if (info.state >= PROCESS_EXITED && is_recorded(history, query, &info, series))
             continue;
-        uint64_t latest_ms = (facts.taken_unix_ns + recall->ahead_ns) / NS_PER_MS;
+        uint64_t latest_ms = (info.taken_unix_ns + query->ahead_ns) / NS_PER_MS;
         struct series unrecorded = {
-            .started_ms =
-                min_u64((facts.started_unix_ns + recall->ahead_ns) / NS_PER_MS, latest_ms)};
+            .started_ms = min_u64((info.started_unix_ns + query->ahead_ns) / NS_PER_MS, latest_ms)};
         if (series)
-            is_done[series - archive->series.at] = true;
-        error = add_life(
-            (struct life){archive, series ? series : &unrecorded, recall->latest[i], latest_ms},
-            recall, windows, &bytes);
+            is_done[series - history->series.at] = true;
+        error = add_process(
+            (struct process){history, series ? series : &unrecorded, query->latest[i], latest_ms},
+            query, windows, &bytes);
     }
-    for (uint32_t i = archive->series.count; i-- > 0 && !error;) {
-        struct series *series = &archive->series.at[i];
-        if (!is_done[i] &&
-            recall->is_meant(recall->context, series->uid, series->pid, series->name))
-            error = add_life((struct life){archive, series}, recall, windows, &bytes);
+    for (uint32_t i = history->series.count; i-- > 0 && !error;) {
+        struct series *series = &history->series.at[i];
+        if (!is_done[i] && query->is_meant(query->context, series->uid, series->pid, series->name))
+            error = add_process((struct process){history, series}, query, windows, &bytes);
     }
     free(is_done);
     return error;
 }
 
-int recall_window(struct archive *archive, const struct recall *recall, struct blob **result)
+int range_query_run(struct history *history, const struct range_query *query, struct blob **result)
 {
     blobs windows = {0};
     *result = NULL;
-    pthread_mutex_lock(&archive->lock);
-    int error = add_lives(archive, recall, &windows);
-    pthread_mutex_unlock(&archive->lock);
+    pthread_mutex_lock(&history->lock);
+    int error = add_processes(history, query, &windows);
+    pthread_mutex_unlock(&history->lock);
     if (!error)
-        error = windows.count ? combine_side_by_side(windows.at, windows.count, result) : -ENODATA;
+        error = windows.count ? merge_side_by_side(windows.at, windows.count, result) : -ENODATA;
     while (windows.count)
         blob_drop(windows.at[--windows.count]);
     free(windows.at);

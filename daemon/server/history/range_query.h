@@ -1,13 +1,13 @@
-/* Reads windows of time out of the history. This blocks, and takes the archive's lock. */
+/* Reads windows of time out of the history. This blocks, and takes the history's lock. */
 #pragma once
 
 #include "profile/profile.h"
 #include "server/history/store.h"
 
 /* For each process: the slowest, and the slowest of as many names as fit. */
-#define RECALL_SLOW_CALLS 500
+#define RANGE_SLOW_CALLS 500
 
-struct recall {
+struct range_query {
     struct interval window;
     uint64_t now_unix_ns;
     bool wants_slow_calls;
@@ -26,4 +26,4 @@ struct recall {
 
 /* One snapshot, with a process for each that ran in the window; -ENODATA if none did. Each covers
  * the window from the last point before it to the first after it, unless that is far away. */
-int recall_window(struct archive *archive, const struct recall *recall, struct blob **result);
+int range_query_run(struct history *history, const struct range_query *query, struct blob **result);

@@ -14,13 +14,13 @@ struct excess {
     const char *name; /* NULL for any */
 };
 
-struct holding {
+struct usage {
     uint64_t uid, bytes, count;
 };
 
-static const struct series *end_of(const struct archive *archive)
+static const struct series *end_of(const struct history *history)
 {
-    return archive->series.at ? archive->series.at + archive->series.count : NULL;
+    return history->series.at ? history->series.at + history->series.count : NULL;
 }
 
 static uint64_t weigh(const struct series *series, const struct excess *excess)
@@ -28,15 +28,15 @@ static uint64_t weigh(const struct series *series, const struct excess *excess)
     if (!series->points.count || series->uid != excess->uid ||
         (excess->name && strcmp(series->name, excess->name) != 0))
         return 0;
-    return excess->is_of_count ? !series->runs && !sums_include(series) : series->bytes;
+    return excess->is_of_count ? !series->runs && !name_sums_include(series) : series->bytes;
 }
 
 /* Boyer and Moore's vote finds the only name that could have a majority. */
-static const char *find_dominant(const struct archive *archive, struct excess excess)
+static const char *find_dominant(const struct history *history, struct excess excess)
 {
     const char *leader = "";
     uint64_t lead = 0, all = 0, own = 0;
-    for (struct series *series = archive->series.at; series != end_of(archive); series++) {
+    for (struct series *series = history->series.at; series != end_of(history); series++) {
         uint64_t weight = weigh(series, &excess);
         bool agrees = strcmp(series->name, leader) == 0;
         leader = weight > lead ? series->name : leader;
@@ -44,27 +44,27 @@ static const char *find_dominant(const struct archive *archive, struct excess ex
         all += weight;
     }
     excess.name = leader;
-    for (struct series *series = archive->series.at; series != end_of(archive); series++)
+    for (struct series *series = history->series.at; series != end_of(history); series++)
         own += weigh(series, &excess);
     return own > all / 2 ? leader : NULL;
 }
 
 /* False if both caps hold. */
-static bool find_excess(const struct archive *archive, uint64_t cap_bytes, struct excess *excess)
+static bool find_excess(const struct history *history, uint64_t cap_bytes, struct excess *excess)
 {
-    ARRAY(struct holding) users = {0};
-    struct holding all = {0}, most = {0};
-    for (struct series *series = archive->series.at; series != end_of(archive); series++) {
+    ARRAY(struct usage) users = {0};
+    struct usage all = {0}, most = {0};
+    for (struct series *series = history->series.at; series != end_of(history); series++) {
         uint32_t at = 0;
         while (at < users.count && users.at[at].uid != series->uid)
             at++;
         if (!series->points.count || (at == users.count && !array_add(&users)))
             continue;
-        users.at[at] = (struct holding){series->uid, users.at[at].bytes + series->bytes,
-                                        users.at[at].count + 1};
-        all = (struct holding){0, all.bytes + series->bytes, all.count + 1};
+        users.at[at] =
+            (struct usage){series->uid, users.at[at].bytes + series->bytes, users.at[at].count + 1};
+        all = (struct usage){0, all.bytes + series->bytes, all.count + 1};
     }
-    bool is_of_count = all.count > EVICTION_MOST_SERIES;
+    bool is_of_count = all.count > RETENTION_MOST_SERIES;
     for (uint32_t i = 0; i < users.count; i++) {
         if (is_of_count ? users.at[i].count > most.count : users.at[i].bytes > most.bytes)
             most = users.at[i];
@@ -73,69 +73,69 @@ static bool find_excess(const struct archive *archive, uint64_t cap_bytes, struc
     *excess = (struct excess){is_of_count, most.uid};
     if (!is_of_count && all.bytes <= cap_bytes)
         return false;
-    excess->name = find_dominant(archive, *excess);
+    excess->name = find_dominant(history, *excess);
     return true;
 }
 
-static struct series *find_oldest(const struct archive *archive, const struct excess *excess)
+static struct series *find_oldest(const struct history *history, const struct excess *excess)
 {
     struct series *oldest = NULL;
     uint64_t oldest_ms = UINT64_MAX;
-    for (struct series *series = archive->series.at; series != end_of(archive); series++) {
+    for (struct series *series = history->series.at; series != end_of(history); series++) {
         /* Without a dominant name a sum may go too, or many names could never be got rid of. */
         if (!series->points.count || series->uid != excess->uid ||
             (excess->name && !weigh(series, excess)))
             continue;
         uint64_t unix_ms =
-            excess->is_of_count ? archive_last_ms(series) : series->points.at[0].unix_ms;
+            excess->is_of_count ? history_last_ms(series) : series->points.at[0].unix_ms;
         oldest = unix_ms < oldest_ms ? series : oldest;
         oldest_ms = min_u64(oldest_ms, unix_ms);
     }
     return oldest;
 }
 
-static void drop_points(const struct archive *archive, struct series *series)
+static void drop_points(const struct history *history, struct series *series)
 {
     while (series->points.count)
-        archive_drop_point(archive, series, series->points.count - 1);
+        history_drop_point(history, series, series->points.count - 1);
 }
 
-static void sum_oldest(struct archive *archive, struct excess excess)
+static void sum_oldest(struct history *history, struct excess excess)
 {
     struct addition addition = {excess.uid};
     memcpy(addition.name, excess.name, sizeof addition.name);
-    addition.unix_ms = sums_last_ms(archive, addition.uid, addition.name, SUM_OF_EVICTED);
+    addition.unix_ms = name_sums_last_ms(history, addition.uid, addition.name, SUM_OF_EVICTED);
     struct series *series;
-    for (int i = 0; i < SUMMED_AT_ONCE && (series = find_oldest(archive, &excess)); i++) {
+    for (int i = 0; i < SUMMED_AT_ONCE && (series = find_oldest(history, &excess)); i++) {
         struct blob **totals = array_add(&addition.snapshots);
         if (totals)
-            *totals = archive_read(archive, series, &series->points.at[series->points.count - 1],
+            *totals = history_read(history, series, &series->points.at[series->points.count - 1],
                                    POINT_TOTALS);
         addition.lost += !totals || !*totals;
         addition.snapshots.count -= totals && !*totals;
-        addition.unix_ms = max_u64(addition.unix_ms, archive_last_ms(series));
-        drop_points(archive, series);
+        addition.unix_ms = max_u64(addition.unix_ms, history_last_ms(series));
+        drop_points(history, series);
     }
-    if (sums_add(archive, SUM_OF_EVICTED, &addition) != 0)
-        archive->report(archive->folder, "could not take a sum of its oldest processes");
+    if (name_sums_add(history, SUM_OF_EVICTED, &addition) != 0)
+        history->report(history->folder, "could not take a sum of its oldest processes");
     while (addition.snapshots.count)
         blob_drop(addition.snapshots.at[--addition.snapshots.count]);
     free(addition.snapshots.at);
 }
 
-void eviction_run(struct archive *archive, uint64_t cap_bytes)
+void retention_run(struct history *history, uint64_t cap_bytes)
 {
     struct excess excess;
     struct series *oldest;
-    pthread_mutex_lock(&archive->lock);
-    while (find_excess(archive, cap_bytes, &excess) && (oldest = find_oldest(archive, &excess))) {
+    pthread_mutex_lock(&history->lock);
+    while (find_excess(history, cap_bytes, &excess) && (oldest = find_oldest(history, &excess))) {
         if (!excess.is_of_count)
-            archive_drop_point(archive, oldest, 0);
+            history_drop_point(history, oldest, 0);
         else if (excess.name)
-            sum_oldest(archive, excess);
+            sum_oldest(history, excess);
         else
-            drop_points(archive, oldest);
+            drop_points(history, oldest);
     }
-    archive_sweep(archive);
-    pthread_mutex_unlock(&archive->lock);
+    history_sweep(history);
+    pthread_mutex_unlock(&history->lock);
 }

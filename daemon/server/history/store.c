@@ -23,25 +23,25 @@ static uint64_t on_disk(uint64_t bytes)
 }
 
 /* UID-PID-INSTANCE-STARTED-NAME, with the name's bytes in hex. */
-static size_t series_path(const struct archive *archive, const struct series *series,
+static size_t series_path(const struct history *history, const struct series *series,
                           char path[PATH_BYTES])
 {
     int length =
         snprintf(path, PATH_BYTES, "%s/%" PRIu64 "-%" PRIu64 "-%" PRIu64 "-%" PRIu64 "-",
-                 archive->folder, series->uid, series->pid, series->instance, series->started_ms);
+                 history->folder, series->uid, series->pid, series->instance, series->started_ms);
     for (const char *at = series->name; *at; at++)
         length += snprintf(path + length, 3, "%02x", (unsigned char)*at);
     return (size_t)length;
 }
 
-static void point_path(const struct archive *archive, const struct series *series,
+static void point_path(const struct history *history, const struct series *series,
                        const struct point *point, enum point_file file, char path[PATH_BYTES])
 {
-    size_t length = series_path(archive, series, path);
+    size_t length = series_path(history, series, path);
     snprintf(path + length, PATH_BYTES - length, "/%" PRIu64 "%s", point->unix_ms, endings[file]);
 }
 
-static bool read_series_name(const struct archive *archive, const char *name, struct series *series)
+static bool read_series_name(const struct history *history, const char *name, struct series *series)
 {
     uint64_t *const numbers[] = {&series->uid, &series->pid, &series->instance,
                                  &series->started_ms};
@@ -53,8 +53,8 @@ static bool read_series_name(const struct archive *archive, const char *name, st
     }
     for (size_t i = 0; i < LABEL_BYTES - 1 && at[0] && at[1]; i++, at += 2)
         series->name[i] = (char)strtoul((char[]){at[0], at[1], 0}, NULL, 16);
-    series_path(archive, series, path);
-    return strcmp(path + strlen(archive->folder) + 1, name) == 0;
+    series_path(history, series, path);
+    return strcmp(path + strlen(history->folder) + 1, name) == 0;
 }
 
 static bool note_file(struct series *series, DIR *folder, const char *name)
@@ -87,13 +87,13 @@ static int compare_points(const void *a, const void *b)
     return compare_u64(((const struct point *)a)->unix_ms, ((const struct point *)b)->unix_ms);
 }
 
-static bool load_series(struct archive *archive, const char *name)
+static bool load_series(struct history *history, const char *name)
 {
     struct series series = {.bytes = DISK_BLOCK_BYTES};
     char path[PATH_BYTES];
-    if (!read_series_name(archive, name, &series))
+    if (!read_series_name(history, name, &series))
         return true;
-    series_path(archive, &series, path);
+    series_path(history, &series, path);
     DIR *folder = opendir(path);
     if (!folder)
         return true;
@@ -103,114 +103,114 @@ static bool load_series(struct archive *archive, const char *name)
     closedir(folder);
     if (series.points.count)
         qsort(series.points.at, series.points.count, sizeof(struct point), compare_points);
-    if (!has_memory || !array_add(&archive->series)) {
+    if (!has_memory || !array_add(&history->series)) {
         free(series.points.at);
         return false;
     }
-    archive->series.at[archive->series.count - 1] = series;
+    history->series.at[history->series.count - 1] = series;
     return true;
 }
 
-int archive_open(struct archive *archive, const char *state_folder,
+int history_open(struct history *history, const char *state_folder,
                  void (*report)(const char *path, const char *problem))
 {
-    *archive = (struct archive){PTHREAD_MUTEX_INITIALIZER, .lock_file = -1, .report = report};
-    if (snprintf(archive->folder, sizeof archive->folder, "%s/" ARCHIVE_FOLDER, state_folder) >=
-        (int)sizeof archive->folder)
+    *history = (struct history){PTHREAD_MUTEX_INITIALIZER, .lock_file = -1, .report = report};
+    if (snprintf(history->folder, sizeof history->folder, "%s/" HISTORY_FOLDER, state_folder) >=
+        (int)sizeof history->folder)
         return -ENAMETOOLONG;
-    if (mkdir(archive->folder, 0700) != 0 && errno != EEXIST)
+    if (mkdir(history->folder, 0700) != 0 && errno != EEXIST)
         return -errno;
-    archive->lock_file = open(archive->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (archive->lock_file < 0 || flock(archive->lock_file, LOCK_EX | LOCK_NB) != 0)
+    history->lock_file = open(history->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (history->lock_file < 0 || flock(history->lock_file, LOCK_EX | LOCK_NB) != 0)
         return errno == EWOULDBLOCK ? -EBUSY : -errno;
-    DIR *folder = opendir(archive->folder);
+    DIR *folder = opendir(history->folder);
     if (!folder)
         return -errno;
     bool has_memory = true;
     for (const struct dirent *entry; has_memory && (entry = readdir(folder));)
-        has_memory = load_series(archive, entry->d_name);
+        has_memory = load_series(history, entry->d_name);
     closedir(folder);
-    archive_sweep(archive);
+    history_sweep(history);
     return has_memory ? 0 : -ENOMEM;
 }
 
-void archive_close(struct archive *archive)
+void history_close(struct history *history)
 {
-    for (uint32_t i = 0; i < archive->series.count; i++)
-        free(archive->series.at[i].points.at);
-    free(archive->series.at);
-    if (archive->lock_file >= 0)
-        close(archive->lock_file);
+    for (uint32_t i = 0; i < history->series.count; i++)
+        free(history->series.at[i].points.at);
+    free(history->series.at);
+    if (history->lock_file >= 0)
+        close(history->lock_file);
 }
 
-struct series *archive_find(const struct archive *archive, const struct facts *facts)
+struct series *history_find(const struct history *history, const struct process_info *info)
 {
-    for (uint32_t i = 0; i < archive->series.count; i++) {
-        struct series *series = &archive->series.at[i];
-        if (series->instance == facts->instance && series->pid == facts->pid &&
-            series->uid == facts->uid)
+    for (uint32_t i = 0; i < history->series.count; i++) {
+        struct series *series = &history->series.at[i];
+        if (series->instance == info->instance && series->pid == info->pid &&
+            series->uid == info->uid)
             return series;
     }
     return NULL;
 }
 
-struct series *archive_add(struct archive *archive, const struct facts *facts)
+struct series *history_add(struct history *history, const struct process_info *info)
 {
-    struct series *series = archive_find(archive, facts);
+    struct series *series = history_find(history, info);
     char old[PATH_BYTES], new[PATH_BYTES];
-    if (series && strcmp(series->name, facts->name) != 0) {
+    if (series && strcmp(series->name, info->name) != 0) {
         struct series renamed = *series;
-        memcpy(renamed.name, facts->name, LABEL_BYTES);
-        series_path(archive, series, old);
-        series_path(archive, &renamed, new);
+        memcpy(renamed.name, info->name, LABEL_BYTES);
+        series_path(history, series, old);
+        series_path(history, &renamed, new);
         *series = rename(old, new) == 0 ? renamed : *series;
     }
-    if (series || !(series = array_add(&archive->series)))
+    if (series || !(series = array_add(&history->series)))
         return series;
-    *series = (struct series){facts->uid,
-                              facts->pid,
-                              facts->instance,
-                              facts->started_unix_ns / NS_PER_MS,
+    *series = (struct series){info->uid,
+                              info->pid,
+                              info->instance,
+                              info->started_unix_ns / NS_PER_MS,
                               .bytes = DISK_BLOCK_BYTES,
                               .is_checked = true};
-    memcpy(series->name, facts->name, LABEL_BYTES);
+    memcpy(series->name, info->name, LABEL_BYTES);
     return series;
 }
 
-struct blob *archive_read(const struct archive *archive, const struct series *series,
+struct blob *history_read(const struct history *history, const struct series *series,
                           struct point *point, enum point_file file)
 {
     char path[PATH_BYTES];
     struct blob *snapshot = NULL;
-    struct facts facts;
+    struct process_info info;
     if (!point->bytes[file] || point->is_damaged[file])
         return NULL;
-    point_path(archive, series, point, file, path);
+    point_path(history, series, point, file, path);
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     int error = fd < 0 ? -errno : blob_read(&snapshot, SNAPSHOT_LIMIT_BYTES, fd);
     if (fd >= 0)
         close(fd);
-    error = error ? error : combine_first_facts(snapshot, &facts);
-    if (!error && facts.instance == series->instance) {
+    error = error ? error : merge_first_info(snapshot, &info);
+    if (!error && info.instance == series->instance) {
         snapshot->is_checked = true;
         return snapshot;
     }
     blob_drop(snapshot);
     point->is_damaged[file] = error != -ENOMEM && error != -EMFILE && error != -ENFILE;
     if (point->is_damaged[file])
-        archive->report(path, error == -ENOENT ? "is missing" : "is damaged");
+        history->report(path, error == -ENOENT ? "is missing" : "is damaged");
     return NULL;
 }
 
-int archive_write(const struct archive *archive, struct series *series, struct point *point,
+int history_write(const struct history *history, struct series *series, struct point *point,
                   enum point_file file, const struct blob *snapshot)
 {
     char path[PATH_BYTES];
-    series_path(archive, series, path);
+    series_path(history, series, path);
     /* Both may have been cleared away since we started. */
-    if (mkdir(path, 0700) != 0 && errno == ENOENT && mkdir(archive->folder, 0700) == 0)
+    if (mkdir(path, 0700) != 0 && errno == ENOENT && mkdir(history->folder, 0700) == 0)
         mkdir(path, 0700);
-    point_path(archive, series, point, file, path);
+    point_path(history, series, point, file, path);
     int error = blob_write_file(snapshot, path);
     if (error)
         return error;
@@ -219,12 +219,12 @@ int archive_write(const struct archive *archive, struct series *series, struct p
     return 0;
 }
 
-void archive_drop_point(const struct archive *archive, struct series *series, uint32_t index)
+void history_drop_point(const struct history *history, struct series *series, uint32_t index)
 {
     struct point *point = &series->points.at[index];
     char path[PATH_BYTES];
     for (int file = POINT_FILES; file-- > 0;) {
-        point_path(archive, series, point, (enum point_file)file, path);
+        point_path(history, series, point, (enum point_file)file, path);
         if (point->bytes[file])
             unlink(path);
         series->bytes -= on_disk(point->bytes[file]);
@@ -232,19 +232,19 @@ void archive_drop_point(const struct archive *archive, struct series *series, ui
     memmove(point, point + 1, (--series->points.count - index) * sizeof *point);
 }
 
-void archive_sweep(struct archive *archive)
+void history_sweep(struct history *history)
 {
     char path[PATH_BYTES];
     uint32_t kept = 0;
-    for (uint32_t i = 0; i < archive->series.count; i++) {
-        struct series *series = &archive->series.at[i];
+    for (uint32_t i = 0; i < history->series.count; i++) {
+        struct series *series = &history->series.at[i];
         if (series->points.count) {
-            archive->series.at[kept++] = *series;
+            history->series.at[kept++] = *series;
             continue;
         }
-        series_path(archive, series, path);
+        series_path(history, series, path);
         rmdir(path);
         free(series->points.at);
     }
-    archive->series.count = kept;
+    history->series.count = kept;
 }

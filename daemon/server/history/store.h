@@ -15,7 +15,7 @@
 
 #include <pthread.h>
 
-#define ARCHIVE_FOLDER "history-1"
+#define HISTORY_FOLDER "history-1"
 
 enum point_file { POINT_TOTALS, POINT_SLOW_CALLS, POINT_FILES };
 
@@ -35,7 +35,7 @@ struct series {
     bool has_ended; /* the same, but of one that has ended */
 };
 
-struct archive {
+struct history {
     pthread_mutex_t lock;
     char folder[PATH_BYTES - 512];
     int lock_file;
@@ -44,29 +44,29 @@ struct archive {
 };
 
 /* Makes the folder in `state_folder`, and reads what is there. -EBUSY if another daemon has it.
- * Call archive_close whatever this gives. */
-int archive_open(struct archive *archive, const char *state_folder,
+ * Call history_close whatever this gives. */
+int history_open(struct history *history, const char *state_folder,
                  void (*report)(const char *path, const char *problem));
-void archive_close(struct archive *archive);
+void history_close(struct history *history);
 
 /* 0 if it has no points. */
-static inline uint64_t archive_last_ms(const struct series *series)
+static inline uint64_t history_last_ms(const struct series *series)
 {
     return series->points.count ? series->points.at[series->points.count - 1].unix_ms : 0;
 }
 
 /* These two give NULL if there is none, or no memory for one. Adding a series may move the rest. */
-struct series *archive_find(const struct archive *archive, const struct facts *facts);
-struct series *archive_add(struct archive *archive, const struct facts *facts);
+struct series *history_find(const struct history *history, const struct process_info *info);
+struct series *history_add(struct history *history, const struct process_info *info);
 
 /* Gives a file that is whole; or NULL, after marking and reporting it if it is damaged. */
-struct blob *archive_read(const struct archive *archive, const struct series *series,
+struct blob *history_read(const struct history *history, const struct series *series,
                           struct point *point, enum point_file file);
 
-int archive_write(const struct archive *archive, struct series *series, struct point *point,
+int history_write(const struct history *history, struct series *series, struct point *point,
                   enum point_file file, const struct blob *snapshot);
 
-void archive_drop_point(const struct archive *archive, struct series *series, uint32_t index);
+void history_drop_point(const struct history *history, struct series *series, uint32_t index);
 
 /* Removes the series that have no points, which moves the rest. */
-void archive_sweep(struct archive *archive);
+void history_sweep(struct history *history);

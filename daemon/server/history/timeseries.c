@@ -2,6 +2,7 @@
 
 #include "profile/estimates.h"
 #include "profile/merge.h"
+#include "query/table.h"
 #include "server/history/append.h"
 
 #include <errno.h>
@@ -11,55 +12,55 @@
 #define MOST_READS 1200
 
 /* Since the process started, or within a window. */
-struct standing {
+struct totals {
     uint64_t unix_ns, busy_ns;
     struct stats stats;
 };
 
 struct trend {
-    const struct archive *archive;
+    const struct history *history;
     const struct request *request;
     uint64_t first_ms, step_ms;
     uint32_t count;
-    struct standing windows[MOST_WINDOWS + 1];
+    struct totals windows[MOST_WINDOWS + 1];
     struct interval covered[MOST_WINDOWS + 1];
 };
 
 /* Gives 1 if the point is damaged. */
-static int read_standing(const struct trend *trend, struct series *series, struct point *point,
-                         struct standing *standing)
+static int read_totals(const struct trend *trend, struct series *series, struct point *point,
+                       struct totals *totals)
 {
     struct profile profile;
-    struct blob *snapshot = archive_read(trend->archive, series, point, POINT_TOTALS);
+    struct blob *snapshot = history_read(trend->history, series, point, POINT_TOTALS);
     if (!snapshot)
         return 1;
-    int error = combine_load(&profile, FOLD_THREADS, &snapshot, 1);
+    int error = merge_load(&profile, FOLD_THREADS, &snapshot, 1);
     const struct paths *paths = &profile.by_thread;
     const char *name = trend->request->trend.name;
-    error = error || estimates_place(&profile) ? error : -ENOMEM;
+    error = error || estimates_assign(&profile) ? error : -ENOMEM;
     if (!error)
         estimates_finish(&profile, &profile.by_thread);
-    *standing = (struct standing){error ? 0 : profile.processes.at[0].taken_unix_ns};
+    *totals = (struct totals){error ? 0 : profile.processes.at[0].taken_unix_ns};
     if (!error && paths->list.count)
-        standing->busy_ns = paths->list.at[0].stats.total_ns - paths->list.at[0].stats.idle_ns;
-    struct stats *sums = error || !name ? NULL : paths_sum(paths, profile.scopes.list.count);
+        totals->busy_ns = paths->list.at[0].stats.total_ns - paths->list.at[0].stats.idle_ns;
+    struct stats *sums = error || !name ? NULL : paths_sum(paths, profile.names.list.count);
     error = error || !name || sums ? error : -ENOMEM;
-    for (uint32_t i = 0; sums && !error && i < profile.scopes.list.count; i++) {
-        const struct scope *scope = &profile.scopes.list.at[i];
+    for (uint32_t i = 0; sums && !error && i < profile.names.list.count; i++) {
+        const struct name_entry *scope = &profile.names.list.at[i];
         if ((scope->kind == NAME_SPAN) == trend->request->trend.span &&
-            scopes_is_spelled(scope, name) && !stats_add(&standing->stats, &sums[i]))
+            name_table_is_spelled(scope, name) && !stats_add(&totals->stats, &sums[i]))
             error = -ENOMEM;
     }
-    paths_free_sums(sums, profile.scopes.list.count);
+    paths_free_sums(sums, profile.names.list.count);
     profile_free(&profile);
     blob_drop(snapshot);
     return error;
 }
 
-static int add_change(struct trend *trend, uint32_t index, const struct standing *before,
-                      const struct standing *after)
+static int add_change(struct trend *trend, uint32_t index, const struct totals *before,
+                      const struct totals *after)
 {
-    struct standing *window = &trend->windows[index];
+    struct totals *window = &trend->windows[index];
     struct interval *covered = &trend->covered[index];
     struct stats change = {0};
     bool has_memory = stats_add(&change, &after->stats);
@@ -77,7 +78,7 @@ static int add_change(struct trend *trend, uint32_t index, const struct standing
 /* A window has what lies between the last points before its two edges. */
 static int add_series(struct trend *trend, struct series *series)
 {
-    struct standing before = {series->started_ms * NS_PER_MS};
+    struct totals before = {series->started_ms * NS_PER_MS};
     bool has_before = series->started_ms >= trend->first_ms;
     int error = 0;
     for (uint32_t edge = 0, next = 0; edge <= trend->count && error >= 0; edge++) {
@@ -85,9 +86,9 @@ static int add_series(struct trend *trend, struct series *series)
         while (next < series->points.count &&
                series->points.at[next].unix_ms <= trend->first_ms + edge * trend->step_ms)
             next++;
-        struct standing after = {0};
+        struct totals after = {0};
         if (next == first || (!edge && next == series->points.count) ||
-            (error = read_standing(trend, series, &series->points.at[next - 1], &after)) > 0)
+            (error = read_totals(trend, series, &series->points.at[next - 1], &after)) > 0)
             continue;
         if (!error && has_before && edge)
             error = add_change(trend, edge - 1, &before, &after);
@@ -99,69 +100,69 @@ static int add_series(struct trend *trend, struct series *series)
     return error > 0 ? 0 : error;
 }
 
-static bool takes_part(const struct recall *recall, const struct series *series)
+static bool takes_part(const struct range_query *query, const struct series *series)
 {
-    return archive_last_ms(series) > recall->window.from_unix_ns / NS_PER_MS &&
-           series->started_ms < recall->window.to_unix_ns / NS_PER_MS &&
-           recall->is_meant(recall->context, series->uid, series->pid, series->name);
+    return history_last_ms(series) > query->window.from_unix_ns / NS_PER_MS &&
+           series->started_ms < query->window.to_unix_ns / NS_PER_MS &&
+           query->is_meant(query->context, series->uid, series->pid, series->name);
 }
 
 /* The windows are no shorter than the history's own, and few enough to read in good time. */
-static void lay_out(struct trend *trend, const struct recall *recall)
+static void lay_out(struct trend *trend, const struct range_query *query)
 {
     static const uint64_t steps_s[] = {1,   2,   5,    10,   20,    30,    60,   120,
                                        300, 600, 1800, 3600, 10800, 21600, 86400};
-    const struct archive *archive = trend->archive;
-    uint64_t now_ms = recall->now_unix_ns / NS_PER_MS, from_ms = UINT64_MAX, to_ms = 0,
+    const struct history *history = trend->history;
+    uint64_t now_ms = query->now_unix_ns / NS_PER_MS, from_ms = UINT64_MAX, to_ms = 0,
              long_ones = 1;
-    for (const struct series *series = archive->series.at;
-         series && series < archive->series.at + archive->series.count; series++) {
-        if (!takes_part(recall, series))
+    for (const struct series *series = history->series.at;
+         series && series < history->series.at + history->series.count; series++) {
+        if (!takes_part(query, series))
             continue;
         uint64_t first_ms = series->points.at[0].unix_ms;
         from_ms =
             min_u64(from_ms, excess_u64(first_ms, series->started_ms) > 60000 ? first_ms
                                                                               : series->started_ms);
-        to_ms = max_u64(to_ms, archive_last_ms(series));
+        to_ms = max_u64(to_ms, history_last_ms(series));
         long_ones += series->points.count > 2;
     }
-    from_ms = max_u64(from_ms, recall->window.from_unix_ns / NS_PER_MS);
-    to_ms = min_u64(to_ms, recall->window.to_unix_ns / NS_PER_MS);
+    from_ms = max_u64(from_ms, query->window.from_unix_ns / NS_PER_MS);
+    to_ms = min_u64(to_ms, query->window.to_unix_ns / NS_PER_MS);
     if (from_ms >= to_ms)
         return;
     uint64_t most = min_u64(max_u64(MOST_READS / long_ones, FEWEST_WINDOWS), MOST_WINDOWS - 1);
     uint64_t least_ms =
-        max_u64(upkeep_spacing_ms(excess_u64(now_ms, from_ms)), (to_ms - from_ms) / most + 1);
-    trend->step_ms = recall->step_ms;
+        max_u64(history_spacing_ms(excess_u64(now_ms, from_ms)), (to_ms - from_ms) / most + 1);
+    trend->step_ms = query->step_ms;
     for (size_t i = 0; trend->step_ms < least_ms; i++)
         trend->step_ms =
             i < COUNT_OF(steps_s) ? max_u64(steps_s[i] * 1000, trend->step_ms) : 2 * trend->step_ms;
-    trend->first_ms = from_ms - (from_ms - recall->ahead_ns / NS_PER_MS) % trend->step_ms;
+    trend->first_ms = from_ms - (from_ms - query->ahead_ns / NS_PER_MS) % trend->step_ms;
     trend->count = (uint32_t)((to_ms - trend->first_ms + trend->step_ms - 1) / trend->step_ms);
 }
 
-int trend_put_json(struct archive *archive, const struct recall *recall,
-                   const struct request *request, struct sink *sink)
+int timeseries_put_json(struct history *history, const struct range_query *query,
+                        const struct request *request, struct sink *sink)
 {
-    struct trend trend = {archive, request};
+    struct trend trend = {history, request};
     int error = 0;
-    pthread_mutex_lock(&archive->lock);
-    lay_out(&trend, recall);
-    for (uint32_t i = 0; i < archive->series.count && trend.count && !error; i++) {
-        if (takes_part(recall, &archive->series.at[i]))
-            error = add_series(&trend, &archive->series.at[i]);
+    pthread_mutex_lock(&history->lock);
+    lay_out(&trend, query);
+    for (uint32_t i = 0; i < history->series.count && trend.count && !error; i++) {
+        if (takes_part(query, &history->series.at[i]))
+            error = add_series(&trend, &history->series.at[i]);
     }
-    pthread_mutex_unlock(&archive->lock);
+    pthread_mutex_unlock(&history->lock);
     struct json json = json_start(sink);
     json_open(&json, "windows", '[');
     for (uint32_t i = 0; i < trend.count; i++) {
         if (trend.covered[i].to_unix_ns > trend.covered[i].from_unix_ns) {
             json_open(&json, NULL, '{');
-            json_time(&json, "from", trend.covered[i].from_unix_ns - recall->ahead_ns);
-            json_time(&json, "to", trend.covered[i].to_unix_ns - recall->ahead_ns);
+            json_time(&json, "from", trend.covered[i].from_unix_ns - query->ahead_ns);
+            json_time(&json, "to", trend.covered[i].to_unix_ns - query->ahead_ns);
             json_number(&json, "busy_ns", trend.windows[i].busy_ns);
             if (request->trend.name)
-                figures_put_numbers_json(&json, &trend.windows[i].stats);
+                columns_put_numbers_json(&json, &trend.windows[i].stats);
             json_close(&json, '}');
         }
         stats_free(&trend.windows[i].stats);

@@ -4,6 +4,6 @@
 #include "request/request.h"
 #include "server/history/range_query.h"
 
-/* It blocks, and takes the archive's lock. */
-int trend_put_json(struct archive *archive, const struct recall *recall,
-                   const struct request *request, struct sink *sink);
+/* It blocks, and takes the history's lock. */
+int timeseries_put_json(struct history *history, const struct range_query *query,
+                        const struct request *request, struct sink *sink);

@@ -39,14 +39,14 @@ static void on_closed(uv_handle_t *handle)
 }
 
 /* A host that is dropped comes back every second, and must not fill the log. */
-static void log_sparingly(const struct stamp *stamp, const char *reason)
+static void log_sparingly(const struct identity *identity, const char *reason)
 {
     static uint64_t minute, lines;
     uint64_t now = uv_now(uv_default_loop()) / 60000;
     lines = now == minute ? lines + 1 : 1;
     minute = now;
     if (lines <= LOG_LINES_A_MINUTE)
-        log_line("turned away pid %ld: %s.", (long)stamp->pid, reason);
+        log_line("turned away pid %ld: %s.", (long)identity->pid, reason);
 }
 
 static void receive(struct host *host);
@@ -58,7 +58,7 @@ static void hear_successor(const struct host *host)
     listener_catch_up(&listeners[0]);
     LIST_EACH(struct host, other, &hosts)
     {
-        if (other->phase == HOST_CONNECTED && other->stamp.pid == host->stamp.pid)
+        if (other->phase == HOST_CONNECTED && other->identity.pid == host->identity.pid)
             silent = other;
     }
     if (silent)
@@ -70,24 +70,24 @@ static void hear_successor(const struct host *host)
 static void pass_waiters_on(struct host *host)
 {
     struct host *successor = NULL;
-    struct waiter *waiter = reading_take_waiter(host);
+    struct waiter *waiter = fetch_take_waiter(host);
     if (!waiter)
         return;
     if (host->is_superseded)
         hear_successor(host);
     LIST_EACH(struct host, other, &hosts)
     {
-        if (!other->is_superseded && capture_is_same_process(&other->stamp, &host->stamp))
+        if (!other->is_superseded && ingest_is_same_process(&other->identity, &host->identity))
             successor = other;
     }
-    struct facts facts;
+    struct process_info info;
     struct blob *absent =
-        !successor && host->is_lost ? absent_snapshot(&host->stamp, &facts) : NULL;
-    for (; waiter; waiter = reading_take_waiter(host)) {
+        !successor && host->is_lost ? missing_snapshot(&host->identity, &info) : NULL;
+    for (; waiter; waiter = fetch_take_waiter(host)) {
         if (successor && host->is_superseded)
-            reading_ask(successor, waiter);
+            fetch_ask(successor, waiter);
         else
-            waiter->done(waiter, absent, absent ? &facts : NULL);
+            waiter->done(waiter, absent, absent ? &info : NULL);
     }
     blob_drop(absent);
 }
@@ -96,7 +96,7 @@ static void drop(struct host *host, const char *reason)
 {
     struct connection *connection = host->connection;
     if (reason)
-        log_sparingly(&host->stamp, reason);
+        log_sparingly(&host->identity, reason);
     host->phase = HOST_DROPPED;
     list_remove(&hosts, &host->link);
     hosts_count--;
@@ -104,57 +104,58 @@ static void drop(struct host *host, const char *reason)
     uv_close((uv_handle_t *)&connection->poll, on_closed);
     uv_close((uv_handle_t *)&connection->greeting_timer, on_closed);
     control_on_hang_up(host);
-    reading_pause(host);
+    fetch_pause(host);
     pass_waiters_on(host);
-    reading_close(host);
+    fetch_close(host);
 }
 
-static void read_hello(struct stamp *stamp, const struct link_message *untrusted_hello)
+static void read_hello(struct identity *identity, const struct protocol_message *untrusted_hello)
 {
     /* In another time namespace, the host's monotonic clock differs from ours by a constant. */
     uint64_t shift_ns = clock_unix_offset_ns() - (uint64_t)untrusted_hello->value;
-    snprintf(stamp->name, LABEL_BYTES, "%.*s", LABEL_BYTES - 1, untrusted_hello->text);
-    stamp->attached_unix_ns = clock_ns(CLOCK_REALTIME);
-    if (untrusted_hello->version != LINK_VERSION)
+    snprintf(identity->name, LABEL_BYTES, "%.*s", LABEL_BYTES - 1, untrusted_hello->text);
+    identity->attached_unix_ns = clock_ns(CLOCK_REALTIME);
+    if (untrusted_hello->version != PROTOCOL_VERSION)
         return;
-    stamp->instance = untrusted_hello->instance;
-    stamp->greeting = untrusted_hello->serial;
-    stamp->clock_shift_ns = clock_is_step(shift_ns) ? (int64_t)shift_ns : 0;
+    identity->instance = untrusted_hello->instance;
+    identity->greeting = untrusted_hello->serial;
+    identity->clock_shift_ns = clock_is_step(shift_ns) ? (int64_t)shift_ns : 0;
 }
 
 /* Greetings on two sockets may be heard in either order. */
 static void supersede(struct host *host)
 {
-    struct stamp *stamp = &host->stamp;
+    struct identity *identity = &host->identity;
     LIST_EACH(struct host, other, &hosts)
     {
-        if (other == host || !capture_is_same_process(&other->stamp, stamp))
+        if (other == host || !ingest_is_same_process(&other->identity, identity))
             continue;
-        (other->stamp.greeting <= stamp->greeting ? other : host)->is_superseded = true;
-        stamp->attached_unix_ns = min_u64(stamp->attached_unix_ns, other->stamp.attached_unix_ns);
+        (other->identity.greeting <= identity->greeting ? other : host)->is_superseded = true;
+        identity->attached_unix_ns =
+            min_u64(identity->attached_unix_ns, other->identity.attached_unix_ns);
         host->was_read |= other->was_read;
     }
-    host->is_superseded |= !ended_take_back(stamp);
-    absent_admit(stamp);
+    host->is_superseded |= !exited_take_back(identity);
+    missing_admit(identity);
 }
 
-static void greet(struct host *host, const struct link_message *untrusted_hello, int fd)
+static void greet(struct host *host, const struct protocol_message *untrusted_hello, int fd)
 {
     host->segment = fd;
-    if (untrusted_hello->type != LINK_HELLO || (fd >= 0 && !capture_may_read(fd))) {
+    if (untrusted_hello->type != PROTOCOL_HELLO || (fd >= 0 && !ingest_may_read(fd))) {
         host->drop(host, "it did not begin with a greeting and a sealed segment");
         return;
     }
     uv_timer_stop(&((struct connection *)host->connection)->greeting_timer);
     host->phase = HOST_ATTACHED;
     memcpy(host->release, untrusted_hello->release, sizeof host->release);
-    read_hello(&host->stamp, untrusted_hello);
+    read_hello(&host->identity, untrusted_hello);
     /* The connection stays, so that the host does not try again and `ps` can say why. */
-    host->is_refused = untrusted_hello->version != LINK_VERSION;
+    host->is_refused = untrusted_hello->version != PROTOCOL_VERSION;
     if (host->is_refused) {
         log_line("cannot read pid %ld: its library is version %s, and this daemon is "
                  "version " RINGPROF_RELEASE ". Upgrade the older one.",
-                 (long)host->stamp.pid, host->release);
+                 (long)host->identity.pid, host->release);
         return;
     }
     void *page =
@@ -172,33 +173,33 @@ static void hang_up(struct host *host, struct iovec untrusted_last)
     host->phase = HOST_ENDING;
     uv_poll_stop(&((struct connection *)host->connection)->poll);
     control_on_hang_up(host);
-    reading_pause(host);
-    ending_start(host, untrusted_last);
+    fetch_pause(host);
+    postmortem_start(host, untrusted_last);
 }
 
-static void take_message(struct host *host, const struct link_message *untrusted_message, int fd,
-                         struct iovec untrusted_tail)
+static void take_message(struct host *host, const struct protocol_message *untrusted_message,
+                         int fd, struct iovec untrusted_tail)
 {
     uint32_t type = host->is_refused ? 0 : untrusted_message->type;
     if (host->phase == HOST_CONNECTED) {
         greet(host, untrusted_message, fd);
         return;
     }
-    if (type == LINK_SNAPSHOT || type == LINK_TOTALS || type == LINK_FACTS) {
-        reading_on_answer(host, untrusted_message->serial, fd);
+    if (type == PROTOCOL_SNAPSHOT || type == PROTOCOL_TOTALS || type == PROTOCOL_INFO) {
+        fetch_on_answer(host, untrusted_message->serial, fd);
         return;
     }
-    if (type && type != LINK_GOODBYE && type != LINK_MISSED) {
+    if (type && type != PROTOCOL_GOODBYE && type != PROTOCOL_MISSED) {
         control_on_answer(host, untrusted_message, fd);
         return;
     }
     if (fd >= 0)
         close(fd);
-    if (type == LINK_MISSED) {
-        struct stamp relatives = {.uid = host->stamp.uid};
-        memcpy(relatives.name, host->stamp.name, sizeof relatives.name);
-        absent_lose(&relatives, (uint64_t)untrusted_message->value);
-    } else if (type == LINK_GOODBYE) {
+    if (type == PROTOCOL_MISSED) {
+        struct identity relatives = {.uid = host->identity.uid};
+        memcpy(relatives.name, host->identity.name, sizeof relatives.name);
+        missing_add_ended(&relatives, (uint64_t)untrusted_message->value);
+    } else if (type == PROTOCOL_GOODBYE) {
         host->said_goodbye = true;
         host->only_stopped = untrusted_message->value != GOODBYE_EXITS;
         host->is_superseded |= untrusted_message->value == GOODBYE_MOVES;
@@ -209,11 +210,11 @@ static void take_message(struct host *host, const struct link_message *untrusted
 static void receive(struct host *host)
 {
     for (int i = 0; i < MESSAGES_AT_ONCE && host->phase <= HOST_ATTACHED; i++) {
-        static unsigned char room[LINK_TAIL_BYTES];
+        static unsigned char room[PROTOCOL_TAIL_BYTES];
         struct iovec tail = {room, sizeof room};
-        struct link_message message;
+        struct protocol_message message;
         int fd;
-        int error = link_receive(host->socket, &message, &fd, &tail);
+        int error = protocol_receive(host->socket, &message, &fd, &tail);
         if (error == -EAGAIN)
             return;
         if (error == -EPROTO)
@@ -245,44 +246,48 @@ static bool has_room(const struct peer *peer)
     uint64_t budget = excess_u64(listener_descriptor_budget(), DESCRIPTORS_KEPT_FOR_CLIENTS);
     uint64_t places = min_u64(MAX_HOSTS, budget / HOST_DESCRIPTORS), theirs = 0;
     LIST_EACH(struct host, host, &hosts)
-    theirs += host->stamp.uid == peer->uid;
+    theirs += host->identity.uid == peer->uid;
     return hosts_count < places && (peer->is_administrator || theirs < places / 2);
 }
 
-static void turn_away(int socket, struct stamp stamp)
+static void turn_away(int socket, struct identity identity)
 {
-    struct link_message hello;
-    log_sparingly(&stamp, "too many hosts for the limit on open files, or for one user");
-    if (link_receive(socket, &hello, NULL, NULL) == 0 && hello.type == LINK_HELLO) {
-        read_hello(&stamp, &hello);
-        absent_turn_away(&stamp);
+    struct protocol_message hello;
+    log_sparingly(&identity, "too many hosts for the limit on open files, or for one user");
+    if (protocol_receive(socket, &hello, NULL, NULL) == 0 && hello.type == PROTOCOL_HELLO) {
+        read_hello(&identity, &hello);
+        missing_turn_away(&identity);
     }
     close(socket);
 }
 
 static void admit(int socket, const struct peer *peer)
 {
-    struct stamp stamp = {.pid = peer->pid, .uid = peer->uid, .gid = peer->gid};
+    struct identity identity = {.pid = peer->pid, .uid = peer->uid, .gid = peer->gid};
     struct host *host = has_room(peer) ? calloc(1, sizeof *host) : NULL;
     struct connection *connection = host ? calloc(1, sizeof *connection) : NULL;
     if (connection)
-        *host = (struct host){
-            .stamp = stamp, .socket = socket, .segment = -1, .watch = -1, .drop = drop, connection};
-    if (!connection || !reading_open(host)) {
+        *host = (struct host){.identity = identity,
+                              .socket = socket,
+                              .segment = -1,
+                              .pidfd = -1,
+                              .drop = drop,
+                              connection};
+    if (!connection || !fetch_open(host)) {
         free(connection);
         free(host);
-        turn_away(socket, stamp);
+        turn_away(socket, identity);
         return;
     }
     if (uv_poll_init(uv_default_loop(), &connection->poll, socket) != 0) {
         free(connection);
-        reading_close(host);
+        fetch_close(host);
         return;
     }
     list_append(&hosts, &host->link);
     hosts_count++;
     listeners[0].make_room(false);
-    host->watch = fate_watch(socket, peer->pid);
+    host->pidfd = exit_status_open(socket, peer->pid);
     uv_timer_init(uv_default_loop(), &connection->greeting_timer);
     connection->poll.data = connection->greeting_timer.data = host;
     connection->open_handles = 2;
@@ -296,7 +301,7 @@ static bool is_busy(void)
     return task_count() >= BUSY_TASKS;
 }
 
-void connections_start(const struct folder *folder, bool (*make_room)(bool at_any_cost))
+void connections_start(const struct runtime_dir *folder, bool (*make_room)(bool at_any_cost))
 {
     listeners[0] = (struct listener){admit, make_room, folder->host_socket, is_busy};
     listeners[1] = (struct listener){admit, make_room, folder->queue_socket};

@@ -3,7 +3,7 @@
 
 #include "server/net/runtime_dir.h"
 
-void connections_start(const struct folder *folder, bool (*make_room)(bool at_any_cost));
+void connections_start(const struct runtime_dir *folder, bool (*make_room)(bool at_any_cost));
 
 /* Takes in every greeting that has been sent so far. */
 void connections_catch_up(void);

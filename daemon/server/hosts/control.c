@@ -15,12 +15,12 @@
 #define TIMEOUT_MS 2000
 
 /* For a pattern, the host first lists its functions, since only we can match their names. */
-enum step { STEP_LISTING, STEP_CHOOSING, STEP_ORDERED };
+enum step { STEP_LISTING, STEP_CHOOSING, STEP_SENT };
 
-struct order {
+struct command {
     const struct request *request;
     struct host *host; /* NULL once it has answered or gone */
-    struct stamp stamp;
+    struct identity identity;
     enum step step;
     uint32_t serial;
     uint64_t deadline_ms;
@@ -36,93 +36,94 @@ struct control {
     void *context;
     uv_timer_t timer;
     uint32_t count;
-    struct order orders[];
+    struct command commands[];
 };
 
 static struct list controls;
 
-static void ask(struct order *order, enum step step, int chosen)
+static void ask(struct command *command, enum step step, int chosen)
 {
-    const struct request *request = order->request;
-    char settings[LINK_TEXT_BYTES], budget[VALUE_BYTES] = "", sample[VALUE_BYTES] = "";
-    value_word(request->control.budget ? request->control.budget : "", budget);
-    value_word(request->control.sample ? request->control.sample : "", sample);
+    const struct request *request = command->request;
+    char settings[PROTOCOL_TEXT_BYTES], budget[WORD_BYTES] = "", sample[WORD_BYTES] = "";
+    parse_word(request->control.budget ? request->control.budget : "", budget);
+    parse_word(request->control.sample ? request->control.sample : "", sample);
     snprintf(settings, sizeof settings, "%s%s%s%s%s", budget[0] ? "budget=" : "", budget,
              budget[0] ? "\n" : "", sample[0] ? "sample=" : "", sample);
-    order->step = step;
-    order->deadline_ms = uv_now(uv_default_loop()) + TIMEOUT_MS;
-    order->serial =
-        host_ask(order->host, step == STEP_LISTING ? LINK_FUNCTIONS : request->query->control,
+    command->step = step;
+    command->deadline_ms = uv_now(uv_default_loop()) + TIMEOUT_MS;
+    command->serial =
+        host_ask(command->host, step == STEP_LISTING ? PROTOCOL_FUNCTIONS : request->query->control,
                  request->control.pattern ? request->control.pattern : settings, chosen);
-    order->answer = order->serial ? -ETIMEDOUT : -EAGAIN;
-    if (!order->serial)
-        order->host = NULL;
+    command->answer = command->serial ? -ETIMEDOUT : -EAGAIN;
+    if (!command->serial)
+        command->host = NULL;
 }
 
 static void choose(void *context)
 {
-    struct order *order = context;
-    int list = order->file;
-    order->file = choice_make(&order->stamp, list, order->request->control.pattern);
+    struct command *command = context;
+    int list = command->file;
+    command->file =
+        function_match_make(&command->identity, list, command->request->control.pattern);
     close(list);
 }
 
 static void after_choosing(void *context)
 {
-    struct order *order = context;
-    order->step = STEP_ORDERED;
-    if (order->host && order->file >= 0) {
-        ask(order, STEP_ORDERED, order->file);
-    } else if (order->host) {
-        order->host = NULL;
-        order->answer = order->file;
+    struct command *command = context;
+    command->step = STEP_SENT;
+    if (command->host && command->file >= 0) {
+        ask(command, STEP_SENT, command->file);
+    } else if (command->host) {
+        command->host = NULL;
+        command->answer = command->file;
     }
-    if (order->file >= 0)
-        close(order->file);
+    if (command->file >= 0)
+        close(command->file);
 }
 
 /* With a serial of 0, any of the host's. */
-static struct order *find_order(const struct host *host, uint32_t serial)
+static struct command *find_command(const struct host *host, uint32_t serial)
 {
     LIST_EACH(struct control, control, &controls)
     {
         for (uint32_t i = 0; i < control->count; i++) {
-            struct order *order = &control->orders[i];
-            if (order->host == host &&
-                (!serial || (order->serial == serial && order->step != STEP_CHOOSING)))
-                return order;
+            struct command *command = &control->commands[i];
+            if (command->host == host &&
+                (!serial || (command->serial == serial && command->step != STEP_CHOOSING)))
+                return command;
         }
     }
     return NULL;
 }
 
-void control_on_answer(const struct host *host, const struct link_message *untrusted_answer,
+void control_on_answer(const struct host *host, const struct protocol_message *untrusted_answer,
                        int untrusted_fd)
 {
-    struct order *order =
-        untrusted_answer->serial ? find_order(host, untrusted_answer->serial) : NULL;
-    if (order && order->step == STEP_LISTING && untrusted_fd >= 0) {
-        order->step = STEP_CHOOSING;
-        order->file = untrusted_fd;
-        order->task = (struct task){choose, after_choosing, order};
-        task_start(&order->task, order->stamp.uid);
+    struct command *command =
+        untrusted_answer->serial ? find_command(host, untrusted_answer->serial) : NULL;
+    if (command && command->step == STEP_LISTING && untrusted_fd >= 0) {
+        command->step = STEP_CHOOSING;
+        command->file = untrusted_fd;
+        command->task = (struct task){choose, after_choosing, command};
+        task_start(&command->task, command->identity.uid);
         return;
     }
     if (untrusted_fd >= 0)
         close(untrusted_fd);
-    if (order && order->step == STEP_LISTING) {
-        ask(order, STEP_ORDERED, -1);
-    } else if (order) {
-        order->host = NULL;
-        order->answer = untrusted_answer->value < -4095 ? -EPROTO : untrusted_answer->value;
+    if (command && command->step == STEP_LISTING) {
+        ask(command, STEP_SENT, -1);
+    } else if (command) {
+        command->host = NULL;
+        command->answer = untrusted_answer->value < -4095 ? -EPROTO : untrusted_answer->value;
     }
 }
 
 void control_on_hang_up(const struct host *host)
 {
-    for (struct order *order; (order = find_order(host, 0));) {
-        order->host = NULL;
-        order->answer = -ESRCH;
+    for (struct command *command; (command = find_command(host, 0));) {
+        command->host = NULL;
+        command->answer = -ESRCH;
     }
 }
 
@@ -130,39 +131,39 @@ static bool judge(const struct control *control, struct failure *failure)
 {
     const struct request *request = control->request;
     bool has_answer = false, has_match = false;
-    for (const struct order *order = control->orders; order < control->orders + control->count;
-         order++) {
-        long pid = order->stamp.pid;
-        if (order->answer == -ETIMEDOUT)
+    for (const struct command *command = control->commands;
+         command < control->commands + control->count; command++) {
+        long pid = command->identity.pid;
+        if (command->answer == -ETIMEDOUT)
             return fail(failure, "no_answer", "pid %ld did not answer, and may be stopped. %s", pid,
-                        order->step == STEP_ORDERED ? "The change takes effect when it runs again."
-                                                    : "Try again when it runs.");
-        if (order->answer == -EPERM)
+                        command->step == STEP_SENT ? "The change takes effect when it runs again."
+                                                   : "Try again when it runs.");
+        if (command->answer == -EPERM)
             return fail(
                 failure, "host_failed",
                 "the system forbids pid %ld to patch its code, as systemd's MemoryDenyWriteExecute "
                 "or SELinux may. Lift that, or use scopes or sampling.",
                 pid);
-        if (order->answer == -ETXTBSY)
+        if (command->answer == -ETXTBSY)
             return fail(failure, "host_failed",
                         "pid %ld could not patch some of those functions, and they stay as they "
                         "were. `ringprof ps` says how many are switched on.",
                         pid);
-        if (order->answer == -EACCES)
+        if (command->answer == -EACCES)
             return fail(failure, "host_failed",
                         "pid %ld cannot be sampled: perf events are refused, and so are timers. "
                         "`ringprof ps %ld` says why.",
                         pid, pid);
-        if (order->answer == -ENOSPC)
+        if (command->answer == -ENOSPC)
             return fail(failure, "host_failed",
                         "pid %ld holds too many patterns. Start afresh with `enable` or "
                         "`disable` and the pattern *.",
                         pid);
-        if (order->answer < 0 && order->answer != -ESRCH)
+        if (command->answer < 0 && command->answer != -ESRCH)
             return fail(failure, "host_failed", "pid %ld could not make the change: %s.", pid,
-                        strerror((int)-order->answer));
-        has_answer |= order->answer >= 0;
-        has_match |= order->answer > 0;
+                        strerror((int)-command->answer));
+        has_answer |= command->answer >= 0;
+        has_match |= command->answer > 0;
     }
     if (!has_answer)
         return targets_fail(failure, request->targets[0]);
@@ -178,15 +179,15 @@ static int put_reply(struct sink *sink, void *context)
     const struct control *control = context;
     struct json json = json_start(sink);
     json_open(&json, "processes", '[');
-    for (const struct order *order = control->orders; order < control->orders + control->count;
-         order++) {
-        if (order->answer < 0)
+    for (const struct command *command = control->commands;
+         command < control->commands + control->count; command++) {
+        if (command->answer < 0)
             continue;
         json_open(&json, NULL, '{');
-        json_number(&json, "pid", (uint64_t)order->stamp.pid);
-        json_string(&json, "name", order->stamp.name);
+        json_number(&json, "pid", (uint64_t)command->identity.pid);
+        json_string(&json, "name", command->identity.name);
         if (control->request->control.pattern)
-            json_number(&json, "matched", (uint64_t)order->answer);
+            json_number(&json, "matched", (uint64_t)command->answer);
         json_close(&json, '}');
     }
     json_close(&json, ']');
@@ -202,11 +203,12 @@ static void on_tick(uv_timer_t *timer)
 {
     struct control *control = timer->data;
     bool is_waiting = false;
-    for (struct order *order = control->orders; order < control->orders + control->count; order++) {
-        if (order->host)
-            host_wake(order->host);
-        is_waiting |= order->step == STEP_CHOOSING ||
-                      (order->host && uv_now(timer->loop) < order->deadline_ms);
+    for (struct command *command = control->commands; command < control->commands + control->count;
+         command++) {
+        if (command->host)
+            host_wake(command->host);
+        is_waiting |= command->step == STEP_CHOOSING ||
+                      (command->host && uv_now(timer->loop) < command->deadline_ms);
     }
     if (is_waiting)
         return;
@@ -225,19 +227,19 @@ bool control_start(const struct request *request, const struct peer *peer,
 {
     uint32_t count = selection->hosts.count;
     for (uint32_t i = 0; i < count; i++) {
-        if (!peer_may_control(peer, selection->hosts.at[i]->stamp.uid))
+        if (!peer_may_control(peer, selection->hosts.at[i]->identity.uid))
             return fail(failure, "not_permitted",
                         "pid %ld is another user's. Run this as that user, or as root.",
-                        (long)selection->hosts.at[i]->stamp.pid);
+                        (long)selection->hosts.at[i]->identity.pid);
     }
-    struct control *control = calloc(1, sizeof *control + count * sizeof *control->orders);
+    struct control *control = calloc(1, sizeof *control + count * sizeof *control->commands);
     if (!control)
         return fail_to_answer(failure, -ENOMEM);
     *control = (struct control){.request = request, done, context, .count = count};
     for (uint32_t i = 0; i < count; i++) {
         struct host *host = selection->hosts.at[i];
-        control->orders[i] = (struct order){request, host, host->stamp};
-        ask(&control->orders[i], request->control.pattern ? STEP_LISTING : STEP_ORDERED, -1);
+        control->commands[i] = (struct command){request, host, host->identity};
+        ask(&control->commands[i], request->control.pattern ? STEP_LISTING : STEP_SENT, -1);
     }
     list_append(&controls, &control->link);
     uv_timer_init(uv_default_loop(), &control->timer);

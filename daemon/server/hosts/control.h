@@ -12,6 +12,6 @@ bool control_start(const struct request *request, const struct peer *peer,
                    struct failure *failure);
 
 /* Takes `untrusted_fd` over, unless it is -1. */
-void control_on_answer(const struct host *host, const struct link_message *untrusted_answer,
+void control_on_answer(const struct host *host, const struct protocol_message *untrusted_answer,
                        int untrusted_fd);
 void control_on_hang_up(const struct host *host);

@@ -9,71 +9,72 @@
 #include <string.h>
 #include <uv.h>
 
-struct errand {
+struct job {
     struct waiter waiter; /* first, so that its address is the errand's */
     uv_work_t work;
     struct blob *snapshot;
-    struct facts facts;
+    struct process_info info;
     char path[PATH_BYTES];
     int error;
 };
 
-static uint32_t errand_count;
+static uint32_t job_count;
 static bool is_wanted_again;
 
-static void finish(struct errand *errand)
+static void finish(struct job *job)
 {
-    blob_drop(errand->snapshot);
-    free(errand);
-    if (!--errand_count && is_wanted_again)
-        roundup_start();
+    blob_drop(job->snapshot);
+    free(job);
+    if (!--job_count && is_wanted_again)
+        dump_all_start();
 }
 
 static void write_file(uv_work_t *work)
 {
-    struct errand *errand = work->data;
-    if (errand->snapshot)
-        errand->error = shelf_put(errand->snapshot, &errand->facts, errand->path);
+    struct job *job = work->data;
+    if (job->snapshot)
+        job->error = snapshot_dir_put(job->snapshot, &job->info, job->path);
 }
 
 static void after_writing(uv_work_t *work, int status)
 {
     (void)status;
-    struct errand *errand = work->data;
-    if (errand->error)
-        log_line("cannot write %s: %s. Use `ringprof dump -o FILE`.", errand->path,
-                 strerror(-errand->error));
-    else if (errand->snapshot)
-        log_line("wrote %s", errand->path);
-    finish(errand);
+    struct job *job = work->data;
+    if (job->error)
+        log_line("cannot write %s: %s. Use `ringprof dump -o FILE`.", job->path,
+                 strerror(-job->error));
+    else if (job->snapshot)
+        log_line("wrote %s", job->path);
+    finish(job);
 }
 
-static void on_snapshot(struct waiter *waiter, struct blob *snapshot, const struct facts *facts)
+static void on_snapshot(struct waiter *waiter, struct blob *snapshot,
+                        const struct process_info *info)
 {
-    struct errand *errand = (struct errand *)waiter;
-    errand->work.data = errand;
-    errand->snapshot = blob_keep(snapshot);
+    struct job *job = (struct job *)waiter;
+    job->work.data = job;
+    job->snapshot = blob_keep(snapshot);
     if (snapshot)
-        errand->facts = *facts;
-    uv_queue_work(uv_default_loop(), &errand->work, write_file, after_writing);
+        job->info = *info;
+    uv_queue_work(uv_default_loop(), &job->work, write_file, after_writing);
 }
 
-void roundup_start(void)
+void dump_all_start(void)
 {
-    is_wanted_again = errand_count != 0;
+    is_wanted_again = job_count != 0;
     if (is_wanted_again)
         return;
     connections_catch_up();
     LIST_EACH(struct host, host, &hosts)
     {
         bool is_readable = host->phase == HOST_ATTACHED && !host->is_refused;
-        struct errand *errand = is_readable ? calloc(1, sizeof *errand) : NULL;
-        if (!errand)
+        struct job *job = is_readable ? calloc(1, sizeof *job) : NULL;
+        if (!job)
             continue;
-        errand_count++;
-        errand->waiter = (struct waiter){.detail = DETAIL_ALL, .done = on_snapshot};
-        reading_ask(host, &errand->waiter);
+        job_count++;
+        job->waiter = (struct waiter){.detail = DETAIL_ALL, .done = on_snapshot};
+        fetch_ask(host, &job->waiter);
     }
-    if (!errand_count)
+    if (!job_count)
         log_line("no host is attached, so there is no snapshot to write.");
 }

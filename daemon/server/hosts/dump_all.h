@@ -2,4 +2,4 @@
 #pragma once
 
 /* If one is under way, another follows it. */
-void roundup_start(void);
+void dump_all_start(void);

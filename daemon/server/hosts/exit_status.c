@@ -29,26 +29,26 @@ struct pidfd_facts {
 #define STAT_WAIT_STATUS 52
 #define TASK_IS_EXITING 4
 
-int fate_watch(int socket, pid_t pid)
+int exit_status_open(int socket, pid_t pid)
 {
-    int watch = -1;
-    socklen_t bytes = sizeof watch;
-    if (getsockopt(socket, SOL_SOCKET, PEER_PIDFD, &watch, &bytes) == 0)
-        return watch;
+    int pidfd = -1;
+    socklen_t bytes = sizeof pidfd;
+    if (getsockopt(socket, SOL_SOCKET, PEER_PIDFD, &pidfd, &bytes) == 0)
+        return pidfd;
     return pid ? (int)syscall(SYS_pidfd_open, pid, 0) : -1;
 }
 
-bool fate_is_over(int watch, pid_t pid)
+bool exit_status_is_over(int pidfd, pid_t pid)
 {
-    if (watch >= 0)
-        return poll(&(struct pollfd){watch, POLLIN}, 1, 0) == 1;
+    if (pidfd >= 0)
+        return poll(&(struct pollfd){pidfd, POLLIN}, 1, 0) == 1;
     return pid && kill(pid, 0) != 0 && errno == ESRCH;
 }
 
-static struct fate from_wait_status(int status)
+static struct exit_status from_wait_status(int status)
 {
-    return WIFSIGNALED(status) ? (struct fate){FATE_KILLED, WTERMSIG(status)}
-                               : (struct fate){FATE_EXITED};
+    return WIFSIGNALED(status) ? (struct exit_status){EXIT_STATUS_KILLED, WTERMSIG(status)}
+                               : (struct exit_status){EXIT_STATUS_EXITED};
 }
 
 static uint64_t stat_field(const char *after_name, int field)
@@ -59,7 +59,7 @@ static uint64_t stat_field(const char *after_name, int field)
 }
 
 /* This works until the parent has waited for the process. */
-static struct fate from_proc(pid_t pid)
+static struct exit_status from_proc(pid_t pid)
 {
     char path[64], line[2048];
     snprintf(path, sizeof path, "/proc/%ld/stat", (long)pid);
@@ -70,26 +70,26 @@ static struct fate from_proc(pid_t pid)
     line[length > 0 ? length : 0] = '\0';
     const char *name_end = strrchr(line, ')');
     if (!name_end || !name_end[1])
-        return (struct fate){FATE_UNKNOWN};
+        return (struct exit_status){EXIT_STATUS_UNKNOWN};
     if (!(stat_field(name_end + 1, STAT_FLAGS) & TASK_IS_EXITING))
-        return (struct fate){FATE_RUNS_ON};
+        return (struct exit_status){EXIT_STATUS_RUNS_ON};
 
     /* The status reads as 0 to those who may not trace the process. */
     int status = (int)stat_field(name_end + 1, STAT_WAIT_STATUS);
     snprintf(path, sizeof path, "/proc/%ld/ns/user", (long)pid);
     if (!status && readlink(path, line, sizeof line) < 0)
-        return (struct fate){FATE_UNKNOWN};
+        return (struct exit_status){EXIT_STATUS_UNKNOWN};
     return from_wait_status(status);
 }
 
-struct fate fate_of(int watch, pid_t pid)
+struct exit_status exit_status_read(int pidfd, pid_t pid)
 {
-    struct fate fate = from_proc(pid);
-    struct pidfd_facts facts = {.mask = FACTS_OF_EXIT};
-    if (watch >= 0 && ioctl(watch, GET_PIDFD_FACTS, &facts) == 0 && facts.mask & FACTS_OF_EXIT)
-        return from_wait_status(facts.wait_status);
+    struct exit_status status = from_proc(pid);
+    struct pidfd_facts info = {.mask = FACTS_OF_EXIT};
+    if (pidfd >= 0 && ioctl(pidfd, GET_PIDFD_FACTS, &info) == 0 && info.mask & FACTS_OF_EXIT)
+        return from_wait_status(info.wait_status);
     /* Its pid has been given to another. */
-    if (fate.kind == FATE_RUNS_ON && fate_is_over(watch, pid))
-        fate.kind = FATE_UNKNOWN;
-    return fate;
+    if (status.kind == EXIT_STATUS_RUNS_ON && exit_status_is_over(pidfd, pid))
+        status.kind = EXIT_STATUS_UNKNOWN;
+    return status;
 }

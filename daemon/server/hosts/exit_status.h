@@ -6,19 +6,19 @@
 #include <sys/types.h>
 
 /* A descriptor that stands for the peer's process, or -1. */
-int fate_watch(int socket, pid_t pid);
+int exit_status_open(int socket, pid_t pid);
 
 /* Whether all its threads are gone. Without a watch that is a guess from the pid. */
-bool fate_is_over(int watch, pid_t pid);
+bool exit_status_is_over(int pidfd, pid_t pid);
 
-struct fate {
+struct exit_status {
     enum {
-        FATE_UNKNOWN,
-        FATE_RUNS_ON, /* it has called exec, or stopped profiling */
-        FATE_EXITED,
-        FATE_KILLED,
+        EXIT_STATUS_UNKNOWN,
+        EXIT_STATUS_RUNS_ON, /* it has called exec, or stopped profiling */
+        EXIT_STATUS_EXITED,
+        EXIT_STATUS_KILLED,
     } kind;
     int signal;
 };
 
-struct fate fate_of(int watch, pid_t pid);
+struct exit_status exit_status_read(int pidfd, pid_t pid);

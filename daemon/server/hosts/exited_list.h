@@ -5,19 +5,19 @@
 #include "server/hosts/ingest.h"
 #include "util/list.h"
 
-#define ENDED_WHOLE_PER_USER 64
-#define ENDED_WHOLE_BYTES_PER_USER (32 * (uint64_t)MIB)
-#define ENDED_SUMS_PER_USER 256
+#define EXITED_WHOLE_PER_USER 64
+#define EXITED_WHOLE_BYTES_PER_USER (32 * (uint64_t)MIB)
+#define EXITED_SUMS_PER_USER 256
 /* Past either, the user who holds the most loses their oldest. Those count as missing,
  * under this name. */
-#define ENDED_FORGOTTEN "(forgotten)"
-#define ENDED_MAX_ENTRIES 8192
-#define ENDED_MAX_BYTES (256 * (uint64_t)MIB)
+#define EXITED_FORGOTTEN "(forgotten)"
+#define EXITED_MAX_ENTRIES 8192
+#define EXITED_MAX_BYTES (256 * (uint64_t)MIB)
 
-struct ended {
-    struct list_link link; /* oldest first */
-    struct stamp stamp;    /* a sum has only the uid and the name */
-    struct blob *snapshot, *facts;
+struct exited {
+    struct list_link link;    /* oldest first */
+    struct identity identity; /* a sum has only the uid and the name */
+    struct blob *snapshot, *info;
     uint64_t processes;
     bool is_sum;
     bool is_restored; /* an earlier daemon saw it die */
@@ -25,16 +25,16 @@ struct ended {
     bool is_being_folded;
 };
 
-extern struct list ended_list;
+extern struct list exited_list;
 
-/* These two keep both blobs. The second snapshot holds `facts` alone. */
-void ended_add(const struct stamp *stamp, const struct facts *facts, struct blob *snapshot,
-               struct blob *only_facts, bool may_return);
-void ended_restore(const struct facts *facts, struct blob *snapshot, struct blob *only_facts);
+/* These two keep both blobs. The second snapshot holds `info` alone. */
+void exited_add(const struct identity *identity, const struct process_info *info,
+                struct blob *snapshot, struct blob *only_info, bool may_return);
+void exited_restore(const struct process_info *info, struct blob *snapshot, struct blob *only_info);
 
-/* For a host that has attached again: forgets what it left, and gives the stamp the time when it
+/* For a host that has attached again: forgets what it left, and gives the identity the time when it
  * first attached. False if what it left is newer than this greeting. */
-bool ended_take_back(struct stamp *stamp);
+bool exited_take_back(struct identity *identity);
 
 /* Once the loop has ended. */
-void ended_free(void);
+void exited_free(void);

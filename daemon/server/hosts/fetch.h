@@ -10,27 +10,27 @@
 struct waiter {
     struct list_link link;
     enum detail detail; /* the least that will do */
-    /* Never called from inside reading_ask. Both are NULL if there is nothing to show, and last
+    /* Never called from inside fetch_ask. Both are NULL if there is nothing to show, and last
      * for the call only. */
-    void (*done)(struct waiter *waiter, struct blob *snapshot, const struct facts *facts);
+    void (*done)(struct waiter *waiter, struct blob *snapshot, const struct process_info *info);
 };
 
 /* False if memory is out. */
-bool reading_open(struct host *host);
+bool fetch_open(struct host *host);
 
 /* For a host that has been dropped. Its descriptors are closed as soon as no worker has them, since
  * thousands may go in one turn of the loop; its memory lasts until the end of that turn. */
-void reading_close(struct host *host);
+void fetch_close(struct host *host);
 
 /* Whether a worker is reading the host. */
-bool reading_is_working(const struct host *host);
+bool fetch_is_working(const struct host *host);
 
-void reading_ask(struct host *host, struct waiter *waiter);
+void fetch_ask(struct host *host, struct waiter *waiter);
 
 /* Takes `untrusted_fd` over; -1 if the answer had no file. */
-void reading_on_answer(struct host *host, uint32_t serial, int untrusted_fd);
+void fetch_on_answer(struct host *host, uint32_t serial, int untrusted_fd);
 
 /* For a host that will not answer any more. The first lets others have its turn; the second takes
  * one of its waiters, or gives NULL. */
-void reading_pause(struct host *host);
-struct waiter *reading_take_waiter(struct host *host);
+void fetch_pause(struct host *host);
+struct waiter *fetch_take_waiter(struct host *host);

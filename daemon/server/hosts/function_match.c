@@ -24,28 +24,28 @@ static int choose(void *context, const struct item *item)
     const char *parameters = memrchr(item->text, '(', item->text_length);
     bool matches = item->name.kind == NAME_ADDRESS
                        ? strcmp(choice->pattern, "*") == 0
-                       : text_matches(choice->pattern, item->text, item->text_length) ||
-                             (parameters && text_matches(choice->pattern, item->text,
+                       : glob_matches(choice->pattern, item->text, item->text_length) ||
+                             (parameters && glob_matches(choice->pattern, item->text,
                                                          (size_t)(parameters - item->text)));
     choice->bits[item->name.id / 8] |= (unsigned char)(matches << item->name.id % 8);
     return 0;
 }
 
-int choice_make(const struct stamp *stamp, int untrusted_list, const char *pattern)
+int function_match_make(const struct identity *identity, int untrusted_list, const char *pattern)
 {
-    struct capture capture = {*stamp};
+    struct ingest ingest = {*identity};
     struct choice *choice = calloc(1, sizeof *choice);
-    int fd = choice ? capture_answer(&capture, untrusted_list) : -ENOMEM;
+    int fd = choice ? ingest_answer(&ingest, untrusted_list) : -ENOMEM;
     if (choice && fd == 0) {
-        naming_apply(&capture);
+        symbolizer_apply(&ingest);
         choice->pattern = pattern;
-        snapshot_read(capture.snapshot->bytes, capture.snapshot->length, choose, choice);
+        snapshot_read(ingest.snapshot->bytes, ingest.snapshot->length, choose, choice);
         fd = memfd_create("choice", MFD_CLOEXEC);
         if (fd >= 0 && write(fd, choice->bits, sizeof choice->bits) != sizeof choice->bits)
             fd = close(fd) - 1;
         fd = fd < 0 ? -ENOMEM : fd;
     }
-    blob_drop(capture.snapshot);
+    blob_drop(ingest.snapshot);
     free(choice);
     return fd;
 }

@@ -4,4 +4,4 @@
 #include "server/hosts/ingest.h"
 
 /* Gives a file in memory with one bit for each name id, or a negative errno. It blocks. */
-int choice_make(const struct stamp *stamp, int untrusted_list, const char *pattern);
+int function_match_make(const struct identity *identity, int untrusted_list, const char *pattern);

@@ -28,7 +28,7 @@ struct entry {
     bool is_crowd;
 };
 
-static struct archive archive;
+static struct history history;
 static struct list queue, crowds, marks;
 
 static struct {
@@ -64,23 +64,23 @@ static void work(uv_work_t *unused)
     (void)unused;
     if (job.entry) {
         const struct addition *content = &job.entry->content;
-        job.error = job.entry->is_crowd ? sums_record(&archive, content, &job.unwritten)
-                                        : upkeep_record(&archive, content->snapshots.at[0],
-                                                        content->unix_ms, content->ahead_ns);
+        job.error = job.entry->is_crowd ? name_sums_record(&history, content, &job.unwritten)
+                                        : history_append(&history, content->snapshots.at[0],
+                                                         content->unix_ms, content->ahead_ns);
         return;
     }
     uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
     while (job.may_be_unchecked && clock_ns(CLOCK_MONOTONIC) - start_ns < 50 * NS_PER_MS)
-        job.may_be_unchecked = upkeep_check_next(&archive);
-    upkeep_thin(&archive, now_ms() + wall_ahead_ns() / NS_PER_MS);
-    eviction_run(&archive, recorder.cap_bytes);
+        job.may_be_unchecked = history_check_next(&history);
+    history_thin(&history, now_ms() + clock_steps_ahead_ns() / NS_PER_MS);
+    retention_run(&history, recorder.cap_bytes);
 }
 
 static void log_once(int error)
 {
     if (error && error != recorder.logged_error)
         log_line("cannot add to the history in %s: %s. Its windows grow longer until that ends.",
-                 archive.folder, error == -ENOBUFS ? "the disk is too slow" : strerror(-error));
+                 history.folder, error == -ENOBUFS ? "the disk is too slow" : strerror(-error));
     recorder.logged_error = error;
 }
 
@@ -108,7 +108,7 @@ static void after_work(uv_work_t *unused, int status)
     (void)unused;
     (void)status;
     if (job.entry && job.unwritten && !recorder.is_stopping) {
-        struct facts lost = {.uid = job.entry->content.uid, .processes = job.unwritten};
+        struct process_info lost = {.uid = job.entry->content.uid, .processes = job.unwritten};
         memcpy(lost.name, job.entry->content.name, sizeof lost.name);
         recorder_add_lost(&lost);
     }
@@ -139,17 +139,18 @@ static bool keep(struct entry *entry, struct blob *snapshot)
 static void enqueue(struct entry *entry, uint64_t unix_ms)
 {
     entry->content.unix_ms = min_u64(unix_ms, now_ms());
-    entry->content.ahead_ns = wall_ahead_ns();
+    entry->content.ahead_ns = clock_steps_ahead_ns();
     recorder.entries_queued++;
     list_append(&queue, &entry->link);
 }
 
-static void on_snapshot(struct waiter *waiter, struct blob *snapshot, const struct facts *facts)
+static void on_snapshot(struct waiter *waiter, struct blob *snapshot,
+                        const struct process_info *info)
 {
     struct entry *entry = (struct entry *)waiter;
     recorder.asked--;
     /* One that has ended meanwhile gets its last point instead. */
-    if (snapshot && facts->state == PROCESS_LIVE && keep(entry, snapshot))
+    if (snapshot && info->state == PROCESS_LIVE && keep(entry, snapshot))
         enqueue(entry, entry->content.unix_ms);
     else
         free_entry(entry);
@@ -170,7 +171,7 @@ static void ask_more(void)
                                 .content.unix_ms = recorder.round_ms};
         host->needs_point = false;
         recorder.asked++;
-        reading_ask(host, &entry->waiter);
+        fetch_ask(host, &entry->waiter);
     }
 }
 
@@ -213,28 +214,28 @@ void recorder_start(const char *state_folder, uint64_t step_ms, uint64_t cap_byt
 {
     if (!cap_bytes)
         return;
-    int error = archive_open(&archive, state_folder, report);
+    int error = history_open(&history, state_folder, report);
     recorder.is_open = true;
     recorder.is_on = !error;
     if (error) {
         log_line("keeping no history, since %s %s%s. Give each daemon a --state-dir of its own.",
-                 archive.folder, error == -EBUSY ? "is another daemon's" : "cannot be used: ",
+                 history.folder, error == -EBUSY ? "is another daemon's" : "cannot be used: ",
                  error == -EBUSY ? "" : strerror(-error));
         return;
     }
     recorder.step_ms = step_ms;
     recorder.cap_bytes = cap_bytes;
-    job.must_tidy = job.may_be_unchecked = archive.series.count != 0;
-    wall_start(&archive);
+    job.must_tidy = job.may_be_unchecked = history.series.count != 0;
+    clock_steps_start(&history);
     uv_timer_init(uv_default_loop(), &recorder.crowd_timer);
     uv_timer_init(uv_default_loop(), &recorder.timer);
     uv_timer_start(&recorder.timer, on_timer, min_u64(FIRST_POINT_MS, step_ms), 0);
     advance();
 }
 
-struct archive *recorder_archive(void)
+struct history *recorder_history(void)
 {
-    return recorder.is_on ? &archive : NULL;
+    return recorder.is_on ? &history : NULL;
 }
 
 uint64_t recorder_step_ms(void)
@@ -256,31 +257,31 @@ static void on_crowd_timer(uv_timer_t *timer)
     close_crowds();
 }
 
-static struct entry *crowd_of(const struct facts *facts)
+static struct entry *crowd_of(const struct process_info *info)
 {
     LIST_EACH(struct entry, crowd, &crowds)
     {
-        if (crowd->content.uid == facts->uid && strcmp(crowd->content.name, facts->name) == 0)
+        if (crowd->content.uid == info->uid && strcmp(crowd->content.name, info->name) == 0)
             return crowd;
     }
     struct entry *crowd = calloc(1, sizeof *crowd);
     if (!crowd)
         return NULL;
     crowd->is_crowd = true;
-    crowd->content.uid = facts->uid;
-    memcpy(crowd->content.name, facts->name, LABEL_BYTES);
+    crowd->content.uid = info->uid;
+    memcpy(crowd->content.name, info->name, LABEL_BYTES);
     list_append(&crowds, &crowd->link);
     return crowd;
 }
 
 /* Without a snapshot, they are lost. */
-static void join_crowd(const struct facts *facts, struct blob *snapshot)
+static void join_crowd(const struct process_info *info, struct blob *snapshot)
 {
-    struct entry *crowd = crowd_of(facts);
+    struct entry *crowd = crowd_of(info);
     if (!crowd)
         return;
     if (!snapshot || !keep(crowd, snapshot))
-        crowd->content.lost += facts->processes;
+        crowd->content.lost += info->processes;
     if (recorder.is_stopping || crowd->content.snapshots.count == LARGEST_CROWD ||
         (snapshot && recorder.queued_bytes > MOST_QUEUED_BYTES / 4))
         close_crowds();
@@ -288,27 +289,27 @@ static void join_crowd(const struct facts *facts, struct blob *snapshot)
         uv_timer_start(&recorder.crowd_timer, on_crowd_timer, 0, CROWD_MS);
 }
 
-void recorder_add_lost(const struct facts *facts)
+void recorder_add_lost(const struct process_info *info)
 {
     if (recorder.is_on)
-        join_crowd(facts, NULL);
+        join_crowd(info, NULL);
 }
 
-void recorder_add_last(struct blob *snapshot, const struct facts *facts, bool may_sum)
+void recorder_add_last(struct blob *snapshot, const struct process_info *info, bool may_sum)
 {
     if (!recorder.is_on)
         return;
-    if (may_sum && facts->state == PROCESS_EXITED) {
-        join_crowd(facts, snapshot);
+    if (may_sum && info->state == PROCESS_EXITED) {
+        join_crowd(info, snapshot);
         return;
     }
     struct entry *entry = calloc(1, sizeof *entry);
     if (entry && keep(entry, snapshot)) {
-        enqueue(entry, facts->taken_unix_ns / NS_PER_MS);
+        enqueue(entry, info->taken_unix_ns / NS_PER_MS);
         advance();
     } else {
         free(entry);
-        join_crowd(facts, NULL);
+        join_crowd(info, NULL);
     }
 }
 
@@ -334,5 +335,5 @@ void recorder_stop(void)
 void recorder_free(void)
 {
     if (recorder.is_open)
-        archive_close(&archive);
+        history_close(&history);
 }

@@ -11,16 +11,16 @@
 void recorder_start(const char *state_folder, uint64_t step_ms, uint64_t cap_bytes);
 
 /* NULL if there is no history. */
-struct archive *recorder_archive(void);
+struct history *recorder_history(void);
 
 uint64_t recorder_step_ms(void);
 
 /* Keeps the snapshot until it has been written. With `may_sum`, no reply has had the process as a
  * live one, so it needs no series of its own. */
-void recorder_add_last(struct blob *snapshot, const struct facts *facts, bool may_sum);
+void recorder_add_last(struct blob *snapshot, const struct process_info *info, bool may_sum);
 
-/* For the processes that those facts count as missing. */
-void recorder_add_lost(const struct facts *facts);
+/* For the processes that those process info count as missing. */
+void recorder_add_lost(const struct process_info *info);
 
 /* Set the first two. */
 struct recorder_mark {

@@ -9,12 +9,12 @@
 struct list hosts;
 uint32_t hosts_count;
 
-uint32_t host_ask(struct host *host, enum link_type type, const char *text, int fd)
+uint32_t host_ask(struct host *host, enum protocol_type type, const char *text, int fd)
 {
     host->last_serial += host->last_serial == UINT32_MAX ? 2 : 1;
-    struct link_message question = link_message(type, host->last_serial, 0);
+    struct protocol_message question = protocol_message(type, host->last_serial, 0);
     snprintf(question.text, sizeof question.text, "%s", text);
-    if (link_send(host->socket, &question, fd, NULL) != 0)
+    if (protocol_send(host->socket, &question, fd, NULL) != 0)
         return 0;
     host_wake(host);
     return host->last_serial;
@@ -33,7 +33,7 @@ void host_close_descriptors(struct host *host)
         munmap(host->header_page, sizeof(struct header));
     if (host->segment >= 0)
         close(host->segment);
-    if (host->watch >= 0)
-        close(host->watch);
+    if (host->pidfd >= 0)
+        close(host->pidfd);
     close(host->socket);
 }

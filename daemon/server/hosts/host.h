@@ -9,7 +9,7 @@
 /* Its socket, its segment, its process, and an answer. */
 #define HOST_DESCRIPTORS 4
 
-struct reading;
+struct fetch;
 
 enum host_phase {
     HOST_CONNECTED, /* no greeting yet */
@@ -21,7 +21,7 @@ enum host_phase {
 struct host {
     struct list_link link;
     enum host_phase phase;
-    struct stamp stamp;
+    struct identity identity;
     char release[16];
     bool is_refused;    /* it speaks another version */
     bool is_superseded; /* it has attached again, with all that it had counted */
@@ -29,10 +29,10 @@ struct host {
     bool was_read;      /* a reply may hold its numbers as those of a live process */
     bool is_lost;       /* it has ended without handing its numbers over */
     bool said_goodbye, only_stopped;
-    int socket, segment, watch;
+    int socket, segment, pidfd;
     void *header_page; /* mapped only to wake the futex in it, and never read */
     uint32_t last_serial;
-    struct reading *reading;
+    struct fetch *fetch;
     /* Closes the connection and keeps nothing. `reason` is logged unless it is NULL. */
     void (*drop)(struct host *host, const char *reason);
     void *connection;
@@ -42,7 +42,7 @@ extern struct list hosts;
 extern uint32_t hosts_count;
 
 /* Gives the question's serial, or 0 if it could not be sent. `fd` goes with it unless it is -1. */
-uint32_t host_ask(struct host *host, enum link_type type, const char *text, int fd);
+uint32_t host_ask(struct host *host, enum protocol_type type, const char *text, int fd);
 
 /* The collector may miss a wake-up that comes just as it goes to sleep, so repeat it. */
 void host_wake(const struct host *host);

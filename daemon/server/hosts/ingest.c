@@ -20,8 +20,8 @@
 #define HOST_MAX_BYTES (SNAPSHOT_LIMIT_BYTES / 4)
 
 struct copying {
-    struct capture *capture;
-    struct sequence sequence;
+    struct ingest *ingest;
+    struct validator sequence;
     struct snapshot_writer writer;
     uint64_t items;
     const unsigned char *untrusted_bytes;
@@ -29,7 +29,7 @@ struct copying {
     struct replay *replay;
 };
 
-bool capture_may_read(int fd)
+bool ingest_may_read(int fd)
 {
     struct statfs system;
     int seals = fcntl(fd, F_GET_SEALS);
@@ -47,34 +47,34 @@ static bool read_at(int fd, unsigned char *to, size_t offset, size_t length)
     return true;
 }
 
-bool capture_read_fd(void *fd, void *to, uint32_t offset, uint32_t length)
+bool ingest_read_fd(void *fd, void *to, uint32_t offset, uint32_t length)
 {
     return read_at(*(const int *)fd, to, offset, length);
 }
 
-static void apply_stamp(struct facts *facts, const struct stamp *stamp)
+static void apply_identity(struct process_info *info, const struct identity *identity)
 {
     /* A host that has run its exit handlers says so itself. */
-    bool said_exit = facts->state == PROCESS_EXITED && !stamp->exit_signal;
-    facts->state = stamp->state == PROCESS_DIED && said_exit ? PROCESS_EXITED : stamp->state;
-    facts->exit_signal = (uint64_t)stamp->exit_signal;
-    facts->pid = (uint64_t)stamp->pid;
-    facts->uid = stamp->uid;
-    facts->instance = stamp->instance;
-    facts->processes = 1;
-    facts->refused = facts->missing_processes = 0;
-    facts->attached_unix_ns = stamp->attached_unix_ns;
-    memcpy(facts->name, stamp->name, sizeof facts->name);
-    facts->version[sizeof facts->version - 1] = '\0';
-    facts->dump_dir[FACT_PATH_BYTES - 1] = facts->dump_path[FACT_PATH_BYTES - 1] = '\0';
+    bool said_exit = info->state == PROCESS_EXITED && !identity->exit_signal;
+    info->state = identity->state == PROCESS_DIED && said_exit ? PROCESS_EXITED : identity->state;
+    info->exit_signal = (uint64_t)identity->exit_signal;
+    info->pid = (uint64_t)identity->pid;
+    info->uid = identity->uid;
+    info->instance = identity->instance;
+    info->processes = 1;
+    info->refused = info->missing_processes = 0;
+    info->attached_unix_ns = identity->attached_unix_ns;
+    memcpy(info->name, identity->name, sizeof info->name);
+    info->version[sizeof info->version - 1] = '\0';
+    info->dump_dir[INFO_PATH_BYTES - 1] = info->dump_path[INFO_PATH_BYTES - 1] = '\0';
 }
 
-struct facts capture_bare_facts(const struct stamp *stamp)
+struct process_info ingest_bare_info(const struct identity *identity)
 {
-    struct facts facts = {.taken_unix_ns = clock_ns(CLOCK_REALTIME)};
-    facts.started_unix_ns = facts.taken_unix_ns;
-    apply_stamp(&facts, stamp);
-    return facts;
+    struct process_info info = {.taken_unix_ns = clock_ns(CLOCK_REALTIME)};
+    info.started_unix_ns = info.taken_unix_ns;
+    apply_identity(&info, identity);
+    return info;
 }
 
 /* A segment's items are encoded here. An answer's are only checked, but for the process. */
@@ -85,13 +85,13 @@ static int copy_item(void *context, const struct item *untrusted_item)
     if (item.type == ITEM_PROCESS) {
         if (copying->items)
             return -EPROTO;
-        copying->capture->facts = *item.facts;
-        item.facts = &copying->capture->facts;
-        apply_stamp(&copying->capture->facts, &copying->capture->stamp);
+        copying->ingest->info = *item.info;
+        item.info = &copying->ingest->info;
+        apply_identity(&copying->ingest->info, &copying->ingest->identity);
     }
-    if (sequence_check(&copying->sequence, &item) != 0)
+    if (validate_item(&copying->sequence, &item) != 0)
         return -EPROTO;
-    copying->capture->has_addresses |= symbols_could_name(&item);
+    copying->ingest->has_addresses |= symbolize_could_name(&item);
     if (++copying->items > HOST_MAX_ITEMS)
         return -EFBIG;
     return copying->replay || item.type == ITEM_PROCESS ? snapshot_put(&copying->writer, &item) : 0;
@@ -110,20 +110,20 @@ static int copy_answer(struct sink *sink, void *context)
     return error ? error : snapshot_finish(&copying->writer);
 }
 
-int capture_bytes(struct capture *capture, const unsigned char *untrusted_bytes, size_t length)
+int ingest_bytes(struct ingest *ingest, const unsigned char *untrusted_bytes, size_t length)
 {
-    struct copying copying = {capture, .untrusted_bytes = untrusted_bytes, .length = length};
-    int error = blob_fill(&capture->snapshot, HOST_MAX_BYTES, copy_answer, &copying);
+    struct copying copying = {ingest, .untrusted_bytes = untrusted_bytes, .length = length};
+    int error = blob_fill(&ingest->snapshot, HOST_MAX_BYTES, copy_answer, &copying);
     if (!error)
-        capture->snapshot->is_checked = true;
+        ingest->snapshot->is_checked = true;
     return error;
 }
 
-int capture_answer(struct capture *capture, int untrusted_fd)
+int ingest_answer(struct ingest *ingest, int untrusted_fd)
 {
     struct stat status;
-    capture->is_consistent = true;
-    if (!capture_may_read(untrusted_fd) || fstat(untrusted_fd, &status) != 0)
+    ingest->is_consistent = true;
+    if (!ingest_may_read(untrusted_fd) || fstat(untrusted_fd, &status) != 0)
         return -EPROTO;
     size_t length = (size_t)status.st_size;
     if (length > HOST_MAX_BYTES)
@@ -132,7 +132,7 @@ int capture_answer(struct capture *capture, int untrusted_fd)
     if (!bytes)
         return -ENOMEM;
     int error =
-        read_at(untrusted_fd, bytes, 0, length) ? capture_bytes(capture, bytes, length) : -EPROTO;
+        read_at(untrusted_fd, bytes, 0, length) ? ingest_bytes(ingest, bytes, length) : -EPROTO;
     free(bytes);
     return error;
 }
@@ -142,40 +142,41 @@ static int copy_segment(struct sink *sink, void *context)
     struct copying *copying = context;
     struct segment *segment = &copying->replay->segment;
     uint64_t now_ns = copying->replay->now.ns;
-    struct facts facts;
-    walk_facts(segment, now_ns, &facts);
+    struct process_info info;
+    serialize_info(segment, now_ns, &info);
     snapshot_begin(&copying->writer, sink);
-    int error = walk_segment(segment, &facts, now_ns, copying->capture->detail, copy_item, copying);
+    int error =
+        serialize_segment(segment, &info, now_ns, copying->ingest->detail, copy_item, copying);
     return error ? error : snapshot_finish(&copying->writer);
 }
 
-int capture_segment(struct capture *capture, replay_reader read, void *context)
+int ingest_segment(struct ingest *ingest, replay_reader read, void *context)
 {
     struct replay replay;
-    capture->is_consistent = true;
-    int error = replay_open(&replay, read, context, capture->stamp.clock_shift_ns);
+    ingest->is_consistent = true;
+    int error = replay_open(&replay, read, context, ingest->identity.clock_shift_ns);
     if (error)
         return error;
-    capture->is_consistent = replay.consistent;
-    if (!replay.consistent && capture->stamp.state == PROCESS_LIVE)
-        capture->stamp.state = PROCESS_STALE;
-    error = !replay.consistent && capture->must_be_consistent
+    ingest->is_consistent = replay.consistent;
+    if (!replay.consistent && ingest->identity.state == PROCESS_LIVE)
+        ingest->identity.state = PROCESS_STALE;
+    error = !replay.consistent && ingest->must_be_consistent
                 ? -EAGAIN
-                : blob_fill(&capture->snapshot, HOST_MAX_BYTES, copy_segment,
-                            &(struct copying){capture, .replay = &replay});
+                : blob_fill(&ingest->snapshot, HOST_MAX_BYTES, copy_segment,
+                            &(struct copying){ingest, .replay = &replay});
     replay_close(&replay);
     return error;
 }
 
-static int put_facts(struct sink *sink, void *facts)
+static int put_info(struct sink *sink, void *info)
 {
     struct snapshot_writer writer;
     snapshot_begin(&writer, sink);
-    snapshot_put(&writer, &(struct item){ITEM_PROCESS, .facts = facts});
+    snapshot_put(&writer, &(struct item){ITEM_PROCESS, .info = info});
     return snapshot_finish(&writer);
 }
 
-int capture_facts(const struct facts *facts, struct blob **snapshot)
+int ingest_info(const struct process_info *info, struct blob **snapshot)
 {
-    return blob_fill(snapshot, HOST_MAX_BYTES, put_facts, (void *)facts);
+    return blob_fill(snapshot, HOST_MAX_BYTES, put_info, (void *)info);
 }

@@ -8,7 +8,7 @@
 #include <sys/types.h>
 
 /* What the daemon knows better than the host. */
-struct stamp {
+struct identity {
     pid_t pid;
     uid_t uid;
     gid_t gid;
@@ -21,41 +21,41 @@ struct stamp {
     uint64_t attached_unix_ns;
 };
 
-static inline bool capture_is_same_process(const struct stamp *a, const struct stamp *b)
+static inline bool ingest_is_same_process(const struct identity *a, const struct identity *b)
 {
     return a->instance == b->instance && a->pid == b->pid && a->uid == b->uid;
 }
 
-struct capture {
-    struct stamp stamp;
-    enum detail detail;      /* for capture_segment */
-    bool must_be_consistent; /* or else capture_segment gives -EAGAIN */
+struct ingest {
+    struct identity identity;
+    enum detail detail;      /* for ingest_segment */
+    bool must_be_consistent; /* or else ingest_segment gives -EAGAIN */
 
     struct blob *snapshot; /* NULL after an error */
-    struct facts facts;
+    struct process_info info;
     bool is_consistent, has_addresses;
 };
 
 /* Whether reading `fd` can never block, nor find it shorter than it was. */
-bool capture_may_read(int fd);
+bool ingest_may_read(int fd);
 
 /* These give -EPROTO if the host is at fault, -EPROTONOSUPPORT if it is of a later version, and
  * another negative errno if we are short of something. */
-int capture_answer(struct capture *capture, int untrusted_fd);
-int capture_bytes(struct capture *capture, const unsigned char *untrusted_bytes, size_t length);
-int capture_segment(struct capture *capture, replay_reader read, void *context);
+int ingest_answer(struct ingest *ingest, int untrusted_fd);
+int ingest_bytes(struct ingest *ingest, const unsigned char *untrusted_bytes, size_t length);
+int ingest_segment(struct ingest *ingest, replay_reader read, void *context);
 
 /* A replay_reader whose context points to a descriptor. */
-bool capture_read_fd(void *fd, void *to, uint32_t offset, uint32_t length);
+bool ingest_read_fd(void *fd, void *to, uint32_t offset, uint32_t length);
 
-/* A snapshot that holds these facts and nothing else. */
-int capture_facts(const struct facts *facts, struct blob **snapshot);
+/* A snapshot that holds these process info and nothing else. */
+int ingest_info(const struct process_info *info, struct blob **snapshot);
 
-/* Facts for a host of which only the stamp is known. */
-struct facts capture_bare_facts(const struct stamp *stamp);
+/* Process info for a host of which only the identity is known. */
+struct process_info ingest_bare_info(const struct identity *identity);
 
 /* The child of a fork shows up only once it has recorded something. */
-static inline bool capture_is_hidden(const struct capture *capture)
+static inline bool ingest_is_hidden(const struct ingest *ingest)
 {
-    return capture->facts.forked && !capture->facts.threads_seen && !capture->facts.samples;
+    return ingest->info.forked && !ingest->info.threads_seen && !ingest->info.samples;
 }

@@ -12,72 +12,72 @@
 #define SILENCE_MS 2500
 #define MOST_AT_ONCE (UINT64_C(1) << 30)
 
-absentees absent_hosts;
+missing_list missing_hosts;
 static uv_timer_t timer;
 
-static struct blob *snapshot_of(const struct stamp *stamp, enum process_state state, uint64_t count,
-                                struct facts *facts)
+static struct blob *snapshot_of(const struct identity *identity, enum process_state state,
+                                uint64_t count, struct process_info *info)
 {
     struct blob *snapshot;
-    *facts = capture_bare_facts(stamp);
-    facts->state = state;
-    facts->processes = facts->missing_processes = min_u64(count, MOST_AT_ONCE);
-    capture_facts(facts, &snapshot);
+    *info = ingest_bare_info(identity);
+    info->state = state;
+    info->processes = info->missing_processes = min_u64(count, MOST_AT_ONCE);
+    ingest_info(info, &snapshot);
     return snapshot;
 }
 
-struct blob *absent_snapshot(const struct stamp *stamp, struct facts *facts)
+struct blob *missing_snapshot(const struct identity *identity, struct process_info *info)
 {
-    return snapshot_of(stamp, PROCESS_STALE, 1, facts);
+    return snapshot_of(identity, PROCESS_STALE, 1, info);
 }
 
-void absent_lose(const struct stamp *stamp, uint64_t count)
+void missing_add_ended(const struct identity *identity, uint64_t count)
 {
-    struct facts facts;
-    struct blob *snapshot = count ? snapshot_of(stamp, PROCESS_EXITED, count, &facts) : NULL;
+    struct process_info info;
+    struct blob *snapshot = count ? snapshot_of(identity, PROCESS_EXITED, count, &info) : NULL;
     if (!snapshot)
         return;
-    ended_add(stamp, &facts, snapshot, snapshot, false);
-    recorder_add_lost(&facts);
+    exited_add(identity, &info, snapshot, snapshot, false);
+    recorder_add_lost(&info);
     blob_drop(snapshot);
 }
 
 static void remove_at(uint32_t index)
 {
-    absent_hosts.at[index] = absent_hosts.at[--absent_hosts.count];
+    missing_hosts.at[index] = missing_hosts.at[--missing_hosts.count];
 }
 
 static void sweep(uv_timer_t *unused)
 {
     (void)unused;
-    for (uint32_t i = absent_hosts.count; i-- > 0;) {
-        struct absentee absentee = absent_hosts.at[i];
-        if (uv_now(timer.loop) - absentee.seen_ms < SILENCE_MS ||
-            (absentee.stamp.pid && !fate_is_over(-1, absentee.stamp.pid)))
+    for (uint32_t i = missing_hosts.count; i-- > 0;) {
+        struct missing_host missing_host = missing_hosts.at[i];
+        if (uv_now(timer.loop) - missing_host.seen_ms < SILENCE_MS ||
+            (missing_host.identity.pid && !exit_status_is_over(-1, missing_host.identity.pid)))
             continue;
         remove_at(i);
-        absent_lose(&absentee.stamp, 1);
+        missing_add_ended(&missing_host.identity, 1);
     }
-    if (!absent_hosts.count)
+    if (!missing_hosts.count)
         uv_timer_stop(&timer);
 }
 
-void absent_admit(const struct stamp *stamp)
+void missing_admit(const struct identity *identity)
 {
-    for (uint32_t i = absent_hosts.count; i-- > 0;) {
-        if (capture_is_same_process(&absent_hosts.at[i].stamp, stamp))
+    for (uint32_t i = missing_hosts.count; i-- > 0;) {
+        if (ingest_is_same_process(&missing_hosts.at[i].identity, identity))
             remove_at(i);
     }
 }
 
-void absent_turn_away(const struct stamp *stamp)
+void missing_turn_away(const struct identity *identity)
 {
-    absent_admit(stamp);
-    struct absentee *absentee =
-        absent_hosts.count < MOST_ABSENTEES ? array_add(&absent_hosts) : NULL;
-    if (!absentee)
+    missing_admit(identity);
+    struct missing_host *missing_host =
+        missing_hosts.count < MOST_ABSENTEES ? array_add(&missing_hosts) : NULL;
+    if (!missing_host)
         return;
-    *absentee = (struct absentee){*stamp, uv_now(uv_default_loop())};
+    *missing_host = (struct missing_host){*identity, uv_now(uv_default_loop())};
     if (!timer.loop) {
         uv_timer_init(uv_default_loop(), &timer);
         uv_unref((uv_handle_t *)&timer);
@@ -86,8 +86,8 @@ void absent_turn_away(const struct stamp *stamp)
         uv_timer_start(&timer, sweep, SWEEP_MS, SWEEP_MS);
 }
 
-void absent_stop(void)
+void missing_stop(void)
 {
-    free(absent_hosts.at);
-    absent_hosts = (absentees){0};
+    free(missing_hosts.at);
+    missing_hosts = (missing_list){0};
 }

@@ -6,19 +6,19 @@
 #include "util/array.h"
 
 /* Those that are being turned away, and come back every second. */
-typedef ARRAY(struct absentee {
-    struct stamp stamp;
+typedef ARRAY(struct missing_host {
+    struct identity identity;
     uint64_t seen_ms;
-}) absentees;
-extern absentees absent_hosts;
+}) missing_list;
+extern missing_list missing_hosts;
 
-void absent_turn_away(const struct stamp *stamp);
-void absent_admit(const struct stamp *stamp);
+void missing_turn_away(const struct identity *identity);
+void missing_admit(const struct identity *identity);
 
 /* For that many that have ended. */
-void absent_lose(const struct stamp *stamp, uint64_t count);
+void missing_add_ended(const struct identity *identity, uint64_t count);
 
 /* Says that it is there, and nothing else. NULL if memory is out. */
-struct blob *absent_snapshot(const struct stamp *stamp, struct facts *facts);
+struct blob *missing_snapshot(const struct identity *identity, struct process_info *info);
 
-void absent_stop(void);
+void missing_stop(void);

@@ -7,4 +7,4 @@
 
 /* Ends by dropping the host. */
 /* `untrusted_last` is the snapshot that came with its goodbye, and may be empty. */
-void ending_start(struct host *host, struct iovec untrusted_last);
+void postmortem_start(struct host *host, struct iovec untrusted_last);

@@ -14,17 +14,19 @@
 
 static int compare_ages(const void *a, const void *b)
 {
-    return compare_u64(((const struct shelved *)a)->taken_unix_ns,
-                       ((const struct shelved *)b)->taken_unix_ns);
+    return compare_u64(((const struct stored_snapshot *)a)->taken_unix_ns,
+                       ((const struct stored_snapshot *)b)->taken_unix_ns);
 }
 
 static int compare_worth(const void *a, const void *b)
 {
-    int order = compare_u64(((const struct shelved *)a)->newer, ((const struct shelved *)b)->newer);
+    int order = compare_u64(((const struct stored_snapshot *)a)->newer,
+                            ((const struct stored_snapshot *)b)->newer);
     return order ? order : compare_ages(b, a);
 }
 
-static bool has_room(const struct shelved *chosen, uint32_t count, const struct shelved *file)
+static bool has_room(const struct stored_snapshot *chosen, uint32_t count,
+                     const struct stored_snapshot *file)
 {
     uint64_t bytes = file->bytes, own = 0, own_bytes = file->bytes;
     for (uint32_t i = 0; i < count; i++) {
@@ -32,37 +34,38 @@ static bool has_room(const struct shelved *chosen, uint32_t count, const struct 
         own += chosen[i].uid == file->uid;
         own_bytes += chosen[i].uid == file->uid ? chosen[i].bytes : 0;
     }
-    return bytes <= SHARE(ENDED_MAX_BYTES) && own < SHARE(ENDED_WHOLE_PER_USER) &&
-           (!own || own_bytes <= SHARE(ENDED_WHOLE_BYTES_PER_USER));
+    return bytes <= SHARE(EXITED_MAX_BYTES) && own < SHARE(EXITED_WHOLE_PER_USER) &&
+           (!own || own_bytes <= SHARE(EXITED_WHOLE_BYTES_PER_USER));
 }
 
-static void restore(const struct shelved *file)
+static void restore(const struct stored_snapshot *file)
 {
-    struct blob *snapshot = NULL, *only_facts = NULL;
-    struct facts facts;
-    int fd = shelf_open_file(file);
+    struct blob *snapshot = NULL, *only_info = NULL;
+    struct process_info info;
+    int fd = snapshot_dir_open_file(file);
     bool is_whole = fd >= 0 && blob_read(&snapshot, SNAPSHOT_LIMIT_BYTES, fd) == 0 &&
-                    combine_first_facts(snapshot, &facts) == 0;
+                    merge_first_info(snapshot, &info) == 0;
     if (fd >= 0)
         close(fd);
     if (is_whole) {
         snapshot->is_checked = true;
-        facts.dump_errno = 0;
-        snprintf(facts.dump_path, sizeof facts.dump_path, "%.*s/%s",
-                 (int)(sizeof facts.dump_path - sizeof file->name - 1), shelf_folder(), file->name);
-        if (capture_facts(&facts, &only_facts) == 0)
-            ended_restore(&facts, snapshot, only_facts);
+        info.dump_errno = 0;
+        snprintf(info.dump_path, sizeof info.dump_path, "%.*s/%s",
+                 (int)(sizeof info.dump_path - sizeof file->name - 1), snapshot_dir_path(),
+                 file->name);
+        if (ingest_info(&info, &only_info) == 0)
+            exited_restore(&info, snapshot, only_info);
     } else {
-        log_line("%s/%s cannot be read, so `ringprof ps` does without it.", shelf_folder(),
+        log_line("%s/%s cannot be read, so `ringprof ps` does without it.", snapshot_dir_path(),
                  file->name);
     }
     blob_drop(snapshot);
-    blob_drop(only_facts);
+    blob_drop(only_info);
 }
 
-void crashes_restore(void)
+void restore_crashes(void)
 {
-    shelved_files files = shelf_list();
+    stored_snapshots files = snapshot_dir_list();
     uint32_t count = 0;
     if (!files.count)
         return;

@@ -2,4 +2,4 @@
 #pragma once
 
 /* Once, at the start. It blocks. Of each program the latest come first, as far as there is room. */
-void crashes_restore(void);
+void restore_crashes(void);

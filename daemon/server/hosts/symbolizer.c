@@ -4,7 +4,6 @@
 #include "symbolize/symbolize.h"
 #include "symbolize/symtab.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
 #include <signal.h>
@@ -39,13 +38,13 @@ static bool await(pid_t child)
     }
 }
 
-static bool run_child(const struct stamp *stamp, int input, int output)
+static bool run_child(const struct identity *identity, int input, int output)
 {
     char uid[16], gid[16], pid[16];
-    snprintf(uid, sizeof uid, "%lu", (unsigned long)stamp->uid);
-    snprintf(gid, sizeof gid, "%lu", (unsigned long)stamp->gid);
-    snprintf(pid, sizeof pid, "%ld", stamp->state < PROCESS_EXITED ? (long)stamp->pid : 0);
-    char *arguments[] = {"ringprofd", NAMING_FLAG, uid, gid, pid, NULL};
+    snprintf(uid, sizeof uid, "%lu", (unsigned long)identity->uid);
+    snprintf(gid, sizeof gid, "%lu", (unsigned long)identity->gid);
+    snprintf(pid, sizeof pid, "%ld", identity->state < PROCESS_EXITED ? (long)identity->pid : 0);
+    char *arguments[] = {"ringprofd", SYMBOLIZER_FLAG, uid, gid, pid, NULL};
     posix_spawn_file_actions_t actions;
     pid_t child;
     if (posix_spawn_file_actions_init(&actions) != 0)
@@ -58,21 +57,21 @@ static bool run_child(const struct stamp *stamp, int input, int output)
     return has_started && await(child);
 }
 
-void naming_apply(struct capture *capture)
+void symbolizer_apply(struct ingest *ingest)
 {
     /* A service user cannot become the host's, so that is left to the command line. */
-    if (!capture->snapshot || !capture->has_addresses || !symtab_is_possible() ||
-        (geteuid() != 0 && geteuid() != capture->stamp.uid))
+    if (!ingest->snapshot || !ingest->has_addresses || !symtab_is_possible() ||
+        (geteuid() != 0 && geteuid() != ingest->identity.uid))
         return;
-    struct capture named = {capture->stamp};
-    named.stamp.state = (enum process_state)capture->facts.state;
+    struct ingest named = {ingest->identity};
+    named.identity.state = (enum process_state)ingest->info.state;
     int input = memfd_create("unnamed", MFD_CLOEXEC);
     int output = memfd_create("named", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (input >= 0 && output >= 0 && write_all(input, capture->snapshot) &&
-        lseek(input, 0, SEEK_SET) == 0 && run_child(&capture->stamp, input, output) &&
-        fcntl(output, F_ADD_SEALS, F_SEAL_SHRINK) == 0 && capture_answer(&named, output) == 0) {
-        blob_drop(capture->snapshot);
-        capture->snapshot = named.snapshot;
+    if (input >= 0 && output >= 0 && write_all(input, ingest->snapshot) &&
+        lseek(input, 0, SEEK_SET) == 0 && run_child(&ingest->identity, input, output) &&
+        fcntl(output, F_ADD_SEALS, F_SEAL_SHRINK) == 0 && ingest_answer(&named, output) == 0) {
+        blob_drop(ingest->snapshot);
+        ingest->snapshot = named.snapshot;
     }
     if (input >= 0)
         close(input);
@@ -80,7 +79,7 @@ void naming_apply(struct capture *capture)
         close(output);
 }
 
-int naming_main(char **arguments)
+int symbolizer_main(char **arguments)
 {
     uid_t uid = (uid_t)strtoul(arguments[0], NULL, 10);
     gid_t gid = (gid_t)strtoul(arguments[1], NULL, 10);
@@ -89,7 +88,7 @@ int naming_main(char **arguments)
         return 1;
     prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
     bool is_done = blob_read(&snapshot, SNAPSHOT_LIMIT_BYTES, STDIN_FILENO) == 0 &&
-                   symbols_add(snapshot, (pid_t)strtol(arguments[2], NULL, 10), &named) == 0 &&
+                   symbolize_add(snapshot, (pid_t)strtol(arguments[2], NULL, 10), &named) == 0 &&
                    named && write_all(STDOUT_FILENO, named);
     blob_drop(named);
     blob_drop(snapshot);

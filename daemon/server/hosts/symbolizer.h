@@ -4,10 +4,10 @@
 
 #include "server/hosts/ingest.h"
 
-#define NAMING_FLAG "--look-up-symbols"
+#define SYMBOLIZER_FLAG "--look-up-symbols"
 
 /* Replaces the capture's snapshot by one with names, if it can. It blocks. */
-void naming_apply(struct capture *capture);
+void symbolizer_apply(struct ingest *ingest);
 
 /* The child's main, given the three arguments after the flag. */
-int naming_main(char **arguments);
+int symbolizer_main(char **arguments);

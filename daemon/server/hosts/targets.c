@@ -49,15 +49,15 @@ bool targets_fail(struct failure *failure, const char *target)
 
 /* A pid means the latest process that had it, so with `once_per_pid` it matches only if nothing
  * has matched it yet. */
-static bool is_meant(struct search *search, const struct stamp *stamp, bool once_per_pid)
+static bool is_meant(struct search *search, const struct identity *identity, bool once_per_pid)
 {
     bool is_named = false;
-    if (!peer_may_see(search->peer, stamp->uid))
+    if (!peer_may_see(search->peer, identity->uid))
         return false;
     for (uint32_t i = 0; i < search->request->target_count; i++) {
         const char *target = search->request->targets[i];
         bool matches =
-            names(target, (uint64_t)stamp->pid, stamp->name) &&
+            names(target, (uint64_t)identity->pid, identity->name) &&
             !(once_per_pid && search->is_found[i] && request_target_kind(target) == TARGET_PID);
         search->is_found[i] |= matches;
         is_named |= matches;
@@ -73,7 +73,7 @@ static bool select_hosts(struct search *search, struct selection *selection,
     {
         bool is_gone = host->phase == HOST_ENDING && request->query->control;
         if (host->phase == HOST_CONNECTED || host->is_superseded || is_gone ||
-            !is_meant(search, &host->stamp, false))
+            !is_meant(search, &host->identity, false))
             continue;
         if (host->is_refused && (request->detail || request->query->control)) {
             if (!request->target_count)
@@ -81,18 +81,18 @@ static bool select_hosts(struct search *search, struct selection *selection,
             return fail(failure, "unsupported_version",
                         "pid %ld has version %s of the library, which this daemon, "
                         "version " RINGPROF_RELEASE ", cannot read. Upgrade the older one.",
-                        (long)host->stamp.pid, host->release);
+                        (long)host->identity.pid, host->release);
         }
         if (!array_add(&selection->hosts))
             return fail_to_answer(failure, -ENOMEM);
         selection->hosts.at[selection->hosts.count - 1] = host;
     }
-    for (uint32_t i = 0; i < absent_hosts.count && !request->query->control; i++) {
-        if (!is_meant(search, &absent_hosts.at[i].stamp, false))
+    for (uint32_t i = 0; i < missing_hosts.count && !request->query->control; i++) {
+        if (!is_meant(search, &missing_hosts.at[i].identity, false))
             continue;
         if (!array_add(&selection->absent))
             return fail_to_answer(failure, -ENOMEM);
-        selection->absent.at[selection->absent.count - 1] = &absent_hosts.at[i].stamp;
+        selection->absent.at[selection->absent.count - 1] = &missing_hosts.at[i].identity;
     }
     return true;
 }
@@ -100,10 +100,10 @@ static bool select_hosts(struct search *search, struct selection *selection,
 static bool select_ended(struct search *search, struct selection *selection,
                          struct failure *failure)
 {
-    for (struct list_link *link = ended_list.last; link; link = link->previous) {
-        struct ended *entry = LIST_ITEM(link, struct ended);
+    for (struct list_link *link = exited_list.last; link; link = link->previous) {
+        struct exited *entry = LIST_ITEM(link, struct exited);
         if ((entry->is_restored && search->request->query->skips_restored) ||
-            !is_meant(search, &entry->stamp, true))
+            !is_meant(search, &entry->identity, true))
             continue;
         if (!array_add(&selection->ended))
             return fail_to_answer(failure, -ENOMEM);
@@ -112,21 +112,21 @@ static bool select_ended(struct search *search, struct selection *selection,
     return true;
 }
 
-static bool is_near(const char *target, const struct stamp *stamp, const struct peer *peer)
+static bool is_near(const char *target, const struct identity *identity, const struct peer *peer)
 {
-    return peer_may_see(peer, stamp->uid) &&
-           (names(target, (uint64_t)stamp->pid, stamp->name) ||
-            (request_target_kind(target) != TARGET_PID && strcasecmp(target, stamp->name) == 0));
+    return peer_may_see(peer, identity->uid) &&
+           (names(target, (uint64_t)identity->pid, identity->name) ||
+            (request_target_kind(target) != TARGET_PID && strcasecmp(target, identity->name) == 0));
 }
 
 static bool explain_absence(const char *target, const struct peer *peer, struct failure *failure)
 {
-    const struct stamp *near = NULL;
-    LIST_EACH(struct ended, entry, &ended_list)
-    near = is_near(target, &entry->stamp, peer) ? &entry->stamp : near;
+    const struct identity *near = NULL;
+    LIST_EACH(struct exited, entry, &exited_list)
+    near = is_near(target, &entry->identity, peer) ? &entry->identity : near;
     LIST_EACH(struct host, host, &hosts)
-    near =
-        host->phase != HOST_CONNECTED && is_near(target, &host->stamp, peer) ? &host->stamp : near;
+    near = host->phase != HOST_CONNECTED && is_near(target, &host->identity, peer) ? &host->identity
+                                                                                   : near;
     if (!near)
         return targets_fail(failure, target);
     if (names(target, (uint64_t)near->pid, near->name))

@@ -9,8 +9,8 @@
 /* Good until control returns to the loop. */
 struct selection {
     ARRAY(struct host *) hosts;
-    ARRAY(struct ended *) ended;
-    ARRAY(const struct stamp *) absent;
+    ARRAY(struct exited *) ended;
+    ARRAY(const struct identity *) absent;
 };
 
 /* Free the selection whatever this gives. */

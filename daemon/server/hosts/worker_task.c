@@ -1,6 +1,6 @@
 #include "server/hosts/worker_task.h"
 
-static struct gate workers = {TASK_WORKERS, TASK_WORKERS / 3};
+static struct fair_queue workers = {TASK_WORKERS, TASK_WORKERS / 3};
 static uint32_t count;
 
 static void run(uv_work_t *work)
@@ -14,7 +14,7 @@ static void finish(uv_work_t *work, int status)
     (void)status;
     struct task *task = work->data;
     count--;
-    gate_leave(&workers, &task->ticket);
+    fair_queue_leave(&workers, &task->ticket);
     task->finish(task->context);
 }
 
@@ -29,7 +29,7 @@ void task_start(struct task *task, uid_t uid)
 {
     count++;
     task->ticket = (struct ticket){enter, task};
-    gate_join(&workers, &task->ticket, uid);
+    fair_queue_join(&workers, &task->ticket, uid);
 }
 
 uint32_t task_count(void)

@@ -32,8 +32,8 @@ static bool read_address(char *word, union port_address *address)
 
 bool port_read(const char *text, union port_address *address)
 {
-    char word[VALUE_BYTES];
-    if (value_word(text, word) && read_address(word, address))
+    char word[WORD_BYTES];
+    if (parse_word(text, word) && read_address(word, address))
         return true;
     log_line("cannot read the address \"%s\". Give --http a port, for loopback, or ADDRESS:PORT in "
              "numbers, as in 9464, 10.0.0.5:9464 or [::1]:9464.",

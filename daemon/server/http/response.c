@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-bool responses_may_gzip(struct MHD_Connection *connection)
+bool response_may_gzip(struct MHD_Connection *connection)
 {
     const char *codings =
         MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Accept-Encoding");
@@ -59,7 +59,7 @@ static int put_page(struct sink *sink, void *policy)
     return page_put_live(sink, policy);
 }
 
-enum MHD_Result responses_send_page(struct MHD_Connection *connection, unsigned port)
+enum MHD_Result response_send_page(struct MHD_Connection *connection, unsigned port)
 {
     char policy[PAGE_POLICY_BYTES], cookie[96];
     snprintf(cookie, sizeof cookie, AUTH_COOKIE "=seen; Path=/; HttpOnly; SameSite=Lax", port);
@@ -69,8 +69,8 @@ enum MHD_Result responses_send_page(struct MHD_Connection *connection, unsigned 
                                          NULL});
 }
 
-enum MHD_Result responses_send_reply(struct MHD_Connection *connection, const struct route *route,
-                                     const struct blob *reply)
+enum MHD_Result response_send_reply(struct MHD_Connection *connection, const struct route *route,
+                                    const struct blob *reply)
 {
     const struct format *format = route->format;
     char disposition[96] = "inline";
@@ -86,14 +86,14 @@ enum MHD_Result responses_send_reply(struct MHD_Connection *connection, const st
 static int put_plain(struct sink *sink, void *context)
 {
     const struct failure *failure = context;
-    text_put_shown(sink, failure->message, strlen(failure->message));
+    utf8_put_escaped(sink, failure->message, strlen(failure->message));
     sink_puts(sink, "\n");
     return 0;
 }
 
 /* pprof shows an error's text only if it is plain, and has that header. */
-enum MHD_Result responses_send_failure(struct MHD_Connection *connection, const char *path,
-                                       const struct failure *failure)
+enum MHD_Result response_send_failure(struct MHD_Connection *connection, const char *path,
+                                      const struct failure *failure)
 {
     bool is_json = strncmp(path, "/api/", strlen("/api/")) == 0;
     unsigned status = routes_status(failure);

@@ -16,7 +16,7 @@ static bool start_pprof(struct route *route, const struct sample_kind *kind,
                         struct failure *failure)
 {
     struct request *request = &route->request;
-    if (!query_start(request, "export", DOOR_HTTP, failure) ||
+    if (!query_start(request, "export", TRANSPORT_HTTP, failure) ||
         !(request->export.format = export_find("pprof", false, failure)))
         return false;
     route->is_pprof = request->ended = true;
@@ -42,7 +42,7 @@ bool routes_start(struct route *route, const char *untrusted_path, struct failur
                        : strncmp(untrusted_path, "/api/", strlen("/api/")) == 0
                            ? untrusted_path + strlen("/api/")
                            : NULL;
-    if (name && !query_start(&route->request, name, DOOR_HTTP, failure))
+    if (name && !query_start(&route->request, name, TRANSPORT_HTTP, failure))
         return false;
     route->is_scrape = name && strcmp(route->request.query->name, "metrics") == 0;
     return name ||
@@ -55,11 +55,11 @@ bool routes_start(struct route *route, const char *untrusted_path, struct failur
 static bool take_seconds(struct route *route, const char *value, struct failure *failure)
 {
     uint64_t millionths = 0, ns = 0;
-    const char *rest = value_decimal(value, &millionths);
+    const char *rest = parse_decimal(value, &millionths);
     if (rest && !*rest)
         ns = min_u64(millionths, UINT64_MAX / 1000) * 1000;
     else
-        when_duration(value, &ns);
+        time_parse_duration(value, &ns);
     route->seconds = ns / NS_PER_S;
     return (route->seconds >= 1 && route->seconds <= ROUTE_MOST_SECONDS && ns % NS_PER_S == 0) ||
            fail(failure, "bad_request",
@@ -83,7 +83,7 @@ bool routes_take(struct route *route, const char *untrusted_key, char *untrusted
         return request_add_target(request, untrusted_value ? untrusted_value : (char[]){""},
                                   failure);
     const struct query_option *option =
-        query_find_option(request->query, untrusted_key, DOOR_SOCKET, failure);
+        query_find_option(request->query, untrusted_key, TRANSPORT_SOCKET, failure);
     return option &&
            option_set(request, option, !option->value && !value[0] ? "true" : value, failure);
 }
@@ -91,7 +91,7 @@ bool routes_take(struct route *route, const char *untrusted_key, char *untrusted
 bool routes_finish(struct route *route, struct failure *failure)
 {
     struct request *request = &route->request;
-    if (when_is_given(request->when))
+    if (time_range_is_given(request->range))
         route->seconds = 0;
     if (route->seconds && request->threads)
         return fail(failure, "bad_request",

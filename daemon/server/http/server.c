@@ -27,7 +27,7 @@ enum phase {
     PHASE_CLOSING,
 };
 
-struct visitor {
+struct client {
     struct list_link link;
     struct MHD_Connection *connection;
     int socket;
@@ -38,7 +38,7 @@ struct visitor {
     struct failure failure;
 };
 
-static struct list visitors;
+static struct list clients;
 
 static struct {
     struct MHD_Daemon *daemon;
@@ -56,80 +56,80 @@ static uint64_t now_ms(void)
     return uv_now(uv_default_loop());
 }
 
-static void enter(struct visitor *visitor, enum phase phase, uint64_t timeout_ms)
+static void enter(struct client *client, enum phase phase, uint64_t timeout_ms)
 {
-    visitor->phase = phase;
-    visitor->due_ms = timeout_ms == UINT64_MAX ? UINT64_MAX : now_ms() + timeout_ms;
+    client->phase = phase;
+    client->due_ms = timeout_ms == UINT64_MAX ? UINT64_MAX : now_ms() + timeout_ms;
 }
 
-struct census {
+struct load {
     uint64_t open, waiting, asking, unsent_bytes;
-    struct visitor *idlest;
+    struct client *idlest;
 };
 
-static struct census take_census(void)
+static struct load measure_load(void)
 {
-    struct census census = {0};
-    LIST_EACH(struct visitor, visitor, &visitors)
+    struct load load = {0};
+    LIST_EACH(struct client, client, &clients)
     {
-        census.open += visitor->phase != PHASE_CLOSING;
-        census.waiting += visitor->route.seconds &&
-                          (visitor->phase == PHASE_WAITING || visitor->phase == PHASE_ASKING);
-        census.asking += visitor->phase == PHASE_ASKING;
-        census.unsent_bytes += visitor->reply ? visitor->reply->capacity : 0;
-        if (visitor->phase == PHASE_READING &&
-            (!census.idlest || visitor->due_ms < census.idlest->due_ms))
-            census.idlest = visitor;
+        load.open += client->phase != PHASE_CLOSING;
+        load.waiting += client->route.seconds &&
+                        (client->phase == PHASE_WAITING || client->phase == PHASE_ASKING);
+        load.asking += client->phase == PHASE_ASKING;
+        load.unsent_bytes += client->reply ? client->reply->capacity : 0;
+        if (client->phase == PHASE_READING &&
+            (!load.idlest || client->due_ms < load.idlest->due_ms))
+            load.idlest = client;
     }
-    return census;
+    return load;
 }
 
-static void hang_up(struct visitor *visitor)
+static void hang_up(struct client *client)
 {
-    shutdown(visitor->socket, SHUT_RDWR);
-    enter(visitor, PHASE_CLOSING, UINT64_MAX);
+    shutdown(client->socket, SHUT_RDWR);
+    enter(client, PHASE_CLOSING, UINT64_MAX);
 }
 
-static void resume(struct visitor *visitor)
+static void resume(struct client *client)
 {
-    enter(visitor, PHASE_ANSWERED, UINT64_MAX);
-    MHD_resume_connection(visitor->connection);
+    enter(client, PHASE_ANSWERED, UINT64_MAX);
+    MHD_resume_connection(client->connection);
     uv_timer_start(&server.timer, on_timer, 0, 0);
 }
 
 static void on_answer(void *context, struct blob *reply, const struct failure *failure)
 {
-    struct visitor *visitor = context;
-    visitor->failure = *failure;
-    if (!failure->code[0] && visitor->route.seconds && !visitor->earlier) {
-        visitor->earlier = reply;
-        enter(visitor, PHASE_WAITING, visitor->route.seconds * 1000);
+    struct client *client = context;
+    client->failure = *failure;
+    if (!failure->code[0] && client->route.seconds && !client->earlier) {
+        client->earlier = reply;
+        enter(client, PHASE_WAITING, client->route.seconds * 1000);
         uv_timer_start(&server.timer, on_timer, 0, 0);
         return;
     }
-    if (reply && take_census().unsent_bytes > HTTP_MOST_UNSENT_BYTES)
-        fail(&visitor->failure, "busy",
+    if (reply && measure_load().unsent_bytes > HTTP_MOST_UNSENT_BYTES)
+        fail(&client->failure, "busy",
              "too many replies have not been read. Try again in a minute.");
-    if (visitor->failure.code[0])
+    if (client->failure.code[0])
         blob_drop(reply);
     else
-        visitor->reply = reply;
-    resume(visitor);
+        client->reply = reply;
+    resume(client);
 }
 
-static void ask(struct visitor *visitor)
+static void ask(struct client *client)
 {
-    struct question question = {visitor->route.request,
+    struct question question = {client->route.request,
                                 {.uid = geteuid(), .is_administrator = true},
                                 on_answer,
-                                visitor,
-                                visitor->route.seconds && !visitor->earlier,
-                                visitor->earlier,
-                                visitor->route.is_gzipped ? gzip_fill : NULL};
-    enter(visitor, PHASE_ASKING, UINT64_MAX);
-    if (!query_ask(&question)) {
-        fail_to_answer(&visitor->failure, -ENOMEM);
-        resume(visitor);
+                                client,
+                                client->route.seconds && !client->earlier,
+                                client->earlier,
+                                client->route.is_gzipped ? gzip_fill : NULL};
+    enter(client, PHASE_ASKING, UINT64_MAX);
+    if (!scheduler_ask(&question)) {
+        fail_to_answer(&client->failure, -ENOMEM);
+        resume(client);
     }
 }
 
@@ -137,24 +137,24 @@ static enum MHD_Result take_argument(void *context, enum MHD_ValueKind kind, con
                                      size_t key_length, const char *value, size_t value_length)
 {
     (void)kind;
-    struct visitor *visitor = context;
+    struct client *client = context;
     if (strlen(key) != key_length || (value && strlen(value) != value_length))
-        fail(&visitor->failure, "bad_request", "the request holds a zero byte. Leave it out.");
+        fail(&client->failure, "bad_request", "the request holds a zero byte. Leave it out.");
     else
-        routes_take(&visitor->route, key, (char *)value, &visitor->failure);
-    return visitor->failure.code[0] ? MHD_NO : MHD_YES;
+        routes_take(&client->route, key, (char *)value, &client->failure);
+    return client->failure.code[0] ? MHD_NO : MHD_YES;
 }
 
-static bool read_request(struct visitor *visitor, const char *path)
+static bool read_request(struct client *client, const char *path)
 {
-    struct failure *failure = &visitor->failure;
-    if (!routes_start(&visitor->route, path, failure))
+    struct failure *failure = &client->failure;
+    if (!routes_start(&client->route, path, failure))
         return false;
-    MHD_get_connection_values_n(visitor->connection, MHD_GET_ARGUMENT_KIND, take_argument, visitor);
-    if (failure->code[0] || !routes_finish(&visitor->route, failure))
+    MHD_get_connection_values_n(client->connection, MHD_GET_ARGUMENT_KIND, take_argument, client);
+    if (failure->code[0] || !routes_finish(&client->route, failure))
         return false;
     return (!server.is_stopping &&
-            (!visitor->route.seconds || take_census().waiting < HTTP_MOST_WAITING)) ||
+            (!client->route.seconds || measure_load().waiting < HTTP_MOST_WAITING)) ||
            fail(failure, "busy",
                 "%d profiles are being waited for already. Try again when one is done.",
                 HTTP_MOST_WAITING);
@@ -166,110 +166,110 @@ static enum MHD_Result on_request(void *unused, struct MHD_Connection *connectio
                                   void **has_begun)
 {
     (void)unused, (void)version, (void)body;
-    struct visitor *visitor =
+    struct client *client =
         MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
-    if (!visitor || visitor->phase == PHASE_CLOSING || *body_bytes)
+    if (!client || client->phase == PHASE_CLOSING || *body_bytes)
         return MHD_NO;
     bool is_read = strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0;
     /* A reply to the first call would close the connection. */
     if (!*has_begun && is_read) {
-        *has_begun = visitor;
+        *has_begun = client;
         return MHD_YES;
     }
-    bool is_page = strcmp(path, "/") == 0, is_new = visitor->phase == PHASE_READING;
-    enter(visitor, PHASE_SENDING, HTTP_REPLY_MS);
+    bool is_page = strcmp(path, "/") == 0, is_new = client->phase == PHASE_READING;
+    enter(client, PHASE_SENDING, HTTP_REPLY_MS);
     if (is_new && is_read && is_page && auth_may_have_page(connection, server.port))
-        return responses_send_page(connection, server.port);
+        return response_send_page(connection, server.port);
     if (is_new && !auth_has_token(connection))
-        fail(&visitor->failure, "no_token",
+        fail(&client->failure, "no_token",
              "the token is missing or wrong. Send the text of http.token, from the daemon's state "
              "folder, as a bearer token or as the password of any user name.");
     else if (is_new && !is_read)
-        fail(&visitor->failure, "read_only",
+        fail(&client->failure, "read_only",
              "only GET is served. Changes go through the query socket.");
     else if (is_new && is_page)
-        return responses_send_page(connection, server.port);
-    else if (is_new && read_request(visitor, path)) {
-        bool is_scrape = visitor->route.is_scrape;
-        visitor->route.is_gzipped = is_scrape && responses_may_gzip(connection);
+        return response_send_page(connection, server.port);
+    else if (is_new && read_request(client, path)) {
+        bool is_scrape = client->route.is_scrape;
+        client->route.is_gzipped = is_scrape && response_may_gzip(connection);
         MHD_suspend_connection(connection);
-        enter(visitor, PHASE_WAITING,
+        enter(client, PHASE_WAITING,
               is_scrape ? excess_u64(server.started_ms + ATTACH_MS, now_ms()) : 0);
         return MHD_YES;
     }
-    return visitor->reply ? responses_send_reply(connection, &visitor->route, visitor->reply)
-                          : responses_send_failure(connection, path, &visitor->failure);
+    return client->reply ? response_send_reply(connection, &client->route, client->reply)
+                         : response_send_failure(connection, path, &client->failure);
 }
 
-static void clear(struct visitor *visitor)
+static void clear(struct client *client)
 {
-    blob_drop(visitor->reply);
-    blob_drop(visitor->earlier);
-    visitor->reply = visitor->earlier = NULL;
-    visitor->failure.code[0] = '\0';
-    visitor->route.seconds = 0;
+    blob_drop(client->reply);
+    blob_drop(client->earlier);
+    client->reply = client->earlier = NULL;
+    client->failure.code[0] = '\0';
+    client->route.seconds = 0;
 }
 
 static void on_completed(void *unused, struct MHD_Connection *connection, void **has_begun,
                          enum MHD_RequestTerminationCode why)
 {
     (void)unused, (void)has_begun, (void)why;
-    struct visitor *visitor =
+    struct client *client =
         MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
-    if (!visitor)
+    if (!client)
         return;
-    clear(visitor);
-    if (visitor->phase != PHASE_CLOSING)
-        enter(visitor, PHASE_READING, HTTP_REQUEST_MS);
+    clear(client);
+    if (client->phase != PHASE_CLOSING)
+        enter(client, PHASE_READING, HTTP_REQUEST_MS);
 }
 
 static void on_connection(void *unused, struct MHD_Connection *connection, void **context,
                           enum MHD_ConnectionNotificationCode code)
 {
     (void)unused;
-    struct visitor *visitor = *context;
-    if (code == MHD_CONNECTION_NOTIFY_CLOSED && visitor) {
-        list_remove(&visitors, &visitor->link);
-        clear(visitor);
-        free(visitor);
+    struct client *client = *context;
+    if (code == MHD_CONNECTION_NOTIFY_CLOSED && client) {
+        list_remove(&clients, &client->link);
+        clear(client);
+        free(client);
     }
     if (code == MHD_CONNECTION_NOTIFY_CLOSED)
         return;
     int socket = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-    struct census census = take_census();
-    if (census.open >= HTTP_MOST_CONNECTIONS && census.idlest)
-        hang_up(census.idlest);
-    if (!(*context = visitor = calloc(1, sizeof *visitor))) {
+    struct load load = measure_load();
+    if (load.open >= HTTP_MOST_CONNECTIONS && load.idlest)
+        hang_up(load.idlest);
+    if (!(*context = client = calloc(1, sizeof *client))) {
         shutdown(socket, SHUT_RDWR);
         return;
     }
-    visitor->connection = connection;
-    visitor->socket = socket;
-    enter(visitor, PHASE_READING, HTTP_REQUEST_MS);
-    list_append(&visitors, &visitor->link);
+    client->connection = connection;
+    client->socket = socket;
+    enter(client, PHASE_READING, HTTP_REQUEST_MS);
+    list_append(&clients, &client->link);
 }
 
 /* Nobody watches a suspended connection but we. */
-static bool has_left(const struct visitor *visitor)
+static bool has_left(const struct client *client)
 {
-    return visitor->earlier && poll(&(struct pollfd){visitor->socket, POLLRDHUP}, 1, 0) == 1;
+    return client->earlier && poll(&(struct pollfd){client->socket, POLLRDHUP}, 1, 0) == 1;
 }
 
 /* Gives the time by which it must be called again. */
 static uint64_t sweep(void)
 {
     uint64_t due_ms = UINT64_MAX;
-    LIST_EACH(struct visitor, visitor, &visitors)
+    LIST_EACH(struct client, client, &clients)
     {
-        if (visitor->phase == PHASE_WAITING && (server.is_stopping || has_left(visitor))) {
-            fail(&visitor->failure, "busy", "the wait was cut short, since one side is closing.");
-            resume(visitor);
-        } else if (now_ms() >= visitor->due_ms) {
-            (visitor->phase == PHASE_WAITING ? ask : hang_up)(visitor);
+        if (client->phase == PHASE_WAITING && (server.is_stopping || has_left(client))) {
+            fail(&client->failure, "busy", "the wait was cut short, since one side is closing.");
+            resume(client);
+        } else if (now_ms() >= client->due_ms) {
+            (client->phase == PHASE_WAITING ? ask : hang_up)(client);
         }
-        due_ms = min_u64(due_ms, visitor->phase == PHASE_ANSWERED
+        due_ms = min_u64(due_ms, client->phase == PHASE_ANSWERED
                                      ? 0
-                                     : min_u64(visitor->due_ms, now_ms() + SWEEP_MS));
+                                     : min_u64(client->due_ms, now_ms() + SWEEP_MS));
     }
     return due_ms;
 }
@@ -279,7 +279,7 @@ static void run(void)
     MHD_UNSIGNED_LONG_LONG timeout_ms;
     MHD_run(server.daemon);
     uint64_t due_ms = sweep();
-    if (server.is_stopping && due_ms && !take_census().asking) {
+    if (server.is_stopping && due_ms && !measure_load().asking) {
         uv_close((uv_handle_t *)&server.poll, NULL);
         uv_close((uv_handle_t *)&server.timer, NULL);
         MHD_stop_daemon(server.daemon);

@@ -27,7 +27,7 @@ static int put_new(struct sink *sink, void *unused)
     if (getrandom(random, sizeof random, 0) != sizeof random)
         return -errno;
     for (size_t i = 0; i < COUNT_OF(random); i++)
-        text_hex(token + 16 * i, random[i], 16);
+        print_hex(token + 16 * i, random[i], 16);
     sink_printf(sink, "%s\n", token);
     return 0;
 }
@@ -47,10 +47,10 @@ static bool take(const char *text)
 bool token_open(void)
 {
     struct blob *file = NULL;
-    snprintf(path, sizeof path, "%s/http.token", shelf_folder());
+    snprintf(path, sizeof path, "%s/http.token", snapshot_dir_path());
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     int error = fd >= 0           ? blob_read(&file, 4096, fd)
-                : errno == ENOENT ? sink_write_file(path, put_new, NULL)
+                : errno == ENOENT ? atomic_file_write(path, put_new, NULL)
                                   : -errno;
     if (fd >= 0)
         close(fd);

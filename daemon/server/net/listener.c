@@ -60,7 +60,7 @@ static void on_readable(uv_poll_t *poll, int status, int events)
 /* The kernel lets one more wait than it was asked to. */
 void listener_catch_up(struct listener *listener)
 {
-    admit_some(listener, FOLDER_MOST_WAITING + 1);
+    admit_some(listener, MOST_WAITING_HOSTS + 1);
 }
 
 void listener_start(struct listener *listener)

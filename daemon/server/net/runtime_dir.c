@@ -13,7 +13,7 @@
 
 #define LOCK_FILE "daemon.lock"
 
-int folder_make(const char *path, mode_t mode)
+int runtime_dir_make_path(const char *path, mode_t mode)
 {
     char above[PATH_BYTES];
     if (snprintf(above, sizeof above, "%s", path) >= (int)sizeof above)
@@ -40,19 +40,19 @@ static bool is_our_own(const char *path)
            !(status.st_mode & (S_IWGRP | S_IWOTH));
 }
 
-static bool choose(struct folder *folder, const char *chosen)
+static bool choose(struct runtime_dir *folder, const char *chosen)
 {
     int error = 0;
-    for (int i = 0; link_folder(chosen, i, folder->path); i++) {
+    for (int i = 0; protocol_folder(chosen, i, folder->path); i++) {
         struct sockaddr_un address;
-        if (link_address(folder->path, LINK_QUERY_SOCKET, &address) != 0) {
+        if (protocol_address(folder->path, PROTOCOL_QUERY_SOCKET, &address) != 0) {
             log_line("the socket path %.200s/%s is too long; the limit is %zu bytes. Set "
                      "RINGPROF_DIR to a shorter folder.",
-                     folder->path, LINK_QUERY_SOCKET, sizeof address.sun_path - 1);
+                     folder->path, PROTOCOL_QUERY_SOCKET, sizeof address.sun_path - 1);
             return false;
         }
         bool is_in_tmp = i == 1;
-        error = folder_make(folder->path, geteuid() == 0 && !is_in_tmp ? 0755 : 0700);
+        error = runtime_dir_make_path(folder->path, geteuid() == 0 && !is_in_tmp ? 0755 : 0700);
         if (!error && is_in_tmp && !is_our_own(folder->path))
             error = -EPERM;
         if (!error)
@@ -63,7 +63,7 @@ static bool choose(struct folder *folder, const char *chosen)
     return false;
 }
 
-static bool lock(struct folder *folder)
+static bool lock(struct runtime_dir *folder)
 {
     char path[PATH_BYTES + sizeof LOCK_FILE];
     snprintf(path, sizeof path, "%s/" LOCK_FILE, folder->path);
@@ -83,19 +83,19 @@ static bool lock(struct folder *folder)
     return false;
 }
 
-static void unlink_socket(const struct folder *folder, const char *name)
+static void unlink_socket(const struct runtime_dir *folder, const char *name)
 {
     struct sockaddr_un address;
-    if (link_address(folder->path, name, &address) == 0)
+    if (protocol_address(folder->path, name, &address) == 0)
         unlink(address.sun_path);
 }
 
 /* Under the lock, any socket that is there is stale. Anybody who can reach the folder may connect,
  * since peers are judged by their uid. */
-static int listen_at(const struct folder *folder, const char *name, int type, int most_waiting)
+static int listen_at(const struct runtime_dir *folder, const char *name, int type, int most_waiting)
 {
     struct sockaddr_un address;
-    link_address(folder->path, name, &address);
+    protocol_address(folder->path, name, &address);
     unlink_socket(folder, name);
     int fd = socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     mode_t mask = umask(0111);
@@ -110,29 +110,29 @@ static int listen_at(const struct folder *folder, const char *name, int type, in
     return -1;
 }
 
-bool folder_open(struct folder *folder, const char *chosen)
+bool runtime_dir_open(struct runtime_dir *folder, const char *chosen)
 {
     if (!choose(folder, chosen) || !lock(folder))
         return false;
     /* In this order, so that whoever sees the query socket can attach. */
     folder->queue_socket =
-        listen_at(folder, LINK_QUEUE_SOCKET, SOCK_SEQPACKET, FOLDER_MOST_WAITING);
+        listen_at(folder, PROTOCOL_QUEUE_SOCKET, SOCK_SEQPACKET, MOST_WAITING_HOSTS);
     folder->host_socket =
         folder->queue_socket < 0
             ? -1
-            : listen_at(folder, LINK_HOST_SOCKET, SOCK_SEQPACKET, FOLDER_MOST_SEGMENTS_WAITING);
+            : listen_at(folder, PROTOCOL_HOST_SOCKET, SOCK_SEQPACKET, MOST_WAITING_SEGMENTS);
     folder->query_socket = folder->host_socket < 0 ? -1
-                                                   : listen_at(folder, LINK_QUERY_SOCKET,
-                                                               SOCK_STREAM, FOLDER_MOST_WAITING);
+                                                   : listen_at(folder, PROTOCOL_QUERY_SOCKET,
+                                                               SOCK_STREAM, MOST_WAITING_HOSTS);
     if (folder->query_socket < 0)
-        folder_close(folder);
+        runtime_dir_close(folder);
     return folder->query_socket >= 0;
 }
 
-void folder_close(struct folder *folder)
+void runtime_dir_close(struct runtime_dir *folder)
 {
-    unlink_socket(folder, LINK_QUERY_SOCKET);
-    unlink_socket(folder, LINK_HOST_SOCKET);
-    unlink_socket(folder, LINK_QUEUE_SOCKET);
+    unlink_socket(folder, PROTOCOL_QUERY_SOCKET);
+    unlink_socket(folder, PROTOCOL_HOST_SOCKET);
+    unlink_socket(folder, PROTOCOL_QUEUE_SOCKET);
     close(folder->lock);
 }

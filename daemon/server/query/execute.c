@@ -13,20 +13,19 @@
 #include <string.h>
 
 /* The snapshots that one side of a request comes down to. */
-struct material {
+struct input {
     const struct request *request;
     const struct peer *peer;
     struct blob *const *snapshots;
     size_t count;
-    struct recall recall;
+    struct range_query query;
     struct blob *window;
 };
 
 static bool is_meant(void *context, uint64_t uid, uint64_t pid, const char *name)
 {
-    const struct material *material = context;
-    return peer_may_see(material->peer, (uid_t)uid) &&
-           targets_include(material->request, pid, name);
+    const struct input *input = context;
+    return peer_may_see(input->peer, (uid_t)uid) && targets_include(input->request, pid, name);
 }
 
 static bool fail_for_emptiness(const struct request *request, struct failure *failure)
@@ -39,96 +38,95 @@ static bool fail_for_emptiness(const struct request *request, struct failure *fa
                 request->target_count ? " of \"" : "",
                 request->target_count ? request->targets[0] : "", request->target_count ? "\"" : "",
                 window.from_unix_ns ? "from" : "before",
-                window.from_unix_ns ? when_interval(window).text
-                                    : when_moment(window.to_unix_ns, false).text);
+                window.from_unix_ns ? time_show_interval(window).text
+                                    : time_show_moment(window.to_unix_ns, false).text);
 }
 
-static bool find_material(struct material *material, const struct side_gathered *side,
-                          const struct peer *peer, struct failure *failure)
+static bool find_input(struct input *input, const struct gathered_side *side,
+                       const struct peer *peer, struct failure *failure)
 {
     const struct request *request = &side->request;
-    *material = (struct material){request, peer, side->gathering.snapshots, side->gathering.count};
+    *input = (struct input){request, peer, side->fanout.snapshots, side->fanout.count};
     if (!request_has_window(request))
-        return material->count || !request->target_count ||
-               targets_fail(failure, request->targets[0]);
-    if (!recorder_archive())
+        return input->count || !request->target_count || targets_fail(failure, request->targets[0]);
+    if (!recorder_history())
         return fail(failure, "no_history",
                     "this daemon keeps no history. Start it with a --history-size above 0, and a "
                     "--state-dir of its own.");
-    uint64_t ahead_ns = wall_ahead_ns();
+    uint64_t ahead_ns = clock_steps_ahead_ns();
     struct interval window = {request->window.from_unix_ns + ahead_ns,
                               min_u64(request->window.to_unix_ns, UINT64_MAX - ahead_ns) +
                                   ahead_ns};
-    material->recall = (struct recall){window,
-                                       clock_ns(CLOCK_REALTIME) + ahead_ns,
-                                       request->detail == DETAIL_ALL,
-                                       request->match,
-                                       request->tag,
-                                       is_meant,
-                                       material,
-                                       material->snapshots,
-                                       material->count,
-                                       ahead_ns,
-                                       recorder_step_ms()};
-    if (reply_responder(request->query)->reads_history_only)
+    input->query = (struct range_query){window,
+                                        clock_ns(CLOCK_REALTIME) + ahead_ns,
+                                        request->detail == DETAIL_ALL,
+                                        request->match,
+                                        request->tag,
+                                        is_meant,
+                                        input,
+                                        input->snapshots,
+                                        input->count,
+                                        ahead_ns,
+                                        recorder_step_ms()};
+    if (execute_responder(request->query)->reads_history_only)
         return true;
-    int error = recall_window(recorder_archive(), &material->recall, &material->window);
-    material->snapshots = &material->window;
-    material->count = 1;
+    int error = range_query_run(recorder_history(), &input->query, &input->window);
+    input->snapshots = &input->window;
+    input->count = 1;
     return !error || (error == -ENODATA ? fail_for_emptiness(request, failure)
                                         : fail_to_answer(failure, error));
 }
 
-struct making {
+struct execution {
     const struct question *question;
     uint64_t asked_ns;
-    struct material sides[2];
+    struct input sides[2];
 };
 
-static int load(struct profile *profile, const struct material *material,
-                const struct blob *earlier)
+static int load(struct profile *profile, const struct input *input, const struct blob *earlier)
 {
-    int error = combine_load(profile, earlier ? FOLD_ALL : FOLD_NOTHING, material->snapshots,
-                             material->count);
+    int error =
+        merge_load(profile, earlier ? FOLD_ALL : FOLD_NOTHING, input->snapshots, input->count);
     error = error || !earlier ? error : profile_subtract(profile, earlier);
     return error ? error : profile_finish(profile);
 }
 
-static int put_loaded(struct sink *sink, const struct making *making, exporter *put)
+static int put_loaded(struct sink *sink, const struct execution *execution, exporter *put)
 {
-    const struct request *request = &making->question->request;
+    const struct request *request = &execution->question->request;
     struct profile profile, baseline = {0};
-    int error = load(&profile, &making->sides[0], making->question->earlier);
+    int error = load(&profile, &execution->sides[0], execution->question->earlier);
     if (!error && request->query->has_baseline)
-        error = load(profile.baseline = &baseline, &making->sides[1], NULL);
+        error = load(profile.baseline = &baseline, &execution->sides[1], NULL);
     if (!error)
-        error = put ? put(&profile, request, sink) : scrape_put(&profile, making->asked_ns, sink);
+        error = put ? put(&profile, request, sink)
+                    : metrics_file_put(&profile, execution->asked_ns, sink);
     profile_free(&baseline);
     profile_free(&profile);
     return error;
 }
 
-static int put_view(struct sink *sink, void *making)
+static int put_view(struct sink *sink, void *execution)
 {
-    return put_loaded(sink, making, query_put_json);
+    return put_loaded(sink, execution, query_put_json);
 }
 
 static int put_export(struct sink *sink, void *context)
 {
-    const struct making *making = context;
-    return put_loaded(sink, making, making->question->request.export.format->put);
+    const struct execution *execution = context;
+    return put_loaded(sink, execution, execution->question->request.export.format->put);
 }
 
-static int put_metrics(struct sink *sink, void *making)
+static int put_metrics(struct sink *sink, void *execution)
 {
-    return put_loaded(sink, making, NULL);
+    return put_loaded(sink, execution, NULL);
 }
 
 static int put_dump(struct sink *sink, void *context)
 {
-    const struct material *material = &((const struct making *)context)->sides[0];
+    const struct input *input = &((const struct execution *)context)->sides[0];
     struct blob *snapshot;
-    int error = combine_side_by_side(material->snapshots, material->count, &snapshot);
+    int error = merge_side_by_side(input->snapshots, input->count, &snapshot);
     if (error)
         return error;
     struct json json = json_start(sink);
@@ -139,20 +137,20 @@ static int put_dump(struct sink *sink, void *context)
 
 static int put_trend(struct sink *sink, void *context)
 {
-    const struct material *material = &((const struct making *)context)->sides[0];
-    return trend_put_json(recorder_archive(), &material->recall, material->request, sink);
+    const struct input *input = &((const struct execution *)context)->sides[0];
+    return timeseries_put_json(recorder_history(), &input->query, input->request, sink);
 }
 
-static int save_totals(const struct material *material, struct blob **reply)
+static int save_totals(const struct input *input, struct blob **reply)
 {
     struct profile profile;
-    int error = combine_load(&profile, FOLD_ALL, material->snapshots, material->count);
+    int error = merge_load(&profile, FOLD_ALL, input->snapshots, input->count);
     error = error ? error : save_profile(&profile, SAVE_TOTALS, reply);
     profile_free(&profile);
     return error;
 }
 
-const struct responder *reply_responder(const struct query *query)
+const struct responder *execute_responder(const struct query *query)
 {
     static const struct responder responders[] = {
         {"dump", put_dump, 3 * REPLY_MAX_BYTES},
@@ -169,38 +167,38 @@ const struct responder *reply_responder(const struct query *query)
 
 static int put_encoded(struct sink *sink, void *context)
 {
-    const struct question *question = ((const struct making *)context)->question;
-    return question->encode(sink, reply_responder(question->request.query)->put, context);
+    const struct question *question = ((const struct execution *)context)->question;
+    return question->encode(sink, execute_responder(question->request.query)->put, context);
 }
 
-static int make(struct making *making, struct blob **reply)
+static int make(struct execution *execution, struct blob **reply)
 {
-    const struct responder *responder = reply_responder(making->question->request.query);
-    if (making->question->is_first_of_two)
-        return save_totals(&making->sides[0], reply);
+    const struct responder *responder = execute_responder(execution->question->request.query);
+    if (execution->question->is_first_of_two)
+        return save_totals(&execution->sides[0], reply);
     return blob_fill(reply, responder->most_bytes,
-                     making->question->encode ? put_encoded : responder->put, making);
+                     execution->question->encode ? put_encoded : responder->put, execution);
 }
 
-struct blob *reply_make(const struct question *question, const struct side_gathered sides[2],
-                        struct failure *failure)
+struct blob *execute_query(const struct question *question, const struct gathered_side sides[2],
+                           struct failure *failure)
 {
-    struct making making = {question, sides[0].asked_ns};
+    struct execution execution = {question, sides[0].asked_ns};
     struct blob *reply = NULL;
-    struct side_gathered baseline = sides[1];
-    struct facts facts;
+    struct gathered_side baseline = sides[1];
+    struct process_info info;
     bool is_diff = question->request.query->has_baseline;
-    bool is_found = find_material(&making.sides[0], &sides[0], &question->peer, failure);
-    if (is_found && is_diff && making.sides[0].window &&
-        combine_first_facts(making.sides[0].window, &facts) == 0)
-        baseline.request = baseline_earlier_side(&question->request, facts.window_unix_ns);
+    bool is_found = find_input(&execution.sides[0], &sides[0], &question->peer, failure);
+    if (is_found && is_diff && execution.sides[0].window &&
+        merge_first_info(execution.sides[0].window, &info) == 0)
+        baseline.request = baseline_earlier_side(&question->request, info.window_unix_ns);
     if (is_found &&
-        (!is_diff || find_material(&making.sides[1], &baseline, &question->peer, failure))) {
-        int error = make(&making, &reply);
+        (!is_diff || find_input(&execution.sides[1], &baseline, &question->peer, failure))) {
+        int error = make(&execution, &reply);
         if (error)
             fail_to_answer(failure, error);
     }
-    blob_drop(making.sides[0].window);
-    blob_drop(making.sides[1].window);
+    blob_drop(execution.sides[0].window);
+    blob_drop(execution.sides[1].window);
     return reply;
 }

@@ -32,15 +32,15 @@ struct responder {
     bool reads_history_only; /* by itself, and so needs no snapshots */
 };
 
-const struct responder *reply_responder(const struct query *query);
+const struct responder *execute_responder(const struct query *query);
 
 /* What is asked of the processes, and their snapshots. A diff has a second, for its baseline. */
-struct side_gathered {
+struct gathered_side {
     struct request request;
-    struct gathering gathering;
+    struct fanout fanout;
     uint64_t asked_ns;
 };
 
 /* NULL after a failure. */
-struct blob *reply_make(const struct question *question, const struct side_gathered sides[2],
-                        struct failure *failure);
+struct blob *execute_query(const struct question *question, const struct gathered_side sides[2],
+                           struct failure *failure);

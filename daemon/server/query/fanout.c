@@ -5,64 +5,65 @@
 
 #include <stdlib.h>
 
-struct gathered_part {
+struct fanout_part {
     struct waiter waiter; /* first, so that the waiter's address is the part's */
-    struct gathering *gathering;
+    struct fanout *fanout;
 };
 
-static void count_down(struct gathering *gathering)
+static void count_down(struct fanout *fanout)
 {
-    if (--gathering->waiting)
+    if (--fanout->waiting)
         return;
     size_t kept = 0;
-    for (size_t i = 0; i < gathering->count; i++) {
-        if (gathering->snapshots[i])
-            gathering->snapshots[kept++] = gathering->snapshots[i];
+    for (size_t i = 0; i < fanout->count; i++) {
+        if (fanout->snapshots[i])
+            fanout->snapshots[kept++] = fanout->snapshots[i];
     }
-    gathering->count = kept;
-    gathering->done(gathering);
+    fanout->count = kept;
+    fanout->done(fanout);
 }
 
-static void on_snapshot(struct waiter *waiter, struct blob *snapshot, const struct facts *facts)
+static void on_snapshot(struct waiter *waiter, struct blob *snapshot,
+                        const struct process_info *info)
 {
-    struct gathered_part *part = (struct gathered_part *)waiter;
-    struct gathering *gathering = part->gathering;
-    if (snapshot && !(gathering->live_only && facts->state >= PROCESS_EXITED))
-        gathering->snapshots[part - gathering->parts] = blob_keep(snapshot);
-    count_down(gathering);
+    struct fanout_part *part = (struct fanout_part *)waiter;
+    struct fanout *fanout = part->fanout;
+    if (snapshot && !(fanout->live_only && info->state >= PROCESS_EXITED))
+        fanout->snapshots[part - fanout->parts] = blob_keep(snapshot);
+    count_down(fanout);
 }
 
-bool gather_start(struct gathering *gathering, const struct selection *selection)
+bool fanout_start(struct fanout *fanout, const struct selection *selection)
 {
     size_t host_count = selection->hosts.count;
-    gathering->snapshots = calloc(host_count + selection->absent.count + selection->ended.count + 1,
-                                  sizeof(struct blob *));
-    gathering->parts = calloc(host_count + 1, sizeof *gathering->parts);
-    if (!gathering->snapshots || !gathering->parts)
+    fanout->snapshots = calloc(host_count + selection->absent.count + selection->ended.count + 1,
+                               sizeof(struct blob *));
+    fanout->parts = calloc(host_count + 1, sizeof *fanout->parts);
+    if (!fanout->snapshots || !fanout->parts)
         return false;
-    gathering->count = host_count;
-    gathering->waiting = host_count + 1;
+    fanout->count = host_count;
+    fanout->waiting = host_count + 1;
     for (uint32_t i = 0; i < selection->absent.count; i++)
-        gathering->snapshots[gathering->count++] =
-            absent_snapshot(selection->absent.at[i], &(struct facts){0});
+        fanout->snapshots[fanout->count++] =
+            missing_snapshot(selection->absent.at[i], &(struct process_info){0});
     for (uint32_t i = 0; i < selection->ended.count; i++) {
-        const struct ended *entry = selection->ended.at[i];
-        gathering->snapshots[gathering->count++] =
-            blob_keep(gathering->detail ? entry->snapshot : entry->facts);
+        const struct exited *entry = selection->ended.at[i];
+        fanout->snapshots[fanout->count++] =
+            blob_keep(fanout->detail ? entry->snapshot : entry->info);
     }
     for (size_t i = 0; i < host_count; i++) {
-        gathering->parts[i] =
-            (struct gathered_part){{.detail = gathering->detail, .done = on_snapshot}, gathering};
-        reading_ask(selection->hosts.at[i], &gathering->parts[i].waiter);
+        fanout->parts[i] =
+            (struct fanout_part){{.detail = fanout->detail, .done = on_snapshot}, fanout};
+        fetch_ask(selection->hosts.at[i], &fanout->parts[i].waiter);
     }
-    count_down(gathering);
+    count_down(fanout);
     return true;
 }
 
-void gather_free(struct gathering *gathering)
+void fanout_free(struct fanout *fanout)
 {
-    for (size_t i = 0; i < gathering->count; i++)
-        blob_drop(gathering->snapshots[i]);
-    free(gathering->snapshots);
-    free(gathering->parts);
+    for (size_t i = 0; i < fanout->count; i++)
+        blob_drop(fanout->snapshots[i]);
+    free(fanout->snapshots);
+    free(fanout->parts);
 }

@@ -4,9 +4,9 @@
 
 #include "server/hosts/targets.h"
 
-struct gathering {
-    /* May be called before gather_start returns. */
-    void (*done)(struct gathering *gathering);
+struct fanout {
+    /* May be called before fanout_start returns. */
+    void (*done)(struct fanout *fanout);
     void *context;
     enum detail detail;
     bool live_only;
@@ -14,11 +14,11 @@ struct gathering {
     struct blob **snapshots; /* hosts in the order they attached, then the ended, latest first */
     size_t count;
 
-    struct gathered_part *parts;
+    struct fanout_part *parts;
     size_t waiting;
 };
 
 /* Set the first four fields before. False if memory is out, and `done` will not be called. */
-bool gather_start(struct gathering *gathering, const struct selection *selection);
+bool fanout_start(struct fanout *fanout, const struct selection *selection);
 
-void gather_free(struct gathering *gathering);
+void fanout_free(struct fanout *fanout);

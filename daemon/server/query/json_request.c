@@ -25,7 +25,7 @@ static size_t blank_length(const char *line, size_t length)
     }
 }
 
-bool parse_is_blank(const char *untrusted_line, size_t length)
+bool json_request_is_blank(const char *untrusted_line, size_t length)
 {
     return blank_length(untrusted_line, length) == length;
 }
@@ -80,8 +80,8 @@ static bool add_target(struct request *request, cJSON *value, struct failure *fa
 
 static bool is_key(const cJSON *field, const char *key)
 {
-    char word[VALUE_BYTES];
-    return value_word(field->string, word) && strcmp(word, key) == 0;
+    char word[WORD_BYTES];
+    return parse_word(field->string, word) && strcmp(word, key) == 0;
 }
 
 static bool take_field(struct request *request, cJSON *field, struct failure *failure)
@@ -97,7 +97,7 @@ static bool take_field(struct request *request, cJSON *field, struct failure *fa
         return !element;
     }
     const struct query_option *option =
-        query_find_option(request->query, field->string, DOOR_SOCKET, failure);
+        query_find_option(request->query, field->string, TRANSPORT_SOCKET, failure);
     if (!option)
         return false;
     const char *text = text_of(field);
@@ -106,41 +106,42 @@ static bool take_field(struct request *request, cJSON *field, struct failure *fa
                        option->name);
 }
 
-bool parse_request(const char *untrusted_line, size_t length, struct parsed *parsed,
-                   struct failure *failure)
+bool json_request_parse(const char *untrusted_line, size_t length,
+                        struct json_request *json_request, struct failure *failure)
 {
     const char *start = untrusted_line + blank_length(untrusted_line, length);
     const char *limit = untrusted_line + length, *end = start;
-    parsed->tree = NULL;
+    json_request->tree = NULL;
     if (length > REQUEST_MAX_BYTES)
         return fail(failure, "too_large",
                     "the request is longer than %zu bytes. End each one with a newline.",
                     REQUEST_MAX_BYTES);
     if (!screen(untrusted_line, length, failure))
         return false;
-    parsed->tree = cJSON_ParseWithLengthOpts(start, (size_t)(limit - start), &end, false);
-    if (!parsed->tree || !parse_is_blank(end, (size_t)(limit - end)))
+    json_request->tree = cJSON_ParseWithLengthOpts(start, (size_t)(limit - start), &end, false);
+    if (!json_request->tree || !json_request_is_blank(end, (size_t)(limit - end)))
         return fail(failure, "bad_request",
                     "the request is not valid JSON, from byte %ld. Send one object a line, such "
                     "as " EXAMPLE ".",
                     (long)(end - untrusted_line) + 1);
 
-    cJSON *first = cJSON_IsObject(parsed->tree) ? parsed->tree->child : NULL, *query = first;
+    cJSON *first = cJSON_IsObject(json_request->tree) ? json_request->tree->child : NULL,
+          *query = first;
     while (query && !is_key(query, "query"))
         query = query->next;
     if (!query || !cJSON_IsString(query))
         return fail(failure, "bad_request",
                     "the request names no query. Send an object such as " EXAMPLE ".");
-    if (!query_start(&parsed->request, query->valuestring, DOOR_SOCKET, failure))
+    if (!query_start(&json_request->request, query->valuestring, TRANSPORT_SOCKET, failure))
         return false;
     for (cJSON *field = first; field; field = field->next) {
-        if (!take_field(&parsed->request, field, failure))
+        if (!take_field(&json_request->request, field, failure))
             return false;
     }
-    return query_finish(&parsed->request, clock_ns(CLOCK_REALTIME), failure);
+    return query_finish(&json_request->request, clock_ns(CLOCK_REALTIME), failure);
 }
 
-void parse_free(struct parsed *parsed)
+void json_request_free(struct json_request *json_request)
 {
-    cJSON_Delete(parsed->tree);
+    cJSON_Delete(json_request->tree);
 }

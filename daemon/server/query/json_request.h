@@ -6,15 +6,15 @@
 #define REQUEST_MAX_BYTES (64 * (size_t)KIB)
 #define REQUEST_MAX_NESTING 8
 
-struct parsed {
+struct json_request {
     struct request request;
     struct cJSON *tree; /* owns the request's strings */
 };
 
-/* Call parse_free whatever this gives. */
-bool parse_request(const char *untrusted_line, size_t length, struct parsed *parsed,
-                   struct failure *failure);
-void parse_free(struct parsed *parsed);
+/* Call json_request_free whatever this gives. */
+bool json_request_parse(const char *untrusted_line, size_t length,
+                        struct json_request *json_request, struct failure *failure);
+void json_request_free(struct json_request *json_request);
 
 /* Whether a line holds nothing but spaces and a byte order mark. */
-bool parse_is_blank(const char *untrusted_line, size_t length);
+bool json_request_is_blank(const char *untrusted_line, size_t length);

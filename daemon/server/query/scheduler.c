@@ -13,18 +13,18 @@
 
 /* Each job waits its turn at each gate. The first bounds the snapshots in memory, and the last the
  * profiles. Exports pass one more before that, so that small queries never wait for large ones. */
-static struct gate gathering_gate = {48, 16}, exporting_gate = {2, 2}, rendering_gate = {4, 3};
+static struct fair_queue fanout_queue = {48, 16}, export_queue = {2, 2}, render_queue = {4, 3};
 
 /* For a user who is no administrator. */
 #define MOST_WAITING 256
 
 struct job {
-    struct side_gathered sides[2];
+    struct gathered_side sides[2];
     uint32_t sides_due;
-    struct ticket to_gather, to_export, to_render;
+    struct ticket to_fan_out, to_export, to_render;
     struct recorder_mark mark;
     struct question question;
-    struct parsed parsed; /* owns the strings of a line */
+    struct json_request json_request; /* owns the strings of a line */
     uv_work_t work;
     struct failure failure; /* it has failed if there is a code */
     struct blob *reply;
@@ -34,7 +34,7 @@ static void render(uv_work_t *work)
 {
     struct job *job = work->data;
     if (!job->failure.code[0] && !job->reply)
-        job->reply = reply_make(&job->question, job->sides, &job->failure);
+        job->reply = execute_query(&job->question, job->sides, &job->failure);
     if (!job->reply)
         blob_fill(&job->reply, REPLY_MAX_BYTES, failure_put_json, &job->failure);
 }
@@ -44,12 +44,12 @@ static void after_render(uv_work_t *work, int status)
     (void)status;
     struct job *job = work->data;
     job->question.done(job->question.context, job->reply, &job->failure);
-    gather_free(&job->sides[0].gathering);
-    gather_free(&job->sides[1].gathering);
-    parse_free(&job->parsed);
-    gate_leave(&rendering_gate, &job->to_render);
-    gate_leave(&exporting_gate, &job->to_export);
-    gate_leave(&gathering_gate, &job->to_gather);
+    fanout_free(&job->sides[0].fanout);
+    fanout_free(&job->sides[1].fanout);
+    json_request_free(&job->json_request);
+    fair_queue_leave(&render_queue, &job->to_render);
+    fair_queue_leave(&export_queue, &job->to_export);
+    fair_queue_leave(&fanout_queue, &job->to_fan_out);
     free(job);
 }
 
@@ -64,15 +64,15 @@ static void await_render(void *context)
 {
     struct job *job = context;
     job->to_render = (struct ticket){start_render, job};
-    gate_join(&rendering_gate, &job->to_render, job->question.peer.uid);
+    fair_queue_join(&render_queue, &job->to_render, job->question.peer.uid);
 }
 
 static void await_export(void *context)
 {
     struct job *job = context;
     job->to_export = (struct ticket){await_render, job};
-    if (!job->failure.code[0] && reply_responder(job->question.request.query)->is_heavy)
-        gate_join(&exporting_gate, &job->to_export, job->question.peer.uid);
+    if (!job->failure.code[0] && execute_responder(job->question.request.query)->is_heavy)
+        fair_queue_join(&export_queue, &job->to_export, job->question.peer.uid);
     else
         await_render(job);
 }
@@ -95,9 +95,9 @@ static void count_down(struct job *job)
         await_export(job);
 }
 
-static void on_gathered(struct gathering *gathering)
+static void on_gathered(struct fanout *fanout)
 {
-    count_down(gathering->context);
+    count_down(fanout->context);
 }
 
 static void on_controlled(void *context, struct blob *reply, const struct failure *failure)
@@ -108,18 +108,18 @@ static void on_controlled(void *context, struct blob *reply, const struct failur
     count_down(job);
 }
 
-static bool ask(struct job *job, struct side_gathered *side, const struct selection *selection)
+static bool ask(struct job *job, struct gathered_side *side, const struct selection *selection)
 {
     const struct request *request = &side->request;
     if (request->query->control)
         return control_start(request, &job->question.peer, selection, on_controlled, job,
                              &job->failure);
     static const struct selection none;
-    if (reply_responder(request->query)->reads_history_only)
+    if (execute_responder(request->query)->reads_history_only)
         selection = &none;
-    side->gathering =
-        (struct gathering){on_gathered, job, request->detail, !targets_cover_ended(request)};
-    return gather_start(&side->gathering, selection) || fail_to_answer(&job->failure, -ENOMEM);
+    side->fanout =
+        (struct fanout){on_gathered, job, request->detail, !targets_cover_ended(request)};
+    return fanout_start(&side->fanout, selection) || fail_to_answer(&job->failure, -ENOMEM);
 }
 
 static void send_out(void *context)
@@ -131,7 +131,7 @@ static void send_out(void *context)
     connections_catch_up();
     for (size_t i = 0; i < count && !job->failure.code[0]; i++) {
         struct selection selection;
-        struct side_gathered *side = &job->sides[i];
+        struct gathered_side *side = &job->sides[i];
         side->request = count == 1 ? *request
                         : i        ? baseline_earlier_side(request, 0)
                                    : baseline_later_side(request);
@@ -149,17 +149,17 @@ static void start(struct job *job)
 {
     const struct peer *peer = &job->question.peer;
     if (!job->failure.code[0] && !peer->is_administrator &&
-        gate_waiting(&gathering_gate, peer->uid) >= MOST_WAITING)
+        fair_queue_waiting(&fanout_queue, peer->uid) >= MOST_WAITING)
         fail(&job->failure, "busy",
              "%d of your queries are waiting already. Try again when they are done.", MOST_WAITING);
-    job->to_gather = (struct ticket){send_out, job};
+    job->to_fan_out = (struct ticket){send_out, job};
     if (job->failure.code[0])
         await_render(job);
     else
-        gate_join(&gathering_gate, &job->to_gather, peer->uid);
+        fair_queue_join(&fanout_queue, &job->to_fan_out, peer->uid);
 }
 
-bool query_ask(const struct question *question)
+bool scheduler_ask(const struct question *question)
 {
     struct job *job = calloc(1, sizeof *job);
     if (!job)
@@ -169,14 +169,14 @@ bool query_ask(const struct question *question)
     return true;
 }
 
-bool query_ask_line(const char *untrusted_line, size_t length, const struct peer *peer,
-                    query_done done, void *context)
+bool scheduler_ask_line(const char *untrusted_line, size_t length, const struct peer *peer,
+                        query_done done, void *context)
 {
     struct job *job = calloc(1, sizeof *job);
     if (!job)
         return false;
-    parse_request(untrusted_line, length, &job->parsed, &job->failure);
-    job->question = (struct question){job->parsed.request, *peer, done, context};
+    json_request_parse(untrusted_line, length, &job->json_request, &job->failure);
+    job->question = (struct question){job->json_request.request, *peer, done, context};
     start(job);
     return true;
 }

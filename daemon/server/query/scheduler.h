@@ -5,6 +5,6 @@
 
 /* Both give false if memory is out, and `done` will not be called. What the question points to
  * must last until then. */
-bool query_ask(const struct question *question);
-bool query_ask_line(const char *untrusted_line, size_t length, const struct peer *peer,
-                    query_done done, void *context);
+bool scheduler_ask(const struct question *question);
+bool scheduler_ask_line(const char *untrusted_line, size_t length, const struct peer *peer,
+                        query_done done, void *context);

@@ -132,10 +132,10 @@ static bool take_line(struct client *client)
     bool must_answer = client->has_ended || client->is_skipping || length > REQUEST_MAX_BYTES;
     if (!newline && !(length && must_answer))
         return false;
-    if (!client->is_skipping && !parse_is_blank(client->input, length)) {
+    if (!client->is_skipping && !json_request_is_blank(client->input, length)) {
         note_activity(client);
         client->is_answering =
-            query_ask_line(client->input, length, &client->peer, on_reply, client);
+            scheduler_ask_line(client->input, length, &client->peer, on_reply, client);
         if (!client->is_answering)
             close_client(client);
     }

@@ -14,8 +14,8 @@
 #include <unistd.h>
 
 /* The file is for this machine and this layout of the counters. Without it, they start afresh. */
-#define LEDGER_FILE "metrics-1"
-#define LEDGER_MAX_BYTES (64 * (size_t)MIB)
+#define METRIC_STATE_FILE "metrics-1"
+#define METRIC_STATE_MAX_BYTES (64 * (size_t)MIB)
 #define FORGET_AFTER_NS (3600 * NS_PER_S)
 
 /* The file is a checksum after these, each followed by its name and a zero. */
@@ -26,7 +26,7 @@ struct entry {
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct ledger ledger;
+static struct metric_state metric_state;
 static uint64_t updated_ns; /* 0 until the file has been read */
 static int logged_error;
 
@@ -47,10 +47,10 @@ static void put_entry(struct sink *sink, struct entry entry, const char *name)
 /* The one that is shown has the counters of the others, and so stays as long as they do. */
 static bool is_forgotten(uint32_t index)
 {
-    uint64_t seen_unix_ns = ledger.services.at[index].seen_unix_ns;
-    for (uint32_t i = index; i < ledger.services.count; i++) {
-        if (ledger.services.at[i].shown == index)
-            seen_unix_ns = max_u64(seen_unix_ns, ledger.services.at[i].seen_unix_ns);
+    uint64_t seen_unix_ns = metric_state.services.at[index].seen_unix_ns;
+    for (uint32_t i = index; i < metric_state.services.count; i++) {
+        if (metric_state.services.at[i].shown == index)
+            seen_unix_ns = max_u64(seen_unix_ns, metric_state.services.at[i].seen_unix_ns);
     }
     return seen_unix_ns + FORGET_AFTER_NS < clock_ns(CLOCK_REALTIME);
 }
@@ -58,16 +58,16 @@ static bool is_forgotten(uint32_t index)
 static int put_entries(struct sink *sink, void *unused)
 {
     (void)unused;
-    for (uint32_t index = 0; index < ledger.services.count; index++) {
-        const struct service *service = &ledger.services.at[index];
+    for (uint32_t index = 0; index < metric_state.services.count; index++) {
+        const struct service *service = &metric_state.services.at[index];
         if (is_forgotten(index))
             continue;
         put_entry(sink,
                   (struct entry){
                       METRIC_KINDS, service->seen_unix_ns, service->live, {{service->uid + 1}}},
                   service->name);
-        for (uint32_t i = 0; i < ledger.metrics.count; i++) {
-            const struct metric *metric = &ledger.metrics.at[i];
+        for (uint32_t i = 0; i < metric_state.metrics.count; i++) {
+            const struct metric *metric = &metric_state.metrics.at[i];
             if (metric->service == index)
                 put_entry(
                     sink,
@@ -91,7 +91,7 @@ static int put_checked(struct sink *sink, void *context)
 static void take_entries(const unsigned char *bytes, size_t length, bool has_ended)
 {
     struct entry entry;
-    metrics_free(&ledger);
+    metrics_free(&metric_state);
     for (size_t at = 0; at + sizeof entry < length;) {
         const char *name = (const char *)bytes + at + sizeof entry;
         size_t name_length = strnlen(name, length - at - sizeof entry);
@@ -99,13 +99,14 @@ static void take_entries(const unsigned char *bytes, size_t length, bool has_end
         at += sizeof entry + name_length + 1;
         if (at > length || name_length > 8 * NAME_MAX_BYTES)
             return;
-        struct service *service = entry.kind == METRIC_KINDS
-                                      ? metrics_add_service(&ledger, name, entry.served.of[0] - 1)
-                                      : NULL;
-        struct metric *metric =
-            entry.kind < METRIC_KINDS && ledger.services.count
-                ? metrics_add(&ledger, ledger.services.count - 1, (uint32_t)entry.kind, name)
+        struct service *service =
+            entry.kind == METRIC_KINDS
+                ? metrics_add_service(&metric_state, name, entry.served.of[0] - 1)
                 : NULL;
+        struct metric *metric = entry.kind < METRIC_KINDS && metric_state.services.count
+                                    ? metrics_add(&metric_state, metric_state.services.count - 1,
+                                                  (uint32_t)entry.kind, name)
+                                    : NULL;
         if (service) {
             service->seen_unix_ns = entry.seen_unix_ns;
             service->live = entry.live_processes;
@@ -127,7 +128,7 @@ static void load(const char *path)
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return;
-    size_t length = blob_read(&file, LEDGER_MAX_BYTES, fd) == 0 ? file->length : 0;
+    size_t length = blob_read(&file, METRIC_STATE_MAX_BYTES, fd) == 0 ? file->length : 0;
     close(fd);
     if (length >= sizeof checksum)
         memcpy(&checksum, file->bytes + length - sizeof checksum, sizeof checksum);
@@ -142,13 +143,13 @@ static void load(const char *path)
 static void save(const char *path)
 {
     struct blob *entries;
-    int error = blob_fill(&entries, LEDGER_MAX_BYTES, put_entries, NULL);
+    int error = blob_fill(&entries, METRIC_STATE_MAX_BYTES, put_entries, NULL);
     bool has_forgotten = false;
-    for (uint32_t i = 0; i < ledger.services.count; i++)
+    for (uint32_t i = 0; i < metric_state.services.count; i++)
         has_forgotten |= is_forgotten(i);
     if (!error && has_forgotten)
         take_entries(entries->bytes, entries->length, true);
-    error = error ? error : sink_write_file(path, put_checked, entries);
+    error = error ? error : atomic_file_write(path, put_checked, entries);
     if (error && error != logged_error)
         log_line("cannot write %s: %s. After a restart, the counters of /metrics may fall.", path,
                  strerror(-error));
@@ -156,29 +157,29 @@ static void save(const char *path)
     blob_drop(entries);
 }
 
-int scrape_put(const struct profile *profile, uint64_t asked_ns, struct sink *sink)
+int metrics_file_put(const struct profile *profile, uint64_t asked_ns, struct sink *sink)
 {
-    char path[PATH_BYTES + sizeof LEDGER_FILE];
+    char path[PATH_BYTES + sizeof METRIC_STATE_FILE];
     int error = 0;
-    snprintf(path, sizeof path, "%s/" LEDGER_FILE, shelf_folder());
+    snprintf(path, sizeof path, "%s/" METRIC_STATE_FILE, snapshot_dir_path());
     pthread_mutex_lock(&lock);
     if (!updated_ns)
         load(path);
     /* Of two scrapes at once, this one may hold the older numbers. */
     bool is_newer = asked_ns > updated_ns;
     if (is_newer) {
-        error = metrics_update(&ledger, profile, clock_ns(CLOCK_REALTIME));
+        error = metrics_update(&metric_state, profile, clock_ns(CLOCK_REALTIME));
         updated_ns = clock_ns(CLOCK_MONOTONIC);
     }
     if (!error)
-        prometheus_put_ledger(&ledger, sink);
+        prometheus_put_metric_state(&metric_state, sink);
     if (!error && is_newer)
         save(path);
     pthread_mutex_unlock(&lock);
     return error ? error : sink->error;
 }
 
-void scrape_free(void)
+void metrics_file_free(void)
 {
-    metrics_free(&ledger);
+    metrics_free(&metric_state);
 }

@@ -1,11 +1,11 @@
-/* The daemon's ledger of metrics, which lasts over its restarts in a file. */
+/* The daemon's state of metrics, which lasts over its restarts in a file. */
 #pragma once
 
 #include "profile/profile.h"
 
-/* Brings the ledger up to a profile of every process, ended ones too, that was asked for at that
+/* Brings the state up to a profile of every process, ended ones too, that was asked for at that
  * time on the monotonic clock; and writes it for Prometheus. It blocks, and is for any thread. */
-int scrape_put(const struct profile *profile, uint64_t asked_ns, struct sink *sink);
+int metrics_file_put(const struct profile *profile, uint64_t asked_ns, struct sink *sink);
 
 /* Once the loop has ended. */
-void scrape_free(void);
+void metrics_file_free(void);

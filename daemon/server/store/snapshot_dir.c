@@ -17,7 +17,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define SHELF_PATH_BYTES (PATH_BYTES + 4 * LABEL_BYTES)
+#define SNAPSHOT_DIR_PATH_BYTES (PATH_BYTES + 4 * LABEL_BYTES)
 #define TIME_PATTERN "-[0-9]*-[0-9]???????T??????.???Z.ringprof"
 #define TIME_SUFFIX_BYTES (sizeof "20260101T000000.000Z.ringprof" - 1)
 
@@ -37,12 +37,12 @@ static void default_folder(char path[PATH_BYTES])
                         : "");
 }
 
-bool shelf_open(const char *folder)
+bool snapshot_dir_open(const char *folder)
 {
     char path[PATH_BYTES];
     if (!folder)
         default_folder(path);
-    int error = folder_make(folder ? folder : path, 0700);
+    int error = runtime_dir_make_path(folder ? folder : path, 0700);
     if (!error && !realpath(folder ? folder : path, shelf))
         error = -errno;
     if (error)
@@ -51,17 +51,17 @@ bool shelf_open(const char *folder)
     return !error;
 }
 
-const char *shelf_folder(void)
+const char *snapshot_dir_path(void)
 {
     return shelf;
 }
 
 /* False for a file that we have not named, and so must leave alone. */
-static bool describe(DIR *folder, const char *name, struct shelved *file)
+static bool describe(DIR *folder, const char *name, struct stored_snapshot *file)
 {
     struct stat status;
     size_t length = strlen(name);
-    if (length >= sizeof file->name || !text_matches("*" TIME_PATTERN, name, length) ||
+    if (length >= sizeof file->name || !glob_matches("*" TIME_PATTERN, name, length) ||
         fstatat(dirfd(folder), name, &status, AT_SYMLINK_NOFOLLOW) != 0)
         return false;
     const char *before_pid = memrchr(name, '-', length - TIME_SUFFIX_BYTES - 1);
@@ -71,12 +71,12 @@ static bool describe(DIR *folder, const char *name, struct shelved *file)
     return true;
 }
 
-static shelved_files list_names(void)
+static stored_snapshots list_names(void)
 {
-    shelved_files files = {0};
+    stored_snapshots files = {0};
     DIR *folder = opendir(shelf);
     for (const struct dirent *entry; folder && (entry = readdir(folder));) {
-        struct shelved file = {0};
+        struct stored_snapshot file = {0};
         if (describe(folder, entry->d_name, &file) && array_add(&files))
             files.at[files.count - 1] = file;
     }
@@ -85,36 +85,36 @@ static shelved_files list_names(void)
     return files;
 }
 
-static void path_of(const struct shelved *file, char path[SHELF_PATH_BYTES])
+static void path_of(const struct stored_snapshot *file, char path[SNAPSHOT_DIR_PATH_BYTES])
 {
-    snprintf(path, SHELF_PATH_BYTES, "%s/%s", shelf, file->name);
+    snprintf(path, SNAPSHOT_DIR_PATH_BYTES, "%s/%s", shelf, file->name);
 }
 
-int shelf_open_file(const struct shelved *file)
+int snapshot_dir_open_file(const struct stored_snapshot *file)
 {
-    char path[SHELF_PATH_BYTES];
+    char path[SNAPSHOT_DIR_PATH_BYTES];
     path_of(file, path);
     return open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
 }
 
-/* The facts come first, and the checksum is left to whoever reads the rest. */
-static void read_facts(struct shelved *file)
+/* The process info come first, and the checksum is left to whoever reads the rest. */
+static void read_info(struct stored_snapshot *file)
 {
     unsigned char start[4 * KIB];
-    struct facts facts;
-    int fd = shelf_open_file(file);
+    struct process_info info;
+    int fd = snapshot_dir_open_file(file);
     ssize_t length = fd < 0 ? -1 : read(fd, start, sizeof start);
     if (fd >= 0)
         close(fd);
     if (length <= SNAPSHOT_HEADER_BYTES ||
-        combine_first_facts(&(struct blob){start, (size_t)length, .is_checked = true}, &facts) != 0)
+        merge_first_info(&(struct blob){start, (size_t)length, .is_checked = true}, &info) != 0)
         return;
-    file->uid = facts.uid;
-    file->state = facts.state;
-    file->taken_unix_ns = facts.taken_unix_ns;
+    file->uid = info.uid;
+    file->state = info.state;
+    file->taken_unix_ns = info.taken_unix_ns;
 }
 
-static int compare_kinds(const struct shelved *a, const struct shelved *b)
+static int compare_kinds(const struct stored_snapshot *a, const struct stored_snapshot *b)
 {
     int order = compare_u64(a->uid, b->uid);
     order = order ? order : compare_u64(a->program_length, b->program_length);
@@ -124,17 +124,17 @@ static int compare_kinds(const struct shelved *a, const struct shelved *b)
 
 static int compare_files(const void *first, const void *second)
 {
-    const struct shelved *a = first, *b = second;
+    const struct stored_snapshot *a = first, *b = second;
     int order = compare_kinds(a, b);
     return order ? order
                  : strcmp(a->name + strlen(a->name) - TIME_SUFFIX_BYTES,
                           b->name + strlen(b->name) - TIME_SUFFIX_BYTES);
 }
 
-static void put_in_order(shelved_files files)
+static void put_in_order(stored_snapshots files)
 {
     for (uint32_t i = 0; i < files.count; i++)
-        read_facts(&files.at[i]);
+        read_info(&files.at[i]);
     if (files.count)
         qsort(files.at, files.count, sizeof *files.at, compare_files);
     for (uint32_t i = files.count; i-- > 1;)
@@ -142,14 +142,14 @@ static void put_in_order(shelved_files files)
             compare_kinds(&files.at[i - 1], &files.at[i]) ? 0 : files.at[i].newer + 1;
 }
 
-shelved_files shelf_list(void)
+stored_snapshots snapshot_dir_list(void)
 {
-    shelved_files files = list_names();
+    stored_snapshots files = list_names();
     put_in_order(files);
     return files;
 }
 
-static uint32_t choose_victim(shelved_files files, bool by_bytes)
+static uint32_t choose_victim(stored_snapshots files, bool by_bytes)
 {
     uint32_t victim = 0;
     uint64_t most = 0;
@@ -168,14 +168,15 @@ static uint32_t choose_victim(shelved_files files, bool by_bytes)
 
 static void make_room(uint64_t bytes)
 {
-    char path[SHELF_PATH_BYTES];
-    shelved_files files = list_names();
+    char path[SNAPSHOT_DIR_PATH_BYTES];
+    stored_snapshots files = list_names();
     for (uint32_t i = 0; i < files.count; i++)
         bytes += files.at[i].bytes;
-    if (files.count >= SHELF_MAX_FILES || bytes > SHELF_MAX_BYTES)
+    if (files.count >= SNAPSHOT_DIR_MAX_FILES || bytes > SNAPSHOT_DIR_MAX_BYTES)
         put_in_order(files);
-    while (files.count && (files.count >= SHELF_MAX_FILES || bytes > SHELF_MAX_BYTES)) {
-        uint32_t victim = choose_victim(files, bytes > SHELF_MAX_BYTES);
+    while (files.count &&
+           (files.count >= SNAPSHOT_DIR_MAX_FILES || bytes > SNAPSHOT_DIR_MAX_BYTES)) {
+        uint32_t victim = choose_victim(files, bytes > SNAPSHOT_DIR_MAX_BYTES);
         path_of(&files.at[victim], path);
         unlink(path);
         bytes -= files.at[victim].bytes;
@@ -185,13 +186,14 @@ static void make_room(uint64_t bytes)
     free(files.at);
 }
 
-int shelf_put(const struct blob *snapshot, const struct facts *facts, char path[PATH_BYTES])
+int snapshot_dir_put(const struct blob *snapshot, const struct process_info *info,
+                     char path[PATH_BYTES])
 {
-    int error = text_dump_path(shelf, facts, path);
+    int error = snapshot_default_path(shelf, info, path);
     if (error)
         return error;
     pthread_mutex_lock(&lock);
-    folder_make(shelf, 0700); /* it may have been cleared away since we started */
+    runtime_dir_make_path(shelf, 0700); /* it may have been cleared away since we started */
     make_room(snapshot->length);
     error = blob_write_file(snapshot, path);
     pthread_mutex_unlock(&lock);

@@ -13,7 +13,7 @@ _Static_assert(sizeof(struct weights) <= WEIGHTS_BYTES, "weights fit their size 
 static void free_table(struct segment *segment, uint32_t table)
 {
     if (table)
-        heap_free(segment, table & ~TABLE_LOG_MASK, tree_table_slots(table) * sizeof(uint32_t));
+        slab_free(segment, table & ~TABLE_LOG_MASK, tree_table_slots(table) * sizeof(uint32_t));
 }
 
 static bool grow_table(struct segment *segment, struct node *parent, enum need need)
@@ -22,13 +22,14 @@ static bool grow_table(struct segment *segment, struct node *parent, enum need n
     uint32_t log = old ? (old & TABLE_LOG_MASK) + 1 : FIRST_TABLE_LOG;
     if (log < FIRST_TABLE_LOG + (old != 0) || log > LAST_TABLE_LOG)
         return false;
-    uint32_t table = heap_take(segment, (uint32_t)sizeof(uint32_t) << log, need);
+    uint32_t table = slab_take(segment, (uint32_t)sizeof(uint32_t) << log, need);
     if (!table)
         return false;
     table |= log;
     for (uint32_t i = 0; i < tree_table_slots(old); i++) {
         uint32_t child = *tree_table_slot(segment, old, i);
-        uint32_t *slot = child ? tree_probe(segment, table, tree_node(segment, child)->name) : NULL;
+        uint32_t *slot =
+            child ? tree_probe(segment, table, segment_node(segment, child)->name) : NULL;
         if (slot)
             *slot = child;
     }
@@ -42,7 +43,7 @@ static uint32_t find_or_add(struct segment *segment, struct node *parent, uint32
                             enum need need)
 {
     uint32_t child = tree_find(segment, parent, name);
-    if (child || parent->depth >= MAX_DEPTH || parent == &segment->header->sink)
+    if (child || parent->depth >= MAX_DEPTH || parent == &segment->header->overflow)
         return child;
     /* Tables stay half empty, apart from the entries that say that memory ran out. */
     uint32_t slots = tree_table_slots(parent->table);
@@ -50,10 +51,10 @@ static uint32_t find_or_add(struct segment *segment, struct node *parent, uint32
     if (parent->children >= slots / 2 && !squeeze && !grow_table(segment, parent, need))
         return 0;
     uint32_t *slot = tree_probe(segment, parent->table, name);
-    child = slot ? heap_take(segment, sizeof(struct node), need) : 0;
+    child = slot ? slab_take(segment, sizeof(struct node), need) : 0;
     if (!child)
         return 0;
-    struct node *node = tree_node(segment, child);
+    struct node *node = segment_node(segment, child);
     node->name = name;
     node->min_ns = UINT64_MAX;
     node->parent = segment_offset(segment, parent);
@@ -69,11 +70,11 @@ static uint32_t pool_twin(struct segment *segment, const struct node *node)
 {
     uint32_t names[MAX_DEPTH];
     uint32_t depth = 0;
-    for (; node->depth && depth < MAX_DEPTH; node = tree_node(segment, node->parent))
+    for (; node->depth && depth < MAX_DEPTH; node = segment_node(segment, node->parent))
         names[depth++] = node->name;
     uint32_t twin = segment_spend(segment, depth) ? (uint32_t)offsetof(struct header, pool) : 0;
     while (twin && depth)
-        twin = find_or_add(segment, tree_node(segment, twin), names[--depth], NEED_PATH);
+        twin = find_or_add(segment, segment_node(segment, twin), names[--depth], NEED_PATH);
     return twin;
 }
 
@@ -84,11 +85,11 @@ uint32_t tree_child(struct segment *segment, struct node *parent, uint32_t name,
         return child;
     child = find_or_add(segment, parent, name, NEED_PATH);
     if (!child) {
-        segment->header->facts.folded_paths++;
+        segment->header->info.folded_paths++;
         return find_or_add(segment, parent, NAME_OTHER, NEED_VITAL);
     }
-    if (may_pool && heap_is_short(segment)) {
-        struct node *node = tree_node(segment, child);
+    if (may_pool && slab_is_short(segment)) {
+        struct node *node = segment_node(segment, child);
         node->pool_node = pool_twin(segment, node);
         node->flags = node->pool_node ? NODE_POOLED : 0;
     }
@@ -99,8 +100,8 @@ struct node *tree_untimed_node(struct segment *segment, struct node *root, uint3
 {
     uint32_t node = find_or_add(segment, root, NAME_UNTIMED, NEED_PATH);
     if (node)
-        node = find_or_add(segment, tree_node(segment, node), name, NEED_PATH);
-    return node ? tree_node(segment, node) : NULL;
+        node = find_or_add(segment, segment_node(segment, node), name, NEED_PATH);
+    return node ? segment_node(segment, node) : NULL;
 }
 
 uint64_t *tree_untimed(struct segment *segment, struct node *root, uint32_t name)
@@ -128,7 +129,7 @@ static void note_weights(struct segment *segment, const struct node *node, struc
 bool tree_add_weights(struct segment *segment, struct node *node, const struct weights *more)
 {
     if (!node->weights)
-        node->weights = heap_take(segment, WEIGHTS_BYTES, NEED_VITAL);
+        node->weights = slab_take(segment, WEIGHTS_BYTES, NEED_VITAL);
     struct weights sum = tree_weights(segment, node);
     weights_add(&sum, more, 1);
     if (node->weights)
@@ -138,7 +139,7 @@ bool tree_add_weights(struct segment *segment, struct node *node, const struct w
 
 struct octave *tree_octave(struct segment *segment, struct node *node, uint32_t index)
 {
-    struct node *owner = node->pool_node ? tree_node(segment, node->pool_node) : node;
+    struct node *owner = node->pool_node ? segment_node(segment, node->pool_node) : node;
     uint32_t *link = &owner->octaves;
     struct octave *octave = segment_at(segment, *link);
     for (int i = 0; *link && octave->index < index && i < HISTOGRAM_OCTAVES; i++) {
@@ -146,7 +147,7 @@ struct octave *tree_octave(struct segment *segment, struct node *node, uint32_t 
         octave = segment_at(segment, *link);
     }
     if (!*link || octave->index != index) {
-        uint32_t fresh = heap_take(segment, sizeof *octave, NEED_VITAL);
+        uint32_t fresh = slab_take(segment, sizeof *octave, NEED_VITAL);
         if (!fresh) {
             node->flags |= NODE_PARTIAL_HISTOGRAM;
             return NULL;
@@ -178,7 +179,7 @@ struct node *tree_cursor_down(struct segment *segment, struct tree_cursor *curso
         if (child) {
             cursor->depth++;
             cursor->path[cursor->depth].next_slot = 0;
-            return cursor->path[cursor->depth].node = tree_node(segment, child);
+            return cursor->path[cursor->depth].node = segment_node(segment, child);
         }
     }
     return NULL;
@@ -196,7 +197,7 @@ static void absorb_histogram(struct segment *segment, struct node *to, struct no
         }
         journal_commit(segment);
         from->octaves = old->next;
-        heap_free(segment, offset, sizeof *old);
+        slab_free(segment, offset, sizeof *old);
     }
 }
 
@@ -204,11 +205,11 @@ static void absorb_histogram(struct segment *segment, struct node *to, struct no
 static struct node *absorb_node(struct segment *segment, struct node *root, struct node *parent,
                                 struct node *from)
 {
-    bool untimed = tree_node(segment, from->parent)->name == NAME_UNTIMED;
+    bool untimed = segment_node(segment, from->parent)->name == NAME_UNTIMED;
     uint32_t child = 0;
     if (parent && !untimed && from->name != NAME_UNTIMED)
         child = tree_child(segment, parent, from->name, true);
-    struct node *to = child ? tree_node(segment, child) : NULL;
+    struct node *to = child ? segment_node(segment, child) : NULL;
     struct weights weights = tree_weights(segment, from);
     if (to && from->weights && !tree_add_weights(segment, to, &weights))
         to = NULL;
@@ -256,7 +257,7 @@ void tree_absorb(struct segment *segment, struct node *to, struct node *from)
         *tree_table_slot(segment, cursor.path[cursor.depth].node->table,
                          cursor.path[cursor.depth].next_slot - 1) = 0;
         if (node->weights)
-            heap_free(segment, node->weights, WEIGHTS_BYTES);
-        heap_free(segment, segment_offset(segment, node), sizeof *node);
+            slab_free(segment, node->weights, WEIGHTS_BYTES);
+        slab_free(segment, segment_offset(segment, node), sizeof *node);
     }
 }

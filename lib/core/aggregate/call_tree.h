@@ -27,7 +27,7 @@ HOT_INLINE uint32_t *tree_probe(const struct segment *segment, uint32_t table, u
     uint32_t stride = (name * UINT32_C(0x9e3779b1)) >> 11 | 1;
     for (uint32_t i = 0; i < TABLE_MOST_PROBES; i++) {
         uint32_t *slot = tree_table_slot(segment, table, name + i * stride);
-        if (!*slot || tree_node(segment, *slot)->name == name)
+        if (!*slot || segment_node(segment, *slot)->name == name)
             return slot;
     }
     return NULL;

@@ -26,7 +26,7 @@ void drain_recover(struct segment *segment, struct slot *slot)
     recover_clock(segment, slot);
     if (slot->leaf.commit != slot->commit)
         return;
-    struct node *node = tree_node(segment, slot->leaf.node);
+    struct node *node = segment_node(segment, slot->leaf.node);
     node->calls = slot->leaf.calls_before;
     node->timed_ns = slot->leaf.timed_before_ns;
 }
@@ -34,8 +34,8 @@ void drain_recover(struct segment *segment, struct slot *slot)
 /* The quick loop takes a while to set up, and knows nothing of turns. */
 static bool is_plain(const struct segment *segment, const struct slot *slot, uint64_t word)
 {
-    return word == stack_frames(segment, slot)[stack_depth(slot)].quick_exit ||
-           ((word & WORD_KIND_MASK & ~WORD_MANUAL) == WORD_ENTER && !segment->turn.weight);
+    return word == slot_frames(segment, slot)[slot_depth(slot)].quick_exit ||
+           ((word & WORD_KIND_MASK & ~WORD_MANUAL) == WORD_ENTER && !segment->cycle.weight);
 }
 
 static void apply_until(struct segment *segment, struct slot *slot,
@@ -48,11 +48,11 @@ static void apply_until(struct segment *segment, struct slot *slot,
             return;
         const struct record *next = segment_at(segment, tail);
         if (is_plain(segment, slot, next->word))
-            plain_apply(segment, slot, window,
-                        segment->turn.weight ? tail + (uint32_t)sizeof *next : end);
+            drain_fast(segment, slot, window,
+                       segment->cycle.weight ? tail + (uint32_t)sizeof *next : end);
         if (ring_tail(slot) != tail)
             continue;
-        stack_apply(segment, slot, *next, clock_window_ns(window, next->ticks));
+        drain_slow(segment, slot, *next, clock_window_ns(window, next->ticks));
     }
 }
 
@@ -63,7 +63,7 @@ static void apply_dropped(struct segment *segment, struct slot *slot, uint32_t h
     /* order(dropped): acquire, so that an exit dropped later shows as a head that has moved. */
     uint64_t dropped = load_acquire(&slot->dropped);
     if (dropped && ring_head(segment, slot) == head)
-        stack_drop(segment, slot, dropped);
+        frames_drop(segment, slot, dropped);
 }
 
 struct drain drain_begin(struct segment *segment, struct slot *slot, uint32_t head,
@@ -74,7 +74,7 @@ struct drain drain_begin(struct segment *segment, struct slot *slot, uint32_t he
         drain.window = clock_window_between(slot->drained, after, segment->header->rate.rate);
         store_relaxed(&segment->header->draining, segment_offset(segment, slot));
         segment_note_progress(segment);
-        trail_turn(segment, slot);
+        recent_rotate(segment, slot);
     }
     if (ring_tail(slot) != head && !slot->events) {
         slot->event_count = slot->events_noted = slot->sifted = 0;
@@ -113,7 +113,7 @@ void drain_to(struct drain *drain, uint64_t ns)
         apply_until(segment, slot, &drain->window, stop);
         if (is_last || stop != end)
             return;
-        slot->commit = (uint64_t)load_relaxed(&link->next) << 32 | stack_depth(slot);
+        slot->commit = (uint64_t)load_relaxed(&link->next) << 32 | slot_depth(slot);
         segment_note_progress(segment);
         segment_free_block(segment, chunk);
     }
@@ -128,7 +128,7 @@ uint64_t drain_last_ns(const struct drain *drain)
 void drain_finish(struct drain *drain, struct clock_pair before)
 {
     drain_to(drain, UINT64_MAX);
-    trail_serve_span(drain->segment, drain->slot);
+    recent_serve_span(drain->segment, drain->slot);
     drain->segment->timed_calls += drain->slot->event_count - drain->events_before;
     apply_dropped(drain->segment, drain->slot, drain->head);
     if (before.ns > drain->slot->drained.ns)
@@ -144,7 +144,7 @@ void drain_slot(struct segment *segment, struct slot *slot, uint32_t head, struc
 
 void drain_end_pass(struct segment *segment, uint64_t until_ns)
 {
-    span_settle(segment, until_ns);
-    meanwhile_add(segment, until_ns);
-    slow_turn(segment, until_ns);
+    span_stats_count(segment, until_ns);
+    other_threads_add(segment, until_ns);
+    slow_rotate(segment, until_ns);
 }

@@ -15,8 +15,8 @@ struct run {
     struct segment view;
     struct frame *frames, *deepest;
     const struct record *stop;
-    struct demand *demands;
-    uint32_t demand_mask, last_octave;
+    struct call_rate *call_rates;
+    uint32_t call_rate_mask, last_octave;
     const struct event *sift_event;
     uint64_t enter_ns, exit_ns;
 
@@ -86,16 +86,17 @@ HOT_INLINE enum stop count_call(const struct run *run, struct slot *slot, struct
     slot->event_count++;
     at->event++;
     at->top->children_ns += duration_ns;
-    struct demand *demand = &run->demands[word_name(at->record[-1].word) & run->demand_mask];
-    demand->timed++;
-    demand->timed_ns += duration_ns;
+    struct call_rate *call_rate =
+        &run->call_rates[word_name(at->record[-1].word) & run->call_rate_mask];
+    call_rate->timed++;
+    call_rate->timed_ns += duration_ns;
     uint32_t bucket = histogram_index(duration_ns);
     uint32_t place = tree_cached_octave(node, bucket);
     if (unlikely(place > run->last_octave))
         return STOP_FOR_HISTOGRAM;
     ((struct octave *)(void *)(run->view.base + (size_t)place * 8))
         ->counts[bucket % OCTAVE_BUCKETS]++;
-    return unlikely(duration_ns >= demand->slow_ns) || unlikely(at->event == run->sift_event)
+    return unlikely(duration_ns >= call_rate->slow_ns) || unlikely(at->event == run->sift_event)
                ? STOP_FOR_TRAIL
                : STOP_AT_RECORD;
 }
@@ -116,7 +117,7 @@ HOT_INLINE enum stop close_frame(const struct run *run, struct slot *slot, struc
     advance(run, at, since_ticks, run->exit_ns);
     uint64_t duration_ns = at->net_ns - frame->start_net_ns;
     frame_log(frame, at->event, duration_ns);
-    struct node *node = tree_node(&run->view, frame->node);
+    struct node *node = segment_node(&run->view, frame->node);
     node->calls = frame->calls_before + 1;
     node->timed_ns = frame->timed_before_ns + duration_ns;
     note_extremes(node, duration_ns);
@@ -173,7 +174,7 @@ static OUT_OF_LINE enum stop loop(struct run *run, struct slot *slot, struct pla
 {
     struct place at = *place;
     enum stop stop = STOP_AT_RECORD;
-    note_children(run, tree_node(&run->view, at.top->node));
+    note_children(run, segment_node(&run->view, at.top->node));
     while (likely(at.record < run->stop)) {
         uint64_t word = at.record->word, since_ticks = at.record->ticks - run->from.ticks;
         __builtin_prefetch(at.record + PREFETCH_RECORDS);
@@ -188,18 +189,18 @@ static OUT_OF_LINE enum stop loop(struct run *run, struct slot *slot, struct pla
                 run->closed = at.top + 1;
                 break;
             }
-            note_children(run, tree_node(&run->view, at.top->node));
+            note_children(run, segment_node(&run->view, at.top->node));
             continue;
         }
         if (unlikely(!may_enter(run, slot, at.top, word)))
             break;
         read_anew();
         uint32_t child = run->children[word_name(word) & run->child_mask];
-        struct node *node = tree_node(&run->view, child);
+        struct node *node = segment_node(&run->view, child);
         if (unlikely(!child || node->name != word_name(word))) {
             read_anew();
-            child = tree_find(&run->view, tree_node(&run->view, at.top->node), word_name(word));
-            node = tree_node(&run->view, child);
+            child = tree_find(&run->view, segment_node(&run->view, at.top->node), word_name(word));
+            node = segment_node(&run->view, child);
             if (!child)
                 break;
         }
@@ -238,36 +239,36 @@ static void finish_call(struct segment *segment, struct slot *slot, struct run *
     uint32_t bucket = histogram_index(event->duration_ns);
     struct octave *octave =
         stop == STOP_FOR_HISTOGRAM
-            ? tree_octave(segment, tree_node(segment, event->node), bucket / OCTAVE_BUCKETS)
+            ? tree_octave(segment, segment_node(segment, event->node), bucket / OCTAVE_BUCKETS)
             : NULL;
     if (octave)
         octave->counts[bucket % OCTAVE_BUCKETS]++;
     uint32_t name = word_name(at->record[-1].word);
     if (run->closed || at->event == run->sift_event ||
-        event->duration_ns >= run->demands[name & run->demand_mask].slow_ns)
-        trail_after_close(segment, slot, run->closed, name);
+        event->duration_ns >= run->call_rates[name & run->call_rate_mask].slow_ns)
+        recent_after_close(segment, slot, run->closed, name);
     run->closed = NULL;
 }
 
-void plain_apply(struct segment *segment, struct slot *slot, const struct clock_window *window,
-                 uint32_t end)
+void drain_fast(struct segment *segment, struct slot *slot, const struct clock_window *window,
+                uint32_t end)
 {
-    struct demand unwanted = {0};
-    struct event unkept[TRAIL_SIFT_EVENTS];
+    struct call_rate unwanted = {0};
+    struct event unkept[RECENT_SIFT_EVENTS];
     const struct record *first = segment_at(segment, ring_tail(slot));
     struct place at = {
         .record = first,
-        .top = stack_frames(segment, slot) + stack_depth(slot),
+        .top = slot_frames(segment, slot) + slot_depth(slot),
         .net_ns = slot->clock.net_ns,
         .since_ns = net_clock_last_ns(slot->clock) - window->from.ns,
     };
     struct run run = {
         .view = {.base = segment->base, .mask = segment->mask},
-        .frames = stack_frames(segment, slot),
-        .deepest = stack_frames(segment, slot) + stack_deepest(slot),
+        .frames = slot_frames(segment, slot),
+        .deepest = slot_frames(segment, slot) + slot_deepest(slot),
         .stop = at.record + (end - ring_tail(slot)) / sizeof *at.record,
-        .demands = segment->demands ? segment->demands : &unwanted,
-        .demand_mask = segment->demand_mask,
+        .call_rates = segment->call_rates ? segment->call_rates : &unwanted,
+        .call_rate_mask = segment->call_rate_mask,
         .last_octave = segment->mask / 8,
         .enter_ns = slot->cost_ns.enter,
         .exit_ns = slot->cost_ns.exit,
@@ -279,9 +280,9 @@ void plain_apply(struct segment *segment, struct slot *slot, const struct clock_
     program_order();
     for (enum stop stop = STOP_AT_TIME; stop != STOP_AT_RECORD;) {
         uint64_t count = slot->event_count;
-        at.event = slot->events ? (struct event *)trail_event(segment, slot, count)
-                                : &unkept[count % TRAIL_SIFT_EVENTS];
-        run.sift_event = at.event + TRAIL_SIFT_EVENTS - count % TRAIL_SIFT_EVENTS;
+        at.event = slot->events ? (struct event *)recent_event(segment, slot, count)
+                                : &unkept[count % RECENT_SIFT_EVENTS];
+        run.sift_event = at.event + RECENT_SIFT_EVENTS - count % RECENT_SIFT_EVENTS;
         stop = loop(&run, slot, &at);
         if (stop != STOP_AT_TIME) {
             if (stop != STOP_AT_RECORD)

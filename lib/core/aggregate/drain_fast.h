@@ -4,5 +4,5 @@
 #include "core/shm/thread_slot.h"
 
 /* Applies such records from the tail on, and stops at `end` or at any other record. */
-void plain_apply(struct segment *segment, struct slot *slot, const struct clock_window *window,
-                 uint32_t end);
+void drain_fast(struct segment *segment, struct slot *slot, const struct clock_window *window,
+                uint32_t end);

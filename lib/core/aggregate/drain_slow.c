@@ -33,27 +33,27 @@ static void log_call(struct segment *segment, struct slot *slot, struct frame *f
     frame[-1].children_ns += duration_ns;
     bool says_nothing = frame->word & WORD_LATE && !(precision & PRECISION_TICK) &&
                         frame->first_event == slot->event_count;
-    if (!slot->events || frame->node == offsetof(struct header, sink) || says_nothing) {
-        trail_forget(segment, frame);
+    if (!slot->events || frame->node == offsetof(struct header, overflow) || says_nothing) {
+        recent_forget(segment, frame);
         return;
     }
-    struct event *event = (struct event *)trail_event(segment, slot, slot->event_count);
+    struct event *event = (struct event *)recent_event(segment, slot, slot->event_count);
     frame_log(frame, event, duration_ns);
     event->node |= precision;
     program_order();
     slot->event_count++;
     slot->events_noted += precision != 0;
-    trail_after_close(segment, slot, frame, word_name(frame->word));
+    recent_after_close(segment, slot, frame, word_name(frame->word));
 }
 
 /* Notes in the journal that the innermost call leaves the stack, and that many records the ring. */
 static void note_pop(struct segment *segment, struct slot *slot, uint32_t records)
 {
-    uint32_t depth = stack_depth(slot);
+    uint32_t depth = slot_depth(slot);
     if (depth == 1)
         journal_note(segment, &slot->overhead_ns,
                      slot->overhead_ns +
-                         frame_overhead_ns(&stack_frames(segment, slot)[1], slot->clock));
+                         frame_overhead_ns(&slot_frames(segment, slot)[1], slot->clock));
     journal_note(segment, &slot->commit,
                  ((slot->commit >> 32 << 32) + records * COMMIT_RECORD) | (depth - 1));
 }
@@ -62,23 +62,23 @@ static void note_pop(struct segment *segment, struct slot *slot, uint32_t record
  * untimed call's start is known too roughly for that, unless it has been open for long. */
 static void pop_untimed(struct segment *segment, struct slot *slot, enum ending ending)
 {
-    uint32_t depth = stack_depth(slot);
+    uint32_t depth = slot_depth(slot);
     if (!depth)
         return;
-    struct frame *frame = &stack_frames(segment, slot)[depth];
-    struct node *node = tree_node(segment, frame->node);
+    struct frame *frame = &slot_frames(segment, slot)[depth];
+    struct node *node = segment_node(segment, frame->node);
     uint64_t seen_ns = excess_u64(slot->clock.net_ns, frame->start_net_ns);
-    if (frame->word & WORD_LATE && !estimate_is_stall(segment, seen_ns))
+    if (frame->word & WORD_LATE && !segment_is_stall(segment, seen_ns))
         seen_ns = 0;
     if (ending != ENDING_COUNTED && !(frame->word & WORD_LATE)) {
-        segment_note_demand(segment, word_name(frame->word), seen_ns);
+        segment_note_call_rate(segment, word_name(frame->word), seen_ns);
         uint64_t *calls = tree_untimed(segment, &slot->root, word_name(frame->word));
         journal_note(segment, calls, *calls + 1);
     }
     /* Compilers skip the exit hook for an exception, which is no mistake of the program's. */
     if (ending == ENDING_MISSING &&
         load_relaxed(&segment_name(segment, word_name(frame->word))->kind) != NAME_ADDRESS)
-        segment->header->facts.unended++;
+        segment->header->info.unended++;
     journal_note(segment, &node->partial_ns, node->partial_ns + seen_ns);
     note_pop(segment, slot, 0);
     journal_commit(segment);
@@ -91,11 +91,11 @@ static void pop_late(struct segment *segment, struct slot *slot, struct frame *f
     uint64_t duration_ns =
         max_u64(excess_u64(slot->clock.net_ns, frame->start_net_ns + slot->usual_lead_ns),
                 frame->children_ns);
-    bool has_node = frame->node != offsetof(struct header, sink);
+    bool has_node = frame->node != offsetof(struct header, overflow);
     bool is_stall = has_node && estimate_has_stalled(segment, frame, ns);
     note_pop(segment, slot, 1);
     if (is_stall)
-        estimate_add(segment, tree_node(segment, frame->node),
+        estimate_add(segment, segment_node(segment, frame->node),
                      (struct estimated_call){duration_ns, 0, 1, true, true,
                                              .spare_ticks_ns = estimate_spare_ticks_ns(
                                                  segment, slot, frame, duration_ns)});
@@ -124,22 +124,22 @@ static void pop_weighted(struct segment *segment, struct slot *slot, struct fram
     note_pop(segment, slot, 1);
     journal_note(segment, &slot->usual_lead_ns,
                  slot->usual_lead_ns + frame->lead_ns / 16 - slot->usual_lead_ns / 16);
-    estimate_add(segment, tree_node(segment, frame->node), call);
-    segment_note_demand(segment, word_name(frame->word), call.weight > 1 ? duration_ns : 0);
+    estimate_add(segment, segment_node(segment, frame->node), call);
+    segment_note_call_rate(segment, word_name(frame->word), call.weight > 1 ? duration_ns : 0);
     log_call(segment, slot, frame, duration_ns, 0);
 }
 
 static void pop_to(struct segment *segment, struct slot *slot, uint32_t depth, enum ending ending)
 {
-    while (stack_depth(slot) > depth && segment_spend(segment, 8))
+    while (slot_depth(slot) > depth && segment_spend(segment, 8))
         pop_untimed(segment, slot, ending);
 }
 
 /* The depth of the open call that `exit` closes, with or without a time; or 0. */
 static uint32_t find_open(struct segment *segment, const struct slot *slot, uint64_t exit)
 {
-    const struct frame *frames = stack_frames(segment, slot);
-    uint32_t depth = stack_depth(slot);
+    const struct frame *frames = slot_frames(segment, slot);
+    uint32_t depth = slot_depth(slot);
     if (frames[depth].flags & FRAME_FULL && !(exit & WORD_MANUAL) && frames[depth].anchor &&
         word_is_deeper(frames[depth].anchor, exit))
         return 0;
@@ -156,10 +156,10 @@ static uint32_t bytes_after(uint64_t capacity)
 }
 _Static_assert(8 * BLOCK_BYTES / sizeof(struct frame) > MAX_DEPTH, "two steps are enough");
 
-void stack_free(struct segment *segment, uint64_t frames)
+void frames_free(struct segment *segment, uint64_t frames)
 {
     if (frames >> 32 != SLOT_FRAMES)
-        heap_free(segment, (uint32_t)frames,
+        slab_free(segment, (uint32_t)frames,
                   frames >> 32 > BLOCK_BYTES / sizeof(struct frame) ? 8 * BLOCK_BYTES
                                                                     : BLOCK_BYTES);
 }
@@ -168,7 +168,7 @@ static bool grow_frames(struct segment *segment, struct slot *slot)
 {
     uint64_t old = slot->frames, capacity = old >> 32;
     uint32_t larger = capacity == SLOT_FRAMES || capacity == BLOCK_BYTES / sizeof(struct frame)
-                          ? heap_take(segment, bytes_after(capacity), NEED_VITAL)
+                          ? slab_take(segment, bytes_after(capacity), NEED_VITAL)
                           : 0;
     if (!larger)
         return false;
@@ -176,7 +176,7 @@ static bool grow_frames(struct segment *segment, struct slot *slot)
             capacity * sizeof(struct frame));
     program_order();
     slot->frames = bytes_after(capacity) / sizeof(struct frame) << 32 | larger;
-    stack_free(segment, old);
+    frames_free(segment, old);
     return true;
 }
 
@@ -186,39 +186,38 @@ static void apply_enter(struct segment *segment, struct slot *slot, struct recor
 {
     uint64_t word = record.word, lead_ns = excess_u64(ns, net_clock_last_ns(slot->clock));
     if (!(word & WORD_LATE))
-        net_clock_advance(&slot->clock, ns, slot->cost_ns.enter + segment->turn.cost_ns);
+        net_clock_advance(&slot->clock, ns, slot->cost_ns.enter + segment->cycle.cost_ns);
     pop_to(segment, slot,
-           frames_surviving(stack_frames(segment, slot), stack_depth(slot), word & ~WORD_LATE,
+           frames_surviving(slot_frames(segment, slot), slot_depth(slot), word & ~WORD_LATE,
                             slot->stack_top),
            ENDING_MISSING);
 
-    uint32_t depth = stack_depth(slot);
-    struct frame *top = &stack_frames(segment, slot)[depth];
-    if (depth >= stack_deepest(slot)) {
+    uint32_t depth = slot_depth(slot);
+    struct frame *top = &slot_frames(segment, slot)[depth];
+    if (depth >= slot_deepest(slot)) {
         if (top->flags & FRAME_FULL || !grow_frames(segment, slot)) {
             top->flags |= FRAME_FULL;
             pass_records(slot, records);
             return;
         }
-        top = &stack_frames(segment, slot)[depth];
+        top = &slot_frames(segment, slot)[depth];
     }
 
     uint32_t node =
-        tree_child(segment, tree_node(segment, top->node), word_name(word), slot->index != 0);
+        tree_child(segment, segment_node(segment, top->node), word_name(word), slot->index != 0);
     bool is_timed = node && !(word & WORD_LATE);
-    bool is_resting =
-        segment->turn.weight && segment->demands[word_name(word) & segment->demand_mask].is_resting;
+    bool is_resting = segment->cycle.weight &&
+                      segment->call_rates[word_name(word) & segment->call_rate_mask].is_resting;
     if (!node)
-        node = (uint32_t)offsetof(struct header, sink);
+        node = (uint32_t)offsetof(struct header, overflow);
     struct frame *frame = top + 1;
-    frame_open(frame, node, tree_node(segment, node), word, slot->clock, slot->event_count);
-    frame->place = record.ticks & TICKS_PLACE_MASK;
+    frame_open(frame, node, segment_node(segment, node), word, slot->clock, slot->event_count);
+    frame->level = record.ticks & TICKS_LEVEL_MASK;
     if (is_timed && (weight > 1 || is_resting)) {
         frame->flags =
             FRAME_WEIGHTED | (is_resting ? FRAME_RESTING : 0) | estimate_density(segment, slot);
-        frame->weight = is_resting ? segment->turn.weight : weight;
-        frame->lead_ns =
-            is_resting ? 0 : (uint32_t)min_u64(lead_ns, segment->header->facts.tick_ns);
+        frame->weight = is_resting ? segment->cycle.weight : weight;
+        frame->lead_ns = is_resting ? 0 : (uint32_t)min_u64(lead_ns, segment->header->info.tick_ns);
         frame->resting_ns = 0;
         estimate_note_reading(segment, slot, lead_ns);
     }
@@ -227,7 +226,7 @@ static void apply_enter(struct segment *segment, struct slot *slot, struct recor
     if (word & WORD_LATE) {
         frame->flags = estimate_density(segment, slot);
         frame->tick_us = slot->tick_us;
-        trail_take_pauses(slot, frame);
+        recent_take_pauses(slot, frame);
     }
     program_order();
     slot->commit += records * COMMIT_RECORD + 1;
@@ -235,7 +234,7 @@ static void apply_enter(struct segment *segment, struct slot *slot, struct recor
 
 static void apply_exit(struct segment *segment, struct slot *slot, uint64_t word, uint64_t ns)
 {
-    struct frame *frames = stack_frames(segment, slot);
+    struct frame *frames = slot_frames(segment, slot);
     uint32_t depth = find_open(segment, slot, word);
     if (depth && (frames[depth].word ^ word) & WORD_LATE) {
         pop_to(segment, slot, depth - 1, ENDING_COUNTED);
@@ -245,11 +244,11 @@ static void apply_exit(struct segment *segment, struct slot *slot, uint64_t word
     /* A call that is timed among untimed ones comes back from the library and mispredicts its exit,
      * which about doubles the share of probes that are otherwise inline. */
     bool is_rare = (frames[depth].flags & (FRAME_WEIGHTED | FRAME_RESTING)) == FRAME_WEIGHTED &&
-                   segment->header->facts.clock != CLOCK_KIND_MONOTONIC;
-    net_clock_advance(&slot->clock, ns, (slot->cost_ns.exit << is_rare) + segment->turn.cost_ns);
+                   segment->header->info.clock != CLOCK_KIND_MONOTONIC;
+    net_clock_advance(&slot->clock, ns, (slot->cost_ns.exit << is_rare) + segment->cycle.cost_ns);
     if (depth) {
         pop_to(segment, slot, depth, ENDING_MISSING);
-        if (frames[depth].quick_exit == word || stack_depth(slot) != depth)
+        if (frames[depth].quick_exit == word || slot_depth(slot) != depth)
             return;
         if (word & WORD_LATE) {
             pop_late(segment, slot, &frames[depth], ns);
@@ -260,10 +259,10 @@ static void apply_exit(struct segment *segment, struct slot *slot, uint64_t word
             pop_untimed(segment, slot, ENDING_UNTIMED);
             pass_records(slot, 1);
         }
-    } else if (frames[stack_depth(slot)].flags & FRAME_FULL && !(word & WORD_LATE)) {
+    } else if (frames[slot_depth(slot)].flags & FRAME_FULL && !(word & WORD_LATE)) {
         uint64_t *calls = tree_untimed(segment, &slot->root, word_name(word));
-        segment_note_demand(segment, word_name(word), 0);
-        segment->header->facts.too_deep++;
+        segment_note_call_rate(segment, word_name(word), 0);
+        segment->header->info.too_deep++;
         journal_note(segment, calls, *calls + 1);
         journal_note(segment, &slot->commit, slot->commit + COMMIT_RECORD);
         journal_commit(segment);
@@ -273,19 +272,19 @@ static void apply_exit(struct segment *segment, struct slot *slot, uint64_t word
     }
 }
 
-void stack_drop(struct segment *segment, struct slot *slot, uint64_t dropped_exit)
+void frames_drop(struct segment *segment, struct slot *slot, uint64_t dropped_exit)
 {
     uint32_t depth = find_open(segment, slot, dropped_exit);
     if (depth)
         pop_to(segment, slot, depth - 1, ENDING_COUNTED);
 }
 
-void stack_unwind(struct segment *segment, struct slot *slot, uint32_t place)
+void frames_unwind(struct segment *segment, struct slot *slot, uint32_t level)
 {
-    const struct frame *frames = stack_frames(segment, slot);
-    uint32_t kept = stack_depth(slot);
+    const struct frame *frames = slot_frames(segment, slot);
+    uint32_t kept = slot_depth(slot);
     for (uint32_t depth = kept; depth && segment_spend(segment, 1); depth--) {
-        if (frames[depth].word & WORD_LATE && frames[depth].place >= place)
+        if (frames[depth].word & WORD_LATE && frames[depth].level >= level)
             kept = depth - 1;
     }
     pop_to(segment, slot, kept, ENDING_UNTIMED);
@@ -311,7 +310,7 @@ static void apply_resume(struct segment *segment, struct slot *slot, uint64_t wo
     uint64_t both_ns = (clock_scale(2 * ((uint64_t)ticks.enter + ticks.exit), rate) + 1) / 2;
     slot->cost_ns.exit = (uint32_t)((clock_scale(2 * (uint64_t)ticks.exit, rate) + 1) / 2);
     slot->cost_ns.enter = (uint32_t)both_ns - slot->cost_ns.exit;
-    segment->header->facts.scope_cost_ns = both_ns;
+    segment->header->info.scope_cost_ns = both_ns;
 }
 
 static void apply_tag(struct segment *segment, struct slot *slot, const struct record *records)
@@ -320,7 +319,7 @@ static void apply_tag(struct segment *segment, struct slot *slot, const struct r
     uint64_t text[TAG_BYTES / 8] = {0};
     for (uint32_t i = 1; i < tag_records(length); i++)
         text[i - 1] = records[i].word;
-    trail_tag(segment, slot, (const char *)text, length);
+    recent_tag(segment, slot, (const char *)text, length);
     pass_records(slot, tag_records(length));
 }
 
@@ -336,14 +335,14 @@ static void apply_mark(struct segment *segment, struct slot *slot, uint64_t word
         apply_enter(segment, slot, records[1], ns, (uint32_t)(word >> 32), 2);
         return;
     }
-    if (mark == MARK_BEHALF)
+    if (mark == MARK_CURRENT_SPAN)
         net_clock_advance(&slot->clock, ns, slot->cost_ns.enter);
-    if (mark == MARK_BEHALF || mark == MARK_LATE_BEHALF)
-        trail_set_behalf(segment, slot, word >> WORD_NAME_SHIFT);
+    if (mark == MARK_CURRENT_SPAN || mark == MARK_LATE_CURRENT_SPAN)
+        recent_set_current_span(segment, slot, word >> WORD_NAME_SHIFT);
     pass_records(slot, 1);
 }
 
-void stack_apply(struct segment *segment, struct slot *slot, struct record record, uint64_t ns)
+void drain_slow(struct segment *segment, struct slot *slot, struct record record, uint64_t ns)
 {
     uint64_t word = record.word, kind = word & WORD_KIND_MASK;
     if ((word & (WORD_ENTER | WORD_EXIT)) == WORD_ENTER) {
@@ -358,27 +357,27 @@ void stack_apply(struct segment *segment, struct slot *slot, struct record recor
         else if (kind == WORD_RESUME)
             apply_resume(segment, slot, word, ns);
         else if (kind == WORD_UNWIND)
-            stack_unwind(segment, slot, word & WORD_RETURN_MASK);
+            frames_unwind(segment, slot, word & WORD_RETURN_MASK);
         pass_records(slot, 1);
     }
 }
 
-void stack_abandon(struct segment *segment, struct slot *slot)
+void frames_abandon(struct segment *segment, struct slot *slot)
 {
     pop_to(segment, slot, 0, ENDING_MISSING);
 }
 
-void stack_end_unpatched(struct segment *segment, struct slot *slot)
+void frames_end_unpatched(struct segment *segment, struct slot *slot)
 {
-    for (uint32_t depth; (depth = stack_depth(slot));) {
-        uint32_t name = word_name(stack_frames(segment, slot)[depth].word);
-        if (!segment->demands[name & segment->demand_mask].is_unpatched)
+    for (uint32_t depth; (depth = slot_depth(slot));) {
+        uint32_t name = word_name(slot_frames(segment, slot)[depth].word);
+        if (!segment->call_rates[name & segment->call_rate_mask].is_unpatched)
             return;
         pop_untimed(segment, slot, ENDING_UNTIMED);
     }
 }
 
-void stack_close(struct segment *segment, struct slot *slot, uint64_t ns)
+void frames_close(struct segment *segment, struct slot *slot, uint64_t ns)
 {
     net_clock_advance(&slot->clock, ns, 0);
     pop_to(segment, slot, 0, ENDING_UNTIMED);

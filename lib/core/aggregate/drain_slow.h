@@ -1,26 +1,26 @@
 /* A thread's open calls, as the collector follows them. The inline parts serve the drain's loop;
- * stack_apply handles whatever that loop does not. */
+ * drain_slow handles whatever that loop does not. */
 #pragma once
 
 #include "core/shm/thread_slot.h"
 
 /* Applies the record at the tail, or prepares the stack so that the drain's loop can. It returns
  * having moved the tail, popped a frame or made the loop's next try succeed. */
-void stack_apply(struct segment *segment, struct slot *slot, struct record record, uint64_t ns);
+void drain_slow(struct segment *segment, struct slot *slot, struct record record, uint64_t ns);
 
 /* Closes the call whose exit found no room, if it is open, without moving the tail. */
-void stack_drop(struct segment *segment, struct slot *slot, uint64_t dropped_exit);
+void frames_drop(struct segment *segment, struct slot *slot, uint64_t dropped_exit);
 
 /* As WORD_UNWIND. */
-void stack_unwind(struct segment *segment, struct slot *slot, uint32_t place);
+void frames_unwind(struct segment *segment, struct slot *slot, uint32_t level);
 
 /* Gives back the frames of a deep stack. */
-void stack_free(struct segment *segment, uint64_t frames);
+void frames_free(struct segment *segment, uint64_t frames);
 
 /* Closes the innermost calls whose functions can no longer say that they have ended. */
-void stack_end_unpatched(struct segment *segment, struct slot *slot);
+void frames_end_unpatched(struct segment *segment, struct slot *slot);
 
 /* These close every open call as untimed: as a mistake and as of the thread's last record, or as
  * of `ns`. */
-void stack_abandon(struct segment *segment, struct slot *slot);
-void stack_close(struct segment *segment, struct slot *slot, uint64_t ns);
+void frames_abandon(struct segment *segment, struct slot *slot);
+void frames_close(struct segment *segment, struct slot *slot, uint64_t ns);

@@ -44,7 +44,7 @@ static struct progress read_progress(struct source source)
     (source).read((source).context, to, (slot_at) + (uint32_t)offsetof(struct slot, field), \
                   sizeof *(to))
 
-/* order(state), order(head), order(tally), order(progress): acquire, so that what we read next is
+/* order(state), order(head), order(counter), order(progress): acquire, so that what we read next is
  * at least as new as what we have read. */
 static void keep_order(void)
 {
@@ -89,7 +89,7 @@ static bool copy_used(struct segment *segment, struct source source, uint32_t us
            copy_part(segment, source, at->links_at, used, UINT32_MAX);
 }
 
-/* Heads and the places of tallies are read before what they point to, and put back afterwards. */
+/* Heads and the places of counters are read before what they point to, and put back afterwards. */
 static bool copy(struct replay *replay, struct source source, struct slot_start *starts,
                  uint32_t *count)
 {
@@ -113,7 +113,7 @@ static bool copy(struct replay *replay, struct source source, struct slot_start 
     header->free_blocks = 0; /* threads may have taken from it meanwhile */
     segment->fuel = (uint64_t)used * FUEL_PER_BYTE;
     for (uint32_t i = 0; i < *count; i++) {
-        struct slot *slot = ring_slot(segment, starts[i].offset);
+        struct slot *slot = slot_at(segment, starts[i].offset);
         slot->state = starts[i].state;
         slot->untimed = starts[i].untimed;
         if (slot->head != starts[i].head) {
@@ -147,7 +147,7 @@ int replay_open(struct replay *replay, replay_reader read, void *context, int64_
         replay_close(replay);
         return error;
     }
-    bool hardware = untrusted.facts.clock != CLOCK_KIND_MONOTONIC;
+    bool hardware = untrusted.info.clock != CLOCK_KIND_MONOTONIC;
     replay->now = clock_pair_now(hardware);
     replay->now.ns += (uint64_t)clock_shift_ns;
     replay->now.ticks += hardware ? 0 : (uint64_t)clock_shift_ns;
@@ -156,7 +156,7 @@ int replay_open(struct replay *replay, replay_reader read, void *context, int64_
     upgrade_header(segment);
     clock_rate_update(&segment->header->rate, replay->now);
     for (uint32_t i = 0; i < count; i++) {
-        struct slot *slot = ring_slot(segment, starts[i].offset);
+        struct slot *slot = slot_at(segment, starts[i].offset);
         if (starts[i].state != SLOT_LIVE)
             continue;
         drain_recover(segment, slot);

@@ -5,9 +5,9 @@
 #include "core/format/items.h"
 #include "core/shm/segment.h"
 
-#define HIT_DETAIL_MASK ((UINT64_C(1) << 40) - 1)
+#define SAMPLE_DETAIL_MASK ((UINT64_C(1) << 40) - 1)
 
-struct hit {
+struct sample_tree_node {
     uint64_t key;
     uint64_t samples;
     uint32_t parent, id; /* ids count from 1 */
@@ -17,12 +17,13 @@ struct hit {
 };
 
 /* `detail` is a thread's id, or a frame's address in the module that `name` describes. */
-static inline uint64_t hit_key(enum hit_type type, uint32_t name, uint64_t detail)
+static inline uint64_t sample_key(enum sample_node_type type, uint32_t name, uint64_t detail)
 {
-    return (uint64_t)type << 60 | (uint64_t)name << 40 | (detail & HIT_DETAIL_MASK);
+    return (uint64_t)type << 60 | (uint64_t)name << 40 | (detail & SAMPLE_DETAIL_MASK);
 }
 
-struct item_hit hit_item(const struct segment *segment, const struct hit *hit);
+struct item_sample sample_tree_item(const struct segment *segment,
+                                    const struct sample_tree_node *node);
 
 struct sample {
     uint32_t kind;
@@ -33,4 +34,4 @@ struct sample {
 
 /* Every source of samples calls this. When memory runs short, a new stack keeps only its innermost
  * frames, and in the end none. */
-void hits_add(struct segment *segment, const struct sample *sample);
+void sample_tree_add(struct segment *segment, const struct sample *sample);

@@ -4,9 +4,9 @@
 
 /* A node's watched time is its total at each stop less that at each start, so the drain has
  * nothing to add up. While the thread is watched, readers add the total so far. */
-void watch_switch(struct segment *segment, struct slot *slot, bool on, uint64_t now_ns)
+void sampled_time_switch(struct segment *segment, struct slot *slot, bool on, uint64_t now_ns)
 {
-    if (slot->is_watched == on)
+    if (slot->is_sampled == on)
         return;
     uint64_t sign = on ? UINT64_MAX : 1;
     struct tree_cursor cursor;
@@ -21,10 +21,10 @@ void watch_switch(struct segment *segment, struct slot *slot, bool on, uint64_t 
     }
     struct net_clock clock = slot->clock;
     net_clock_advance(&clock, now_ns, 0);
-    const struct frame *frames = stack_frames(segment, slot);
-    for (uint32_t depth = stack_depth(slot); depth; depth--)
-        tree_node(segment, frames[depth].node)->watched_ns +=
+    const struct frame *frames = slot_frames(segment, slot);
+    for (uint32_t depth = slot_depth(slot); depth; depth--)
+        segment_node(segment, frames[depth].node)->watched_ns +=
             sign * excess_u64(clock.net_ns, frames[depth].start_net_ns);
-    slot->watched_from_ns = now_ns;
-    slot->is_watched = on;
+    slot->sampled_from_ns = now_ns;
+    slot->is_sampled = on;
 }

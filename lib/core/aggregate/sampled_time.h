@@ -4,4 +4,4 @@
 
 #include "core/shm/thread_slot.h"
 
-void watch_switch(struct segment *segment, struct slot *slot, bool on, uint64_t now_ns);
+void sampled_time_switch(struct segment *segment, struct slot *slot, bool on, uint64_t now_ns);

@@ -4,12 +4,12 @@
 #include "core/format/items.h"
 #include "core/shm/segment.h"
 
-/* The header's facts, with the counts that threads keep added in, as of `now_ns`. */
-void walk_facts(struct segment *segment, uint64_t now_ns, struct facts *facts);
+/* The header's process info, with the counts that threads keep added in, as of `now_ns`. */
+void serialize_info(struct segment *segment, uint64_t now_ns, struct process_info *info);
 
 /* Open calls are included up to `now_ns`. -EPROTO if a copy runs out of fuel. */
-int walk_segment(struct segment *segment, const struct facts *facts, uint64_t now_ns,
-                 enum detail detail, item_consumer consume, void *context);
+int serialize_segment(struct segment *segment, const struct process_info *info, uint64_t now_ns,
+                      enum detail detail, item_consumer consume, void *context);
 
 /* The bytes of a name, which for a numbered scope are those of its latest label. */
-const char *walk_name_text(const struct segment *segment, uint32_t name, size_t *length);
+const char *serialize_name_text(const struct segment *segment, uint32_t name, size_t *length);

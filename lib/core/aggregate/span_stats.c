@@ -10,10 +10,10 @@
 static void keep(struct segment *segment, const struct span *span, const struct span *copy)
 {
     struct slow_call call;
-    const struct passage *passages = longest_passages(segment, span->longest, &call.timeline.count);
+    const struct slice *slices = top_k_slices(segment, span->longest, &call.timeline.count);
     for (uint32_t i = 0; i < call.timeline.count; i++) {
-        call.timeline.at[i] = passages[i];
-        call.timeline.at[i].start_ns = excess_u64(passages[i].start_ns, copy->start_ns);
+        call.timeline.at[i] = slices[i];
+        call.timeline.at[i].start_ns = excess_u64(slices[i].start_ns, copy->start_ns);
     }
     call.is = (struct item_slow){copy->name, copy->tid, .duration_ns = span_duration_ns(span),
                                  .children_ns = span->children_ns, .calls = span->calls};
@@ -21,10 +21,10 @@ static void keep(struct segment *segment, const struct span *span, const struct 
     call.tag_length = copy->tag_length;
     memcpy(call.tag, copy->tag, copy->tag_length);
     call.label[0] = '\0';
-    for (const struct slot *slot = ring_first_slot(segment); slot && segment_spend(segment, 1);
-         slot = ring_slot(segment, slot->next)) {
-        if (ring_is_live(slot) && !slot->is_fiber && slot->tid == copy->tid) {
-            retire_label(slot, call.label);
+    for (const struct slot *slot = slot_first(segment); slot && segment_spend(segment, 1);
+         slot = slot_at(segment, slot->next)) {
+        if (slot_is_live(slot) && !slot->is_fiber && slot->tid == copy->tid) {
+            slot_label(slot, call.label);
             break;
         }
     }
@@ -38,11 +38,11 @@ static void count(struct segment *segment, struct span *span, const struct span 
     uint32_t at = tree_child(segment, &header->spans, copy->name, false);
     /* The `(other)` of spans would be taken for a scope. */
     struct node *node =
-        at && copy->name >= NAME_FIRST_FREE && tree_node(segment, at)->name == copy->name
-            ? tree_node(segment, at)
+        at && copy->name >= NAME_FIRST_FREE && segment_node(segment, at)->name == copy->name
+            ? segment_node(segment, at)
             : NULL;
     uint64_t *untimed = &segment_name(segment, copy->name)->untimed_by_collector;
-    uint32_t weight = estimate_is_stall(segment, ns) ? 1 : copy->stands_for + 1U;
+    uint32_t weight = segment_is_stall(segment, ns) ? 1 : copy->stands_for + 1U;
     journal_note(segment, &span->counted, copy->state);
     if (node) {
         estimate_add(segment, node, (struct estimated_call){ns, ns, weight});
@@ -50,24 +50,24 @@ static void count(struct segment *segment, struct span *span, const struct span 
         journal_note(segment, untimed, *untimed + 1);
         journal_commit(segment);
     }
-    segment_note_demand(segment, copy->name, ns);
+    segment_note_call_rate(segment, copy->name, ns);
     segment->timed_spans++;
     if (ns >= slow_least_ns(segment, copy->name))
         keep(segment, span, copy);
 }
 
 /* False if the span has to wait for the next pass. */
-static bool take(struct segment *segment, uint32_t place, uint64_t until_ns)
+static bool take(struct segment *segment, uint32_t position, uint64_t until_ns)
 {
-    struct span *span = span_at(segment, place), copy;
+    struct span *span = span_at(segment, position), copy;
     uint64_t state = load_acquire(&span->state); /* order(span) */
     if (!(state & SPAN_ENDED))
         return true;
     if (state & SPAN_BUSY || load_relaxed(&span->end_ns) > until_ns)
         return false;
-    if (span_read(segment, place, &copy))
+    if (span_read(segment, position, &copy))
         count(segment, span, &copy);
-    longest_free(segment, &span->longest);
+    top_k_free(segment, &span->longest);
     span->calls = span->children_ns = 0;
     segment->header->spans_gone++;
     /* order(span): release, or the next span could overwrite what we are still reading. */
@@ -76,21 +76,22 @@ static bool take(struct segment *segment, uint32_t place, uint64_t until_ns)
 }
 
 /* It counts as untimed, and its end will have no effect. */
-static bool give_up(struct segment *segment, uint32_t place, const struct span *copy)
+static bool give_up(struct segment *segment, uint32_t position, const struct span *copy)
 {
-    if (!span_cancel_at(segment, place, copy->state))
+    if (!span_cancel_at(segment, position, copy->state))
         return false;
     segment_name(segment, copy->name)->untimed_by_collector++;
-    take(segment, place, 0);
+    take(segment, position, 0);
     return true;
 }
 
-void span_give_up_all(struct segment *segment)
+void span_stats_give_up_all(struct segment *segment)
 {
     struct span copy;
-    for (uint32_t place = 0; span_table_at(segment) && place < span_capacity(segment); place++) {
-        if (span_read(segment, place, &copy))
-            give_up(segment, place, &copy);
+    for (uint32_t position = 0; span_table_at(segment) && position < span_capacity(segment);
+         position++) {
+        if (span_read(segment, position, &copy))
+            give_up(segment, position, &copy);
     }
 }
 
@@ -100,22 +101,22 @@ static void give_up_on_oldest(struct segment *segment, uint64_t begun)
     struct span copy;
     uint32_t open = 0, used = 0;
     double sum_ns = 0;
-    for (uint32_t place = 0; place < span_capacity(segment); place++) {
-        used += (load_relaxed(&span_at(segment, place)->state) & SPAN_STATES) != 0;
-        if (span_read(segment, place, &copy) && !(copy.state & SPAN_CLOSING)) {
+    for (uint32_t position = 0; position < span_capacity(segment); position++) {
+        used += (load_relaxed(&span_at(segment, position)->state) & SPAN_STATES) != 0;
+        if (span_read(segment, position, &copy) && !(copy.state & SPAN_CLOSING)) {
             open++;
             sum_ns += (double)copy.start_ns;
         }
     }
     segment->header->spans_gone = excess_u64(begun, used);
-    for (uint32_t place = 0;
-         open > span_capacity(segment) / 4 * 3 && place < span_capacity(segment); place++) {
-        if (span_read(segment, place, &copy) && (double)copy.start_ns * open <= sum_ns)
-            segment->header->facts.unended_spans += give_up(segment, place, &copy);
+    for (uint32_t position = 0;
+         open > span_capacity(segment) / 4 * 3 && position < span_capacity(segment); position++) {
+        if (span_read(segment, position, &copy) && (double)copy.start_ns * open <= sum_ns)
+            segment->header->info.unended_spans += give_up(segment, position, &copy);
     }
 }
 
-void span_settle(struct segment *segment, uint64_t until_ns)
+void span_stats_count(struct segment *segment, uint64_t until_ns)
 {
     struct header *header = segment->header;
     for (uint32_t first = 0; span_table_at(segment) && first < span_capacity(segment);
@@ -123,9 +124,9 @@ void span_settle(struct segment *segment, uint64_t until_ns)
         /* The marks go first, since a span that we free may end again. */
         uint64_t bits = span_take_ended(segment, first);
         for (; bits && segment_spend(segment, 1); bits &= bits - 1) {
-            uint32_t place = first + (uint32_t)__builtin_ctzll(bits);
-            if (!take(segment, place, until_ns))
-                span_mark_ended(segment, place);
+            uint32_t position = first + (uint32_t)__builtin_ctzll(bits);
+            if (!take(segment, position, until_ns))
+                span_mark_ended(segment, position);
         }
     }
     segment->timeline_spans = segment->timeline_ns = 0;

@@ -4,7 +4,7 @@
 #include "core/shm/segment.h"
 
 /* Counts those that ended by `until_ns`, and gives up on the oldest if the table is crowded. */
-void span_settle(struct segment *segment, uint64_t until_ns);
+void span_stats_count(struct segment *segment, uint64_t until_ns);
 
 /* After a stop, in which no span could end: they all count as untimed. */
-void span_give_up_all(struct segment *segment);
+void span_stats_give_up_all(struct segment *segment);

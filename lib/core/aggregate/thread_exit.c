@@ -22,7 +22,7 @@ static struct thread_group *group_named(struct segment *segment, const char *lab
             return group;
     }
     uint32_t at = need == NEED_VITAL || header->group_count < MAX_GROUPS
-                      ? heap_take(segment, GROUP_BYTES, need)
+                      ? slab_take(segment, GROUP_BYTES, need)
                       : 0;
     if (!at)
         return NULL;
@@ -38,25 +38,25 @@ static struct thread_group *group_named(struct segment *segment, const char *lab
 /* They have been counted already. */
 static void retire_untimed(struct segment *segment, struct slot *slot)
 {
-    segment->header->facts.unended += min_u64(load_relaxed(&slot->untimed.count), UNTIMED_DEPTH);
+    segment->header->info.unended += min_u64(load_relaxed(&slot->untimed.count), UNTIMED_DEPTH);
     store_relaxed(&slot->untimed.count, 0);
 }
 
-static void retire_tallies(struct segment *segment, struct slot *slot, struct thread_group *group)
+static void retire_counters(struct segment *segment, struct slot *slot, struct thread_group *group)
 {
-    for (uint32_t page = 0; page < SLOT_TALLY_PAGES; page++) {
-        uint32_t block = ring_tally_page(segment, slot, page);
+    for (uint32_t page = 0; page < SLOT_COUNTER_PAGES; page++) {
+        uint32_t block = slot_counter_page(segment, slot, page);
         if (!block)
             continue;
-        struct tally *tallies = segment_at(segment, block);
-        for (uint32_t i = 0; i < PAGE_TALLIES; i++) {
-            if (!load_relaxed(&tallies[i].untimed))
+        struct call_counter *counters = segment_at(segment, block);
+        for (uint32_t i = 0; i < PAGE_COUNTERS; i++) {
+            if (!load_relaxed(&counters[i].untimed))
                 continue;
-            uint32_t name = page * (uint32_t)PAGE_TALLIES + i;
-            journal_move(segment, tree_untimed(segment, &group->root, name), &tallies[i].untimed);
+            uint32_t name = page * (uint32_t)PAGE_COUNTERS + i;
+            journal_move(segment, tree_untimed(segment, &group->root, name), &counters[i].untimed);
             journal_commit(segment);
         }
-        store_relaxed(&slot->untimed.tally_pages[page], 0);
+        store_relaxed(&slot->untimed.counter_pages[page], 0);
         segment_free_block(segment, block);
     }
 }
@@ -65,7 +65,7 @@ static void release(struct segment *segment, struct slot *slot)
 {
     store_relaxed(&slot->state, SLOT_FREE);
     segment_note_progress(segment);
-    stack_free(segment, slot->frames);
+    frames_free(segment, slot->frames);
     if (slot->events)
         segment_free_block(segment, slot->events);
     segment_free_block(segment, ring_chunk_of(ring_tail(slot)));
@@ -80,30 +80,30 @@ static void release(struct segment *segment, struct slot *slot)
     segment_push(segment, &segment->header->free_slots, segment_offset(segment, slot));
 }
 
-bool retire_slot(struct segment *segment, struct slot *slot)
+bool thread_exit_merge(struct segment *segment, struct slot *slot)
 {
     char label[LABEL_BYTES];
-    retire_label(slot, label);
+    slot_label(slot, label);
     struct thread_group *group = group_named(segment, label, NEED_PATH);
     if (!group)
         group = group_named(segment, "(other)", NEED_VITAL);
     if (!group)
         return false;
 
-    struct facts *facts = &segment->header->facts;
-    stack_abandon(segment, slot);
-    trail_release(segment, slot);
-    watch_switch(segment, slot, false, 0);
+    struct process_info *info = &segment->header->info;
+    frames_abandon(segment, slot);
+    recent_release(segment, slot);
+    sampled_time_switch(segment, slot, false, 0);
     retire_untimed(segment, slot);
     store_relaxed(&slot->state, SLOT_RETIRING);
     program_order();
     tree_absorb(segment, &group->root, &slot->root);
-    retire_tallies(segment, slot, group);
+    retire_counters(segment, slot, group);
     journal_note(segment, &group->threads, group->threads + 1);
     journal_move(segment, &group->overhead_ns, &slot->overhead_ns);
-    journal_move(segment, &facts->stray_ends, &slot->stray_ends);
-    journal_move(segment, &facts->unended, &slot->unended);
-    journal_move(segment, &facts->too_deep, &slot->too_deep);
+    journal_move(segment, &info->stray_ends, &slot->stray_ends);
+    journal_move(segment, &info->unended, &slot->unended);
+    journal_move(segment, &info->too_deep, &slot->too_deep);
     journal_commit(segment);
     release(segment, slot);
     return true;

@@ -15,4 +15,4 @@ struct thread_group {
 };
 
 /* The ring must have been drained. False if there is no memory for a group; try again later. */
-bool retire_slot(struct segment *segment, struct slot *slot);
+bool thread_exit_merge(struct segment *segment, struct slot *slot);

@@ -10,14 +10,15 @@
 
 void upgrade_header(struct segment *segment)
 {
-    struct facts *facts = &segment->header->facts;
+    struct process_info *info = &segment->header->info;
     if (segment->header->version != 1)
         return;
     /* Its texts came right after the numbers that it had. */
-    char *old_texts = (char *)facts + offsetof(struct facts, tick_ns);
-    memmove((char *)facts + offsetof(struct facts, name), old_texts,
-            sizeof *facts - offsetof(struct facts, name));
-    memset(old_texts, 0, offsetof(struct facts, name) - offsetof(struct facts, tick_ns));
+    char *old_texts = (char *)info + offsetof(struct process_info, tick_ns);
+    memmove((char *)info + offsetof(struct process_info, name), old_texts,
+            sizeof *info - offsetof(struct process_info, name));
+    memset(old_texts, 0,
+           offsetof(struct process_info, name) - offsetof(struct process_info, tick_ns));
 }
 
 void upgrade_slot(struct segment *segment, struct slot *slot)
@@ -30,12 +31,12 @@ void upgrade_slot(struct segment *segment, struct slot *slot)
         recorded++;
     /* A timed call proves that those around it are open, whatever the stack said a moment before.
      */
-    const struct frame *frames = stack_frames(segment, slot);
-    uint32_t depth = stack_depth(slot);
-    while (depth && frames[depth].word & WORD_LATE && frames[depth].place >= recorded)
+    const struct frame *frames = slot_frames(segment, slot);
+    uint32_t depth = slot_depth(slot);
+    while (depth && frames[depth].word & WORD_LATE && frames[depth].level >= recorded)
         depth--;
-    if (depth < stack_depth(slot))
-        stack_unwind(segment, slot, frames[depth + 1].place);
+    if (depth < slot_depth(slot))
+        frames_unwind(segment, slot, frames[depth + 1].level);
     for (uint32_t i = 0; i < count; i++)
         stack->words[i] = i < recorded ? 0 : (stack->words[i] & ~UNTIMED_RECORDED) | WORD_LATE;
 }

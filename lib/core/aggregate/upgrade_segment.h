@@ -3,7 +3,7 @@
 
 #include "core/shm/thread_slot.h"
 
-/* Before anything reads the facts. */
+/* Before anything reads the process info. */
 void upgrade_header(struct segment *segment);
 
 /* After the slot's ring has been drained. */

@@ -7,23 +7,24 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-union descriptor_room {
+union private_fd_room {
     struct cmsghdr header;
     unsigned char bytes[CMSG_SPACE(sizeof(int))];
 };
 
-struct link_message link_message(enum link_type type, uint32_t serial, int64_t value)
+struct protocol_message protocol_message(enum protocol_type type, uint32_t serial, int64_t value)
 {
-    return (struct link_message){LINK_MAGIC, LINK_VERSION, RINGPROF_RELEASE, type, serial, value, 0,
-                                 ""};
+    return (struct protocol_message){
+        PROTOCOL_MAGIC, PROTOCOL_VERSION, RINGPROF_RELEASE, type, serial, value, 0, ""};
 }
 
-int link_send(int socket, const struct link_message *message, int fd, const struct iovec *tail)
+int protocol_send(int socket, const struct protocol_message *message, int fd,
+                  const struct iovec *tail)
 {
-    struct link_message copy = *message;
+    struct protocol_message copy = *message;
     struct iovec parts[] = {{&copy, sizeof copy}, tail ? *tail : (struct iovec){0}};
     struct msghdr envelope = {.msg_iov = parts, .msg_iovlen = 2};
-    union descriptor_room room;
+    union private_fd_room room;
     if (fd >= 0) {
         memset(&room, 0, sizeof room);
         envelope.msg_control = &room;
@@ -37,7 +38,7 @@ int link_send(int socket, const struct link_message *message, int fd, const stru
 }
 
 /* The kernel closes the descriptors that do not fit, but padding leaves room for a second. */
-static int take_descriptor(const struct msghdr *envelope, const union descriptor_room *room)
+static int take_descriptor(const struct msghdr *envelope, const union private_fd_room *room)
 {
     int fds[2] = {-1, -1};
     if (envelope->msg_controllen >= CMSG_LEN(sizeof(int)) &&
@@ -49,9 +50,10 @@ static int take_descriptor(const struct msghdr *envelope, const union descriptor
     return fds[0];
 }
 
-int link_receive(int socket, struct link_message *untrusted_message, int *fd, struct iovec *tail)
+int protocol_receive(int socket, struct protocol_message *untrusted_message, int *fd,
+                     struct iovec *tail)
 {
-    union descriptor_room room;
+    union private_fd_room room;
     struct iovec parts[] = {{untrusted_message, sizeof *untrusted_message},
                             tail ? *tail : (struct iovec){0}};
     struct msghdr envelope = {.msg_iov = parts, .msg_iovlen = 2};
@@ -72,9 +74,9 @@ int link_receive(int socket, struct link_message *untrusted_message, int *fd, st
         tail->iov_len = excess_u64((uint64_t)length, sizeof *untrusted_message);
 
     untrusted_message->release[sizeof untrusted_message->release - 1] = '\0';
-    untrusted_message->text[LINK_TEXT_BYTES - 1] = '\0';
-    if (length >= (ssize_t)offsetof(struct link_message, value) &&
-        untrusted_message->magic == LINK_MAGIC) {
+    untrusted_message->text[PROTOCOL_TEXT_BYTES - 1] = '\0';
+    if (length >= (ssize_t)offsetof(struct protocol_message, value) &&
+        untrusted_message->magic == PROTOCOL_MAGIC) {
         if (fd)
             *fd = received;
         return 0;
@@ -84,19 +86,19 @@ int link_receive(int socket, struct link_message *untrusted_message, int *fd, st
     return length ? -EPROTO : -ECONNRESET;
 }
 
-bool link_folder(const char *chosen, int index, char folder[PATH_BYTES])
+bool protocol_folder(const char *chosen, int index, char folder[PATH_BYTES])
 {
     bool is_chosen = chosen && chosen[0];
     if (index > (is_chosen ? 0 : 1))
         return false;
     if (is_chosen || index == 0)
-        snprintf(folder, PATH_BYTES, "%s", is_chosen ? chosen : LINK_SYSTEM_FOLDER);
+        snprintf(folder, PATH_BYTES, "%s", is_chosen ? chosen : PROTOCOL_SYSTEM_FOLDER);
     else
-        snprintf(folder, PATH_BYTES, LINK_USER_FOLDER, (unsigned long)geteuid());
+        snprintf(folder, PATH_BYTES, PROTOCOL_USER_FOLDER, (unsigned long)geteuid());
     return true;
 }
 
-int link_address(const char *folder, const char *socket_name, struct sockaddr_un *address)
+int protocol_address(const char *folder, const char *socket_name, struct sockaddr_un *address)
 {
     *address = (struct sockaddr_un){.sun_family = AF_UNIX};
     int length =
@@ -104,7 +106,7 @@ int link_address(const char *folder, const char *socket_name, struct sockaddr_un
     return length < (int)sizeof address->sun_path ? 0 : -ENAMETOOLONG;
 }
 
-bool link_trusts(const char *folder, uid_t owner, uid_t user)
+bool protocol_trusts(const char *folder, uid_t owner, uid_t user)
 {
     char path[PATH_BYTES + 2];
     struct stat status;
@@ -121,10 +123,10 @@ bool link_trusts(const char *folder, uid_t owner, uid_t user)
            !(status.st_mode & (S_IWGRP | S_IWOTH));
 }
 
-int link_connect(const char *folder, const char *socket_name, int type, uid_t *owner)
+int protocol_connect(const char *folder, const char *socket_name, int type, uid_t *owner)
 {
     struct sockaddr_un address;
-    int error = link_address(folder, socket_name, &address);
+    int error = protocol_address(folder, socket_name, &address);
     if (error)
         return error;
     int fd = socket(AF_UNIX, type | SOCK_CLOEXEC, 0);
@@ -135,7 +137,7 @@ int link_connect(const char *folder, const char *socket_name, int type, uid_t *o
     if (connect(fd, (const struct sockaddr *)&address, sizeof address) != 0 ||
         getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &length) != 0)
         error = -errno;
-    else if (!link_trusts(folder, peer.uid, geteuid()))
+    else if (!protocol_trusts(folder, peer.uid, geteuid()))
         error = -EPERM;
     *owner = peer.uid;
     if (error)

@@ -2,7 +2,7 @@
  * produce them; the snapshot writer, the plain table and the daemon's profile consume them.
  *
  *   process, its names, then for each thread: thread, nodes (parents first), open calls, events;
- *   then its open spans; its slow calls, each with its lanes, each with its passages; and its hits
+ *   then its open spans; its slow calls, each with its tracks, each with its slices; and its hits
  *   (parents first) */
 #pragma once
 
@@ -19,11 +19,11 @@ enum item_type {
     ITEM_NODE,
     ITEM_OPEN,
     ITEM_EVENT,
-    ITEM_HIT,
+    ITEM_SAMPLE,
     ITEM_SPAN,
     ITEM_SLOW,
-    ITEM_LANE,
-    ITEM_PASSAGE,
+    ITEM_TRACK,
+    ITEM_SLICE,
     ITEM_TYPES
 };
 
@@ -37,7 +37,7 @@ enum thread_kind {
 
 /* How much of a process a snapshot holds. */
 enum detail {
-    DETAIL_FACTS,
+    DETAIL_INFO,
     DETAIL_TOTALS, /* also names, nodes and hits */
     DETAIL_ALL,
 };
@@ -72,16 +72,16 @@ struct item_node {
     struct weights weights;
 };
 
-enum hit_type {
-    HIT_THREAD,
-    HIT_SCOPE,
-    HIT_FRAME,
-    HIT_KERNEL,
-    HIT_CUT, /* stands for the outer frames of a stack that could not be followed */
-    HIT_TYPES
+enum sample_node_type {
+    SAMPLE_NODE_THREAD,
+    SAMPLE_NODE_SCOPE,
+    SAMPLE_NODE_FRAME,
+    SAMPLE_NODE_KERNEL,
+    SAMPLE_NODE_CUT, /* stands for the outer frames of a stack that could not be followed */
+    SAMPLE_NODE_TYPES
 };
 
-struct item_hit {
+struct item_sample {
     uint64_t parent; /* its place among the process's hits, from 1; 0 for a thread */
     uint64_t type;
     uint64_t name;   /* of the thread, the scope or the frame's module */
@@ -99,10 +99,10 @@ enum precision {
     PRECISION_MASK = 5,
 };
 
-enum passage_flag {
-    PASSAGE_UNTIMED = PRECISION_UNTIMED,
-    PASSAGE_OPEN = 2, /* it had not ended */
-    PASSAGE_TICK = PRECISION_TICK,
+enum slice_flag {
+    SLICE_UNTIMED = PRECISION_UNTIMED,
+    SLICE_OPEN = 2, /* it had not ended */
+    SLICE_TICK = PRECISION_TICK,
 };
 
 struct item_open {
@@ -123,9 +123,9 @@ struct item_span {
 };
 
 enum slow_flag {
-    SLOW_UNTIMED = 1,   /* without SLOW_TICK, it took at least that long */
-    SLOW_WATCHED = 2,   /* the time off the processor is known */
-    SLOW_HAS_LANES = 4, /* the other threads were looked at */
+    SLOW_UNTIMED = 1,    /* without SLOW_TICK, it took at least that long */
+    SLOW_SAMPLED = 2,    /* the time off the processor is known */
+    SLOW_HAS_TRACKS = 4, /* the other threads were looked at */
     SLOW_IN_FIBER = 8,
     SLOW_TICK = 16, /* the duration is right to within a kernel tick */
 };
@@ -138,12 +138,12 @@ struct item_slow {
     uint64_t pid; /* if it is not its process's */
 };
 
-/* A slow call's first lane is its own. */
-struct item_lane {
+/* A slow call's first track is its own. */
+struct item_track {
     uint64_t tid;
 };
 
-struct item_passage {
+struct item_slice {
     uint64_t name, depth, flags, tid;
     uint64_t start_ns, early_ns; /* after the slow call's start, or before it */
     uint64_t duration_ns, children_ns;
@@ -158,14 +158,14 @@ struct item {
         struct item_node node;
         struct item_open open;
         struct item_event event;
-        struct item_hit hit;
+        struct item_sample sample;
         struct item_span span;
         struct item_slow slow;
-        struct item_lane lane;
-        struct item_passage passage;
+        struct item_track track;
+        struct item_slice slice;
     };
-    const struct facts *facts; /* of a process */
-    const char *text;          /* a name, a thread's or lane's, or a tag; any bytes */
+    const struct process_info *info; /* of a process */
+    const char *text;                /* a name, a thread's or track's, or a tag; any bytes */
     size_t text_length;
     const struct bucket *buckets; /* of a node */
     size_t bucket_count;
@@ -174,7 +174,7 @@ struct item {
 static inline bool item_has_text(enum item_type type)
 {
     return type == ITEM_NAME || type == ITEM_THREAD || type == ITEM_OPEN ||
-           (type >= ITEM_SPAN && type <= ITEM_LANE);
+           (type >= ITEM_SPAN && type <= ITEM_TRACK);
 }
 
 /* What an item points to lasts for the call only. A negative errno ends the sequence. */

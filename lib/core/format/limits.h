@@ -2,9 +2,10 @@
 #pragma once
 
 #define MAX_DEPTH 500
+#define MAX_BEGUN 256
 #define TAG_BYTES 64
-#define MOST_LANES 6
-#define LONGEST_MOST 63
+#define MOST_TRACKS 6
+#define MOST_SLICES 63
 #define WORD_NAME_LIMIT (UINT32_C(1) << 20)
 
 enum { NAME_NONE, NAME_OTHER, NAME_UNTIMED, NAME_FIRST_FREE };

@@ -26,13 +26,13 @@ static const struct {
     {"pipe", SIGPIPE, false}, {"chld", SIGCHLD, false}, {"xfsz", SIGXFSZ, false},
 };
 
-bool value_word(const char *text, char word[VALUE_BYTES])
+bool parse_word(const char *text, char word[WORD_BYTES])
 {
     text += strspn(text, SPACES);
     size_t length = strlen(text);
     while (length && strchr(SPACES, text[length - 1]))
         length--;
-    if (length >= VALUE_BYTES)
+    if (length >= WORD_BYTES)
         return false;
     for (size_t i = 0; i < length; i++)
         word[i] = (char)(text[i] >= 'A' && text[i] <= 'Z' ? text[i] + 'a' - 'A' : text[i]);
@@ -43,7 +43,7 @@ bool value_word(const char *text, char word[VALUE_BYTES])
 /* `choices` is words between bars, with one at each end. */
 static bool is_one_of(const char *word, const char *choices)
 {
-    char wanted[VALUE_BYTES + 2];
+    char wanted[WORD_BYTES + 2];
     snprintf(wanted, sizeof wanted, "|%s|", word);
     return !strchr(word, '|') && strstr(choices, wanted);
 }
@@ -54,7 +54,7 @@ static bool is_digit(char c)
 }
 
 /* strtod would follow the host's locale. */
-const char *value_decimal(const char *at, uint64_t *millionths)
+const char *parse_decimal(const char *at, uint64_t *millionths)
 {
     uint64_t value = 0;
     bool any = false;
@@ -74,10 +74,10 @@ const char *value_decimal(const char *at, uint64_t *millionths)
     return any ? at + strspn(at, " \t") : NULL;
 }
 
-bool value_switch(const char *text, bool *on)
+bool parse_switch(const char *text, bool *on)
 {
-    char word[VALUE_BYTES];
-    if (!value_word(text, word))
+    char word[WORD_BYTES];
+    if (!parse_word(text, word))
         return false;
     bool is_on = is_one_of(word, "|on|1|yes|true|enable|enabled|");
     if (!is_on && !is_one_of(word, "|off|0|no|false|disable|disabled|none|"))
@@ -86,30 +86,30 @@ bool value_switch(const char *text, bool *on)
     return true;
 }
 
-bool value_budget(const char *text, uint32_t *ppm)
+bool parse_budget(const char *text, uint32_t *ppm)
 {
-    char word[VALUE_BYTES];
+    char word[WORD_BYTES];
     uint64_t millionths = 0;
-    if (!value_word(text, word))
+    if (!parse_word(text, word))
         return false;
     if (strcmp(word, "exact") == 0) {
         *ppm = BUDGET_EXACT;
         return true;
     }
-    const char *unit = value_decimal(word, &millionths);
+    const char *unit = parse_decimal(word, &millionths);
     if (!unit || !is_one_of(unit, "||%|percent|") || millionths > 100 * MILLION)
         return false;
     *ppm = (uint32_t)(millionths / 100);
     return true;
 }
 
-bool value_rate(const char *text, uint32_t *hz)
+bool parse_rate(const char *text, uint32_t *hz)
 {
-    char word[VALUE_BYTES];
+    char word[WORD_BYTES];
     uint64_t millionths = 0;
-    if (!value_word(text, word))
+    if (!parse_word(text, word))
         return false;
-    const char *unit = is_one_of(word, "|off|no|none|") ? "" : value_decimal(word, &millionths);
+    const char *unit = is_one_of(word, "|off|no|none|") ? "" : parse_decimal(word, &millionths);
     if (!unit || !is_one_of(unit, "||hz|/s|k|khz|") || millionths > SAMPLE_MAX_HZ * MILLION)
         return false;
     millionths *= unit[0] == 'k' ? 1000 : 1;
@@ -119,11 +119,11 @@ bool value_rate(const char *text, uint32_t *hz)
     return true;
 }
 
-bool value_bytes(const char *text, uint64_t *bytes)
+bool parse_bytes(const char *text, uint64_t *bytes)
 {
-    char word[VALUE_BYTES];
+    char word[WORD_BYTES];
     uint64_t millionths = 0;
-    const char *unit = value_word(text, word) ? value_decimal(word, &millionths) : NULL;
+    const char *unit = parse_word(text, word) ? parse_decimal(word, &millionths) : NULL;
     if (!unit)
         return false;
     int shift;
@@ -147,7 +147,7 @@ bool value_bytes(const char *text, uint64_t *bytes)
 static int small_number(const char *at)
 {
     uint64_t millionths = 0;
-    at = value_decimal(at + strspn(at, " "), &millionths);
+    at = parse_decimal(at + strspn(at, " "), &millionths);
     bool fits = at && !*at && millionths % MILLION == 0 && millionths <= 128 * MILLION;
     return fits ? (int)(millionths / MILLION) : -1;
 }
@@ -163,10 +163,10 @@ static int realtime_number(const char *word)
     return steps >= 0 && number >= SIGRTMIN ? number : -1;
 }
 
-bool value_signal(const char *text, int *signal)
+bool parse_signal(const char *text, int *signal)
 {
-    char word[VALUE_BYTES];
-    if (!value_word(text, word))
+    char word[WORD_BYTES];
+    if (!parse_word(text, word))
         return false;
     if (is_one_of(word, "|none|off|no|0|")) {
         *signal = 0;
@@ -187,16 +187,16 @@ bool value_signal(const char *text, int *signal)
     return usable;
 }
 
-void value_signal_name(int signal, char name[VALUE_BYTES])
+void signal_name(int signal, char name[WORD_BYTES])
 {
     if (signal >= SIGRTMIN && signal <= SIGRTMAX)
-        snprintf(name, VALUE_BYTES, signal == SIGRTMIN ? "RTMIN" : "RTMIN+%d", signal - SIGRTMIN);
+        snprintf(name, WORD_BYTES, signal == SIGRTMIN ? "RTMIN" : "RTMIN+%d", signal - SIGRTMIN);
     else
-        snprintf(name, VALUE_BYTES, signal ? "%d" : "none", signal);
+        snprintf(name, WORD_BYTES, signal ? "%d" : "none", signal);
     for (size_t i = 0; i < COUNT_OF(signals); i++) {
         if (signals[i].number != signal)
             continue;
-        snprintf(name, VALUE_BYTES, "%s", signals[i].name);
+        snprintf(name, WORD_BYTES, "%s", signals[i].name);
         for (char *c = name; *c; c++)
             *c = (char)(is_digit(*c) ? *c : *c - 'a' + 'A');
     }

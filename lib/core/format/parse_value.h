@@ -4,26 +4,26 @@
 
 #include "core/util/base.h"
 
-#define VALUE_BYTES 64
+#define WORD_BYTES 64
 
 /* Lower case, without the spaces and quotes around it. False if it is too long. */
-bool value_word(const char *text, char word[VALUE_BYTES]);
+bool parse_word(const char *text, char word[WORD_BYTES]);
 
 /* Reads a decimal number into millionths, and gives what follows its spaces; NULL for none. */
-const char *value_decimal(const char *at, uint64_t *millionths);
+const char *parse_decimal(const char *at, uint64_t *millionths);
 
-bool value_switch(const char *text, bool *on);
+bool parse_switch(const char *text, bool *on);
 
 /* A share up to 100%, with or without the sign, in millionths; or BUDGET_EXACT. */
-bool value_budget(const char *text, uint32_t *ppm);
+bool parse_budget(const char *text, uint32_t *ppm);
 
 /* Samples a second, up to SAMPLE_MAX_HZ; `off` is 0. */
-bool value_rate(const char *text, uint32_t *hz);
+bool parse_rate(const char *text, uint32_t *hz);
 
 /* K, M and G are powers of 1,024 however they are spelled. A bare number is bytes, or MiB if it is
  * too small to mean bytes. */
-bool value_bytes(const char *text, uint64_t *bytes);
+bool parse_bytes(const char *text, uint64_t *bytes);
 
 /* A signal that can be caught and that no fault raises; 0 for `none`. */
-bool value_signal(const char *text, int *signal);
-void value_signal_name(int signal, char name[VALUE_BYTES]);
+bool parse_signal(const char *text, int *signal);
+void signal_name(int signal, char name[WORD_BYTES]);

@@ -20,10 +20,10 @@ enum clock_kind { CLOCK_KIND_MONOTONIC, CLOCK_KIND_TSC, CLOCK_KIND_CNTVCT };
 #define BUDGET_EXACT (BUDGET_ALL_PPM + 1)
 #define SAMPLE_MAX_HZ 10000
 #define LABEL_BYTES 64
-#define FACT_PATH_BYTES 512
+#define INFO_PATH_BYTES 512
 
 /* Snapshots hold these in this order, so the list only grows at its end. */
-#define FACT_NUMBERS(X)                                                                            \
+#define INFO_NUMBERS(X)                                                                            \
     X(pid)                                                                                         \
     X(uid)                                                                                         \
     X(instance) /* random; tells apart processes that had one pid */                               \
@@ -72,12 +72,12 @@ enum clock_kind { CLOCK_KIND_MONOTONIC, CLOCK_KIND_TSC, CLOCK_KIND_CNTVCT };
     X(attached_unix_ns)  /* when the daemon first heard of it */                                   \
     X(missing_processes) /* of `processes`, those whose numbers the daemon did not get */
 
-struct facts {
+struct process_info {
 #define X(field) uint64_t field;
-    FACT_NUMBERS(X)
+    INFO_NUMBERS(X)
 #undef X
     char name[LABEL_BYTES];
     char version[16];
-    char dump_dir[FACT_PATH_BYTES];
-    char dump_path[FACT_PATH_BYTES]; /* the last one tried */
+    char dump_dir[INFO_PATH_BYTES];
+    char dump_path[INFO_PATH_BYTES]; /* the last one tried */
 };

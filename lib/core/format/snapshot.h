@@ -47,11 +47,12 @@ int snapshot_read(const unsigned char *untrusted_bytes, size_t length, item_cons
 int snapshot_reread(const unsigned char *bytes, size_t length, item_consumer consume,
                     void *context);
 
-/* A consumer gives this for a slow call to be spared its lanes. */
-#define SNAPSHOT_SKIP_LANES 1
+/* A consumer gives this for a slow call to be spared its tracks. */
+#define SNAPSHOT_SKIP_TRACKS 1
 
 /* The version of a file that has at least a header. */
 uint32_t snapshot_version(const unsigned char *untrusted_bytes);
 
 /* As FOLDER/NAME-PID-20260301T123045.123Z.ringprof. */
-int text_dump_path(const char *folder, const struct facts *facts, char path[PATH_BYTES]);
+int snapshot_default_path(const char *folder, const struct process_info *info,
+                          char path[PATH_BYTES]);

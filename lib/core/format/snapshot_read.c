@@ -81,17 +81,17 @@ static int read_item(enum item_type type, struct reader body, item_consumer cons
 {
     static const struct item empty;
     struct item item = empty;
-    struct facts facts;
+    struct process_info info;
     struct bucket buckets[HISTOGRAM_BUCKETS];
     item.type = type;
     if (type == ITEM_PROCESS) {
-        memset(&facts, 0, sizeof facts);
-        take_numbers(&body, &facts, snapshot_number_count(type));
-        take_string(&body, facts.name, sizeof facts.name);
-        take_string(&body, facts.version, sizeof facts.version);
-        take_string(&body, facts.dump_dir, sizeof facts.dump_dir);
-        take_string(&body, facts.dump_path, sizeof facts.dump_path);
-        item.facts = &facts;
+        memset(&info, 0, sizeof info);
+        take_numbers(&body, &info, snapshot_number_count(type));
+        take_string(&body, info.name, sizeof info.name);
+        take_string(&body, info.version, sizeof info.version);
+        take_string(&body, info.dump_dir, sizeof info.dump_dir);
+        take_string(&body, info.dump_path, sizeof info.dump_path);
+        item.info = &info;
     } else {
         take_numbers(&body, item.numbers, snapshot_number_count(type));
     }
@@ -137,8 +137,8 @@ int snapshot_reread(const unsigned char *bytes, size_t length, item_consumer con
     int outcome = 0;
     for (uint64_t type; outcome >= 0 && (type = take_number(&reader)) != ITEM_END;) {
         struct reader body = take_part(&reader);
-        bool is_lane = type == ITEM_LANE || type == ITEM_PASSAGE;
-        if (type >= ITEM_TYPES || (is_lane && outcome == SNAPSHOT_SKIP_LANES))
+        bool is_track = type == ITEM_TRACK || type == ITEM_SLICE;
+        if (type >= ITEM_TYPES || (is_track && outcome == SNAPSHOT_SKIP_TRACKS))
             continue;
         int result = read_item((enum item_type)type, body, consume, context);
         outcome = type == ITEM_NAME && !result ? outcome : result;

@@ -44,12 +44,17 @@ void checksum_add(struct checksum *checksum, const unsigned char *bytes, size_t 
 size_t snapshot_number_count(enum item_type type)
 {
     static const size_t bytes[ITEM_TYPES] = {
-        [ITEM_PROCESS] = offsetof(struct facts, name), [ITEM_NAME] = sizeof(struct item_name),
-        [ITEM_THREAD] = sizeof(struct item_thread),    [ITEM_NODE] = sizeof(struct item_node),
-        [ITEM_OPEN] = sizeof(struct item_open),        [ITEM_EVENT] = sizeof(struct item_event),
-        [ITEM_HIT] = sizeof(struct item_hit),          [ITEM_SPAN] = sizeof(struct item_span),
-        [ITEM_SLOW] = sizeof(struct item_slow),        [ITEM_LANE] = sizeof(struct item_lane),
-        [ITEM_PASSAGE] = sizeof(struct item_passage),
+        [ITEM_PROCESS] = offsetof(struct process_info, name),
+        [ITEM_NAME] = sizeof(struct item_name),
+        [ITEM_THREAD] = sizeof(struct item_thread),
+        [ITEM_NODE] = sizeof(struct item_node),
+        [ITEM_OPEN] = sizeof(struct item_open),
+        [ITEM_EVENT] = sizeof(struct item_event),
+        [ITEM_SAMPLE] = sizeof(struct item_sample),
+        [ITEM_SPAN] = sizeof(struct item_span),
+        [ITEM_SLOW] = sizeof(struct item_slow),
+        [ITEM_TRACK] = sizeof(struct item_track),
+        [ITEM_SLICE] = sizeof(struct item_slice),
     };
     return bytes[type] / sizeof(uint64_t);
 }
@@ -69,15 +74,15 @@ static unsigned char *put_text(unsigned char *at, const char *text, size_t lengt
     return at + length;
 }
 
-static unsigned char *put_facts(unsigned char *at, const struct facts *facts)
+static unsigned char *put_info(unsigned char *at, const struct process_info *info)
 {
-#define X(field) at = put_number(at, facts->field);
-    FACT_NUMBERS(X)
+#define X(field) at = put_number(at, info->field);
+    INFO_NUMBERS(X)
 #undef X
-    at = put_text(at, facts->name, strnlen(facts->name, sizeof facts->name - 1));
-    at = put_text(at, facts->version, strnlen(facts->version, sizeof facts->version - 1));
-    at = put_text(at, facts->dump_dir, strnlen(facts->dump_dir, FACT_PATH_BYTES - 1));
-    return put_text(at, facts->dump_path, strnlen(facts->dump_path, FACT_PATH_BYTES - 1));
+    at = put_text(at, info->name, strnlen(info->name, sizeof info->name - 1));
+    at = put_text(at, info->version, strnlen(info->version, sizeof info->version - 1));
+    at = put_text(at, info->dump_dir, strnlen(info->dump_dir, INFO_PATH_BYTES - 1));
+    return put_text(at, info->dump_path, strnlen(info->dump_path, INFO_PATH_BYTES - 1));
 }
 
 static unsigned char *put_buckets(unsigned char *at, const struct bucket *buckets, size_t count)
@@ -123,7 +128,7 @@ int snapshot_put(void *context, const struct item *item)
         count--;
     unsigned char *at = put_number(body, count);
     if (item->type == ITEM_PROCESS)
-        at = put_facts(at, item->facts);
+        at = put_info(at, item->info);
     for (size_t i = 0; i < count && item->type != ITEM_PROCESS; i++)
         at = put_number(at, item->numbers[i]);
     if (item_has_text(item->type))
@@ -144,21 +149,22 @@ int snapshot_finish(struct snapshot_writer *writer)
     return sink_flush(writer->sink);
 }
 
-int text_dump_path(const char *folder, const struct facts *facts, char path[PATH_BYTES])
+int snapshot_default_path(const char *folder, const struct process_info *info,
+                          char path[PATH_BYTES])
 {
-    char name[LABEL_BYTES] = "", time[TEXT_TIME_BYTES], stamp[TEXT_TIME_BYTES] = "";
-    for (size_t i = 0; i < LABEL_BYTES - 1 && facts->name[i]; i++) {
-        char c = facts->name[i];
+    char name[LABEL_BYTES] = "", time[PRINT_TIME_BYTES], stamp[PRINT_TIME_BYTES] = "";
+    for (size_t i = 0; i < LABEL_BYTES - 1 && info->name[i]; i++) {
+        char c = info->name[i];
         bool plain = (c >= '0' && c <= '9') || ((c | 32) >= 'a' && (c | 32) <= 'z') ||
                      (i && (c == '-' || c == '.'));
         name[i] = (char)(plain ? c : '_');
     }
-    text_time(facts->taken_unix_ns, time);
+    print_time(info->taken_unix_ns, time);
     for (size_t from = 0, to = 0; time[from]; from++) {
         if (time[from] != '-' && time[from] != ':')
             stamp[to++] = time[from];
     }
-    int length = snprintf(path, PATH_BYTES, "%s/%s-%" PRIu64 "-%s.ringprof", folder, name,
-                          facts->pid, stamp);
+    int length =
+        snprintf(path, PATH_BYTES, "%s/%s-%" PRIu64 "-%s.ringprof", folder, name, info->pid, stamp);
     return length < PATH_BYTES ? 0 : -ENAMETOOLONG;
 }

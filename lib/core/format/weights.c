@@ -8,8 +8,8 @@
 
 /* The two estimates count by how sure each is. Weights are right on average on any load, and ticks
  * are not, so the weights decide whether the ticks are believed. */
-double estimate_by_ticks(const struct weights *weights, uint64_t untimed, uint64_t tick_ns,
-                         double *variance)
+double weights_blend_ticks(const struct weights *weights, uint64_t untimed, uint64_t tick_ns,
+                           double *variance)
 {
     if (weights->weighted_ns <= 0 || weights->share < 1 || !tick_ns)
         return 0;

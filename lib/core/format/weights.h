@@ -57,5 +57,5 @@ static inline struct weights weights_check(struct weights untrusted)
 
 /* Gives what the ticks add to the time that `weights` give that many untimed calls, and lowers the
  * variance of that time. For any thread. */
-double estimate_by_ticks(const struct weights *weights, uint64_t untimed, uint64_t tick_ns,
-                         double *variance);
+double weights_blend_ticks(const struct weights *weights, uint64_t untimed, uint64_t tick_ns,
+                           double *variance);

@@ -5,7 +5,7 @@
 #include "core/format/limits.h"
 #include "core/util/clock.h"
 
-struct flat_sum {
+struct classic_sum {
     uint64_t calls, untimed;
     uint64_t weighted; /* the untimed calls by the weights */
     double shares;     /* of its paths' weights */
@@ -16,8 +16,8 @@ struct flat_sum {
     bool is_span;
 };
 
-struct flat {
-    struct flat_sum *sums; /* by name; zeroed by the caller */
+struct classic_sums {
+    struct classic_sum *sums; /* by name; zeroed by the caller */
     uint32_t name_count;
     uint64_t clock_ns, tick_ns;
     bool is_untimed; /* the current path is under `(untimed)` */
@@ -27,8 +27,8 @@ struct flat {
 
 /* Two item_consumers whose context is the flat, for the same items in turn: estimated times need
  * all of a name's counts. */
-int flat_add_counts(void *flat, const struct item *item);
-int flat_add_times(void *flat, const struct item *item);
+int classic_add_counts(void *flat, const struct item *item);
+int classic_add_times(void *flat, const struct item *item);
 
 /* The untimed calls that no timed one stands for. */
-uint64_t flat_unplaced(const struct flat_sum *sum);
+uint64_t classic_unassigned(const struct classic_sum *sum);

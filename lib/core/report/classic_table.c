@@ -24,7 +24,7 @@ static void put_ratio(struct sink *sink, uint64_t ns, uint64_t clock_ns)
     put_fixed(sink, 7, (uint64_t)(ratio * 200000 + 1) / 2, 5);
 }
 
-void table_put_head(struct sink *sink, uint64_t clock_ns)
+void classic_put_head(struct sink *sink, uint64_t clock_ns)
 {
     sink_puts(sink, "Total Time ");
     put_ms(sink, 10, clock_ns);
@@ -43,7 +43,7 @@ static int digits(uint64_t value)
     return count;
 }
 
-void table_put_row(struct sink *sink, const struct table_row *row, uint64_t clock_ns)
+void classic_put_row(struct sink *sink, const struct classic_row *row, uint64_t clock_ns)
 {
     /* No time exceeds the total, so its width keeps every row in line. */
     int width = digits(clock_ns / NS_PER_MS) + 4;
@@ -55,21 +55,21 @@ void table_put_row(struct sink *sink, const struct table_row *row, uint64_t cloc
     sink_puts(sink, "   ");
     put_ratio(sink, row->self_ns, clock_ns);
     sink_printf(sink, " %7" PRIu64 " ", row->calls);
-    put_ms(sink, 10, row->self_ns / max_u64(excess_u64(row->calls, row->unplaced), 1));
+    put_ms(sink, 10, row->self_ns / max_u64(excess_u64(row->calls, row->unassigned), 1));
     sink_puts(sink, "    ");
-    text_put_shown(sink, row->text, row->text_length);
+    utf8_put_escaped(sink, row->text, row->text_length);
     sink_puts(sink, ",\n");
 }
 
-void table_put_note(struct sink *sink, const struct table_row *row, bool *is_first)
+void classic_put_note(struct sink *sink, const struct classic_row *row, bool *is_first)
 {
     if (!row->untimed)
         return;
     sink_puts(sink, *is_first ? "\n~ " : "~ ");
     *is_first = false;
-    text_put_shown(sink, row->text, row->text_length);
+    utf8_put_escaped(sink, row->text, row->text_length);
     sink_printf(
         sink, ": %" PRIu64 " of %" PRIu64 " calls were counted but not timed; their time is %s.\n",
         row->untimed, row->calls,
-        row->unplaced < row->untimed ? "an estimate" : "in their callers'");
+        row->unassigned < row->untimed ? "an estimate" : "in their callers'");
 }

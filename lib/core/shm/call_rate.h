@@ -3,8 +3,11 @@
 
 #include "core/util/base.h"
 
+/* At least one call in so many is timed. */
+#define LONGEST_PERIOD (UINT32_C(1) << 20)
+
 /* One name's calls in the window. */
-struct demand {
+struct call_rate {
     uint64_t timed, timed_ns, untimed;
     uint64_t missed; /* an estimate, for a function that is unpatched and so not even counted */
 
@@ -18,9 +21,9 @@ struct demand {
     /* Of a resting function. */
     struct {
         bool is_patched, takes_part; /* in the present turn */
-        uint32_t timed_before, tallied_before, counted;
+        uint32_t timed_before, untimed_before, counted;
         float rate; /* calls for each nanosecond of the host's CPU time */
         float
             owed; /* calls that have yet to be added to its count; below 0 if too many have been */
-    } turn;
+    } cycle;
 };

@@ -9,13 +9,13 @@ struct cell {
     unsigned char bytes[CELL_BYTES - sizeof(uint32_t)];
 };
 
-uint32_t chain_put(struct segment *segment, const void *bytes, size_t length)
+uint32_t cell_string_put(struct segment *segment, const void *bytes, size_t length)
 {
     uint32_t first = 0, *link = &first;
     for (size_t done = 0; done < length;) {
-        uint32_t at = heap_take_slow(segment, CELL_BYTES, 100);
+        uint32_t at = slab_take_slow(segment, CELL_BYTES, 100);
         if (!at) {
-            chain_free(segment, first);
+            cell_string_free(segment, first);
             return 0;
         }
         struct cell *cell = segment_at(segment, *link = at);
@@ -27,7 +27,7 @@ uint32_t chain_put(struct segment *segment, const void *bytes, size_t length)
     return first;
 }
 
-void chain_get(const struct segment *segment, uint32_t first, void *bytes, size_t length)
+void cell_string_get(const struct segment *segment, uint32_t first, void *bytes, size_t length)
 {
     for (size_t done = 0; done < length;) {
         const struct cell *cell = segment_at(segment, first);
@@ -38,11 +38,11 @@ void chain_get(const struct segment *segment, uint32_t first, void *bytes, size_
     }
 }
 
-void chain_free(struct segment *segment, uint32_t first)
+void cell_string_free(struct segment *segment, uint32_t first)
 {
     while (first && segment_spend(segment, 1)) {
         uint32_t next = ((const struct cell *)segment_at(segment, first))->next;
-        heap_free_slow(segment, first, CELL_BYTES);
+        slab_free_slow(segment, first, CELL_BYTES);
         first = next;
     }
 }

@@ -17,19 +17,19 @@ void open_calls_read(const struct segment *segment, const struct slot *slot,
 {
     /* order(untimed): acquire, so the words below the count are there, and their calls counted. */
     uint32_t count = (uint32_t)min_u64(load_acquire(&slot->untimed.count), UNTIMED_DEPTH);
-    calls->depth = stack_depth(slot);
+    calls->depth = slot_depth(slot);
     calls->untimed_count = 0;
-    for (uint32_t place = 0; place < count; place++) {
-        uint64_t word = load_acquire(&slot->untimed.words[place]); /* order(tag) */
+    for (uint32_t level = 0; level < count; level++) {
+        uint64_t word = load_acquire(&slot->untimed.words[level]); /* order(tag) */
         uint64_t enter = word & ~UNTIMED_TAGGED;
-        if (!word_name(word) || is_recorded(stack_frames(segment, slot), calls->depth, enter))
+        if (!word_name(word) || is_recorded(slot_frames(segment, slot), calls->depth, enter))
             continue;
         calls->untimed_count = words_surviving(calls->untimed, sizeof(uint64_t),
                                                calls->untimed_count, word, slot->stack_top);
         if (!calls->untimed_count)
-            calls->depth = frames_surviving(stack_frames(segment, slot), calls->depth,
+            calls->depth = frames_surviving(slot_frames(segment, slot), calls->depth,
                                             enter & ~WORD_LATE, slot->stack_top);
-        calls->places[calls->untimed_count] = (uint8_t)place;
+        calls->levels[calls->untimed_count] = (uint8_t)level;
         calls->untimed[calls->untimed_count++] = word;
     }
     calls->is_current = ring_head(segment, slot) == ring_tail(slot);
@@ -38,19 +38,19 @@ void open_calls_read(const struct segment *segment, const struct slot *slot,
 size_t open_calls_tag(const struct slot *slot, const struct open_calls *calls, uint32_t index,
                       uint64_t text[TAG_BYTES / 8])
 {
-    uint32_t place = calls->places[index];
-    if (!(calls->untimed[index] & UNTIMED_TAGGED) || place >= TAGGED_DEPTH)
+    uint32_t level = calls->levels[index];
+    if (!(calls->untimed[index] & UNTIMED_TAGGED) || level >= TAGGED_DEPTH)
         return 0;
-    size_t length = min_u64(load_relaxed(&slot->untimed_tags.lengths[place]), TAG_BYTES);
+    size_t length = min_u64(load_relaxed(&slot->untimed_tags.lengths[level]), TAG_BYTES);
     for (size_t i = 0; i < TAG_BYTES / 8; i++)
-        text[i] = load_acquire(&slot->untimed_tags.texts[place][i]);
+        text[i] = load_acquire(&slot->untimed_tags.texts[level][i]);
     /* order(tag): a text that is being overwritten shows as a word without its mark. */
-    return load_relaxed(&slot->untimed.words[place]) == calls->untimed[index] ? length : 0;
+    return load_relaxed(&slot->untimed.words[level]) == calls->untimed[index] ? length : 0;
 }
 
 uint64_t open_calls_stall_ns(const struct segment *segment, const struct slot *slot,
                              const struct open_calls *calls, uint64_t now_ns)
 {
     uint64_t ns = excess_u64(now_ns, net_clock_last_ns(slot->clock));
-    return calls->is_current && estimate_is_stall(segment, ns) ? ns : 0;
+    return calls->is_current && segment_is_stall(segment, ns) ? ns : 0;
 }

@@ -30,7 +30,7 @@ _Static_assert(sizeof(struct record) == 16, "the record is ABI");
 /* Only in segments of version 1, whose untimed calls have no exits: those from the place in the low
  * bits on have ended. A late enter has its place in the low bits of its ticks. */
 #define WORD_UNWIND WORD_KIND(11)
-#define TICKS_PLACE_MASK UINT64_C(63)
+#define TICKS_LEVEL_MASK UINT64_C(63)
 /* The time from a pause to the next resume is the profiler's own. A resume may also carry what the
  * probes cost now. A pause alone only tells the time, and in its upper half it may have that of the
  * kernel's last tick, in microseconds. */
@@ -40,11 +40,12 @@ _Static_assert(sizeof(struct record) == 16, "the record is ABI");
 /* A mark's type is in its low byte. The records that belong to it have the same ticks. */
 #define WORD_MARK WORD_KIND(15)
 enum mark {
-    MARK_TAG,    /* the next byte is the tag's length, and the next records' words are its text */
-    MARK_BEHALF, /* in place of name and stack, the id of the span that the thread works for, or 0
-                  */
-    MARK_LATE_BEHALF, /* the same without a time */
-    MARK_WEIGHT,      /* the upper half is how many calls the enter after it stands for */
+    MARK_TAG, /* the next byte is the tag's length, and the next records' words are its text */
+    MARK_CURRENT_SPAN, /* in place of name and stack, the id of the span that the thread works for,
+                        * or 0
+                        */
+    MARK_LATE_CURRENT_SPAN, /* the same without a time */
+    MARK_WEIGHT,            /* the upper half is how many calls the enter after it stands for */
     MARK_NOTHING,
 };
 

@@ -19,7 +19,7 @@ static inline uint32_t ring_chunk_of(uint32_t position)
 bool ring_extend(struct segment *segment, uint32_t position, uint32_t *next);
 
 /* Collector only: before and after a pass over every ring. The count of full chunks is settled as
- * a whole, so that it mends itself when a handler has jumped out of ring_extend. */
+ * a whole, so that it repairs itself when a handler has jumped out of ring_extend. */
 static inline uint32_t ring_begin_pass(const struct segment *segment)
 {
     return load_relaxed(&segment->header->queued_chunks);

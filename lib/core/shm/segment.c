@@ -50,9 +50,9 @@ void segment_format(struct segment *segment, uint32_t cap_bytes, uint32_t open_b
     header->open_bytes = open_bytes;
     header->used_bytes = segment->geometry.blocks_at;
     header->name_count = NAME_FIRST_FREE;
-    header->sink.name = NAME_OTHER;
-    header->facts.memory_cap_bytes = cap_bytes;
-    header->facts.processes = 1;
+    header->overflow.name = NAME_OTHER;
+    header->info.memory_cap_bytes = cap_bytes;
+    header->info.processes = 1;
 }
 
 static uint64_t next_version(uint64_t list, uint32_t block)

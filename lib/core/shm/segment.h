@@ -7,12 +7,12 @@
  *                      |- ring:   chunk -> chunk -> chunk       writer appends, collector frees
  *                      |- frames: the calls that are open
  *                      |- events: the last calls that ended
- *                      |- tallies: untimed calls by name
+ *                      |- counters: untimed calls by name
  *                      '- root -> table -> node -> octave -> octave
  *   header.groups  -> ended threads of one name -> ...
- *   header.first_hit -> hit -> hit -> ...
+ *   header.first_sample -> hit -> hit -> ...
  *   header.span_table: the spans that are open, or wait to be counted
- *   name.podium -> slow call -> its timeline, and what other threads did meanwhile
+ *   name.top list -> slow call -> its timeline, and what other threads did meanwhile
  *
  * References are offsets from the start, and 0 is none. The collector may be killed or stopped at
  * any instruction, so each of its changes is either safe to repeat or goes through the journal.
@@ -35,7 +35,7 @@
 #define SEGMENT_MIN_CAP_BYTES MIB
 #define SEGMENT_MAX_CAP_BYTES (1024 * MIB)
 #define BLOCK_BYTES (8 * KIB)
-#define HEAP_CLASSES 32
+#define SLAB_CLASSES 32
 #define JOURNAL_ENTRIES 40
 
 struct name {
@@ -45,9 +45,9 @@ struct name {
     uint8_t ready;   /* 1, or 2 for a function that has been patched only part of the time */
     uint32_t label;  /* for a numbered scope, the name whose text it shows */
     uint32_t number; /* for a numbered scope, its id + 1 */
-    uint64_t untimed_by_probes;    /* calls of any thread that had no tally */
+    uint64_t untimed_by_probes;    /* calls of any thread that had no counter */
     uint64_t untimed_by_collector; /* calls that found no room in a tree */
-    uint32_t podium;               /* collector: its slowest calls */
+    uint32_t top_list;             /* collector: its slowest calls */
     uint32_t reserved;
 };
 
@@ -94,31 +94,31 @@ struct header {
     uint32_t reserved[2];
 
     /* The collector's own. */
-    struct node spans; /* the root of every span's name */
-    struct node pool;  /* histograms that threads share when memory is short */
-    struct node sink;  /* stands in for a path that found no room */
+    struct node spans;    /* the root of every span's name */
+    struct node pool;     /* histograms that threads share when memory is short */
+    struct node overflow; /* stands in for a path that found no room */
     uint64_t progress;
     uint32_t draining;
     uint32_t groups;
     uint32_t group_count;
-    uint32_t hit_buckets, first_hit, last_hit;
+    uint32_t sample_buckets, first_sample, last_sample;
     uint64_t spans_gone;     /* at most `spans_begun` less this many are in the table */
     uint64_t spans_reviewed; /* `spans_begun` when we last looked for spans that never end */
     uint64_t slow_window;    /* the wall clock's time, in the shortest windows */
     uint64_t slow_floor_ns;  /* while memory is short, no shorter call is kept as slow */
-    uint32_t first_pending;  /* a podium with calls that wait for the other threads' side */
-    uint32_t slow_bytes;     /* of the heap */
-    uint32_t heap_bytes;
-    uint32_t heap_rest[2]; /* what is left of the blocks being cut up: aligned, and not */
-    uint32_t heap_free[HEAP_CLASSES];
+    uint32_t first_pending;  /* a top list with calls that wait for the other threads' side */
+    uint32_t slow_bytes;     /* of the slabs */
+    uint32_t slab_bytes;
+    uint32_t slab_rest[2]; /* what is left of the blocks being cut up: aligned, and not */
+    uint32_t slab_free[SLAB_CLASSES];
     struct clock_rate rate;
     uint64_t unix_offset_ns; /* CLOCK_REALTIME less CLOCK_MONOTONIC */
     struct journal journal;
-    struct facts facts;
+    struct process_info info;
 };
 _Static_assert(offsetof(struct header, doorbell) == 12, "every daemon can wake every host");
 _Static_assert(offsetof(struct header, spans) == 128, "the two sides share no cache line");
-_Static_assert(offsetof(struct header, facts) == 1416, "as in version 1");
+_Static_assert(offsetof(struct header, info) == 1416, "as in version 1");
 _Static_assert(sizeof(struct header) <= BLOCK_BYTES, "the header is one block");
 
 /* A copy is mapped this far past its mask, which covers the largest object. */
@@ -142,15 +142,15 @@ struct segment {
     uint64_t fuel;
     uint32_t journal_count;
     /* If set, the drain adds up the timed calls here by name, for the budget. */
-    struct demand *demands;
-    uint32_t demand_mask;
+    struct call_rate *call_rates;
+    uint32_t call_rate_mask;
     uint64_t timed_calls, timed_spans;    /* the first includes the second */
     uint64_t timeline_spans, timeline_ns; /* the ended spans that this pass has given a timeline */
     /* While the records of a turn of the resting functions are drained: how many calls each of
      * theirs stands for, and what each record has cost beyond a scope's. Otherwise 0. */
     struct {
         uint32_t weight, cost_ns;
-    } turn;
+    } cycle;
     /* Makes the segment accessible up to `bytes`. NULL if all of it is. */
     bool (*open)(struct segment *segment, uint32_t bytes);
 };
@@ -175,7 +175,7 @@ static inline uint32_t segment_offset(const struct segment *segment, const void 
     return (uint32_t)((const unsigned char *)at - segment->base);
 }
 
-static inline struct node *tree_node(const struct segment *segment, uint32_t offset)
+static inline struct node *segment_node(const struct segment *segment, uint32_t offset)
 {
     return segment_at(segment, offset);
 }
@@ -201,19 +201,19 @@ static inline bool segment_spend(struct segment *segment, uint64_t steps)
 }
 
 /* Collector only. To the budget, a call whose records were made has cost as much as a timed one. */
-static inline void segment_note_demand(struct segment *segment, uint32_t name, uint64_t ns)
+static inline void segment_note_call_rate(struct segment *segment, uint32_t name, uint64_t ns)
 {
-    if (!segment->demands)
+    if (!segment->call_rates)
         return;
-    segment->demands[name & segment->demand_mask].timed++;
-    segment->demands[name & segment->demand_mask].timed_ns += ns;
+    segment->call_rates[name & segment->call_rate_mask].timed++;
+    segment->call_rates[name & segment->call_rate_mask].timed_ns += ns;
     segment->timed_calls++;
 }
 
 /* Whether so long a time since the last reading of the clock makes a stall; see estimate.h. */
-static inline bool estimate_is_stall(const struct segment *segment, uint64_t since_reading_ns)
+static inline bool segment_is_stall(const struct segment *segment, uint64_t since_reading_ns)
 {
-    uint64_t tick_ns = segment->header->facts.tick_ns;
+    uint64_t tick_ns = segment->header->info.tick_ns;
     return tick_ns && since_reading_ns >= 2 * tick_ns;
 }
 

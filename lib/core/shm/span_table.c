@@ -1,6 +1,6 @@
 #include "core/shm/span_table.h"
 
-#define PLACE_BITS 20
+#define POSITION_BITS 20
 #define MOST_TRIES 48
 
 /* The table is a block or more of bits, one for each span that has ended, and then the spans. */
@@ -9,23 +9,24 @@ static uint32_t bit_bytes(const struct segment *segment)
     return (span_capacity(segment) / 8 + BLOCK_BYTES - 1) / BLOCK_BYTES * BLOCK_BYTES;
 }
 
-static uint64_t *bits_at(const struct segment *segment, uint32_t place)
+static uint64_t *bits_at(const struct segment *segment, uint32_t position)
 {
-    return segment_at(segment, span_table_at(segment) + place / 64 * 8);
+    return segment_at(segment, span_table_at(segment) + position / 64 * 8);
 }
 
 struct span *span_at(const struct segment *segment, uint64_t id)
 {
-    uint32_t place = (uint32_t)id & (span_capacity(segment) - 1);
+    uint32_t position = (uint32_t)id & (span_capacity(segment) - 1);
     return segment_at(segment, span_table_at(segment) + bit_bytes(segment) +
-                                   place * (uint32_t)sizeof(struct span));
+                                   position * (uint32_t)sizeof(struct span));
 }
 
 /* The top bit keeps an id from being 0. */
-static uint64_t id_of(uint64_t state, uint64_t place)
+static uint64_t id_of(uint64_t state, uint64_t position)
 {
     uint64_t top = UINT64_C(1) << (SPAN_ID_BITS - 1);
-    return top | (state >> 8 << PLACE_BITS & (top - 1)) | (place & ((1U << PLACE_BITS) - 1));
+    return top | (state >> 8 << POSITION_BITS & (top - 1)) |
+           (position & ((1U << POSITION_BITS) - 1));
 }
 
 /* Several blocks at once have never been used, and so are zero. */
@@ -42,11 +43,11 @@ static bool make_table(struct segment *segment)
     return span_table_at(segment) != 0;
 }
 
-static uint64_t begin_at(const struct segment *segment, uint64_t place,
+static uint64_t begin_at(const struct segment *segment, uint64_t position,
                          const struct span_start *start)
 {
-    place &= span_capacity(segment) - 1;
-    struct span *span = span_at(segment, place);
+    position &= span_capacity(segment) - 1;
+    struct span *span = span_at(segment, position);
     uint64_t state = load_relaxed(&span->state), next = state + SPAN_STATES + 1;
     /* order(span): acquire, so the collector has finished reading the last span here. */
     if (state & SPAN_STATES || !swap_if_acq_rel(&span->state, &state, next | SPAN_BUSY))
@@ -58,7 +59,7 @@ static uint64_t begin_at(const struct segment *segment, uint64_t place,
     store_relaxed(&span->stands_for, (uint16_t)excess_u64(start->weight, 1));
     /* order(span): release, or the collector could show the last span's name and start. */
     store_release(&span->state, next | SPAN_OPEN | (start->weight ? 0 : SPAN_SHED));
-    return id_of(next, place);
+    return id_of(next, position);
 }
 
 uint64_t span_begin(struct segment *segment, struct span_start start, bool *needs_collector)
@@ -124,10 +125,10 @@ bool span_make_known(struct segment *segment, uint64_t id)
     return seize(segment, id, SPAN_KNOWN, SPAN_CLOSING);
 }
 
-void span_mark_ended(const struct segment *segment, uint32_t place)
+void span_mark_ended(const struct segment *segment, uint32_t position)
 {
     /* order(ended): release, so that whoever sees the bit sees the state. */
-    __atomic_fetch_or(bits_at(segment, place), UINT64_C(1) << place % 64, __ATOMIC_RELEASE);
+    __atomic_fetch_or(bits_at(segment, position), UINT64_C(1) << position % 64, __ATOMIC_RELEASE);
 }
 
 static void hand_over(struct segment *segment, uint64_t id, uint64_t now_ns)
@@ -147,7 +148,7 @@ uint32_t span_end(struct segment *segment, uint64_t id, uint64_t now_ns)
     uint64_t state = load_relaxed(&span->state);
     uint32_t name = load_relaxed(&span->name);
     if (!(state & SPAN_SHED) ||
-        estimate_is_stall(segment, excess_u64(now_ns, load_relaxed(&span->start_ns)))) {
+        segment_is_stall(segment, excess_u64(now_ns, load_relaxed(&span->start_ns)))) {
         hand_over(segment, id, now_ns);
         return NAME_NONE;
     }
@@ -160,19 +161,19 @@ uint32_t span_end(struct segment *segment, uint64_t id, uint64_t now_ns)
 
 bool span_any_has_ended(const struct segment *segment)
 {
-    for (uint32_t place = 0; span_table_at(segment) && place < span_capacity(segment);
-         place += 64) {
-        if (load_relaxed(bits_at(segment, place)))
+    for (uint32_t position = 0; span_table_at(segment) && position < span_capacity(segment);
+         position += 64) {
+        if (load_relaxed(bits_at(segment, position)))
             return true;
     }
     return false;
 }
 
-bool span_read(const struct segment *segment, uint32_t place, struct span *copy)
+bool span_read(const struct segment *segment, uint32_t position, struct span *copy)
 {
-    const struct span *span = span_table_at(segment) ? span_at(segment, place) : NULL;
+    const struct span *span = span_table_at(segment) ? span_at(segment, position) : NULL;
     /* Reading a page that was never touched would allocate it. */
-    if (!span || place > load_relaxed(&segment->header->spans_begun))
+    if (!span || position > load_relaxed(&segment->header->spans_begun))
         return false;
     copy->state = load_acquire(&span->state); /* order(span) */
     if (!(copy->state & SPAN_OPEN) || copy->state & SPAN_CANCELLED || span->counted == copy->state)
@@ -190,12 +191,13 @@ bool span_read(const struct segment *segment, uint32_t place, struct span *copy)
 
 void span_recover(struct segment *segment)
 {
-    for (uint32_t place = 0; span_table_at(segment) && place < span_capacity(segment); place++) {
-        struct span *span = span_at(segment, place);
+    for (uint32_t position = 0; span_table_at(segment) && position < span_capacity(segment);
+         position++) {
+        struct span *span = span_at(segment, position);
         if (!(span->state & SPAN_ENDED))
             continue;
         span->state &= ~(uint64_t)SPAN_BUSY;
-        span_mark_ended(segment, place);
+        span_mark_ended(segment, position);
     }
 }
 
@@ -214,10 +216,10 @@ uint64_t span_take_ended(const struct segment *segment, uint32_t first)
                               : 0; /* order(ended) */
 }
 
-bool span_cancel_at(struct segment *segment, uint32_t place, uint64_t state)
+bool span_cancel_at(struct segment *segment, uint32_t position, uint64_t state)
 {
-    bool is_ours = seize(segment, id_of(state, place), SPAN_CLOSING, SPAN_CLOSING);
+    bool is_ours = seize(segment, id_of(state, position), SPAN_CLOSING, SPAN_CLOSING);
     if (is_ours)
-        hand_over(segment, place, 0);
+        hand_over(segment, position, 0);
     return is_ours;
 }

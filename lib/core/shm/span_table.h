@@ -79,11 +79,11 @@ struct span *span_find(const struct segment *segment, uint64_t id, uint64_t *sta
 
 /* These need the table to exist. */
 struct span *span_at(const struct segment *segment, uint64_t id);
-void span_mark_ended(const struct segment *segment, uint32_t place);
+void span_mark_ended(const struct segment *segment, uint32_t position);
 /* Takes the marks of 64 spans from `first` on. */
 uint64_t span_take_ended(const struct segment *segment, uint32_t first);
 /* Cancels a span that was read in that state, unless a thread is ending it. */
-bool span_cancel_at(struct segment *segment, uint32_t place, uint64_t state);
+bool span_cancel_at(struct segment *segment, uint32_t position, uint64_t state);
 
 static inline uint32_t span_table_at(const struct segment *segment)
 {
@@ -100,4 +100,4 @@ static inline uint64_t span_duration_ns(const struct span *span)
 void span_recover(struct segment *segment);
 
 /* Copies the threads' part of the span at that place. False unless it has yet to be counted. */
-bool span_read(const struct segment *segment, uint32_t place, struct span *copy);
+bool span_read(const struct segment *segment, uint32_t position, struct span *copy);

@@ -1,6 +1,6 @@
 #include "core/shm/thread_slot.h"
 
-bool ring_may_claim(const struct segment *segment)
+bool slot_may_claim(const struct segment *segment)
 {
     const struct header *header = segment->header;
     return (uint32_t)load_relaxed(&header->free_slots) ||
@@ -31,7 +31,7 @@ static struct slot *make_slot(struct segment *segment)
     } while (!swap_if_relaxed(&header->slot_count, &index, index + 1));
 
     zero_block(segment, block);
-    struct slot *slot = ring_slot(segment, block);
+    struct slot *slot = slot_at(segment, block);
     slot->index = index;
     uint32_t first = load_relaxed(&header->threads);
     /* order(threads): release, or a reader could follow a link that is not yet set. */
@@ -41,10 +41,10 @@ static struct slot *make_slot(struct segment *segment)
     return slot;
 }
 
-struct slot *ring_claim(struct segment *segment)
+struct slot *slot_claim(struct segment *segment)
 {
     struct header *header = segment->header;
-    struct slot *slot = ring_slot(segment, segment_pop(segment, &header->free_slots));
+    struct slot *slot = slot_at(segment, segment_pop(segment, &header->free_slots));
     if (!slot)
         slot = make_slot(segment);
     if (!slot)
@@ -61,7 +61,7 @@ struct slot *ring_claim(struct segment *segment)
     return slot;
 }
 
-void ring_go_live(struct segment *segment, struct slot *slot, struct clock_pair now)
+void slot_go_live(struct segment *segment, struct slot *slot, struct clock_pair now)
 {
     slot->drained = now;
     slot->serial = add_relaxed(&segment->header->serial, 1);
@@ -69,22 +69,22 @@ void ring_go_live(struct segment *segment, struct slot *slot, struct clock_pair 
     store_release(&slot->state, SLOT_LIVE);
 }
 
-struct tally *ring_make_tally(struct segment *segment, struct slot *slot, uint32_t name)
+struct call_counter *slot_make_counter(struct segment *segment, struct slot *slot, uint32_t name)
 {
-    struct tally *tally = ring_tally(segment, slot, name);
-    if (tally || name >= SLOT_TALLY_PAGES * PAGE_TALLIES)
-        return tally;
+    struct call_counter *counter = slot_counter(segment, slot, name);
+    if (counter || name >= SLOT_COUNTER_PAGES * PAGE_COUNTERS)
+        return counter;
     uint32_t page = segment_take_blocks(segment, 1, NEED_SPARE);
     if (!page)
         return NULL;
     zero_block(segment, page);
-    /* order(tally): release, or the collector could count what the block held before. */
-    store_release(&slot->untimed.tally_pages[name / PAGE_TALLIES],
-                  page - ring_tally_bias(segment, slot, name / PAGE_TALLIES));
-    return ring_tally(segment, slot, name);
+    /* order(counter): release, or the collector could count what the block held before. */
+    store_release(&slot->untimed.counter_pages[name / PAGE_COUNTERS],
+                  page - slot_counter_bias(segment, slot, name / PAGE_COUNTERS));
+    return slot_counter(segment, slot, name);
 }
 
-void retire_label(const struct slot *slot, char label[LABEL_BYTES])
+void slot_label(const struct slot *slot, char label[LABEL_BYTES])
 {
     copy_shared(label, slot->label, LABEL_BYTES);
     label[LABEL_BYTES - 1] = '\0';

@@ -6,11 +6,10 @@
 #define SLOT_FRAMES 23
 #define UNTIMED_DEPTH 64
 #define TAGGED_DEPTH 16
-#define SLOT_BEGUN 256
-#define SLOT_TALLY_PAGES 64
+#define SLOT_COUNTER_PAGES 64
 
 /* The span that a thread is working for. */
-struct behalf {
+struct current_span {
     uint64_t span;
     uint64_t start_ns, start_net_ns;
     uint64_t next_event; /* those before it have been handed over */
@@ -18,18 +17,18 @@ struct behalf {
 };
 
 /* One thread's untimed calls of one name. */
-struct tally {
+struct call_counter {
     uint64_t untimed; /* open ones too */
     uint32_t reserved;
     uint32_t noted; /* collector: `untimed` when the budget last looked */
 };
-#define PAGE_TALLIES (BLOCK_BYTES / sizeof(struct tally))
+#define PAGE_COUNTERS (BLOCK_BYTES / sizeof(struct call_counter))
 
 /* The innermost of a thread's open calls, for as long as they are neither timed nor recorded. */
 struct untimed {
     uint64_t count;
-    uint64_t words[UNTIMED_DEPTH];          /* of their enters, outermost first */
-    uint32_t tally_pages[SLOT_TALLY_PAGES]; /* see ring_tally_bias; or 0 */
+    uint64_t words[UNTIMED_DEPTH];              /* of their enters, outermost first */
+    uint32_t counter_pages[SLOT_COUNTER_PAGES]; /* see slot_counter_bias; or 0 */
 };
 /* Marks the word of one that has a tag. */
 #define UNTIMED_TAGGED WORD_EXIT
@@ -41,8 +40,8 @@ struct untimed_tags {
 
 /* The BEGINs that await their ENDs. */
 struct begun {
-    uint64_t words[SLOT_BEGUN]; /* without a kind if there is nothing to end */
-    uint32_t depths[SLOT_BEGUN];
+    uint64_t words[MAX_BEGUN]; /* without a kind if there is nothing to end */
+    uint32_t depths[MAX_BEGUN];
 };
 
 enum slot_state { SLOT_FREE, SLOT_LIVE, SLOT_RETIRING };
@@ -83,15 +82,15 @@ struct slot {
     struct clock_pair drained; /* every record still in the ring is younger */
     struct probe_cost cost_ns;
     uint32_t events;
-    uint32_t is_watched; /* its thread is being sampled */
-    uint32_t watcher;    /* where the sampler last found it */
+    uint32_t is_sampled; /* its thread is being sampled */
+    uint32_t sampled;    /* where the sampler last found it */
     uint32_t named_at;   /* the tail when the kernel's name was last read */
     char kernel_name[16];
-    uint64_t watched_from_ns;
-    uint64_t sifted;    /* events before this one are in the lists of the longest, or nowhere */
-    uint64_t turned_ns; /* when `lately[0]` was begun */
-    uint32_t lately[2]; /* the longest of the events that were sifted of late, and before that */
-    struct behalf behalf;
+    uint64_t sampled_from_ns;
+    uint64_t sifted;     /* events before this one are in the lists of the longest, or nowhere */
+    uint64_t rotated_ns; /* when `lately[0]` was begun */
+    uint32_t lately[2];  /* the longest of the events that were sifted of late, and before that */
+    struct current_span current_span;
     uint64_t long_gap_ns;   /* between readings of the clock: the longest, fading */
     uint64_t usual_lead_ns; /* the same before a weighted call: the running mean */
     /* Of untimed calls that have no frames yet. They hold while the clock stands at `clock_ns`. */
@@ -102,85 +101,86 @@ struct slot {
 };
 _Static_assert(sizeof(struct slot) <= BLOCK_BYTES, "a slot is one block");
 _Static_assert(offsetof(struct slot, root) % 64 == 0, "the two sides share no cache line");
-_Static_assert(offsetof(struct slot, untimed) == 184 && offsetof(struct slot, behalf) == 7880,
+_Static_assert(offsetof(struct slot, untimed) == 184 && offsetof(struct slot, current_span) == 7880,
                "as in version 1");
 
-static inline struct slot *ring_slot(const struct segment *segment, uint32_t offset)
+static inline struct slot *slot_at(const struct segment *segment, uint32_t offset)
 {
     return offset ? segment_at(segment, offset) : NULL;
 }
 
 /* Slots are never unlinked, so any thread may follow the list. */
-static inline struct slot *ring_first_slot(const struct segment *segment)
+static inline struct slot *slot_first(const struct segment *segment)
 {
     /* order(threads): acquire, so each slot's link is set. */
-    return ring_slot(segment, load_acquire(&segment->header->threads));
+    return slot_at(segment, load_acquire(&segment->header->threads));
 }
 
-static inline bool ring_is_live(const struct slot *slot)
+static inline bool slot_is_live(const struct slot *slot)
 {
     /* order(state): acquire, so we see the slot as its thread set it up. */
     return load_acquire(&slot->state) == SLOT_LIVE;
 }
 
 /* Of the thread, or of the one that last ran the fiber. */
-static inline uint32_t ring_tid(const struct slot *slot)
+static inline uint32_t slot_tid(const struct slot *slot)
 {
     return slot->is_fiber ? load_relaxed(&slot->carrier) : slot->tid;
 }
 
 /* Lock-free. Gives a slot with an empty ring, or NULL. The caller fills in what it knows of the
- * thread, and then calls ring_go_live. */
-struct slot *ring_claim(struct segment *segment);
-void ring_go_live(struct segment *segment, struct slot *slot, struct clock_pair now);
+ * thread, and then calls slot_go_live. */
+struct slot *slot_claim(struct segment *segment);
+void slot_go_live(struct segment *segment, struct slot *slot, struct clock_pair now);
 
-/* Whether ring_claim is worth trying. */
-bool ring_may_claim(const struct segment *segment);
+/* Whether slot_claim is worth trying. */
+bool slot_may_claim(const struct segment *segment);
 
-/* Writer only. The thread's tally for a name, or NULL if there is no memory for it. */
-struct tally *ring_make_tally(struct segment *segment, struct slot *slot, uint32_t name);
+/* Writer only. The thread's counter for a name, or NULL if there is no memory for it. */
+struct call_counter *slot_make_counter(struct segment *segment, struct slot *slot, uint32_t name);
 
 /* A page's entry is its block less this, modulo 2^32. */
-static inline uint32_t ring_tally_bias(const struct segment *segment, const struct slot *slot,
-                                       uint32_t page)
+static inline uint32_t slot_counter_bias(const struct segment *segment, const struct slot *slot,
+                                         uint32_t page)
 {
     return segment_offset(segment, &slot->untimed) + page * BLOCK_BYTES +
            (uint32_t)(WORD_LATE / WORD_ENTER);
 }
 
-/* The block that holds that page of the thread's tallies, or 0. */
-static inline uint32_t ring_tally_page(const struct segment *segment, const struct slot *slot,
-                                       uint32_t page)
+/* The block that holds that page of the thread's counters, or 0. */
+static inline uint32_t slot_counter_page(const struct segment *segment, const struct slot *slot,
+                                         uint32_t page)
 {
-    /* order(tally): acquire, so the page has been zeroed. */
-    uint32_t away = page < SLOT_TALLY_PAGES ? load_acquire(&slot->untimed.tally_pages[page]) : 0;
-    return away ? away + ring_tally_bias(segment, slot, page) : 0;
+    /* order(counter): acquire, so the page has been zeroed. */
+    uint32_t away =
+        page < SLOT_COUNTER_PAGES ? load_acquire(&slot->untimed.counter_pages[page]) : 0;
+    return away ? away + slot_counter_bias(segment, slot, page) : 0;
 }
 
-static inline struct tally *ring_tally(const struct segment *segment, const struct slot *slot,
-                                       uint32_t name)
+static inline struct call_counter *slot_counter(const struct segment *segment,
+                                                const struct slot *slot, uint32_t name)
 {
-    uint32_t block = ring_tally_page(segment, slot, name / PAGE_TALLIES);
-    return block ? (struct tally *)segment_at(segment, block) + name % PAGE_TALLIES : NULL;
+    uint32_t block = slot_counter_page(segment, slot, name / PAGE_COUNTERS);
+    return block ? (struct call_counter *)segment_at(segment, block) + name % PAGE_COUNTERS : NULL;
 }
 
 #define COMMIT_RECORD ((uint64_t)sizeof(struct record) << 32)
 
 /* Frame 0 stands for the root, so the innermost call is at the depth. */
-static inline struct frame *stack_frames(const struct segment *segment, const struct slot *slot)
+static inline struct frame *slot_frames(const struct segment *segment, const struct slot *slot)
 {
     return segment_at(segment, (uint32_t)slot->frames);
 }
 
-static inline uint32_t stack_depth(const struct slot *slot)
+static inline uint32_t slot_depth(const struct slot *slot)
 {
     return (uint32_t)min_u64((uint32_t)slot->commit, MAX_DEPTH);
 }
 
-static inline uint32_t stack_deepest(const struct slot *slot)
+static inline uint32_t slot_deepest(const struct slot *slot)
 {
     return (uint32_t)min_u64((slot->frames >> 32) - 1, MAX_DEPTH);
 }
 
 /* The name that the thread gave itself, or else the kernel's. */
-void retire_label(const struct slot *slot, char label[LABEL_BYTES]);
+void slot_label(const struct slot *slot, char label[LABEL_BYTES]);

@@ -3,5 +3,5 @@
 
 #include "core/shm/segment.h"
 
-/* Gives the new slow calls their lanes. Every ring has been drained up to `until_ns`. */
-void meanwhile_add(struct segment *segment, uint64_t until_ns);
+/* Gives the new slow calls their tracks. Every ring has been drained up to `until_ns`. */
+void other_threads_add(struct segment *segment, uint64_t until_ns);

@@ -6,44 +6,44 @@
 
 #include <string.h>
 
-#define TURN_NS (250 * NS_PER_MS)
-/* What is shorter is too small a part of any call that has lanes. */
-#define LATELY_LEAST_NS (LANES_LEAST_NS / 8)
+#define CYCLE_NS (250 * NS_PER_MS)
+/* What is shorter is too small a part of any call that has tracks. */
+#define LATELY_LEAST_NS (TRACKS_LEAST_NS / 8)
 
-struct passage trail_passage(const struct segment *segment, const struct slot *slot,
-                             const struct event *event)
+struct slice recent_slice(const struct segment *segment, const struct slot *slot,
+                          const struct event *event)
 {
-    const struct node *node = tree_node(segment, event->node);
-    return (struct passage){event->start_ns,
-                            event->duration_ns,
-                            event->children_ns,
-                            node->name,
-                            ring_tid(slot),
-                            (uint16_t)node->depth,
-                            (uint16_t)(event->node & PRECISION_MASK)};
+    const struct node *node = segment_node(segment, event->node);
+    return (struct slice){event->start_ns,
+                          event->duration_ns,
+                          event->children_ns,
+                          node->name,
+                          slot_tid(slot),
+                          (uint16_t)node->depth,
+                          (uint16_t)(event->node & PRECISION_MASK)};
 }
 
-struct passage trail_open_passage(const struct segment *segment, const struct slot *slot,
-                                  uint32_t depth, uint64_t net_ns)
+struct slice recent_open_slice(const struct segment *segment, const struct slot *slot,
+                               uint32_t depth, uint64_t net_ns)
 {
-    const struct frame *frame = &stack_frames(segment, slot)[depth];
-    uint64_t inside_ns = depth < stack_depth(slot) ? excess_u64(net_ns, frame[1].start_net_ns) : 0;
-    return (struct passage){frame->start_ns,
-                            excess_u64(net_ns, frame->start_net_ns),
-                            (float)(frame->children_ns + inside_ns),
-                            word_name(frame->word),
-                            ring_tid(slot),
-                            (uint16_t)depth,
-                            PASSAGE_OPEN | (frame->word & WORD_LATE ? PRECISION_MASK : 0)};
+    const struct frame *frame = &slot_frames(segment, slot)[depth];
+    uint64_t inside_ns = depth < slot_depth(slot) ? excess_u64(net_ns, frame[1].start_net_ns) : 0;
+    return (struct slice){frame->start_ns,
+                          excess_u64(net_ns, frame->start_net_ns),
+                          (float)(frame->children_ns + inside_ns),
+                          word_name(frame->word),
+                          slot_tid(slot),
+                          (uint16_t)depth,
+                          SLICE_OPEN | (frame->word & WORD_LATE ? PRECISION_MASK : 0)};
 }
 
 /* Inside one thread, starts are on the net clock, so that durations nest. */
-static struct passage net_passage(const struct segment *segment, const struct slot *slot,
-                                  const struct event *event)
+static struct slice net_slice(const struct segment *segment, const struct slot *slot,
+                              const struct event *event)
 {
-    struct passage passage = trail_passage(segment, slot, event);
-    passage.start_ns = event->start_net_ns;
-    return passage;
+    struct slice slice = recent_slice(segment, slot, event);
+    slice.start_ns = event->start_net_ns;
+    return slice;
 }
 
 static struct notes *notes_of(struct frame *frame)
@@ -61,34 +61,34 @@ static struct notes read_notes(const struct frame *frame)
     return frame && frame->flags & FRAME_NOTED ? frame->notes : (struct notes){0};
 }
 
-void trail_tag(struct segment *segment, struct slot *slot, const char *text, size_t length)
+void recent_tag(struct segment *segment, struct slot *slot, const char *text, size_t length)
 {
-    struct frame *top = &stack_frames(segment, slot)[stack_depth(slot)];
-    if (!stack_depth(slot) || top->flags & FRAME_FULL)
+    struct frame *top = &slot_frames(segment, slot)[slot_depth(slot)];
+    if (!slot_depth(slot) || top->flags & FRAME_FULL)
         return;
     struct notes *notes = notes_of(top);
     if (!notes->tag)
-        notes->tag = heap_take(segment, TAG_BYTES, NEED_VITAL);
+        notes->tag = slab_take(segment, TAG_BYTES, NEED_VITAL);
     top->tag_length = (uint8_t)length;
     if (notes->tag)
         memcpy(segment_at(segment, notes->tag), text, length);
 }
 
-const char *trail_own_tag(const struct segment *segment, const struct frame *frame, size_t *length)
+const char *recent_own_tag(const struct segment *segment, const struct frame *frame, size_t *length)
 {
     *length = read_notes(frame).tag ? min_u64(frame->tag_length, TAG_BYTES) : 0;
     return segment_at(segment, read_notes(frame).tag);
 }
 
-void trail_add_pause(struct segment *segment, struct slot *slot, uint64_t ns, bool was_blocked)
+void recent_add_pause(struct segment *segment, struct slot *slot, uint64_t ns, bool was_blocked)
 {
-    for (uint32_t depth = stack_depth(slot); depth; depth--) {
-        struct notes *notes = notes_of(&stack_frames(segment, slot)[depth]);
+    for (uint32_t depth = slot_depth(slot); depth; depth--) {
+        struct notes *notes = notes_of(&slot_frames(segment, slot)[depth]);
         *(was_blocked ? &notes->blocked_ns : &notes->preempted_ns) += ns;
     }
 }
 
-void trail_keep_pause(struct slot *slot, uint64_t ns, bool was_blocked)
+void recent_keep_pause(struct slot *slot, uint64_t ns, bool was_blocked)
 {
     uint64_t clock_ns = net_clock_last_ns(slot->clock);
     if (slot->untimed_pauses.clock_ns != clock_ns)
@@ -97,7 +97,7 @@ void trail_keep_pause(struct slot *slot, uint64_t ns, bool was_blocked)
     *(was_blocked ? &slot->untimed_pauses.blocked_ns : &slot->untimed_pauses.preempted_ns) += ns;
 }
 
-void trail_take_pauses(const struct slot *slot, struct frame *frame)
+void recent_take_pauses(const struct slot *slot, struct frame *frame)
 {
     if (slot->untimed_pauses.clock_ns != frame->start_ns)
         return;
@@ -109,53 +109,53 @@ void trail_take_pauses(const struct slot *slot, struct frame *frame)
 static void find_tag(const struct segment *segment, const struct slot *slot,
                      const struct frame *frame, struct slow_call *call)
 {
-    for (uint32_t depth = stack_depth(slot); depth && !read_notes(frame).tag; depth--)
-        frame = &stack_frames(segment, slot)[depth];
+    for (uint32_t depth = slot_depth(slot); depth && !read_notes(frame).tag; depth--)
+        frame = &slot_frames(segment, slot)[depth];
     size_t length;
-    const char *tag = trail_own_tag(segment, frame, &length);
+    const char *tag = recent_own_tag(segment, frame, &length);
     memcpy(call->tag, tag, length);
     call->tag_length = (uint32_t)length;
 }
 
 static void gather(const struct segment *segment, const struct slot *slot,
-                   const struct frame *closed, struct longest *timeline)
+                   const struct frame *closed, struct top_k *timeline)
 {
     uint32_t count;
-    const struct passage *sifted = longest_passages(segment, read_notes(closed).longest, &count);
+    const struct slice *sifted = top_k_slices(segment, read_notes(closed).longest, &count);
     for (uint32_t i = 0; i < count; i++)
-        longest_add(timeline, sifted[i]);
-    for (uint64_t i = max_u64(closed->first_event, trail_first_event(slot));
+        top_k_add(timeline, sifted[i]);
+    for (uint64_t i = max_u64(closed->first_event, recent_first_event(slot));
          i < slot->event_count && i != slot->event_count - 1; i++)
-        longest_add(timeline, net_passage(segment, slot, trail_event(segment, slot, i)));
+        top_k_add(timeline, net_slice(segment, slot, recent_event(segment, slot, i)));
     for (uint32_t i = 0; i < timeline->count; i++) {
-        struct passage *passage = &timeline->at[i];
-        passage->start_ns = excess_u64(passage->start_ns, closed->start_net_ns);
-        passage->depth = (uint16_t)excess_u64(passage->depth, stack_depth(slot) + 1);
+        struct slice *slice = &timeline->at[i];
+        slice->start_ns = excess_u64(slice->start_ns, closed->start_net_ns);
+        slice->depth = (uint16_t)excess_u64(slice->depth, slot_depth(slot) + 1);
     }
 }
 
 static void keep(struct segment *segment, const struct slot *slot, const struct frame *closed,
                  uint32_t name)
 {
-    const struct event *event = trail_event(segment, slot, slot->event_count - 1);
+    const struct event *event = recent_event(segment, slot, slot->event_count - 1);
     struct slow_call call;
     bool is_untimed = event->node & PRECISION_UNTIMED, is_stall = event->node & PRECISION_TICK;
-    bool is_watched = slot->is_watched && is_untimed == is_stall &&
-                      event->start_ns >= slot->watched_from_ns &&
-                      segment->header->facts.sampler != SAMPLER_TIMERS;
+    bool is_sampled = slot->is_sampled && is_untimed == is_stall &&
+                      event->start_ns >= slot->sampled_from_ns &&
+                      segment->header->info.sampler != SAMPLER_TIMERS;
     segment_spend(
         segment,
-        stack_depth(slot) / 16 +
+        slot_depth(slot) / 16 +
             (closed ? min_u64(slot->event_count - closed->first_event, EVENTS_KEPT) / 8 : 0));
     call.timeline.count = 0;
-    call.timeline.capacity = LONGEST_MOST;
+    call.timeline.capacity = MOST_SLICES;
     if (closed)
         gather(segment, slot, closed, &call.timeline);
     call.is = (struct item_slow){
         .name = name,
-        .tid = ring_tid(slot),
+        .tid = slot_tid(slot),
         .flags = (is_untimed ? SLOW_UNTIMED : 0) | (is_stall ? SLOW_TICK : 0) |
-                 (is_watched ? SLOW_WATCHED : 0) | (slot->is_fiber ? SLOW_IN_FIBER : 0),
+                 (is_sampled ? SLOW_SAMPLED : 0) | (slot->is_fiber ? SLOW_IN_FIBER : 0),
         .duration_ns = event->duration_ns,
         .children_ns = closed ? closed->children_ns : 0,
         .calls = closed ? excess_u64(slot->event_count - 1, closed->first_event) : 0,
@@ -164,27 +164,27 @@ static void keep(struct segment *segment, const struct slot *slot, const struct 
     };
     call.start_ns = event->start_ns;
     find_tag(segment, slot, closed, &call);
-    retire_label(slot, call.label);
+    slot_label(slot, call.label);
     slow_keep(segment, &call);
 }
 
-void trail_forget(struct segment *segment, struct frame *frame)
+void recent_forget(struct segment *segment, struct frame *frame)
 {
     struct notes notes = read_notes(frame);
     frame->flags = 0;
     if (notes.tag)
-        heap_free(segment, notes.tag, TAG_BYTES);
-    longest_free(segment, &notes.longest);
+        slab_free(segment, notes.tag, TAG_BYTES);
+    top_k_free(segment, &notes.longest);
 }
 
 static void hand_up(struct segment *segment, const struct slot *slot, struct frame *closed)
 {
     uint32_t count;
-    const struct passage *sifted = longest_passages(segment, read_notes(closed).longest, &count);
-    struct frame *caller = &stack_frames(segment, slot)[stack_depth(slot)];
-    for (uint32_t i = 0; i < count && stack_depth(slot); i++)
-        longest_offer(segment, &notes_of(caller)->longest, sifted[i]);
-    trail_forget(segment, closed);
+    const struct slice *sifted = top_k_slices(segment, read_notes(closed).longest, &count);
+    struct frame *caller = &slot_frames(segment, slot)[slot_depth(slot)];
+    for (uint32_t i = 0; i < count && slot_depth(slot); i++)
+        top_k_offer(segment, &notes_of(caller)->longest, sifted[i]);
+    recent_forget(segment, closed);
 }
 
 /* Of the slow calls' memory. Past it, only the longer spans get a timeline. */
@@ -214,7 +214,7 @@ static bool span_gets_timeline(struct segment *segment, const struct span *span)
     if (span->longest || !(load_acquire(&span->state) & SPAN_ENDED)) /* order(span) */
         return true;
     uint64_t ns = span_duration_ns(span);
-    if (!heap_slow_is_under(segment, ANY_TIMELINE_PERCENT) &&
+    if (!slab_slow_is_under(segment, ANY_TIMELINE_PERCENT) &&
         ns < segment->timeline_ns / max_u64(segment->timeline_spans, 1))
         return false;
     segment->timeline_spans++;
@@ -222,59 +222,62 @@ static bool span_gets_timeline(struct segment *segment, const struct span *span)
     return true;
 }
 
-static void give_to_span(struct segment *segment, const struct behalf *behalf, struct span *span,
-                         struct passage passage, uint64_t start_net_ns)
+static void give_to_span(struct segment *segment, const struct current_span *current_span,
+                         struct span *span, struct slice slice, uint64_t start_net_ns)
 {
-    passage.start_ns = behalf->start_ns + (start_net_ns - behalf->start_net_ns);
-    passage.depth = (uint16_t)excess_u64(passage.depth, behalf->depth);
+    slice.start_ns = current_span->start_ns + (start_net_ns - current_span->start_net_ns);
+    slice.depth = (uint16_t)excess_u64(slice.depth, current_span->depth);
     span->calls++;
-    span->children_ns += passage.depth == 1 ? passage.duration_ns : 0;
+    span->children_ns += slice.depth == 1 ? slice.duration_ns : 0;
     if (span_gets_timeline(segment, span))
-        longest_offer(segment, &span->longest, passage);
+        top_k_offer(segment, &span->longest, slice);
 }
 
 /* Gives the span, if it could still turn out slow. */
 static struct span *serve_span(struct segment *segment, struct slot *slot)
 {
-    struct behalf *behalf = &slot->behalf;
-    struct span *span = behalf->span ? span_if_of_interest(segment, behalf->span) : NULL;
-    uint64_t first = max_u64(behalf->next_event, trail_first_event(slot)), end = slot->event_count;
-    behalf->next_event = end;
+    struct current_span *current_span = &slot->current_span;
+    struct span *span =
+        current_span->span ? span_if_of_interest(segment, current_span->span) : NULL;
+    uint64_t first = max_u64(current_span->next_event, recent_first_event(slot)),
+             end = slot->event_count;
+    current_span->next_event = end;
     program_order();
     for (uint64_t i = first; span && i < end; i++) {
-        const struct event *event = trail_event(segment, slot, i);
-        struct passage passage = trail_passage(segment, slot, event);
-        if (passage.depth > behalf->depth)
-            give_to_span(segment, behalf, span, passage, event->start_net_ns);
+        const struct event *event = recent_event(segment, slot, i);
+        struct slice slice = recent_slice(segment, slot, event);
+        if (slice.depth > current_span->depth)
+            give_to_span(segment, current_span, span, slice, event->start_net_ns);
         else
-            behalf->depth = passage.depth - 1U;
+            current_span->depth = slice.depth - 1U;
     }
     return span;
 }
 
-void trail_serve_span(struct segment *segment, struct slot *slot)
+void recent_serve_span(struct segment *segment, struct slot *slot)
 {
-    if (slot->behalf.span)
+    if (slot->current_span.span)
         serve_span(segment, slot);
 }
 
-void trail_set_behalf(struct segment *segment, struct slot *slot, uint64_t id)
+void recent_set_current_span(struct segment *segment, struct slot *slot, uint64_t id)
 {
     struct span *span = serve_span(segment, slot);
-    const struct frame *frames = stack_frames(segment, slot);
-    uint32_t deepest = span ? stack_depth(slot) : 0;
-    segment_spend(segment, excess_u64(deepest, slot->behalf.depth));
-    for (uint32_t depth = deepest; depth > slot->behalf.depth; depth--)
-        give_to_span(segment, &slot->behalf, span,
-                     trail_open_passage(segment, slot, depth, slot->clock.net_ns),
+    const struct frame *frames = slot_frames(segment, slot);
+    uint32_t deepest = span ? slot_depth(slot) : 0;
+    segment_spend(segment, excess_u64(deepest, slot->current_span.depth));
+    for (uint32_t depth = deepest; depth > slot->current_span.depth; depth--)
+        give_to_span(segment, &slot->current_span, span,
+                     recent_open_slice(segment, slot, depth, slot->clock.net_ns),
                      frames[depth].start_net_ns);
-    slot->behalf = (struct behalf){id, net_clock_last_ns(slot->clock), slot->clock.net_ns,
-                                   slot->event_count, stack_depth(slot)};
+    slot->current_span =
+        (struct current_span){id, net_clock_last_ns(slot->clock), slot->clock.net_ns,
+                              slot->event_count, slot_depth(slot)};
 }
 
 static uint64_t least_for(const struct segment *segment, const struct frame *around)
 {
-    return around ? longest_least_ns(segment, read_notes(around).longest) : UINT64_MAX;
+    return around ? top_k_least_ns(segment, read_notes(around).longest) : UINT64_MAX;
 }
 
 static uint64_t skip_short(const struct event *events, uint64_t first, uint64_t end,
@@ -294,72 +297,72 @@ static uint64_t skip_short(const struct event *events, uint64_t first, uint64_t 
 static void sift_part(struct segment *segment, struct slot *slot, struct frame *around,
                       uint64_t first, uint64_t end)
 {
-    const struct event *events = trail_event(segment, slot, 0);
+    const struct event *events = recent_event(segment, slot, 0);
     while (first < end) {
         uint64_t inner_ns = least_for(segment, around);
-        uint64_t lately_ns = max_u64(longest_least_ns(segment, slot->lately[0]), LATELY_LEAST_NS);
+        uint64_t lately_ns = max_u64(top_k_least_ns(segment, slot->lately[0]), LATELY_LEAST_NS);
         uint64_t least_ns = min_u64(inner_ns, lately_ns - 1);
         first = skip_short(events, first, end, least_ns);
         if (first == end)
             return;
         const struct event *event = &events[first++ % EVENTS_KEPT];
-        struct passage passage = trail_passage(segment, slot, event);
+        struct slice slice = recent_slice(segment, slot, event);
         if (event->duration_ns >= lately_ns &&
-            load_relaxed(&segment_name(segment, passage.name)->kind) != NAME_IDLE)
-            longest_offer(segment, &slot->lately[0], passage);
+            load_relaxed(&segment_name(segment, slice.name)->kind) != NAME_IDLE)
+            top_k_offer(segment, &slot->lately[0], slice);
         if (around && event->duration_ns > inner_ns)
-            longest_offer(segment, &notes_of(around)->longest, net_passage(segment, slot, event));
+            top_k_offer(segment, &notes_of(around)->longest, net_slice(segment, slot, event));
     }
 }
 
 /* The older half, which the next events will overwrite. */
 static void sift(struct segment *segment, struct slot *slot)
 {
-    struct frame *frames = stack_frames(segment, slot);
-    uint64_t first = trail_first_event(slot);
-    uint64_t sifted = excess_u64(slot->event_count, TRAIL_SIFT_EVENTS), end = sifted;
+    struct frame *frames = slot_frames(segment, slot);
+    uint64_t first = recent_first_event(slot);
+    uint64_t sifted = excess_u64(slot->event_count, RECENT_SIFT_EVENTS), end = sifted;
     serve_span(segment, slot);
     slot->sifted = sifted;
     program_order();
-    for (uint32_t depth = stack_depth(slot); first < end; depth--) {
+    for (uint32_t depth = slot_depth(slot); first < end; depth--) {
         uint64_t from = depth ? min_u64(max_u64(frames[depth].first_event, first), end) : first;
         sift_part(segment, slot, depth ? &frames[depth] : NULL, from, end);
         end = from;
     }
 }
 
-void trail_after_close(struct segment *segment, struct slot *slot, struct frame *closed,
-                       uint32_t name)
+void recent_after_close(struct segment *segment, struct slot *slot, struct frame *closed,
+                        uint32_t name)
 {
-    const struct event *event = trail_event(segment, slot, slot->event_count - 1);
+    const struct event *event = recent_event(segment, slot, slot->event_count - 1);
     /* Of a short untimed call, no more is known than that a timed one was inside it. */
     bool is_unknown = closed && closed->word & WORD_LATE &&
-                      !estimate_is_stall(segment, event->duration_ns) &&
+                      !segment_is_stall(segment, event->duration_ns) &&
                       !(event->node & PRECISION_TICK);
     if (slot->events && !is_unknown && event->duration_ns >= slow_least_ns(segment, name))
         keep(segment, slot, closed, name);
-    if (segment->demands)
-        segment->demands[name & segment->demand_mask].slow_ns = slow_least_ns(segment, name);
+    if (segment->call_rates)
+        segment->call_rates[name & segment->call_rate_mask].slow_ns = slow_least_ns(segment, name);
     if (closed)
         hand_up(segment, slot, closed);
-    if (slot->events && slot->event_count % TRAIL_SIFT_EVENTS == 0)
+    if (slot->events && slot->event_count % RECENT_SIFT_EVENTS == 0)
         sift(segment, slot);
 }
 
-void trail_turn(struct segment *segment, struct slot *slot)
+void recent_rotate(struct segment *segment, struct slot *slot)
 {
-    if (slot->drained.ns - slot->turned_ns < TURN_NS)
+    if (slot->drained.ns - slot->rotated_ns < CYCLE_NS)
         return;
     uint32_t last = slot->lately[0];
-    slot->turned_ns = slot->drained.ns;
+    slot->rotated_ns = slot->drained.ns;
     slot->lately[0] = 0;
-    longest_free(segment, &slot->lately[1]);
+    top_k_free(segment, &slot->lately[1]);
     slot->lately[1] = last;
 }
 
-void trail_release(struct segment *segment, struct slot *slot)
+void recent_release(struct segment *segment, struct slot *slot)
 {
-    trail_set_behalf(segment, slot, 0);
-    longest_free(segment, &slot->lately[0]);
-    longest_free(segment, &slot->lately[1]);
+    recent_set_current_span(segment, slot, 0);
+    top_k_free(segment, &slot->lately[0]);
+    top_k_free(segment, &slot->lately[1]);
 }

@@ -5,19 +5,19 @@
 #include "core/format/items.h"
 #include "core/slowlog/top_k.h"
 
-#define SLOW_PLACES 8
+#define SLOW_RANKS 8
 #define SLOW_ROWS 5
 #define SLOW_WINDOW_NS (10 * NS_PER_S)
 
 /* Shorter calls do without the other threads' side. */
-#define LANES_LEAST_NS (100 * NS_PER_US)
-#define LANE_PASSAGES 8
+#define TRACKS_LEAST_NS (100 * NS_PER_US)
+#define TRACK_SLICES 8
 
 /* What another thread was inside. Starts are on the monotonic clock. */
-struct lane {
+struct track {
     uint32_t tid, count;
     char label[LABEL_BYTES];
-    struct passage at[LANE_PASSAGES];
+    struct slice at[TRACK_SLICES];
 };
 
 /* A slow call at hand. Its timeline's starts count from its own, and its depths from 1. */
@@ -26,7 +26,7 @@ struct slow_call {
     uint64_t start_ns;
     uint32_t tag_length;
     char tag[TAG_BYTES], label[LABEL_BYTES];
-    struct longest timeline;
+    struct top_k timeline;
 };
 
 /* A shorter call of that name would not be kept. */
@@ -34,20 +34,20 @@ uint64_t slow_least_ns(const struct segment *segment, uint32_t name);
 
 void slow_keep(struct segment *segment, const struct slow_call *call);
 
-/* Fills in the lanes for a call, and gives how many; or -1 to leave them unknown. */
-typedef int (*lane_finder)(void *context, const struct item_slow *call, uint64_t start_ns,
-                           struct lane lanes[MOST_LANES]);
+/* Fills in the tracks for a call, and gives how many; or -1 to leave them unknown. */
+typedef int (*track_finder)(void *context, const struct item_slow *call, uint64_t start_ns,
+                            struct track tracks[MOST_TRACKS]);
 
-/* Has the lanes found for the new calls that ended by `until_ns`, the longer ones first. */
-void slow_complete(struct segment *segment, uint64_t until_ns, lane_finder find, void *context);
+/* Has the tracks found for the new calls that ended by `until_ns`, the longer ones first. */
+void slow_complete(struct segment *segment, uint64_t until_ns, track_finder find, void *context);
 
 /* After a drain up to `now_ns`: begins a new window if it is time. */
-void slow_turn(struct segment *segment, uint64_t now_ns);
+void slow_rotate(struct segment *segment, uint64_t now_ns);
 
 /* Gives how many calls the name has. */
 uint32_t slow_list(const struct segment *segment, uint32_t name,
-                   uint32_t calls[SLOW_ROWS * SLOW_PLACES]);
+                   uint32_t calls[SLOW_ROWS * SLOW_RANKS]);
 
-/* Reads one of them, and gives how many lanes it has. */
+/* Reads one of them, and gives how many tracks it has. */
 uint32_t slow_read(const struct segment *segment, uint32_t at, struct slow_call *call,
-                   struct lane lanes[MOST_LANES]);
+                   struct track tracks[MOST_TRACKS]);

@@ -4,7 +4,7 @@
 #include "core/shm/segment.h"
 
 /* A call as part of a timeline. */
-struct passage {
+struct slice {
     uint64_t start_ns;
     uint64_t duration_ns;
     float children_ns;
@@ -12,22 +12,21 @@ struct passage {
     uint16_t depth, flags;
 };
 
-/* A binary heap with the shortest first. In the segment, only `capacity` of the passages exist. */
-struct longest {
+/* A binary heap with the shortest first. In the segment, only `capacity` of the slices exist. */
+struct top_k {
     uint32_t count, capacity;
     uint64_t reserved[3];
-    struct passage at[LONGEST_MOST];
+    struct slice at[MOST_SLICES];
 };
 
 /* For a list of our own, whose capacity has been set. */
-void longest_add(struct longest *list, struct passage passage);
+void top_k_add(struct top_k *list, struct slice slice);
 
 /* The rest is for lists in the segment. One is made when it is first needed; 0 is empty. */
-void longest_offer(struct segment *segment, uint32_t *list, struct passage passage);
+void top_k_offer(struct segment *segment, uint32_t *list, struct slice slice);
 
 /* A shorter call would not be kept. */
-uint64_t longest_least_ns(const struct segment *segment, uint32_t list);
+uint64_t top_k_least_ns(const struct segment *segment, uint32_t list);
 
-const struct passage *longest_passages(const struct segment *segment, uint32_t list,
-                                       uint32_t *count);
-void longest_free(struct segment *segment, uint32_t *list);
+const struct slice *top_k_slices(const struct segment *segment, uint32_t list, uint32_t *count);
+void top_k_free(struct segment *segment, uint32_t *list);

@@ -91,7 +91,7 @@ static int write_special(const char *path, const struct stat *seen, sink_filler 
     return fill_and_close(fd, fill, context);
 }
 
-int sink_write_file(const char *path, sink_filler fill, void *context)
+int atomic_file_write(const char *path, sink_filler fill, void *context)
 {
     char final[PATH_BYTES], draft[PATH_BYTES + 64];
     if (snprintf(final, sizeof final, "%s", path) >= (int)sizeof final)

@@ -5,4 +5,4 @@
 
 /* Writes a private file whole, or leaves the path as it was. A device or pipe is written in
  * place, since renaming over /dev/null would destroy it. */
-int sink_write_file(const char *path, sink_filler fill, void *context);
+int atomic_file_write(const char *path, sink_filler fill, void *context);

@@ -6,7 +6,7 @@
 
 static size_t next_character(const char *text, size_t length, uint32_t *code_point)
 {
-    size_t bytes = text_decode(text, length, code_point);
+    size_t bytes = utf8_decode(text, length, code_point);
     if (!bytes)
         *code_point = (unsigned char)*text;
     return bytes ? bytes : 1;
@@ -37,7 +37,7 @@ static const char *match_one(const char *pattern, uint32_t wanted)
     return found != negated ? close + 1 : NULL;
 }
 
-bool text_matches(const char *pattern, const char *text, size_t length)
+bool glob_matches(const char *pattern, const char *text, size_t length)
 {
     const char *after_star = NULL;
     size_t at = 0, retry_at = 0;

@@ -4,4 +4,4 @@
 #include "core/util/base.h"
 
 /* Whether `text` matches a pattern with *, ?, [a-z], [!a-z] and \ to quote. */
-bool text_matches(const char *pattern, const char *text, size_t length);
+bool glob_matches(const char *pattern, const char *text, size_t length);

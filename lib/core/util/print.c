@@ -6,17 +6,17 @@
 #include <string.h>
 #include <unistd.h>
 
-void text_complain(const char *program, const char *message)
+void print_complaint(const char *program, const char *message)
 {
     struct sink sink;
     sink_open_fd(&sink, STDERR_FILENO);
     sink_printf(&sink, "%s: ", program);
-    text_put_shown(&sink, message, strlen(message));
+    utf8_put_escaped(&sink, message, strlen(message));
     sink_puts(&sink, "\n");
     sink_flush(&sink);
 }
 
-size_t text_hex(char *text, uint64_t value, size_t fewest_digits)
+size_t print_hex(char *text, uint64_t value, size_t fewest_digits)
 {
     size_t length = max_u64(fewest_digits, (size_t)(67 - __builtin_clzll(value | 1)) / 4);
     for (size_t at = length; at-- > 0; value >>= 4)
@@ -24,25 +24,25 @@ size_t text_hex(char *text, uint64_t value, size_t fewest_digits)
     return length;
 }
 
-size_t text_file_identity(char *text, const struct stat *status)
+size_t print_file_identity(char *text, const struct stat *status)
 {
-    size_t length = text_hex(text, (uint64_t)status->st_size, 1);
+    size_t length = print_hex(text, (uint64_t)status->st_size, 1);
     text[length++] = '-';
-    return length +
-           text_hex(text + length,
-                    (uint64_t)status->st_mtim.tv_sec * NS_PER_S + (uint64_t)status->st_mtim.tv_nsec,
-                    1);
+    return length + print_hex(text + length,
+                              (uint64_t)status->st_mtim.tv_sec * NS_PER_S +
+                                  (uint64_t)status->st_mtim.tv_nsec,
+                              1);
 }
 
-size_t text_place(char place[TEXT_PLACE_BYTES], const char *module, size_t module_length,
-                  const char *hex, size_t hex_length)
+size_t print_location(char location[PRINT_LOCATION_BYTES], const char *module, size_t module_length,
+                      const char *hex, size_t hex_length)
 {
     size_t end = strnlen(module, module_length), start = end;
     while (start && module[start - 1] != '/')
         start--;
-    return (size_t)snprintf(place, TEXT_PLACE_BYTES, "%.*s%s%.*s", (int)min_u64(end - start, 255),
-                            module + start, hex_length ? "+0x" : "", (int)min_u64(hex_length, 16),
-                            hex);
+    return (size_t)snprintf(location, PRINT_LOCATION_BYTES, "%.*s%s%.*s",
+                            (int)min_u64(end - start, 255), module + start, hex_length ? "+0x" : "",
+                            (int)min_u64(hex_length, 16), hex);
 }
 
 static unsigned days_in_year(unsigned year)
@@ -51,7 +51,7 @@ static unsigned days_in_year(unsigned year)
 }
 
 /* gmtime_r would take libc's time zone lock, which a forked child may inherit held. */
-void text_time(uint64_t unix_ns, char text[TEXT_TIME_BYTES])
+void print_time(uint64_t unix_ns, char text[PRINT_TIME_BYTES])
 {
     uint64_t seconds = unix_ns / NS_PER_S;
     unsigned day = (unsigned)(seconds / 86400), second = (unsigned)(seconds % 86400);
@@ -61,7 +61,7 @@ void text_time(uint64_t unix_ns, char text[TEXT_TIME_BYTES])
     const unsigned lengths[] = {31, days_in_year(year) - 337, 31, 30, 31, 30, 31, 31, 30, 31, 30};
     while (month < COUNT_OF(lengths) && day >= lengths[month])
         day -= lengths[month++];
-    snprintf(text, TEXT_TIME_BYTES, "%04u-%02u-%02uT%02u:%02u:%02u.%03uZ", year % 10000,
+    snprintf(text, PRINT_TIME_BYTES, "%04u-%02u-%02uT%02u:%02u:%02u.%03uZ", year % 10000,
              month % 12 + 1, day % 31 + 1, second / 3600, second / 60 % 60, second % 60,
              (unsigned)(unix_ns / NS_PER_MS % 1000));
 }

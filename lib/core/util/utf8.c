@@ -9,7 +9,7 @@ static bool continues(char byte)
     return ((unsigned char)byte & 0xc0) == 0x80;
 }
 
-size_t text_decode(const char *text, size_t length, uint32_t *code_point)
+size_t utf8_decode(const char *text, size_t length, uint32_t *code_point)
 {
     static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
     uint32_t value = (unsigned char)text[0];
@@ -28,7 +28,7 @@ size_t text_decode(const char *text, size_t length, uint32_t *code_point)
     return value < smallest[bytes] || value > 0x10ffff || is_surrogate ? 0 : bytes;
 }
 
-size_t text_clip(const char *text, size_t length, size_t limit)
+size_t utf8_clip(const char *text, size_t length, size_t limit)
 {
     if (length <= limit)
         return length;
@@ -38,54 +38,54 @@ size_t text_clip(const char *text, size_t length, size_t limit)
     return end;
 }
 
-bool text_acts(uint32_t code_point)
+bool utf8_is_control(uint32_t code_point)
 {
     return code_point < 0x20 || (code_point >= 0x7f && code_point < 0xa0) ||
            (code_point >= 0x2028 && code_point <= 0x202e) ||
            (code_point >= 0x2066 && code_point <= 0x2069);
 }
 
-size_t text_show(const char *text, size_t length, char shown[TEXT_SHOWN_BYTES])
+size_t utf8_escape_first(const char *text, size_t length, char shown[UTF8_ESCAPE_BYTES])
 {
     uint32_t code_point = 0;
-    size_t bytes = text_decode(text, length, &code_point);
-    if (bytes && !text_acts(code_point)) {
+    size_t bytes = utf8_decode(text, length, &code_point);
+    if (bytes && !utf8_is_control(code_point)) {
         memcpy(shown, text, bytes);
         shown[bytes] = '\0';
     } else if (bytes > 1) {
-        snprintf(shown, TEXT_SHOWN_BYTES, "\\u%04" PRIx32, code_point);
+        snprintf(shown, UTF8_ESCAPE_BYTES, "\\u%04" PRIx32, code_point);
     } else if (*text == '\n' || *text == '\t' || *text == '\r') {
-        snprintf(shown, TEXT_SHOWN_BYTES, "\\%c", *text == '\n' ? 'n' : *text == '\t' ? 't' : 'r');
+        snprintf(shown, UTF8_ESCAPE_BYTES, "\\%c", *text == '\n' ? 'n' : *text == '\t' ? 't' : 'r');
     } else {
-        snprintf(shown, TEXT_SHOWN_BYTES, "\\x%02x", (unsigned char)*text);
+        snprintf(shown, UTF8_ESCAPE_BYTES, "\\x%02x", (unsigned char)*text);
     }
     return bytes ? bytes : 1;
 }
 
-size_t text_show_all(const char *text, size_t length, char *shown)
+size_t utf8_escape(const char *text, size_t length, char *shown)
 {
     char *end = shown;
     *end = '\0';
     for (size_t at = 0; at < length; end += strlen(end))
-        at += text_show(text + at, length - at, end);
+        at += utf8_escape_first(text + at, length - at, end);
     return (size_t)(end - shown);
 }
 
-void text_put_shown(struct sink *sink, const char *text, size_t length)
+void utf8_put_escaped(struct sink *sink, const char *text, size_t length)
 {
-    char shown[TEXT_SHOWN_BYTES];
+    char shown[UTF8_ESCAPE_BYTES];
     for (size_t at = 0; at < length;) {
-        at += text_show(text + at, length - at, shown);
+        at += utf8_escape_first(text + at, length - at, shown);
         sink_puts(sink, shown);
     }
 }
 
-size_t text_make_valid(const char *text, size_t length, char *valid)
+size_t utf8_make_valid(const char *text, size_t length, char *valid)
 {
     char *end = valid;
     for (size_t at = 0; at < length;) {
         uint32_t code_point;
-        size_t bytes = text_decode(text + at, length - at, &code_point);
+        size_t bytes = utf8_decode(text + at, length - at, &code_point);
         end = mempcpy(end, bytes ? text + at : "\\x", bytes ? bytes : 2);
         for (int shift = 4; !bytes && shift >= 0; shift -= 4)
             *end++ = "0123456789abcdef"[(unsigned char)text[at] >> shift & 15];

@@ -4,25 +4,25 @@
 #include "core/util/sink.h"
 
 /* The length of the valid UTF-8 sequence at the start of `text`, or 0. `length` is at least 1. */
-size_t text_decode(const char *text, size_t length, uint32_t *code_point);
+size_t utf8_decode(const char *text, size_t length, uint32_t *code_point);
 
 /* The longest prefix of at most `limit` bytes that does not end inside a character. */
-size_t text_clip(const char *text, size_t length, size_t limit);
+size_t utf8_clip(const char *text, size_t length, size_t limit);
 
 /* True for controls, line separators, and the marks that reorder the text around them. */
-bool text_acts(uint32_t code_point);
+bool utf8_is_control(uint32_t code_point);
 
-/* The most that one character becomes in text_show, with its terminator. */
-#define TEXT_SHOWN_BYTES 12
+/* The most that one character becomes in utf8_escape_first, with its terminator. */
+#define UTF8_ESCAPE_BYTES 12
 
 /* Shows the first character of `text` so that no terminal can act on it: controls and invalid
  * bytes become escapes such as \n and \xff. Gives the number of bytes that it took. */
-size_t text_show(const char *text, size_t length, char shown[TEXT_SHOWN_BYTES]);
+size_t utf8_escape_first(const char *text, size_t length, char shown[UTF8_ESCAPE_BYTES]);
 
-/* All of it, into four times its length and TEXT_SHOWN_BYTES more. Gives the new length. */
-size_t text_show_all(const char *text, size_t length, char *shown);
-void text_put_shown(struct sink *sink, const char *text, size_t length);
+/* All of it, into four times its length and UTF8_ESCAPE_BYTES more. Gives the new length. */
+size_t utf8_escape(const char *text, size_t length, char *shown);
+void utf8_put_escaped(struct sink *sink, const char *text, size_t length);
 
 /* Copies valid UTF-8, and writes each other byte as \xNN, in up to four times the length. Gives the
  * new length. */
-size_t text_make_valid(const char *text, size_t length, char *valid);
+size_t utf8_make_valid(const char *text, size_t length, char *valid);

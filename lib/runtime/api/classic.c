@@ -68,10 +68,10 @@ int ringprof_classic_init_(const char *file)
     size_t length = file ? strlen(file) : 0;
     if (!length || length >= sizeof report_path)
         return length ? -ENAMETOOLONG : -EINVAL;
-    struct life_guard guard = life_lock();
+    struct lifecycle_guard guard = lifecycle_lock();
     memcpy(report_path, file, length + 1);
-    int error = life_set("budget", "exact");
-    life_unlock(guard);
+    int error = lifecycle_set("budget", "exact");
+    lifecycle_unlock(guard);
     return error;
 }
 
@@ -82,15 +82,15 @@ static int write_report(struct dump dump, const void *path)
 
 int ringprof_classic_dump_(void)
 {
-    struct life_guard guard = life_lock();
+    struct lifecycle_guard guard = lifecycle_lock();
     int error = report_path[0] ? collector_run(write_report, report_path) : -EINVAL;
-    life_unlock(guard);
+    lifecycle_unlock(guard);
     return error;
 }
 
 void ringprof_classic_deinit_(void)
 {
-    struct life_guard guard = life_lock();
+    struct lifecycle_guard guard = lifecycle_lock();
     report_path[0] = '\0';
-    life_unlock(guard);
+    lifecycle_unlock(guard);
 }

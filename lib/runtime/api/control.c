@@ -13,9 +13,9 @@ static int write_snapshot(struct dump dump, const void *path)
 
 int ringprof_dump(const char *path)
 {
-    struct life_guard guard = life_lock();
+    struct lifecycle_guard guard = lifecycle_lock();
     int error = collector_run(write_snapshot, path);
-    life_unlock(guard);
+    lifecycle_unlock(guard);
     return error;
 }
 
@@ -23,23 +23,23 @@ int ringprof_set(const char *setting, const char *value)
 {
     if (!setting || !value)
         return -EINVAL;
-    struct life_guard guard = life_lock();
-    int error = life_set(setting, value);
-    life_unlock(guard);
+    struct lifecycle_guard guard = lifecycle_lock();
+    int error = lifecycle_set(setting, value);
+    lifecycle_unlock(guard);
     return error;
 }
 
 int ringprof_start(void)
 {
-    struct life_guard guard = life_lock();
-    int error = life_start();
-    life_unlock(guard);
+    struct lifecycle_guard guard = lifecycle_lock();
+    int error = lifecycle_start();
+    lifecycle_unlock(guard);
     return error;
 }
 
 void ringprof_stop(void)
 {
-    struct life_guard guard = life_lock();
-    life_stop();
-    life_unlock(guard);
+    struct lifecycle_guard guard = lifecycle_lock();
+    lifecycle_stop();
+    lifecycle_unlock(guard);
 }

@@ -19,7 +19,7 @@
 
 /* ThreadSanitizer ends a child of a threaded process as soon as it starts a thread. */
 __asm__(".pushsection .note.ringprof, \"a\", %note\n.balign 4\n.long 9, 0, 1\n"
-        ".asciz \"" LINK_NOTE_NAME "\"\n.balign 4\n.popsection");
+        ".asciz \"" PROTOCOL_NOTE_NAME "\"\n.balign 4\n.popsection");
 
 extern void __tsan_init(void) __attribute__((weak)); /* NOLINT(bugprone-reserved-identifier) */
 
@@ -29,7 +29,7 @@ static struct {
     pid_t pid; /* differs in a child that our fork handler has not seen */
     bool is_loaded, has_fork_handlers, has_key, is_forked, is_barred, is_exiting;
     pthread_key_t main_key;
-} life;
+} lifecycle;
 
 /* The main thread may leave by pthread_exit. The process must then end with the host's last
  * thread, and `exit` must run where the host's descriptors are. So the keeper takes the main
@@ -37,12 +37,12 @@ static struct {
 static void *keep(void *unused)
 {
     (void)unused;
-    writer_become(&writer_stand_ins[WRITER_NEVER]);
+    writer_become(&writer_sentinels[WRITER_NEVER]);
     os_name_thread(OS_THREAD_PREFIX "keep");
-    collector_await_solitude();
-    struct life_guard guard = life_lock();
+    collector_await_last_thread();
+    struct lifecycle_guard guard = lifecycle_lock();
     collector_stop(COLLECTOR_RETURN, EXIT_TIMEOUT_NS);
-    life_unlock(guard);
+    lifecycle_unlock(guard);
     return NULL;
 }
 
@@ -51,16 +51,16 @@ static void on_main_thread_exit(void *unused)
     (void)unused;
     if ((pid_t)os_tid() != getpid())
         return;
-    struct life_guard guard = life_lock();
+    struct lifecycle_guard guard = lifecycle_lock();
     pthread_t keeper;
-    if (collector_is_started() && life.pid == getpid()) {
-        collector_watch_company();
+    if (collector_is_started() && lifecycle.pid == getpid()) {
+        collector_watch_last_thread();
         if (os_spawn(&keeper, keep, NULL) == 0)
             pthread_detach(keeper);
         else
-            life_stop();
+            lifecycle_stop();
     }
-    life_unlock(guard);
+    lifecycle_unlock(guard);
 }
 
 /* A host that forgets to make its key uses key 0, and must not take away the value of ours. */
@@ -69,8 +69,8 @@ static bool make_key(void)
     pthread_key_t first;
     if (pthread_key_create(&first, on_main_thread_exit) != 0)
         return false;
-    life.main_key = first;
-    if (!first && pthread_key_create(&life.main_key, on_main_thread_exit) == 0)
+    lifecycle.main_key = first;
+    if (!first && pthread_key_create(&lifecycle.main_key, on_main_thread_exit) == 0)
         pthread_key_delete(first);
     return true;
 }
@@ -79,9 +79,9 @@ static bool watch_main_thread(void)
 {
     if ((pid_t)os_tid() != getpid())
         return false;
-    if (!life.has_key)
-        life.has_key = make_key();
-    return life.has_key && pthread_setspecific(life.main_key, &life) == 0;
+    if (!lifecycle.has_key)
+        lifecycle.has_key = make_key();
+    return lifecycle.has_key && pthread_setspecific(lifecycle.main_key, &lifecycle) == 0;
 }
 
 static void after_fork_in_child(void)
@@ -89,38 +89,40 @@ static void after_fork_in_child(void)
     int saved = errno;
     bool was_running = collector_is_started();
     pthread_mutex_init(&lock, NULL);
-    life.pid = getpid();
-    life.is_forked = true;
+    lifecycle.pid = getpid();
+    lifecycle.is_forked = true;
     collector_forget();
     session_wipe();
-    life.is_barred |= !writer_in_child();
-    if (!was_running || !settings.follow_forks || __tsan_init || life_start() != 0) {
+    lifecycle.is_barred |= !writer_in_child();
+    if (!was_running || !settings.follow_forks || __tsan_init || lifecycle_start() != 0) {
         names_close();
-        trigger_arm(0);
+        dump_signal_arm(0);
     }
     errno = saved;
 }
 
-int life_start(void)
+int lifecycle_start(void)
 {
     if (settings_turned_off_by_environment())
         return -EPERM;
-    if (life.is_barred || life.is_exiting || life.pid != getpid())
+    if (lifecycle.is_barred || lifecycle.is_exiting || lifecycle.pid != getpid())
         return -ENOTSUP;
-    int error = collector_start((struct collector_options){life.is_forked, watch_main_thread()});
+    int error =
+        collector_start((struct collector_options){lifecycle.is_forked, watch_main_thread()});
     /* After the thread has been made: an allocator that set itself up for that has its handlers
      * ahead of ours, and so is usable again by the time that we need it in a child. */
-    if (!life.has_fork_handlers)
-        life.has_fork_handlers = pthread_atfork(writer_before_fork, NULL, after_fork_in_child) == 0;
+    if (!lifecycle.has_fork_handlers)
+        lifecycle.has_fork_handlers =
+            pthread_atfork(writer_before_fork, NULL, after_fork_in_child) == 0;
     return error;
 }
 
-void life_stop(void)
+void lifecycle_stop(void)
 {
-    if (life.pid != getpid())
+    if (lifecycle.pid != getpid())
         return;
     if (collector_stop(COLLECTOR_STOP, STOP_TIMEOUT_NS))
-        trigger_arm(0);
+        dump_signal_arm(0);
 }
 
 struct change {
@@ -133,10 +135,10 @@ static int change_while_running(struct dump dump, const void *argument)
     int error = settings_set(change->name, change->value, SOURCE_PROGRAM);
     if (error)
         return error;
-    status_apply_settings(dump.segment);
+    apply_settings(dump.segment);
     /* The daemon learns a host's name when it attaches. */
     if (strcmp(change->name, "dir") == 0 || strcmp(change->name, "name") == 0)
-        uplink_say_goodbye(dump, true);
+        daemon_connection_say_goodbye(dump, true);
     return 0;
 }
 
@@ -152,19 +154,19 @@ static int change_memory(const char *value)
     if (!names_are_unused())
         return -EBUSY;
     bool was_running = collector_is_started();
-    life_stop();
+    lifecycle_stop();
     if (!collector_is_started() && names_are_unused() && session_discard())
         settings.memory_bytes = after;
-    error = was_running ? life_start() : 0;
+    error = was_running ? lifecycle_start() : 0;
     return settings.memory_bytes == after ? error : -EBUSY;
 }
 
-int life_set(const char *name, const char *value)
+int lifecycle_set(const char *name, const char *value)
 {
     name = settings_find(name);
     if (!name)
         return -ENOENT;
-    if (life.pid != getpid())
+    if (lifecycle.pid != getpid())
         return -ENOTSUP;
     if (strcmp(name, "memory") == 0)
         return change_memory(value);
@@ -174,34 +176,34 @@ int life_set(const char *name, const char *value)
     if (error || strcmp(name, "enabled") != 0 || settings_turned_off_by_environment())
         return error;
     if (settings.enabled)
-        return life_start();
-    life_stop();
+        return lifecycle_start();
+    lifecycle_stop();
     return 0;
 }
 
 static void load(void)
 {
     bool is_privileged = getauxval(AT_SECURE) != 0;
-    life.is_loaded = true;
-    life.pid = getpid();
+    lifecycle.is_loaded = true;
+    lifecycle.pid = getpid();
     settings_load(!is_privileged);
     os_measure_tls();
-    uplink_prepare();
-    if (is_privileged || life_start() != 0)
+    daemon_connection_prepare();
+    if (is_privileged || lifecycle_start() != 0)
         names_close();
 }
 
-struct life_guard life_lock(void)
+struct lifecycle_guard lifecycle_lock(void)
 {
-    struct life_guard guard = {errno, 0};
+    struct lifecycle_guard guard = {errno, 0};
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &guard.cancel_state);
     pthread_mutex_lock(&lock);
-    if (!life.is_loaded)
+    if (!lifecycle.is_loaded)
         load();
     return guard;
 }
 
-void life_unlock(struct life_guard guard)
+void lifecycle_unlock(struct lifecycle_guard guard)
 {
     pthread_mutex_unlock(&lock);
     pthread_setcancelstate(guard.cancel_state, NULL);
@@ -212,7 +214,7 @@ void life_unlock(struct life_guard guard)
  * destructors, also when we are linked statically. */
 __attribute__((constructor(101))) static void on_load(void)
 {
-    life_unlock(life_lock());
+    lifecycle_unlock(lifecycle_lock());
 }
 
 static int write_output(struct dump dump, const void *unused)
@@ -225,22 +227,22 @@ static int write_output(struct dump dump, const void *unused)
 /* Also runs when a plugin that holds the static library is unloaded. */
 __attribute__((destructor(101))) static void on_unload(void)
 {
-    struct life_guard guard = {errno, 0};
+    struct lifecycle_guard guard = {errno, 0};
     struct timespec deadline;
     clock_gettime(CLOCK_REALTIME, &deadline);
     deadline.tv_sec += 1;
     /* `exit` may have been called from a signal handler that interrupted one of our calls. */
-    if (life.pid != getpid() || pthread_mutex_timedlock(&lock, &deadline) != 0) {
+    if (lifecycle.pid != getpid() || pthread_mutex_timedlock(&lock, &deadline) != 0) {
         errno = guard.saved_errno;
         return;
     }
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &guard.cancel_state);
-    life.is_exiting = true;
+    lifecycle.is_exiting = true;
     if (!collector_is_started() && settings.output[0])
         collector_run(write_output, NULL);
     if (collector_stop(COLLECTOR_EXIT, EXIT_TIMEOUT_NS))
-        trigger_arm(0);
-    if (life.has_key)
-        pthread_key_delete(life.main_key);
-    life_unlock(guard);
+        dump_signal_arm(0);
+    if (lifecycle.has_key)
+        pthread_key_delete(lifecycle.main_key);
+    lifecycle_unlock(guard);
 }

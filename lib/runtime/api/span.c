@@ -14,18 +14,18 @@ _Static_assert(sizeof(ringprof_span) == 16, "a span is ABI");
 #define TICKET (UINT64_C(1) << 63)
 
 /* Has the calling thread work for that span, or for none, and gives the one before. */
-static uint64_t set_behalf(uint64_t span)
+static uint64_t set_current_span(uint64_t span)
 {
     uint64_t state, word = ringprof_stack_() | WORD_MANUAL | WORD_ENTER;
-    uint64_t before = writer_self()->behalf;
+    uint64_t before = writer_self()->current_span;
     struct writer *writer = span != before ? writer_acquire(word, &state) : NULL;
     if (!writer)
         return before;
-    bool must_tell = writer->behalf_told || (span && !(span & MARKS_SHED_SPAN));
+    bool must_tell = writer->current_span_told || (span && !(span & WRITER_SHED_SPAN));
     must_tell = must_tell && untimed_record(writer, 1);
-    writer->behalf = span;
+    writer->current_span = span;
     if (must_tell)
-        writer_tell_behalf(writer, MARK_BEHALF, writer_read_clock(writer));
+        writer_tell_current_span(writer, MARK_CURRENT_SPAN, writer_read_clock(writer));
     writer_release(writer, state);
     return before;
 }
@@ -50,13 +50,13 @@ static uint64_t id_of(const ringprof_span *span)
 
 static uint64_t table_id(const ringprof_span *span)
 {
-    return span->id_ & ~MARKS_SHED_SPAN;
+    return span->id_ & ~WRITER_SHED_SPAN;
 }
 
 /* Gives the session if the span is in its table. */
 static struct session *visit(const ringprof_span *span)
 {
-    return id_of(span) ? session_visit() : NULL;
+    return id_of(span) ? session_pin() : NULL;
 }
 
 /* How many spans this one stands for, or 0 if it is shed. */
@@ -81,7 +81,7 @@ static uint64_t begin(struct session *session, uint32_t name, uint32_t weight)
         if (needs_collector)
             session_ring(session);
         if (id)
-            return id | (weight ? 0 : MARKS_SHED_SPAN);
+            return id | (weight ? 0 : WRITER_SHED_SPAN);
         if (waits == MOST_WAITS || !load_relaxed(&session->exact) || !session_is_running(session) ||
             !span_any_has_ended(&session->segment))
             return 0;
@@ -94,10 +94,10 @@ ringprof_span ringprof_span_begin_(struct ringprof_site_ *site)
     uint64_t gate = names_site_gate(site);
     ringprof_span span = {0, word_name(gate), (uint32_t)session_get()->pid};
     uint32_t weight = span.name_ ? draw_weight() : 0;
-    struct session *session = span.name_ ? session_visit() : NULL;
+    struct session *session = span.name_ ? session_pin() : NULL;
     if (session) {
         span.id_ = begin(session, span.name_, weight);
-        session_leave(session);
+        session_unpin(session);
     }
     if (span.name_ && !span.id_)
         span.id_ = TICKET | add_relaxed(&tickets.count, 1);
@@ -109,14 +109,14 @@ static void finish(ringprof_span *span, bool counts)
     if (!is_ours(span))
         return;
     /* Before the clock is read, so that the collector has the timeline when it sees the end. */
-    if (writer_self()->behalf == span->id_)
-        set_behalf(0);
+    if (writer_self()->current_span == span->id_)
+        set_current_span(0);
     struct session *session = visit(span);
     uint32_t shed_name = NAME_NONE;
     if (session) {
         shed_name =
             span_end(&session->segment, table_id(span), counts ? clock_ns(CLOCK_MONOTONIC) : 0);
-        session_leave(session);
+        session_unpin(session);
     }
     if (shed_name) {
         hint = span->id_;
@@ -145,8 +145,8 @@ void ringprof_span_tag(const ringprof_span *span, const char *text, size_t lengt
     struct session *session = text ? visit(span) : NULL;
     if (!session)
         return;
-    span_tag(&session->segment, table_id(span), text, text_clip(text, length, TAG_BYTES));
-    session_leave(session);
+    span_tag(&session->segment, table_id(span), text, utf8_clip(text, length, TAG_BYTES));
+    session_unpin(session);
 }
 
 void ringprof_span_rename(ringprof_span *span, const char *text, size_t length)
@@ -165,12 +165,12 @@ void ringprof_span_rename(ringprof_span *span, const char *text, size_t length)
     if (!session)
         return;
     span_rename(&session->segment, table_id(span), name);
-    session_leave(session);
+    session_unpin(session);
 }
 
 ringprof_span ringprof_resume_for_now_(const ringprof_span *span)
 {
-    uint64_t before = set_behalf(id_of(span));
+    uint64_t before = set_current_span(id_of(span));
     return (ringprof_span){before, NAME_OTHER, (uint32_t)session_get()->pid};
 }
 
@@ -186,5 +186,5 @@ void ringprof_span_resume(const ringprof_span *span)
 
 void ringprof_span_suspend(void)
 {
-    set_behalf(0);
+    set_current_span(0);
 }

@@ -19,10 +19,10 @@ void ringprof_tag(const char *text, size_t length)
 {
     uint64_t state, word = ringprof_stack_() | WORD_MANUAL | WORD_ENTER;
     struct writer *writer =
-        text && !writer_is_stand_in(writer_self()) ? writer_acquire(word, &state) : NULL;
+        text && !writer_is_sentinel(writer_self()) ? writer_acquire(word, &state) : NULL;
     if (!writer)
         return;
-    length = text_clip(text, length, TAG_BYTES);
+    length = utf8_clip(text, length, TAG_BYTES);
     uint64_t words[1 + TAG_BYTES / 8] = {WORD_MARK | length << 8 | MARK_TAG};
     copy_text(words + 1, text, length);
     if (!writer_is_too_deep(writer) && !untimed_tag(writer, words + 1, length) &&

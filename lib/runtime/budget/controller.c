@@ -19,8 +19,8 @@
 
 /* Private memory that the child of a fork inherits. */
 static struct {
-    struct demand *demands;
-    struct ration *rations;
+    struct call_rate *call_rates;
+    struct name_period *periods;
     uint32_t capacity;
 } table;
 
@@ -43,13 +43,13 @@ static void open_window(uint64_t now_ns)
     window.busiest_thread_calls = 0;
 }
 
-static void time_every_name(struct facts *facts)
+static void time_every_name(struct process_info *info)
 {
     for (uint32_t name = NAME_OTHER, count = names_count(); name < count; name++)
         names_shed(name, 0);
     window.is_over = window.is_shedding = false;
     window.budget_ppm = settings.budget_ppm;
-    facts->shed_names = 0;
+    info->shed_names = 0;
     store_relaxed(&session_get()->span_period, 0);
 }
 
@@ -58,11 +58,13 @@ static void time_every_name(struct facts *facts)
 static void ration_spans(const struct segment *segment, uint32_t count)
 {
     double calls = 0, granted = 0;
-    for (const struct ration *ration = table.rations; ration < table.rations + count; ration++) {
-        if (load_relaxed(&segment_name(segment, ration->name)->kind) != NAME_SPAN)
+    for (const struct name_period *period_of = table.periods; period_of < table.periods + count;
+         period_of++) {
+        if (load_relaxed(&segment_name(segment, period_of->name)->kind) != NAME_SPAN)
             continue;
-        calls += table.demands[ration->name].calls_per_ns;
-        granted += table.demands[ration->name].calls_per_ns / (double)max_u64(ration->period, 1);
+        calls += table.call_rates[period_of->name].calls_per_ns;
+        granted +=
+            table.call_rates[period_of->name].calls_per_ns / (double)max_u64(period_of->period, 1);
     }
     store_relaxed(&session_get()->span_period,
                   granted < calls ? (uint32_t)min_u64(round_u64(calls / granted), SPAN_MOST_WEIGHT)
@@ -71,22 +73,22 @@ static void ration_spans(const struct segment *segment, uint32_t count)
 
 static size_t table_bytes(uint32_t capacity)
 {
-    return capacity * (sizeof *table.demands + sizeof *table.rations);
+    return capacity * (sizeof *table.call_rates + sizeof *table.periods);
 }
 
 bool budget_start(struct segment *segment)
 {
     uint32_t capacity = UINT32_C(2) << (31 - __builtin_clz(segment->geometry.name_capacity - 1));
-    if (table.demands)
-        munmap(table.demands, table_bytes(table.capacity));
-    table.demands = os_map(table_bytes(capacity));
-    if (!table.demands)
+    if (table.call_rates)
+        munmap(table.call_rates, table_bytes(table.capacity));
+    table.call_rates = os_map(table_bytes(capacity));
+    if (!table.call_rates)
         return false;
-    table.rations = (struct ration *)(table.demands + capacity);
+    table.periods = (struct name_period *)(table.call_rates + capacity);
     table.capacity = capacity;
-    segment->demands = table.demands;
-    segment->demand_mask = capacity - 1;
-    time_every_name(&segment->header->facts);
+    segment->call_rates = table.call_rates;
+    segment->call_rate_mask = capacity - 1;
+    time_every_name(&segment->header->info);
     open_window(clock_ns(CLOCK_MONOTONIC));
     return true;
 }
@@ -96,16 +98,16 @@ void budget_note_thread(struct segment *segment, struct slot *slot)
     uint64_t calls = excess_u64(slot->event_count, slot->events_noted);
     slot->events_noted = slot->event_count;
     for (uint32_t name = 0, count = names_count(); name < count; name++) {
-        struct tally *tally = ring_tally(segment, slot, name);
-        if (!tally) {
-            name |= PAGE_TALLIES - 1;
+        struct call_counter *counter = slot_counter(segment, slot, name);
+        if (!counter) {
+            name |= PAGE_COUNTERS - 1;
             continue;
         }
-        uint32_t untimed = (uint32_t)load_relaxed(&tally->untimed) - tally->noted;
+        uint32_t untimed = (uint32_t)load_relaxed(&counter->untimed) - counter->noted;
         if (!untimed)
             continue;
-        tally->noted += untimed;
-        table.demands[name].untimed += untimed;
+        counter->noted += untimed;
+        table.call_rates[name].untimed += untimed;
         calls += untimed;
     }
     window.busiest_thread_calls = max_u64(window.busiest_thread_calls, calls);
@@ -119,8 +121,8 @@ void budget_excuse(uint64_t cpu_ns)
 
 static uint64_t timing_ns(const struct segment *segment)
 {
-    const struct facts *facts = &segment->header->facts;
-    uint64_t scope_ns = facts->scope_cost_ns * (facts->functions_on ? PATCHES_COST_FACTOR : 1);
+    const struct process_info *info = &segment->header->info;
+    uint64_t scope_ns = info->scope_cost_ns * (info->functions_on ? XRAY_COST_FACTOR : 1);
     uint64_t calls = max_u64(segment->timed_calls, 1), spans = min_u64(segment->timed_spans, calls);
     return ((calls - spans) * scope_ns + spans * SPAN_COST_NS) / calls;
 }
@@ -129,10 +131,10 @@ static uint64_t timing_ns(const struct segment *segment)
 static double measure_counting_ns(void)
 {
     const uint64_t gate = word_of_name(NAME_OTHER) | RINGPROF_GATE_SHED_ | WORD_ENTER;
-    uint64_t untimed[2] = {0, 0}, tally = 0;
+    uint64_t untimed[2] = {0, 0}, counter = 0;
     /* Nothing may send this writer to the library: it sees no tick, and no call is timed. */
     struct writer writer = {.abi = {.untimed = untimed,
-                                    .tallies = (char *)((uintptr_t)&tally - gate / WORD_ENTER),
+                                    .tallies = (char *)((uintptr_t)&counter - gate / WORD_ENTER),
                                     .random = UINT64_C(1) << 63,
                                     .coarse_clock = tick_nothing,
                                     .sample_head = tick_nothing}};
@@ -154,16 +156,15 @@ static double measure_counting_ns(void)
 
 static void close_window(struct segment *segment, uint64_t now_ns)
 {
-    struct facts *facts = &segment->header->facts;
-    for (struct slot *slot = ring_first_slot(segment); slot;
-         slot = ring_slot(segment, slot->next)) {
-        if (ring_is_live(slot))
+    struct process_info *info = &segment->header->info;
+    for (struct slot *slot = slot_first(segment); slot; slot = slot_at(segment, slot->next)) {
+        if (slot_is_live(slot))
             budget_note_thread(segment, slot);
     }
     uint32_t count = names_count();
     if (counting_ns == 0 && window.busiest_thread_calls)
         counting_ns = measure_counting_ns();
-    turns_catch_up(segment);
+    duty_cycle_catch_up(segment);
     struct load load = {
         .wall_ns = now_ns - window.start_ns,
         .process_ns = excess_u64(clock_ns(CLOCK_PROCESS_CPUTIME_ID), window.process_cpu_ns),
@@ -176,33 +177,33 @@ static void close_window(struct segment *segment, uint64_t now_ns)
         .was_over = window.is_over,
         .was_shedding = window.is_shedding,
     };
-    struct verdict verdict = ration_decide(&load, table.demands, count, table.rations);
-    facts->cost_ppm = verdict.cost_ppm;
-    facts->counting_ppm = verdict.counting_ppm;
+    struct decision decision = policy_decide(&load, table.call_rates, count, table.periods);
+    info->cost_ppm = decision.cost_ppm;
+    info->counting_ppm = decision.counting_ppm;
     bool is_shedding = false;
-    for (uint32_t i = 0; i < verdict.count; i++) {
-        names_shed(table.rations[i].name, table.rations[i].period);
-        is_shedding |= table.rations[i].period != 0;
+    for (uint32_t i = 0; i < decision.count; i++) {
+        names_shed(table.periods[i].name, table.periods[i].period);
+        is_shedding |= table.periods[i].period != 0;
     }
-    ration_spans(segment, verdict.count);
-    patches_follow_budget(segment);
-    facts->shed_names = 0;
-    for (uint32_t i = 0; i < verdict.count; i++)
-        facts->shed_names += names_period(table.rations[i].name) != 0;
+    ration_spans(segment, decision.count);
+    xray_follow_budget(segment);
+    info->shed_names = 0;
+    for (uint32_t i = 0; i < decision.count; i++)
+        info->shed_names += names_period(table.periods[i].name) != 0;
     if (window.is_shedding && !is_shedding)
-        time_every_name(facts);
+        time_every_name(info);
     window.is_shedding = is_shedding;
-    window.is_over = verdict.is_over;
-    window.drain_ns = verdict.drain_ns;
+    window.is_over = decision.is_over;
+    window.drain_ns = decision.drain_ns;
     segment->timed_calls = segment->timed_spans = 0;
     open_window(now_ns);
 }
 
 uint64_t budget_review(struct segment *segment, uint64_t now_ns)
 {
-    struct facts *facts = &segment->header->facts;
+    struct process_info *info = &segment->header->info;
     if (window.budget_ppm != settings.budget_ppm)
-        time_every_name(facts);
+        time_every_name(info);
     /* A flood is not left to run for a whole window: once it has used a second's budget, we act. */
     bool is_flood = settings.budget_ppm < BUDGET_ALL_PPM &&
                     now_ns >= window.start_ns + 10 * NS_PER_MS &&
@@ -210,5 +211,5 @@ uint64_t budget_review(struct segment *segment, uint64_t now_ns)
                         NS_PER_S / BUDGET_ALL_PPM * settings.budget_ppm;
     if (is_flood || now_ns >= window.start_ns + WINDOW_NS)
         close_window(segment, now_ns);
-    return window.is_over || facts->functions_resting ? window.start_ns + WINDOW_NS : UINT64_MAX;
+    return window.is_over || info->functions_resting ? window.start_ns + WINDOW_NS : UINT64_MAX;
 }

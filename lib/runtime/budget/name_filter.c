@@ -9,7 +9,7 @@
 #include <string.h>
 
 static struct rule {
-    char pattern[LINK_TEXT_BYTES];
+    char pattern[PROTOCOL_TEXT_BYTES];
     bool disables;
 } rules[MAX_RULES];
 static uint32_t rule_count, names_seen, disabled_count;
@@ -18,7 +18,7 @@ static bool matches(const char *pattern, uint32_t name)
 {
     size_t length = 0;
     const char *text = names_scope_text(name, &length);
-    return text && text_matches(pattern, text, length);
+    return text && glob_matches(pattern, text, length);
 }
 
 static void switch_name(uint32_t name, bool disables)
@@ -27,7 +27,7 @@ static void switch_name(uint32_t name, bool disables)
         disabled_count = disables ? disabled_count + 1 : disabled_count - 1;
 }
 
-void rules_catch_up(struct facts *facts)
+void name_filter_catch_up(struct process_info *info)
 {
     uint32_t count = names_count();
     /* A name that was still being made last time is among the last few. */
@@ -40,10 +40,10 @@ void rules_catch_up(struct facts *facts)
             switch_name(name, rules[at - 1].disables);
     }
     names_seen = count;
-    facts->disabled_names = disabled_count;
+    info->disabled_names = disabled_count;
 }
 
-int64_t rules_add(const char *pattern, bool disables, struct facts *facts)
+int64_t name_filter_add(const char *pattern, bool disables, struct process_info *info)
 {
     uint32_t count = names_count(), kept = 0;
     int64_t matched = 0;
@@ -64,6 +64,6 @@ int64_t rules_add(const char *pattern, bool disables, struct facts *facts)
         if (matches(pattern, name))
             switch_name(name, disables);
     }
-    rules_catch_up(facts);
+    name_filter_catch_up(info);
     return matched;
 }

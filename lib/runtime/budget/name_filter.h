@@ -7,7 +7,7 @@
 #define MAX_RULES 32
 
 /* Gives how many names match, or -ENOSPC. A pattern that matches none changes nothing. */
-int64_t rules_add(const char *pattern, bool disables, struct facts *facts);
+int64_t name_filter_add(const char *pattern, bool disables, struct process_info *info);
 
 /* Applies the rules to the names that have come since the last call. */
-void rules_catch_up(struct facts *facts);
+void name_filter_catch_up(struct process_info *info);

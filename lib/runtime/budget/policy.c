@@ -13,9 +13,9 @@
 /* So many calls a second are timed at any budget, since there is no estimate without them. */
 #define LEAST_TIMED 1000
 
-static uint64_t calls_of(const struct demand *demand)
+static uint64_t calls_of(const struct call_rate *call_rate)
 {
-    return demand->timed + demand->untimed + demand->missed;
+    return call_rate->timed + call_rate->untimed + call_rate->missed;
 }
 
 static double least(double a, double b)
@@ -30,69 +30,70 @@ static double most(double a, double b)
 
 static bool is_longer(const void *a, const void *b, const void *context)
 {
-    const struct demand *demands = context;
-    return demands[((const struct ration *)a)->name].usual_ns >
-           demands[((const struct ration *)b)->name].usual_ns;
+    const struct call_rate *call_rates = context;
+    return call_rates[((const struct name_period *)a)->name].usual_ns >
+           call_rates[((const struct name_period *)b)->name].usual_ns;
 }
 
-static double time_of(const struct demand *demand)
+static double time_of(const struct call_rate *call_rate)
 {
-    return (double)calls_of(demand) * (double)(demand->usual_ns + 1);
+    return (double)calls_of(call_rate) * (double)(call_rate->usual_ns + 1);
 }
 
 /* A name's part of half of the calls: as much for its percentiles, which all names need alike, as
  * for its total, which matters by its size. */
-static double sure_grant(const struct demand *demand, double timeable, uint32_t count,
+static double sure_grant(const struct call_rate *call_rate, double timeable, uint32_t count,
                          double all_ns)
 {
-    return least(timeable / 4 * (1.0 / count + time_of(demand) / all_ns), (double)calls_of(demand));
+    return least(timeable / 4 * (1.0 / count + time_of(call_rate) / all_ns),
+                 (double)calls_of(call_rate));
 }
 
 /* Grants `timeable` calls. What is left after the sure grants goes to timing names in full, the
  * longest calls first, so that requests give way last; and the rest to the other names by their
  * time. */
-static void share_out(double timeable, const struct demand *demands, struct ration *rations,
-                      uint32_t count)
+static void share_out(double timeable, const struct call_rate *call_rates,
+                      struct name_period *periods, uint32_t count)
 {
     double all_ns = 0, shed_ns = 0, left = timeable;
     for (uint32_t i = 0; i < count; i++)
-        all_ns += time_of(&demands[rations[i].name]);
+        all_ns += time_of(&call_rates[periods[i].name]);
     for (uint32_t i = 0; i < count; i++)
-        left -= sure_grant(&demands[rations[i].name], timeable, count, all_ns);
-    sort_in_place(rations, count, sizeof *rations, is_longer, demands);
+        left -= sure_grant(&call_rates[periods[i].name], timeable, count, all_ns);
+    sort_in_place(periods, count, sizeof *periods, is_longer, call_rates);
     for (uint32_t i = 0; i < count; i++) {
-        const struct demand *demand = &demands[rations[i].name];
-        double more = (double)calls_of(demand) - sure_grant(demand, timeable, count, all_ns);
-        rations[i].period = more > left + 0.5;
-        left -= rations[i].period ? 0 : more;
-        shed_ns += rations[i].period ? time_of(demand) : 0;
+        const struct call_rate *call_rate = &call_rates[periods[i].name];
+        double more = (double)calls_of(call_rate) - sure_grant(call_rate, timeable, count, all_ns);
+        periods[i].period = more > left + 0.5;
+        left -= periods[i].period ? 0 : more;
+        shed_ns += periods[i].period ? time_of(call_rate) : 0;
     }
     for (uint32_t i = 0; i < count; i++) {
-        const struct demand *demand = &demands[rations[i].name];
-        if (!rations[i].period)
+        const struct call_rate *call_rate = &call_rates[periods[i].name];
+        if (!periods[i].period)
             continue;
-        double granted =
-            sure_grant(demand, timeable, count, all_ns) + most(left, 0) * time_of(demand) / shed_ns;
-        rations[i].period = (uint32_t)least((double)calls_of(demand) / most(granted, 1e-9) + 1,
-                                            RATION_LONGEST_PERIOD);
+        double granted = sure_grant(call_rate, timeable, count, all_ns) +
+                         most(left, 0) * time_of(call_rate) / shed_ns;
+        periods[i].period =
+            (uint32_t)least((double)calls_of(call_rate) / most(granted, 1e-9) + 1, LONGEST_PERIOD);
     }
 }
 
-struct verdict ration_decide(const struct load *load, struct demand *demands, uint32_t name_count,
-                             struct ration *rations)
+struct decision policy_decide(const struct load *load, struct call_rate *call_rates,
+                              uint32_t name_count, struct name_period *periods)
 {
-    struct verdict verdict = {0};
+    struct decision decision = {0};
     double timed = 0, calls = 0, missed = 0;
     for (uint32_t name = 0; name < name_count; name++) {
-        struct demand *demand = &demands[name];
-        if (!calls_of(demand))
+        struct call_rate *call_rate = &call_rates[name];
+        if (!calls_of(call_rate))
             continue;
-        if (demand->timed)
-            demand->usual_ns = demand->timed_ns / demand->timed;
-        timed += (double)demand->timed;
-        calls += (double)calls_of(demand);
-        missed += (double)demand->missed;
-        rations[verdict.count++] = (struct ration){name, 0};
+        if (call_rate->timed)
+            call_rate->usual_ns = call_rate->timed_ns / call_rate->timed;
+        timed += (double)call_rate->timed;
+        calls += (double)calls_of(call_rate);
+        missed += (double)call_rate->missed;
+        periods[decision.count++] = (struct name_period){name, 0};
     }
     double counted_ns = (calls - timed - missed) * load->counting_ns;
     double timing_ns = load->timing_ns * (load->was_shedding ? COST_AMONG_SHED : 1);
@@ -101,8 +102,8 @@ struct verdict ration_decide(const struct load *load, struct demand *demands, ui
     double drain_ns = least((double)load->collector_ns / most(timed, 1), 3 * timing_ns);
     double call_ns = most(timing_ns + drain_ns, 1);
     /* What it takes when all calls are timed cannot be measured while names are shed. */
-    verdict.drain_ns = load->was_shedding ? least(drain_ns, load->drain_ns) : drain_ns;
-    double usual_call_ns = load->timing_ns + verdict.drain_ns;
+    decision.drain_ns = load->was_shedding ? least(drain_ns, load->drain_ns) : drain_ns;
+    double usual_call_ns = load->timing_ns + decision.drain_ns;
 
     /* The budget is a share of the time that the host's threads ran, and of no more than lets the
      * busiest of them stay within its own share. A host that mostly sleeps has a quarter of one's.
@@ -112,24 +113,24 @@ struct verdict ration_decide(const struct load *load, struct demand *demands, ui
     double fair_ns =
         wall_ns * most((calls - missed) / (double)max_u64(load->busiest_thread_calls, 1), 1);
     double base_ns = least(most(ran_ns, wall_ns / 4), fair_ns);
-    verdict.cost_ppm = (uint64_t)(cost_ns / base_ns * BUDGET_ALL_PPM);
-    verdict.counting_ppm = (uint64_t)(counted_ns / base_ns * BUDGET_ALL_PPM);
+    decision.cost_ppm = (uint64_t)(cost_ns / base_ns * BUDGET_ALL_PPM);
+    decision.counting_ppm = (uint64_t)(counted_ns / base_ns * BUDGET_ALL_PPM);
 
     double share = (double)load->budget_ppm / BUDGET_ALL_PPM, allowed_ns = share * base_ns;
-    verdict.is_over = verdict.count && load->budget_ppm < BUDGET_ALL_PPM &&
-                      (load->was_shedding ? calls * usual_call_ns > RELEASE * allowed_ns
-                                          : calls * call_ns > allowed_ns);
+    decision.is_over = decision.count && load->budget_ppm < BUDGET_ALL_PPM &&
+                       (load->was_shedding ? calls * usual_call_ns > RELEASE * allowed_ns
+                                           : calls * call_ns > allowed_ns);
     /* One burst that a whole thread's share would cover is let pass. */
-    if (verdict.is_over && (load->was_over || calls * call_ns > share * wall_ns)) {
+    if (decision.is_over && (load->was_over || calls * call_ns > share * wall_ns)) {
         double among_shed_ns = call_ns * (load->was_shedding ? 1 : COST_AMONG_SHED);
         share_out(most(FOR_TIMING * allowed_ns / among_shed_ns, LEAST_TIMED * wall_ns / NS_PER_S),
-                  demands, rations, verdict.count);
+                  call_rates, periods, decision.count);
     }
-    for (uint32_t i = 0; i < verdict.count; i++) {
-        struct demand *demand = &demands[rations[i].name];
-        demand->calls_per_ns = (float)((double)calls_of(demand) / wall_ns);
-        demand->timed_before += (uint32_t)demand->timed;
-        demand->timed = demand->timed_ns = demand->untimed = demand->missed = 0;
+    for (uint32_t i = 0; i < decision.count; i++) {
+        struct call_rate *call_rate = &call_rates[periods[i].name];
+        call_rate->calls_per_ns = (float)((double)calls_of(call_rate) / wall_ns);
+        call_rate->timed_before += (uint32_t)call_rate->timed;
+        call_rate->timed = call_rate->timed_ns = call_rate->untimed = call_rate->missed = 0;
     }
-    return verdict;
+    return decision;
 }

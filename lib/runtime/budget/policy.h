@@ -13,20 +13,18 @@ struct load {
     bool was_over, was_shedding; /* after the window before */
 };
 
-struct ration {
+struct name_period {
     uint32_t name;
     uint32_t period; /* about one call in this many is timed; 0 for all */
 };
 
-#define RATION_LONGEST_PERIOD (UINT32_C(1) << 20)
-
-struct verdict {
+struct decision {
     uint64_t cost_ppm, counting_ppm; /* in the window */
-    uint32_t count;                  /* of rations: one for each name that was called */
+    uint32_t count;                  /* of periods: one for each name that was called */
     bool is_over;
     double drain_ns; /* what a call would cost the collector if all were timed */
 };
 
-/* Empties the demands for the next window. `rations` has room for `name_count`. */
-struct verdict ration_decide(const struct load *load, struct demand *demands, uint32_t name_count,
-                             struct ration *rations);
+/* Empties the call rates for the next window. `periods` has room for `name_count`. */
+struct decision policy_decide(const struct load *load, struct call_rate *call_rates,
+                              uint32_t name_count, struct name_period *periods);

@@ -47,7 +47,7 @@ static struct {
 /* The collector's own, and after its end the lock holder's. */
 static struct {
     struct segment segment;
-    struct descriptor file;
+    struct private_fd file;
     uint64_t stopped_ns;
     uint64_t chores_due_ns;
     uint32_t reaped_serial;
@@ -77,7 +77,7 @@ static bool await_change(uint32_t *word, uint32_t value, uint64_t timeout_ns)
 static int set_up(void)
 {
     bool resumes = session_exists();
-    descriptor_start(shared.options.own_descriptors);
+    private_fd_start(shared.options.own_descriptors);
     int error = names_prepare(settings.memory_bytes)
                     ? session_open(settings.memory_bytes, &own.file)
                     : -ENOMEM;
@@ -85,25 +85,25 @@ static int set_up(void)
         return error;
     own.segment = session_get()->segment;
     if (!budget_start(&own.segment)) {
-        descriptor_close(&own.file);
+        private_fd_close(&own.file);
         return -ENOMEM;
     }
-    turns_reset();
+    duty_cycle_reset();
     own.chores_due_ns = clock_ns(CLOCK_MONOTONIC) + CHORE_PERIOD_NS;
     if (resumes)
-        threads_close_calls(&own.segment, own.stopped_ns);
+        drain_all_close_calls(&own.segment, own.stopped_ns);
     else
-        status_introduce(&own.segment, shared.options.forked);
-    own.segment.header->facts.state = PROCESS_LIVE;
-    status_apply_settings(&own.segment);
+        apply_identity(&own.segment, shared.options.forked);
+    own.segment.header->info.state = PROCESS_LIVE;
+    apply_settings(&own.segment);
     tick_check(&own.segment);
-    threads_drain(&own.segment);
+    drain_all(&own.segment);
     /* Before the first probe, so that even a child that lives for a moment is counted. */
-    uplink_attach(&own.segment.header->facts, &own.file);
-    hooks_prepare();
+    daemon_connection_attach(&own.segment.header->info, &own.file);
+    cyg_profile_prepare();
     names_open();
     session_run();
-    patches_start(&own.segment);
+    xray_start(&own.segment);
     sampler_review(&own.segment, settings.sample_hz, clock_ns(CLOCK_MONOTONIC));
     return 0;
 }
@@ -112,30 +112,30 @@ static void reap(void)
 {
     own.reaped_serial = load_relaxed(&own.segment.header->serial);
     own.reaped_ringless = load_relaxed(&own.segment.header->ringless_calls);
-    threads_reap(&own.segment);
+    drain_all_reap(&own.segment);
 }
 
 /* Brings everything up to date for a reader. */
 static struct dump take_moment(void)
 {
     reap();
-    threads_rename(&own.segment);
-    status_refresh(&own.segment);
-    rules_catch_up(&own.segment.header->facts);
-    uint64_t now_ns = threads_drain(&own.segment).ns;
-    turns_catch_up(&own.segment);
+    drain_all_rename(&own.segment);
+    apply_refresh(&own.segment);
+    name_filter_catch_up(&own.segment.header->info);
+    uint64_t now_ns = drain_all(&own.segment).ns;
+    duty_cycle_catch_up(&own.segment);
     budget_review(&own.segment, now_ns);
     return (struct dump){&own.segment, now_ns};
 }
 
 static void serve(void)
 {
-    struct link_message question;
+    struct protocol_message question;
     int file = -1;
-    bool is_signalled = trigger_take();
+    bool is_signalled = dump_signal_take();
     bool has_job = load_acquire(&shared.job_is_due); /* order(shared) */
     /* One at a time, so that a daemon that never stops asking cannot keep us from the rings. */
-    bool has_question = uplink_receive(&question, &file);
+    bool has_question = daemon_connection_receive(&question, &file);
     if (!is_signalled && !has_job && !has_question)
         return;
     struct dump moment = take_moment();
@@ -143,26 +143,26 @@ static void serve(void)
     if (is_signalled)
         dump_snapshot(moment, NULL);
     if (has_question) {
-        questions_answer(&question, file, moment);
-        if (question.type == LINK_SNAPSHOT || question.type == LINK_TOTALS)
-            own.segment.header->facts.answer_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
+        commands_answer(&question, file, moment);
+        if (question.type == PROTOCOL_SNAPSHOT || question.type == PROTOCOL_TOTALS)
+            own.segment.header->info.answer_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
         add_relaxed(&own.segment.header->doorbell, 1); /* so that we look for the next at once */
     }
     if (has_job) {
         shared.result = shared.job(moment, shared.argument);
-        uplink_attach(&own.segment.header->facts, &own.file);
+        daemon_connection_attach(&own.segment.header->info, &own.file);
         announce(&shared.job_is_due, 0);
     }
     budget_excuse(clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns);
 }
 
 /* False once the host has no threads left and none of ours waits to hear it. */
-static bool check_company(void)
+static bool check_host_threads(void)
 {
-    enum company company = os_company();
+    enum host_threads host_threads = os_host_threads();
     if (!load_relaxed(&shared.watching))
-        return company != COMPANY_NONE;
-    if (company != COMPANY_HOST)
+        return host_threads != HOST_THREADS_NONE;
+    if (host_threads != HOST_THREADS_SOME)
         announce(&shared.alone, 1);
     return true;
 }
@@ -176,14 +176,14 @@ static bool do_chores(uint64_t now_ns)
         reap();
     if (are_due) {
         own.chores_due_ns = now_ns + CHORE_PERIOD_NS;
-        threads_rename(&own.segment);
-        rules_catch_up(&own.segment.header->facts);
-        status_check_clock(&own.segment);
+        drain_all_rename(&own.segment);
+        name_filter_catch_up(&own.segment.header->info);
+        apply_clock(&own.segment);
         tick_check(&own.segment);
-        status_refresh(&own.segment);
-        uplink_attach(&header->facts, &own.file);
+        apply_refresh(&own.segment);
+        daemon_connection_attach(&header->info, &own.file);
     }
-    return !(are_due || load_relaxed(&shared.watching)) || check_company();
+    return !(are_due || load_relaxed(&shared.watching)) || check_host_threads();
 }
 
 static void sleep_unless_rung(uint32_t bell, uint64_t now_ns, uint64_t review_due_ns)
@@ -201,8 +201,8 @@ static void sleep_unless_rung(uint32_t bell, uint64_t now_ns, uint64_t review_du
 
 static void finish(enum collector_end end)
 {
-    struct facts *facts = &own.segment.header->facts;
-    sampler_review(&own.segment, 0, threads_drain(&own.segment).ns);
+    struct process_info *info = &own.segment.header->info;
+    sampler_review(&own.segment, 0, drain_all(&own.segment).ns);
     /* At exit the probes stay on: the daemon reads the rings once the last destructor has run. */
     if (end == COLLECTOR_EXIT) {
         store_relaxed(&session_get()->exact, 0);
@@ -211,18 +211,18 @@ static void finish(enum collector_end end)
         names_close();
     }
     session_announce_drain();
-    facts->state = PROCESS_EXITED;
+    info->state = PROCESS_EXITED;
     struct dump last = take_moment();
     own.stopped_ns = last.now_ns;
     if (end != COLLECTOR_EXIT)
-        turns_break_off(&own.segment, patches_switch_resting);
-    if (trigger_take())
+        duty_cycle_break_off(&own.segment, xray_switch_resting);
+    if (dump_signal_take())
         dump_snapshot(last, NULL);
     if (end == COLLECTOR_EXIT)
         dump_at_exit(last);
-    uplink_attach(facts, &own.file);
-    uplink_say_goodbye(last, end == COLLECTOR_STOP);
-    descriptor_close(&own.file);
+    daemon_connection_attach(info, &own.file);
+    daemon_connection_say_goodbye(last, end == COLLECTOR_STOP);
+    private_fd_close(&own.file);
 }
 
 static void run(void)
@@ -237,17 +237,17 @@ static void run(void)
         uint32_t bell = load_seq_cst(&own.segment.header->doorbell);
         if ((end = load_acquire(&shared.end))) /* order(shared) */
             break;
-        uint64_t undisturbed_ns = turns_end_timing(&own.segment);
+        uint64_t undisturbed_ns = duty_cycle_end_timing(&own.segment);
         if (undisturbed_ns)
             sleep_unless_rung(bell, clock_ns(CLOCK_MONOTONIC), undisturbed_ns);
         serve();
-        uint64_t now_ns = threads_drain(&own.segment).ns;
+        uint64_t now_ns = drain_all(&own.segment).ns;
         session_keep_headroom();
         session_announce_drain();
         if (!do_chores(now_ns))
             break;
         uint64_t due_ns = budget_review(&own.segment, now_ns);
-        due_ns = min_u64(due_ns, turns_review(&own.segment, patches_switch_resting));
+        due_ns = min_u64(due_ns, duty_cycle_review(&own.segment, xray_switch_resting));
         due_ns = min_u64(due_ns, sampler_review(&own.segment, settings.sample_hz, now_ns));
         sleep_unless_rung(bell, clock_ns(CLOCK_MONOTONIC), due_ns);
     }
@@ -258,15 +258,15 @@ static void run(void)
 static void *collect(void *unused)
 {
     (void)unused;
-    unseen_begin();
-    writer_become(&writer_stand_ins[WRITER_NEVER]);
-    os_name_thread(LINK_COLLECTOR_NAME);
+    race_detector_ignore_begin();
+    writer_become(&writer_sentinels[WRITER_NEVER]);
+    os_name_thread(PROTOCOL_COLLECTOR_NAME);
     shared.tid = os_tid();
     sampler_introduce((uintptr_t)__builtin_return_address(0));
     shared.start_error = set_up();
     if (!shared.start_error)
         run();
-    unseen_end();
+    race_detector_ignore_end();
     announce(&shared.phase, PHASE_ENDED);
     return NULL;
 }
@@ -342,10 +342,10 @@ bool collector_stop(enum collector_end end, uint64_t timeout_ns)
 static void *run_job_alone(void *unused)
 {
     (void)unused;
-    writer_become(&writer_stand_ins[WRITER_NEVER]);
-    unseen_begin();
+    writer_become(&writer_sentinels[WRITER_NEVER]);
+    race_detector_ignore_begin();
     shared.result = shared.job((struct dump){&own.segment, own.stopped_ns}, shared.argument);
-    unseen_end();
+    race_detector_ignore_end();
     return NULL;
 }
 
@@ -374,25 +374,25 @@ int collector_run(collector_job job, const void *argument)
     return error ? error : shared.result;
 }
 
-void collector_watch_company(void)
+void collector_watch_last_thread(void)
 {
     store_relaxed(&shared.watching, 1);
     if (is_running())
         session_ring(session_get());
 }
 
-void collector_await_solitude(void)
+void collector_await_last_thread(void)
 {
     await_change(&shared.alone, 0, UINT64_MAX);
 }
 
 void collector_forget(void)
 {
-    descriptor_forget(&own.file);
-    uplink_forget();
+    private_fd_forget(&own.file);
+    daemon_connection_forget();
     sampler_forget();
-    turns_reset();
-    trigger_take();
+    duty_cycle_reset();
+    dump_signal_take();
     memset(&shared, 0, sizeof shared);
     memset(&own, 0, sizeof own);
 }

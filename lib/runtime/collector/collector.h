@@ -32,10 +32,10 @@ typedef int (*collector_job)(struct dump dump, const void *argument);
 int collector_run(collector_job job, const void *argument);
 
 /* Has the collector watch for the end of the host's last thread. */
-void collector_watch_company(void);
+void collector_watch_last_thread(void);
 
 /* For any thread. Returns when the host has no threads left, or the collector has ended. */
-void collector_await_solitude(void);
+void collector_await_last_thread(void);
 
 /* In the child of a fork. */
 void collector_forget(void);

@@ -11,7 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static int64_t change_settings(struct link_message question, struct segment *segment)
+static int64_t change_settings(struct protocol_message question, struct segment *segment)
 {
     bool starts_sampling = false;
     int error = 0;
@@ -22,33 +22,34 @@ static int64_t change_settings(struct link_message question, struct segment *seg
         error = value ? settings_set(name, value, SOURCE_OPERATOR) : -EINVAL;
         starts_sampling |= strcmp(name, "sample") == 0 && settings.sample_hz;
     }
-    status_apply_settings(segment);
+    apply_settings(segment);
     sampler_review(segment, settings.sample_hz, clock_ns(CLOCK_MONOTONIC));
-    return starts_sampling && segment->header->facts.sampler == SAMPLER_REFUSED ? -EACCES : error;
+    return starts_sampling && segment->header->info.sampler == SAMPLER_REFUSED ? -EACCES : error;
 }
 
 static int64_t switch_names(const char *pattern, int chosen, bool on, struct segment *segment)
 {
-    int64_t functions = patches_switch(segment, chosen, on);
-    int64_t scopes = functions < 0 ? functions : rules_add(pattern, !on, &segment->header->facts);
+    int64_t functions = xray_switch(segment, chosen, on);
+    int64_t scopes =
+        functions < 0 ? functions : name_filter_add(pattern, !on, &segment->header->info);
     return scopes < 0 ? scopes : scopes + functions;
 }
 
-void questions_answer(const struct link_message *untrusted_question, int file, struct dump dump)
+void commands_answer(const struct protocol_message *untrusted_question, int file, struct dump dump)
 {
     uint32_t type = untrusted_question->type;
     int64_t value = -ENOSYS;
     int fd = -1;
-    if (type == LINK_SNAPSHOT || type == LINK_TOTALS || type == LINK_FACTS ||
-        (type == LINK_FUNCTIONS && patches_exist())) {
+    if (type == PROTOCOL_SNAPSHOT || type == PROTOCOL_TOTALS || type == PROTOCOL_INFO ||
+        (type == PROTOCOL_FUNCTIONS && xray_exist())) {
         fd = dump_to_memory(dump, type);
         value = fd < 0 ? fd : 0;
-    } else if (type == LINK_ENABLE || type == LINK_DISABLE) {
-        value = switch_names(untrusted_question->text, file, type == LINK_ENABLE, dump.segment);
-    } else if (type == LINK_SET) {
+    } else if (type == PROTOCOL_ENABLE || type == PROTOCOL_DISABLE) {
+        value = switch_names(untrusted_question->text, file, type == PROTOCOL_ENABLE, dump.segment);
+    } else if (type == PROTOCOL_SET) {
         value = change_settings(*untrusted_question, dump.segment);
     }
     if (file >= 0)
         close(file);
-    uplink_answer(untrusted_question, value, fd);
+    daemon_connection_answer(untrusted_question, value, fd);
 }

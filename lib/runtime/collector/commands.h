@@ -4,4 +4,4 @@
 #include "runtime/collector/dump.h"
 
 /* Closes `file`, unless it is -1. */
-void questions_answer(const struct link_message *untrusted_question, int file, struct dump dump);
+void commands_answer(const struct protocol_message *untrusted_question, int file, struct dump dump);

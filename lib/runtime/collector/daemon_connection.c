@@ -19,28 +19,28 @@ static struct family {
 } * family;
 
 static struct {
-    struct descriptor connection;
+    struct private_fd connection;
     bool is_queued, has_sent_segment, is_missed;
     uint32_t greetings;
 } own;
 
-void uplink_prepare(void)
+void daemon_connection_prepare(void)
 {
     void *page =
         mmap(NULL, sizeof *family, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     family = page == MAP_FAILED ? NULL : page;
 }
 
-static void send_or_close(const struct link_message *message, int fd, const struct iovec *tail)
+static void send_or_close(const struct protocol_message *message, int fd, const struct iovec *tail)
 {
-    int socket = descriptor_get(&own.connection);
-    if (socket >= 0 && link_send(socket, message, fd, tail) != 0)
-        descriptor_close(&own.connection);
+    int socket = private_fd_get(&own.connection);
+    if (socket >= 0 && protocol_send(socket, message, fd, tail) != 0)
+        private_fd_close(&own.connection);
 }
 
-static void say(enum link_type type, int64_t value, const struct iovec *tail)
+static void say(enum protocol_type type, int64_t value, const struct iovec *tail)
 {
-    struct link_message message = link_message(type, 0, value);
+    struct protocol_message message = protocol_message(type, 0, value);
     send_or_close(&message, -1, tail);
 }
 
@@ -65,45 +65,48 @@ static void report_missed(uint64_t quiet_ns)
     if (!count || load_relaxed(&family->last_try_ns) + quiet_ns > clock_ns(CLOCK_MONOTONIC) ||
         !swap_if_relaxed(&family->missed, &(uint64_t){count}, 0))
         return;
-    say(LINK_MISSED, (int64_t)count, NULL);
+    say(PROTOCOL_MISSED, (int64_t)count, NULL);
     if (!own.connection.is_open)
         add_relaxed(&family->missed, count);
 }
 
 /* Gives -EAGAIN if too many are waiting there. Without `segment_file`, it joins the queue. */
-static int greet(const char *folder, const struct facts *facts, struct descriptor *segment_file)
+static int greet(const char *folder, const struct process_info *info,
+                 struct private_fd *segment_file)
 {
     uid_t owner;
-    int socket = link_connect(folder, segment_file ? LINK_HOST_SOCKET : LINK_QUEUE_SOCKET,
-                              SOCK_SEQPACKET | SOCK_NONBLOCK, &owner);
+    int socket =
+        protocol_connect(folder, segment_file ? PROTOCOL_HOST_SOCKET : PROTOCOL_QUEUE_SOCKET,
+                         SOCK_SEQPACKET | SOCK_NONBLOCK, &owner);
     if (socket < 0)
         return socket;
-    int segment = segment_file ? descriptor_get(segment_file) : -1;
-    struct link_message hello =
-        link_message(LINK_HELLO, ++own.greetings, (int64_t)clock_unix_offset_ns());
-    hello.instance = facts->instance;
-    memcpy(hello.text, facts->name, sizeof facts->name);
-    int error = link_send(socket, &hello, segment, NULL);
+    int segment = segment_file ? private_fd_get(segment_file) : -1;
+    struct protocol_message hello =
+        protocol_message(PROTOCOL_HELLO, ++own.greetings, (int64_t)clock_unix_offset_ns());
+    hello.instance = info->instance;
+    memcpy(hello.text, info->name, sizeof info->name);
+    int error = protocol_send(socket, &hello, segment, NULL);
     if (error) {
         close(socket);
         /* The user has too many descriptors on their way already. */
         return error == -ETOOMANYREFS ? -EAGAIN : error;
     }
-    say(LINK_GOODBYE, GOODBYE_MOVES, NULL);
-    descriptor_close(&own.connection);
+    say(PROTOCOL_GOODBYE, GOODBYE_MOVES, NULL);
+    private_fd_close(&own.connection);
     own.is_queued = !segment_file;
     own.has_sent_segment = segment >= 0;
-    return descriptor_adopt(&own.connection, socket) ? 0 : -EBADF;
+    return private_fd_adopt(&own.connection, socket) ? 0 : -EBADF;
 }
 
-void uplink_attach(const struct facts *facts, struct descriptor *segment_file)
+void daemon_connection_attach(const struct process_info *info, struct private_fd *segment_file)
 {
     char folder[PATH_BYTES];
     for (int i = 0;
-         (!own.connection.is_open || own.is_queued) && link_folder(settings.dir, i, folder); i++) {
-        int error = greet(folder, facts, segment_file);
+         (!own.connection.is_open || own.is_queued) && protocol_folder(settings.dir, i, folder);
+         i++) {
+        int error = greet(folder, info, segment_file);
         if (error == -EAGAIN && !own.connection.is_open)
-            error = greet(folder, facts, NULL);
+            error = greet(folder, info, NULL);
         if (error && error != -EAGAIN)
             continue;
         set_missed(!own.connection.is_open);
@@ -112,53 +115,53 @@ void uplink_attach(const struct facts *facts, struct descriptor *segment_file)
     report_missed(GIVEN_UP_AFTER_NS);
 }
 
-bool uplink_receive(struct link_message *untrusted_question, int *fd)
+bool daemon_connection_receive(struct protocol_message *untrusted_question, int *fd)
 {
-    int socket = descriptor_get(&own.connection);
-    int error = socket < 0 ? -EAGAIN : link_receive(socket, untrusted_question, fd, NULL);
+    int socket = private_fd_get(&own.connection);
+    int error = socket < 0 ? -EAGAIN : protocol_receive(socket, untrusted_question, fd, NULL);
     if (error && error != -EAGAIN)
-        descriptor_close(&own.connection);
+        private_fd_close(&own.connection);
     return !error;
 }
 
-void uplink_answer(const struct link_message *question, int64_t value, int fd)
+void daemon_connection_answer(const struct protocol_message *question, int64_t value, int fd)
 {
-    struct link_message answer = link_message(question->type, question->serial, value);
+    struct protocol_message answer = protocol_message(question->type, question->serial, value);
     send_or_close(&answer, fd, NULL);
     if (fd >= 0)
         close(fd);
 }
 
 /* Empty if the snapshot is too large. */
-static struct iovec map_snapshot(struct dump dump, enum link_type content)
+static struct iovec map_snapshot(struct dump dump, enum protocol_type content)
 {
     struct stat status;
     void *bytes = MAP_FAILED;
     int fd = dump_to_memory(dump, content);
-    if (fd >= 0 && fstat(fd, &status) == 0 && status.st_size <= LINK_TAIL_BYTES)
+    if (fd >= 0 && fstat(fd, &status) == 0 && status.st_size <= PROTOCOL_TAIL_BYTES)
         bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
     if (fd >= 0)
         close(fd);
     return bytes == MAP_FAILED ? (struct iovec){0} : (struct iovec){bytes, (size_t)status.st_size};
 }
 
-void uplink_say_goodbye(struct dump last, bool only_stopping)
+void daemon_connection_say_goodbye(struct dump last, bool only_stopping)
 {
     struct iovec tail = {0};
     if (own.connection.is_open && !own.has_sent_segment) {
-        tail = map_snapshot(last, LINK_SNAPSHOT);
-        tail = tail.iov_len ? tail : map_snapshot(last, LINK_TOTALS);
+        tail = map_snapshot(last, PROTOCOL_SNAPSHOT);
+        tail = tail.iov_len ? tail : map_snapshot(last, PROTOCOL_TOTALS);
     }
-    if (!only_stopping && !last.segment->header->facts.forked)
+    if (!only_stopping && !last.segment->header->info.forked)
         report_missed(0);
-    say(LINK_GOODBYE, only_stopping ? GOODBYE_STOPS : GOODBYE_EXITS, &tail);
+    say(PROTOCOL_GOODBYE, only_stopping ? GOODBYE_STOPS : GOODBYE_EXITS, &tail);
     if (tail.iov_len)
         munmap(tail.iov_base, tail.iov_len);
-    descriptor_close(&own.connection);
+    private_fd_close(&own.connection);
 }
 
-void uplink_forget(void)
+void daemon_connection_forget(void)
 {
-    descriptor_forget(&own.connection);
+    private_fd_forget(&own.connection);
     own.is_missed = false;
 }

@@ -5,18 +5,18 @@
 #include "runtime/process/private_fd.h"
 
 /* Once, at load. */
-void uplink_prepare(void);
+void daemon_connection_prepare(void);
 
 /* Tries once to reach a daemon, unless one has the segment. */
-void uplink_attach(const struct facts *facts, struct descriptor *segment_file);
+void daemon_connection_attach(const struct process_info *info, struct private_fd *segment_file);
 
 /* False if no question is waiting. `fd` gets the file that came with it, or -1. */
-bool uplink_receive(struct link_message *untrusted_question, int *fd);
+bool daemon_connection_receive(struct protocol_message *untrusted_question, int *fd);
 
 /* Closes `fd`, if it is not negative. */
-void uplink_answer(const struct link_message *question, int64_t value, int fd);
+void daemon_connection_answer(const struct protocol_message *question, int64_t value, int fd);
 
-void uplink_say_goodbye(struct dump last, bool only_stopping);
+void daemon_connection_say_goodbye(struct dump last, bool only_stopping);
 
 /* In the child of a fork. */
-void uplink_forget(void);
+void daemon_connection_forget(void);

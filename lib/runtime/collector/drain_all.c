@@ -35,21 +35,20 @@ static struct clock_pair drain_one(struct segment *segment, struct slot *slot,
 #ifdef RINGPROF_CHECKS
     const char *broken = invariants_broken(segment, slot);
     if (broken) {
-        text_complain("ringprof: broken invariant", broken);
+        print_complaint("ringprof: broken invariant", broken);
         __builtin_trap();
     }
 #endif
-    stack_end_unpatched(segment, slot);
+    frames_end_unpatched(segment, slot);
     return after;
 }
 
-struct clock_pair threads_drain(struct segment *segment)
+struct clock_pair drain_all(struct segment *segment)
 {
     uint32_t queued = ring_begin_pass(segment);
     struct clock_pair start = read_clocks(segment), now = start;
-    for (struct slot *slot = ring_first_slot(segment); slot;
-         slot = ring_slot(segment, slot->next)) {
-        if (ring_is_live(slot))
+    for (struct slot *slot = slot_first(segment); slot; slot = slot_at(segment, slot->next)) {
+        if (slot_is_live(slot))
             now = drain_one(segment, slot, now);
     }
     sampler_take_rest(segment, start.ns);
@@ -66,23 +65,22 @@ static void retire(struct segment *segment, struct slot *slot)
     budget_note_thread(segment, slot);
     store_relaxed(&writer->abi.state, 0);
     bool is_fiber = slot->is_fiber;
-    if (retire_slot(segment, slot) && is_fiber)
+    if (thread_exit_merge(segment, slot) && is_fiber)
         sub_seq_cst(&segment->header->fiber_slots, 1);
 }
 
-void threads_reap(struct segment *segment)
+void drain_all_reap(struct segment *segment)
 {
     bool has_drained = false;
     fiber_end_spares(segment);
     uint32_t by_tid[TID_BUCKETS] = {0};
-    for (struct slot *slot = ring_first_slot(segment); slot;
-         slot = ring_slot(segment, slot->next)) {
-        if (!ring_is_live(slot))
+    for (struct slot *slot = slot_first(segment); slot; slot = slot_at(segment, slot->next)) {
+        if (!slot_is_live(slot))
             continue;
         if (slot->is_fiber ? fiber_is_gone(slot) : !os_thread_exists(slot->tid)) {
             /* While they are all there, so that each can show in the others' slow calls. */
             if (!has_drained)
-                threads_drain(segment);
+                drain_all(segment);
             has_drained = true;
             retire(segment, slot);
             continue;
@@ -91,7 +89,7 @@ void threads_reap(struct segment *segment)
             continue;
         /* Of two slots with one id, the older belongs to a thread that is gone. */
         uint32_t *bucket = &by_tid[slot->tid % TID_BUCKETS];
-        struct slot *other = ring_slot(segment, *bucket), *younger = slot;
+        struct slot *other = slot_at(segment, *bucket), *younger = slot;
         if (other && other->tid == slot->tid) {
             younger = (int32_t)(slot->serial - other->serial) > 0 ? slot : other;
             retire(segment, younger == slot ? other : slot);
@@ -100,12 +98,11 @@ void threads_reap(struct segment *segment)
     }
 }
 
-void threads_rename(struct segment *segment)
+void drain_all_rename(struct segment *segment)
 {
     bool are_few = load_relaxed(&segment->header->slot_count) <= FEW_THREADS;
-    for (struct slot *slot = ring_first_slot(segment); slot;
-         slot = ring_slot(segment, slot->next)) {
-        if (!ring_is_live(slot) || load_relaxed(&slot->label[0]) ||
+    for (struct slot *slot = slot_first(segment); slot; slot = slot_at(segment, slot->next)) {
+        if (!slot_is_live(slot) || load_relaxed(&slot->label[0]) ||
             (!are_few && slot->named_at == ring_tail(slot)))
             continue;
         char path[64], name[sizeof slot->kernel_name + 1] = "";
@@ -116,13 +113,12 @@ void threads_rename(struct segment *segment)
     }
 }
 
-void threads_close_calls(struct segment *segment, uint64_t stopped_ns)
+void drain_all_close_calls(struct segment *segment, uint64_t stopped_ns)
 {
-    threads_drain(segment);
-    for (struct slot *slot = ring_first_slot(segment); slot;
-         slot = ring_slot(segment, slot->next)) {
-        if (ring_is_live(slot))
-            stack_close(segment, slot, stopped_ns);
+    drain_all(segment);
+    for (struct slot *slot = slot_first(segment); slot; slot = slot_at(segment, slot->next)) {
+        if (slot_is_live(slot))
+            frames_close(segment, slot, stopped_ns);
     }
-    span_give_up_all(segment);
+    span_stats_give_up_all(segment);
 }

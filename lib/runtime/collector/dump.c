@@ -22,15 +22,15 @@
 
 struct job {
     struct dump dump;
-    struct facts facts;
-    enum link_type content;
+    struct process_info info;
+    enum protocol_type content;
     bool numbered_only;
 };
 
 static void start_job(struct job *job, struct dump dump)
 {
-    *job = (struct job){.dump = dump, .content = LINK_SNAPSHOT};
-    walk_facts(dump.segment, dump.now_ns, &job->facts);
+    *job = (struct job){.dump = dump, .content = PROTOCOL_SNAPSHOT};
+    serialize_info(dump.segment, dump.now_ns, &job->info);
 }
 
 static int fill_snapshot(struct sink *sink, void *context)
@@ -38,50 +38,53 @@ static int fill_snapshot(struct sink *sink, void *context)
     struct job *job = context;
     struct snapshot_writer writer;
     snapshot_begin(&writer, sink);
-    enum detail detail = job->content == LINK_SNAPSHOT ? DETAIL_ALL
-                         : job->content == LINK_TOTALS ? DETAIL_TOTALS
-                                                       : DETAIL_FACTS;
-    int error = walk_segment(job->dump.segment, &job->facts, job->dump.now_ns, detail, snapshot_put,
-                             &writer);
-    if (!error && job->content == LINK_FUNCTIONS)
-        error = patches_list(job->dump.segment, snapshot_put, &writer);
+    enum detail detail = job->content == PROTOCOL_SNAPSHOT ? DETAIL_ALL
+                         : job->content == PROTOCOL_TOTALS ? DETAIL_TOTALS
+                                                           : DETAIL_INFO;
+    int error = serialize_segment(job->dump.segment, &job->info, job->dump.now_ns, detail,
+                                  snapshot_put, &writer);
+    if (!error && job->content == PROTOCOL_FUNCTIONS)
+        error = xray_list(job->dump.segment, snapshot_put, &writer);
     return error ? error : snapshot_finish(&writer);
 }
 
 static bool has_lower_number(const void *a, const void *b, const void *sums)
 {
-    return ((const struct flat_sum *)sums)[*(const uint32_t *)a].number <
-           ((const struct flat_sum *)sums)[*(const uint32_t *)b].number;
+    return ((const struct classic_sum *)sums)[*(const uint32_t *)a].number <
+           ((const struct classic_sum *)sums)[*(const uint32_t *)b].number;
 }
 
 static bool has_more_self_time(const void *a, const void *b, const void *sums)
 {
-    return ((const struct flat_sum *)sums)[*(const uint32_t *)a].self_ns >
-           ((const struct flat_sum *)sums)[*(const uint32_t *)b].self_ns;
+    return ((const struct classic_sum *)sums)[*(const uint32_t *)a].self_ns >
+           ((const struct classic_sum *)sums)[*(const uint32_t *)b].self_ns;
 }
 
 /* The row's text may be in `place`. */
-static struct table_row row_of(const struct segment *segment, const struct flat *flat, uint32_t id,
-                               char place[TEXT_PLACE_BYTES])
+static struct classic_row row_of(const struct segment *segment, const struct classic_sums *flat,
+                                 uint32_t id, char place[PRINT_LOCATION_BYTES])
 {
-    const struct flat_sum *sum = &flat->sums[id];
-    struct table_row row = {sum->total_ns,      sum->self_ns > 0 ? (uint64_t)sum->self_ns : 0,
-                            sum->calls,         sum->untimed,
-                            flat_unplaced(sum), "(other)",
-                            strlen("(other)")};
+    const struct classic_sum *sum = &flat->sums[id];
+    struct classic_row row = {sum->total_ns,
+                              sum->self_ns > 0 ? (uint64_t)sum->self_ns : 0,
+                              sum->calls,
+                              sum->untimed,
+                              classic_unassigned(sum),
+                              "(other)",
+                              strlen("(other)")};
     if (id != NAME_OTHER)
-        row.text = walk_name_text(segment, id, &row.text_length);
+        row.text = serialize_name_text(segment, id, &row.text_length);
     const struct name *name = segment_name(segment, id);
     if (load_relaxed(&name->kind) == NAME_ADDRESS) {
         size_t length;
-        const char *module = walk_name_text(segment, load_relaxed(&name->number), &length);
-        row.text_length = text_place(place, module, length, row.text, row.text_length);
+        const char *module = serialize_name_text(segment, load_relaxed(&name->number), &length);
+        row.text_length = print_location(place, module, length, row.text, row.text_length);
         row.text = place;
     }
     return row;
 }
 
-static void put_rows(struct sink *sink, const struct job *job, const struct flat *flat,
+static void put_rows(struct sink *sink, const struct job *job, const struct classic_sums *flat,
                      uint32_t *names)
 {
     uint32_t count = 0;
@@ -93,37 +96,37 @@ static void put_rows(struct sink *sink, const struct job *job, const struct flat
                   job->numbered_only ? has_lower_number : has_more_self_time, flat->sums);
 
     bool is_first_note = true;
-    char place[TEXT_PLACE_BYTES];
-    table_put_head(sink, flat->clock_ns);
+    char place[PRINT_LOCATION_BYTES];
+    classic_put_head(sink, flat->clock_ns);
     for (uint32_t i = 0; i < count; i++) {
-        struct table_row row = row_of(job->dump.segment, flat, names[i], place);
-        table_put_row(sink, &row, flat->clock_ns);
+        struct classic_row row = row_of(job->dump.segment, flat, names[i], place);
+        classic_put_row(sink, &row, flat->clock_ns);
     }
     for (uint32_t i = 0; i < count; i++) {
-        struct table_row row = row_of(job->dump.segment, flat, names[i], place);
-        table_put_note(sink, &row, &is_first_note);
+        struct classic_row row = row_of(job->dump.segment, flat, names[i], place);
+        classic_put_note(sink, &row, &is_first_note);
     }
 }
 
 static int fill_table(struct sink *sink, void *context)
 {
     struct job *job = context;
-    struct flat flat = {.name_count = load_relaxed(&job->dump.segment->header->name_count)};
-    size_t bytes = flat.name_count * (sizeof(struct flat_sum) + sizeof(uint32_t));
+    struct classic_sums flat = {.name_count = load_relaxed(&job->dump.segment->header->name_count)};
+    size_t bytes = flat.name_count * (sizeof(struct classic_sum) + sizeof(uint32_t));
     flat.sums = os_map(bytes);
     if (!flat.sums)
         return -ENOMEM;
     if (!job->numbered_only) {
-        char time[TEXT_TIME_BYTES];
-        text_time(job->facts.taken_unix_ns, time);
-        text_put_shown(sink, job->facts.name, strlen(job->facts.name));
-        sink_printf(sink, ", pid %" PRIu64 ", at %s. Times are in ms.\n\n", job->facts.pid, time);
+        char time[PRINT_TIME_BYTES];
+        print_time(job->info.taken_unix_ns, time);
+        utf8_put_escaped(sink, job->info.name, strlen(job->info.name));
+        sink_printf(sink, ", pid %" PRIu64 ", at %s. Times are in ms.\n\n", job->info.pid, time);
     }
-    int error = walk_segment(job->dump.segment, &job->facts, job->dump.now_ns, DETAIL_TOTALS,
-                             flat_add_counts, &flat);
+    int error = serialize_segment(job->dump.segment, &job->info, job->dump.now_ns, DETAIL_TOTALS,
+                                  classic_add_counts, &flat);
     if (!error)
-        error = walk_segment(job->dump.segment, &job->facts, job->dump.now_ns, DETAIL_TOTALS,
-                             flat_add_times, &flat);
+        error = serialize_segment(job->dump.segment, &job->info, job->dump.now_ns, DETAIL_TOTALS,
+                                  classic_add_times, &flat);
     put_rows(sink, job, &flat, (uint32_t *)(flat.sums + flat.name_count));
     munmap(flat.sums, bytes);
     return error;
@@ -132,10 +135,10 @@ static int fill_table(struct sink *sink, void *context)
 /* The library prints nothing, so `ringprof ps` is where a failure shows. */
 static int note_outcome(struct dump dump, const char *path, int error)
 {
-    struct facts *facts = &dump.segment->header->facts;
-    snprintf(facts->dump_path, sizeof facts->dump_path, "%.*s", FACT_PATH_BYTES - 1, path);
-    facts->dump_errno = (uint64_t)-error;
-    facts->dumps += !error;
+    struct process_info *info = &dump.segment->header->info;
+    snprintf(info->dump_path, sizeof info->dump_path, "%.*s", INFO_PATH_BYTES - 1, path);
+    info->dump_errno = (uint64_t)-error;
+    info->dumps += !error;
     return error;
 }
 
@@ -144,17 +147,17 @@ int dump_snapshot(struct dump dump, const char *path)
     struct job job;
     start_job(&job, dump);
     if (path)
-        return note_outcome(dump, path, sink_write_file(path, fill_snapshot, &job));
+        return note_outcome(dump, path, atomic_file_write(path, fill_snapshot, &job));
 
     char snapshot[PATH_BYTES], report[PATH_BYTES];
-    int error = text_dump_path(settings.dump_dir, &job.facts, snapshot);
+    int error = snapshot_default_path(settings.dump_dir, &job.info, snapshot);
     if (error)
         return note_outcome(dump, settings.dump_dir, error);
     snprintf(report, sizeof report, "%.*s.txt", (int)(strlen(snapshot) - strlen(".ringprof")),
              snapshot);
     /* The report first, so that whoever sees the snapshot appear finds both. */
-    int report_error = sink_write_file(report, fill_table, &job);
-    error = sink_write_file(snapshot, fill_snapshot, &job);
+    int report_error = atomic_file_write(report, fill_table, &job);
+    error = atomic_file_write(snapshot, fill_snapshot, &job);
     if (!error && report_error)
         return note_outcome(dump, report, report_error);
     return note_outcome(dump, snapshot, error);
@@ -168,7 +171,7 @@ void dump_at_exit(struct dump dump)
     bool has_pid = false;
     for (const char *at = settings.output; *at && length < PATH_BYTES; at++) {
         if (at[0] == '%' && at[1] == 'p') {
-            length += (size_t)snprintf(path + length, 24, "%" PRIu64, header->facts.pid);
+            length += (size_t)snprintf(path + length, 24, "%" PRIu64, header->info.pid);
             has_pid = true;
             at++;
         } else {
@@ -177,9 +180,9 @@ void dump_at_exit(struct dump dump)
         }
     }
     path[length] = '\0';
-    if (length && (!header->facts.forked ||
+    if (length && (!header->info.forked ||
                    (has_pid && (load_relaxed(&header->slot_count) ||
-                                load_relaxed(&header->span_table) || header->facts.samples))))
+                                load_relaxed(&header->span_table) || header->info.samples))))
         dump_snapshot(dump, path);
 }
 
@@ -188,10 +191,10 @@ int dump_classic(struct dump dump, const char *path)
     struct job job;
     start_job(&job, dump);
     job.numbered_only = true;
-    return note_outcome(dump, path, sink_write_file(path, fill_table, &job));
+    return note_outcome(dump, path, atomic_file_write(path, fill_table, &job));
 }
 
-int dump_to_memory(struct dump dump, enum link_type content)
+int dump_to_memory(struct dump dump, enum protocol_type content)
 {
     int fd = memfd_create("ringprof-snapshot", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (fd < 0)

@@ -20,4 +20,4 @@ void dump_at_exit(struct dump dump);
 int dump_classic(struct dump dump, const char *path);
 
 /* Gives a sealed file in memory that holds a snapshot, or a negative errno. */
-int dump_to_memory(struct dump dump, enum link_type content);
+int dump_to_memory(struct dump dump, enum protocol_type content);

@@ -4,10 +4,10 @@
 #include "core/format/process_info.h"
 
 /* Gives the last signal back and catches this one; 0 for none. */
-void trigger_arm(int signal);
+void dump_signal_arm(int signal);
 
 /* Whether the handler is still ours. */
-enum signal_state trigger_state(void);
+enum signal_state dump_signal_state(void);
 
 /* Whether the signal has come since the last call. */
-bool trigger_take(void);
+bool dump_signal_take(void);

@@ -17,13 +17,13 @@
 
 /* One for each place where a hook is called. `meaning` is a module's stamp << 32 | a name, or 0. */
 static struct known {
-    uintptr_t place;
+    uintptr_t fingerprint;
     uint64_t meaning;
     uint64_t frame_words; /* from the stack pointer past the return address; 0 at first */
 } * table;
 static uint32_t table_mask;
 
-void hooks_prepare(void)
+void cyg_profile_prepare(void)
 {
     uint32_t capacity = UINT32_C(1) << (31 - __builtin_clz(settings.memory_bytes / (2 * KIB)));
     if (table)
@@ -32,13 +32,14 @@ void hooks_prepare(void)
     table_mask = capacity - 1;
 }
 
-static struct known *find(uintptr_t place)
+static struct known *find(uintptr_t fingerprint)
 {
     for (uint64_t i = 0; table && i < MAX_PROBES; i++) {
         struct known *known =
-            &table[((place * UINT64_C(0x9e3779b97f4a7c15) >> 40) + i) & table_mask];
-        uintptr_t seen = load_relaxed(&known->place);
-        if (seen == place || (!seen && swap_if_relaxed(&known->place, &seen, place)))
+            &table[((fingerprint * UINT64_C(0x9e3779b97f4a7c15) >> 40) + i) & table_mask];
+        uintptr_t seen = load_relaxed(&known->fingerprint);
+        if (seen == fingerprint ||
+            (!seen && swap_if_relaxed(&known->fingerprint, &seen, fingerprint)))
             return known;
     }
     return NULL;
@@ -49,12 +50,12 @@ static uint32_t name_of(struct known *known, uintptr_t function)
 {
     /* order(meaning): acquire, so the name's entry is whole. */
     uint64_t meaning = load_acquire(&known->meaning);
-    uint32_t stamp = (uint32_t)(meaning >> 32);
-    if (likely(meaning && (!stamp || stamp == module_stamp(function))))
+    uint32_t version = (uint32_t)(meaning >> 32);
+    if (likely(meaning && (!version || version == module_version(function))))
         return (uint32_t)meaning;
-    uint32_t name = module_function_name(function, &stamp);
+    uint32_t name = module_function_name(function, &version);
     store_relaxed(&known->frame_words, 0);
-    store_release(&known->meaning, name ? (uint64_t)stamp << 32 | name : 0); /* order(meaning) */
+    store_release(&known->meaning, name ? (uint64_t)version << 32 | name : 0); /* order(meaning) */
     return name;
 }
 
@@ -69,10 +70,10 @@ measure_frame(struct function_call call, uintptr_t pointed)
     for (size_t i = 0; i < LARGEST_FRAME_WORDS && os_may_read(words + i, words + i - 1); i++) {
         if (words[i] != call.call_site)
             continue;
-        uintptr_t frame = functions_confirm_frame(call, (uintptr_t)&words[i + 1]);
+        uintptr_t frame = shadow_stack_confirm_frame(call, (uintptr_t)&words[i + 1]);
         return frame == pointed ? FRAME_BY_POINTER : (frame - call.stack) / sizeof *words;
     }
-    return functions_has_frame(call, pointed) ? FRAME_BY_POINTER : FRAME_UNKNOWN;
+    return shadow_stack_has_frame(call, pointed) ? FRAME_BY_POINTER : FRAME_UNKNOWN;
 }
 
 /* Finds the function's return address. The stack pointer alone will not do: after an exception, a
@@ -114,18 +115,18 @@ HOOK void __cyg_profile_func_enter(void *function, void *call_site)
                                  (uintptr_t)__builtin_dwarf_cfa()};
     if (!session_is_running(session_get()))
         return;
-    uintptr_t place = (uintptr_t)__builtin_return_address(0);
-    struct known unkept = {0}, *known = find(place);
+    uintptr_t fingerprint = (uintptr_t)__builtin_return_address(0);
+    struct known unkept = {0}, *known = find(fingerprint);
     known = known ? known : &unkept;
     uint32_t name = name_of(known, call.function);
-    functions_enter(name, call, frame_of(known, call, __builtin_frame_address(0)), place);
+    shadow_stack_enter(name, call, frame_of(known, call, __builtin_frame_address(0)), fingerprint);
 }
 
 /* The compiler may make this a tail call. */
 HOOK void __cyg_profile_func_exit(void *function, void *call_site)
 {
-    functions_exit((struct function_call){(uintptr_t)function, (uintptr_t)call_site,
-                                          (uintptr_t)__builtin_dwarf_cfa()},
-                   __builtin_return_address(0) == call_site);
+    shadow_stack_exit((struct function_call){(uintptr_t)function, (uintptr_t)call_site,
+                                             (uintptr_t)__builtin_dwarf_cfa()},
+                      __builtin_return_address(0) == call_site);
 }
 /* NOLINTEND(bugprone-reserved-identifier) */

@@ -2,4 +2,4 @@
 #pragma once
 
 /* Once, before probes run. Without it each call looks its function up anew. */
-void hooks_prepare(void);
+void cyg_profile_prepare(void);

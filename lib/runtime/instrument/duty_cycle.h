@@ -10,29 +10,29 @@
 
 #include "core/shm/segment.h"
 
-enum turn_phase { TURN_NONE, TURN_TIMING, TURN_COUNTING, TURN_PACING };
+enum cycle_phase { CYCLE_NONE, CYCLE_TIMING, CYCLE_COUNTING, CYCLE_PACING };
 
-/* An enum turn_phase, for the probes of resting functions. */
-extern uint32_t turns_phase;
+/* An enum cycle_phase, for the probes of resting functions. */
+extern uint32_t duty_cycle_phase;
 
-/* Patches and unpatches the resting functions, as their demands' `turn.is_patched` says. */
-typedef void turns_switch(struct segment *segment);
+/* Patches and unpatches the resting functions, as their call rates' `cycle.is_patched` says. */
+typedef void duty_cycle_switch(struct segment *segment);
 
 /* Before a drain: ends the first part of a turn if it is time. Gives a time until which there
  * should be no drain, since that would hold up the calls that have just been timed; or else 0. */
-uint64_t turns_end_timing(const struct segment *segment);
+uint64_t duty_cycle_end_timing(const struct segment *segment);
 
 /* After a drain. Gives the time by which both must be called again, or UINT64_MAX. */
-uint64_t turns_review(struct segment *segment, turns_switch *set_patched);
+uint64_t duty_cycle_review(struct segment *segment, duty_cycle_switch *set_patched);
 
 /* Counts the calls that the resting functions are likely to have had since this was last called. */
-void turns_catch_up(struct segment *segment);
+void duty_cycle_catch_up(struct segment *segment);
 
 /* When a function has begun to rest, since its rate is not known. */
-void turns_hurry(void);
+void duty_cycle_hurry(void);
 
 /* At a stop, so that no resting function stays patched. */
-void turns_break_off(struct segment *segment, turns_switch *set_patched);
+void duty_cycle_break_off(struct segment *segment, duty_cycle_switch *set_patched);
 
 /* At each start, and in the child of a fork. */
-void turns_reset(void);
+void duty_cycle_reset(void);

@@ -67,14 +67,14 @@ static void prune(struct calls *calls, uint64_t word)
 }
 
 __attribute__((no_sanitize("address", "thread"))) bool
-functions_has_frame(struct function_call call, uintptr_t frame)
+shadow_stack_has_frame(struct function_call call, uintptr_t frame)
 {
     const uintptr_t *slot = (const uintptr_t *)frame - 1;
     return frame % sizeof *slot == 0 && os_may_read(slot, (const uintptr_t *)call.stack - 1) &&
            *slot == call.call_site;
 }
 
-uintptr_t functions_confirm_frame(struct function_call call, uintptr_t guess)
+uintptr_t shadow_stack_confirm_frame(struct function_call call, uintptr_t guess)
 {
     const struct calls *calls = own_calls();
     for (uint32_t at = calls ? calls->count : 0; at-- > 0;) {
@@ -87,20 +87,20 @@ uintptr_t functions_confirm_frame(struct function_call call, uintptr_t guess)
             above = (uint32_t)(word_rise(word_of_stack(call.stack), entry->word) >> WORD_STACK_SHIFT
                                                                                         << 4);
         uintptr_t frame = call.stack + above;
-        if (frame == guess || (frame > guess && above < MIB && functions_has_frame(call, frame)))
+        if (frame == guess || (frame > guess && above < MIB && shadow_stack_has_frame(call, frame)))
             return frame;
     }
     return guess;
 }
 
-void functions_enter(uint32_t name, struct function_call call, uintptr_t frame, uintptr_t copy)
+void shadow_stack_enter(uint32_t name, struct function_call call, uintptr_t frame, uintptr_t copy)
 {
     uint64_t gate = names_gate(name);
     if (gate == RINGPROF_GATE_OFF_)
         return;
-    uint64_t place = (call.call_site & WORD_RETURN_MASK) | (copy & 1023) << 8 |
-                     (frame ? word_of_stack(frame) : word_of_stack(call.stack) | WORD_MANUAL);
-    struct entry entry = {word_of_name(name) | WORD_ENTER | place, 0, (uint32_t)call.function,
+    uint64_t fingerprint = (call.call_site & WORD_RETURN_MASK) | (copy & 1023) << 8 |
+                           (frame ? word_of_stack(frame) : word_of_stack(call.stack) | WORD_MANUAL);
+    struct entry entry = {word_of_name(name) | WORD_ENTER | fingerprint, 0, (uint32_t)call.function,
                           (uint32_t)call.call_site, (uint32_t)call.stack};
     struct calls *calls = own_calls();
     if (unlikely(!calls))
@@ -113,7 +113,7 @@ void functions_enter(uint32_t name, struct function_call call, uintptr_t frame, 
         writer_count_unguarded(name);
         return;
     }
-    struct ringprof_scope_ scope = probe_enter(gate, place);
+    struct ringprof_scope_ scope = probe_enter(gate, fingerprint);
     entry.state = scope.state;
     entry.scope_kind = (uint32_t)(scope.word & WORD_KIND_MASK) | (word_name(scope.word) != 0);
     /* Twice, since until the count has moved a signal handler may use the same place, and from then
@@ -145,7 +145,7 @@ static uint32_t find(const struct calls *calls, struct function_call call, bool 
     return found;
 }
 
-void functions_exit(struct function_call call, bool frame_is_gone)
+void shadow_stack_exit(struct function_call call, bool frame_is_gone)
 {
     struct calls *calls = own_calls();
     if (!calls || !calls->count)

@@ -11,12 +11,12 @@ struct function_call {
 
 /* `frame` is what ringprof_stack_ would see inside the function, or 0 if that is not known.
  * `copy` tells apart the inlined copies of a function within one frame. */
-void functions_enter(uint32_t name, struct function_call call, uintptr_t frame, uintptr_t copy);
-void functions_exit(struct function_call call, bool frame_is_gone);
+void shadow_stack_enter(uint32_t name, struct function_call call, uintptr_t frame, uintptr_t copy);
+void shadow_stack_exit(struct function_call call, bool frame_is_gone);
 
 /* Whether the call's return address lies just below `frame`, which may be any number. */
-bool functions_has_frame(struct function_call call, uintptr_t frame);
+bool shadow_stack_has_frame(struct function_call call, uintptr_t frame);
 
 /* The first copy of the return address up the stack may be a stale one, in the function's own
  * variables. Gives the true frame if an open call shows it, and otherwise `guess`. */
-uintptr_t functions_confirm_frame(struct function_call call, uintptr_t guess);
+uintptr_t shadow_stack_confirm_frame(struct function_call call, uintptr_t guess);

@@ -4,10 +4,10 @@
 
 #include "core/util/base.h"
 
-typedef void (*registers_user)(int32_t id, int event, const uintptr_t *stack);
+typedef void (*wide_registers_user)(int32_t id, int event, const uintptr_t *stack);
 
 /* Once, before the first call of the next. */
-void registers_prepare(void);
+void wide_registers_prepare(void);
 
 /* Runs `user` with the first three, and leaves the wide registers as they were. */
-void registers_keep(int32_t id, int event, const uintptr_t *stack, registers_user user);
+void wide_registers_keep(int32_t id, int event, const uintptr_t *stack, wide_registers_user user);

@@ -72,7 +72,7 @@ static OUT_OF_LINE void enter(struct function *function, const uintptr_t *stack)
     const uintptr_t *return_slot = find_return(stack, call.function);
     call.call_site = return_slot ? *return_slot : 0;
     call.stack = (uintptr_t)stack;
-    functions_enter(name, call, return_slot ? (uintptr_t)(return_slot + 1) : 0, 0);
+    shadow_stack_enter(name, call, return_slot ? (uintptr_t)(return_slot + 1) : 0, 0);
 }
 
 static void take_event(int32_t id, int event, const uintptr_t *stack)
@@ -81,46 +81,45 @@ static void take_event(int32_t id, int event, const uintptr_t *stack)
     if (unlikely(id < 1 || id > last_id))
         return;
     struct function *function = &functions[id];
-    uint32_t phase = load_relaxed(&turns_phase);
+    uint32_t phase = load_relaxed(&duty_cycle_phase);
     if (event == XRAY_EXIT || event == XRAY_TAIL_EXIT)
-        functions_exit((struct function_call){function->address}, false);
-    else if (phase == TURN_TIMING || load_relaxed(&function->state) != FUNCTION_RESTING)
+        shadow_stack_exit((struct function_call){function->address}, false);
+    else if (phase == CYCLE_TIMING || load_relaxed(&function->state) != FUNCTION_RESTING)
         enter(function, stack);
-    else if (phase != TURN_NONE)
+    else if (phase != CYCLE_NONE)
         writer_count_anywhere(load_relaxed(&function->name));
 }
 
 static void on_event(int32_t id, int event)
 {
-    registers_keep(id, event, __builtin_dwarf_cfa(), take_event);
+    wide_registers_keep(id, event, __builtin_dwarf_cfa(), take_event);
 }
 
-bool patches_exist(void)
+bool xray_exist(void)
 {
     const struct xray *xray = load_acquire(&offered); /* order(xray) */
     if (functions || !xray)
         return functions;
-    registers_prepare();
-    last_id = (int32_t)min_u64(xray->last_id(), WORD_NAME_LIMIT - PATCHES_NAME_OFFSET - 1);
+    wide_registers_prepare();
+    last_id = (int32_t)min_u64(xray->last_id(), WORD_NAME_LIMIT - XRAY_NAME_OFFSET - 1);
     functions = os_map(((size_t)last_id + 1) * sizeof *functions);
     for (int32_t id = 1; functions && id <= last_id; id++)
         functions[id].address = xray->address(id);
     return functions;
 }
 
-int patches_list(const struct segment *segment, item_consumer consume, void *context)
+int xray_list(const struct segment *segment, item_consumer consume, void *context)
 {
     struct module program;
-    struct item item = {ITEM_NAME, .name = {PATCHES_NAME_OFFSET}};
+    struct item item = {ITEM_NAME, .name = {XRAY_NAME_OFFSET}};
     char hex[16];
     module_read(&program, os_executable_header(), true);
-    item.text = walk_name_text(segment, module_name(&program, ""), &item.text_length);
+    item.text = serialize_name_text(segment, module_name(&program, ""), &item.text_length);
     int error = consume(context, &item);
     for (int32_t id = 1; id <= last_id && !error; id++) {
         item = (struct item){
-            ITEM_NAME,
-            .name = {PATCHES_NAME_OFFSET + (uint64_t)id, NAME_ADDRESS, PATCHES_NAME_OFFSET},
-            .text = hex, .text_length = text_hex(hex, functions[id].address - program.bias, 1)};
+            ITEM_NAME, .name = {XRAY_NAME_OFFSET + (uint64_t)id, NAME_ADDRESS, XRAY_NAME_OFFSET},
+            .text = hex, .text_length = print_hex(hex, functions[id].address - program.bias, 1)};
         error = consume(context, &item);
     }
     return error;
@@ -135,10 +134,10 @@ static uint32_t name_of(int32_t id)
 /* A call that is open when its function is unpatched has no exit; the drain ends it. */
 static bool set_patched(struct segment *segment, int32_t id, bool on)
 {
-    bool *is_unpatched = &segment->demands[name_of(id)].is_unpatched, was = *is_unpatched;
+    bool *is_unpatched = &segment->call_rates[name_of(id)].is_unpatched, was = *is_unpatched;
     if (name_of(id))
         *is_unpatched = !on;
-    bool is_done = sandbox_recalls(SANDBOX_PATCH) &&
+    bool is_done = seccomp_last_allowed(SECCOMP_PATCH) &&
                    (on ? offered->patch(id) : offered->unpatch(id)) == XRAY_SUCCESS;
     if (!is_done)
         *is_unpatched = was;
@@ -147,22 +146,22 @@ static bool set_patched(struct segment *segment, int32_t id, bool on)
 
 static void set_state(struct segment *segment, int32_t id, enum function_state state)
 {
-    struct demand *demand = &segment->demands[name_of(id)];
-    if (demand->is_resting != (state == FUNCTION_RESTING)) {
-        demand->is_resting = state == FUNCTION_RESTING;
-        demand->turn.takes_part = demand->turn.is_patched = false;
-        demand->turn.rate = 0;
+    struct call_rate *call_rate = &segment->call_rates[name_of(id)];
+    if (call_rate->is_resting != (state == FUNCTION_RESTING)) {
+        call_rate->is_resting = state == FUNCTION_RESTING;
+        call_rate->cycle.takes_part = call_rate->cycle.is_patched = false;
+        call_rate->cycle.rate = 0;
     }
     store_relaxed(&functions[id].state, (uint8_t)state);
 }
 
 static void count_functions(struct segment *segment)
 {
-    struct facts *facts = &segment->header->facts;
-    facts->functions_on = facts->functions_resting = 0;
+    struct process_info *info = &segment->header->info;
+    info->functions_on = info->functions_resting = 0;
     for (int32_t id = 1; id <= last_id; id++) {
-        facts->functions_on += functions[id].state != FUNCTION_OFF;
-        facts->functions_resting += functions[id].state == FUNCTION_RESTING;
+        info->functions_on += functions[id].state != FUNCTION_OFF;
+        info->functions_resting += functions[id].state == FUNCTION_RESTING;
     }
 }
 
@@ -174,19 +173,19 @@ static bool may_change_code(uintptr_t address)
            mprotect(page, 1, PROT_READ | PROT_EXEC) == 0;
 }
 
-int64_t patches_switch(struct segment *segment, int chosen, bool on)
+int64_t xray_switch(struct segment *segment, int chosen, bool on)
 {
     unsigned char bits[KIB] = {0};
     int64_t count = 0;
     bool has_failed = false;
     /* Only a file in memory has seals, and reading one never waits. */
-    if (chosen < 0 || fcntl(chosen, F_GET_SEALS) < 0 || !patches_exist() || !last_id)
+    if (chosen < 0 || fcntl(chosen, F_GET_SEALS) < 0 || !xray_exist() || !last_id)
         return 0;
-    if (!sandbox_allows(SANDBOX_PATCH) ||
+    if (!seccomp_allows(SECCOMP_PATCH) ||
         (on && (!may_change_code(functions[1].address) || !offered->set_handler(on_event))))
         return -EPERM;
     for (int32_t id = 1; id <= last_id; id++) {
-        size_t bit = PATCHES_NAME_OFFSET + (size_t)id, byte = bit / 8 % sizeof bits;
+        size_t bit = XRAY_NAME_OFFSET + (size_t)id, byte = bit / 8 % sizeof bits;
         if ((id == 1 || bit % (8 * sizeof bits) == 0) &&
             pread(chosen, bits, sizeof bits, (off_t)(bit / 8 - byte)) != sizeof bits)
             break;
@@ -206,15 +205,15 @@ int64_t patches_switch(struct segment *segment, int chosen, bool on)
 /* A new segment, as the child of a fork has, knows nothing of what was switched before. */
 static void publish(struct segment *segment, int32_t id)
 {
-    struct demand *demand = &segment->demands[name_of(id)];
-    demand->is_resting = functions[id].state == FUNCTION_RESTING;
-    demand->is_unpatched =
-        functions[id].state == FUNCTION_OFF || (demand->is_resting && !demand->turn.is_patched);
-    if (demand->is_resting && names_gate(name_of(id)) != RINGPROF_GATE_OFF_)
+    struct call_rate *call_rate = &segment->call_rates[name_of(id)];
+    call_rate->is_resting = functions[id].state == FUNCTION_RESTING;
+    call_rate->is_unpatched = functions[id].state == FUNCTION_OFF ||
+                              (call_rate->is_resting && !call_rate->cycle.is_patched);
+    if (call_rate->is_resting && names_gate(name_of(id)) != RINGPROF_GATE_OFF_)
         store_relaxed(&segment_name(segment, name_of(id))->ready, 2);
 }
 
-void patches_start(struct segment *segment)
+void xray_start(struct segment *segment)
 {
     for (int32_t id = 1; functions && id <= last_id; id++) {
         if (name_of(id))
@@ -230,13 +229,13 @@ static void rest(struct segment *segment, int32_t id)
         return;
     set_state(segment, id, FUNCTION_RESTING);
     publish(segment, id);
-    turns_hurry();
+    duty_cycle_hurry();
 }
 
-void patches_follow_budget(struct segment *segment)
+void xray_follow_budget(struct segment *segment)
 {
-    if (segment->header->facts.functions_on)
-        sandbox_allows(SANDBOX_PATCH);
+    if (segment->header->info.functions_on)
+        seccomp_allows(SECCOMP_PATCH);
     for (int32_t id = 1; functions && id <= last_id; id++) {
         struct function *function = &functions[id];
         uint32_t name = name_of(id);
@@ -256,12 +255,12 @@ void patches_follow_budget(struct segment *segment)
         count_functions(segment);
 }
 
-void patches_switch_resting(struct segment *segment)
+void xray_switch_resting(struct segment *segment)
 {
     for (int32_t id = 1; id <= last_id; id++) {
-        const struct demand *demand = &segment->demands[name_of(id)];
+        const struct call_rate *call_rate = &segment->call_rates[name_of(id)];
         if (functions[id].state == FUNCTION_RESTING &&
-            demand->is_unpatched == demand->turn.is_patched)
-            set_patched(segment, id, demand->turn.is_patched);
+            call_rate->is_unpatched == call_rate->cycle.is_patched)
+            set_patched(segment, id, call_rate->cycle.is_patched);
     }
 }

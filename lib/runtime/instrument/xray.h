@@ -6,25 +6,25 @@
 #include "core/shm/segment.h"
 
 /* In the list, a function's name id is its own id plus this. The program's is the first free. */
-#define PATCHES_NAME_OFFSET NAME_FIRST_FREE
+#define XRAY_NAME_OFFSET NAME_FIRST_FREE
 
 /* With its trampolines, a function costs about this many times what a scope does. */
-#define PATCHES_COST_FACTOR 3
+#define XRAY_COST_FACTOR 3
 
-bool patches_exist(void);
+bool xray_exist(void);
 
 /* Gives a name for the program, and one for each function. */
-int patches_list(const struct segment *segment, item_consumer consume, void *context);
+int xray_list(const struct segment *segment, item_consumer consume, void *context);
 
 /* `chosen` is a file with one bit for each name id of the list. Gives how many functions that
  * was, or -EPERM if the system forbids changing code. */
-int64_t patches_switch(struct segment *segment, int chosen, bool on);
+int64_t xray_switch(struct segment *segment, int chosen, bool on);
 
 /* At each start, once names can be published. */
-void patches_start(struct segment *segment);
+void xray_start(struct segment *segment);
 
 /* After each of the budget's decisions: rests the functions that it has shed. */
-void patches_follow_budget(struct segment *segment);
+void xray_follow_budget(struct segment *segment);
 
-/* A turns_switch. */
-void patches_switch_resting(struct segment *segment);
+/* A duty_cycle_switch. */
+void xray_switch_resting(struct segment *segment);

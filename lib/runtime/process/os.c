@@ -192,13 +192,13 @@ static bool look_for_host(uint32_t tid, void *has_found)
     return !(*(bool *)has_found = os_thread_state(tid, name) != 0);
 }
 
-enum company os_company(void)
+enum host_threads os_host_threads(void)
 {
     char name[LABEL_BYTES], state = read_state("/proc/self/stat", name);
     bool has_found = state != 0;
     if (state == '?' || (!has_found && !os_each_thread(look_for_host, &has_found)))
-        return COMPANY_UNKNOWN;
-    return has_found ? COMPANY_HOST : COMPANY_NONE;
+        return HOST_THREADS_UNKNOWN;
+    return has_found ? HOST_THREADS_SOME : HOST_THREADS_NONE;
 }
 
 bool os_peek(void *to, uintptr_t from, size_t bytes)

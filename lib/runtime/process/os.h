@@ -68,7 +68,7 @@ static inline bool os_may_read(const void *address, const void *known)
            os_is_readable((uintptr_t)address);
 }
 
-enum company { COMPANY_UNKNOWN, COMPANY_HOST, COMPANY_NONE };
+enum host_threads { HOST_THREADS_UNKNOWN, HOST_THREADS_SOME, HOST_THREADS_NONE };
 
 /* Whether any thread of the host's own is left. */
-enum company os_company(void);
+enum host_threads os_host_threads(void);

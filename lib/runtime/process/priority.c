@@ -48,7 +48,7 @@ void priority_take_back(uint32_t tid)
 void priority_give_up(void)
 {
     struct scheduling own;
-    if (!is_real_time(&own) || !sandbox_allows(SANDBOX_SCHEDULE))
+    if (!is_real_time(&own) || !seccomp_allows(SECCOMP_SCHEDULE))
         return;
     store_relaxed(&has_given_up, true);
     priority_take_back(0);

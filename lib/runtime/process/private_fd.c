@@ -19,13 +19,13 @@ static bool shares_table;
  * in our table, so they must be ones that the host does not use. */
 extern void __tsan_init(void) __attribute__((weak)); /* NOLINT(bugprone-reserved-identifier) */
 
-void descriptor_start(bool own_table)
+void private_fd_start(bool own_table)
 {
     shares_table =
         !own_table || __tsan_init || syscall(SYS_close_range, 0U, ~0U, UNSHARE_FIRST) != 0;
 }
 
-bool descriptor_adopt(struct descriptor *descriptor, int fd)
+bool private_fd_adopt(struct private_fd *file, int fd)
 {
     int high = shares_table ? fcntl(fd, F_DUPFD_CLOEXEC, SHARED_LOWEST_FD) : -1;
     if (high >= 0) {
@@ -37,30 +37,29 @@ bool descriptor_adopt(struct descriptor *descriptor, int fd)
         close(fd);
         return false;
     }
-    *descriptor = (struct descriptor){true, fd, status.st_dev, status.st_ino};
+    *file = (struct private_fd){true, fd, status.st_dev, status.st_ino};
     return true;
 }
 
-int descriptor_get(struct descriptor *descriptor)
+int private_fd_get(struct private_fd *file)
 {
     struct stat status;
-    if (descriptor->is_open && shares_table)
-        descriptor->is_open = fstat(descriptor->fd, &status) == 0 &&
-                              status.st_dev == descriptor->device &&
-                              status.st_ino == descriptor->inode;
-    return descriptor->is_open ? descriptor->fd : -1;
+    if (file->is_open && shares_table)
+        file->is_open = fstat(file->fd, &status) == 0 && status.st_dev == file->device &&
+                        status.st_ino == file->inode;
+    return file->is_open ? file->fd : -1;
 }
 
-void descriptor_close(struct descriptor *descriptor)
+void private_fd_close(struct private_fd *file)
 {
-    if (descriptor_get(descriptor) >= 0)
-        close(descriptor->fd);
-    descriptor->is_open = false;
+    if (private_fd_get(file) >= 0)
+        close(file->fd);
+    file->is_open = false;
 }
 
-void descriptor_forget(struct descriptor *descriptor)
+void private_fd_forget(struct private_fd *file)
 {
     if (shares_table)
-        descriptor_close(descriptor);
-    descriptor->is_open = false;
+        private_fd_close(file);
+    file->is_open = false;
 }

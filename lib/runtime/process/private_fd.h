@@ -9,7 +9,7 @@
 #include <sys/types.h>
 
 /* All zero is closed. */
-struct descriptor {
+struct private_fd {
     bool is_open;
     int fd;
     dev_t device;
@@ -17,14 +17,14 @@ struct descriptor {
 };
 
 /* Call first on a new collector thread. With `own_table` it tries to leave the host's. */
-void descriptor_start(bool own_table);
+void private_fd_start(bool own_table);
 
 /* Takes `fd` over. If that fails it is closed. */
-bool descriptor_adopt(struct descriptor *descriptor, int fd);
+bool private_fd_adopt(struct private_fd *file, int fd);
 
 /* The number, or -1 if it is closed or no longer ours. */
-int descriptor_get(struct descriptor *descriptor);
-void descriptor_close(struct descriptor *descriptor);
+int private_fd_get(struct private_fd *file);
+void private_fd_close(struct private_fd *file);
 
 /* In the child of a fork: closes the descriptor only if the child has inherited it. */
-void descriptor_forget(struct descriptor *descriptor);
+void private_fd_forget(struct private_fd *file);

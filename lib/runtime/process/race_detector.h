@@ -4,14 +4,14 @@
 
 #if defined(__has_feature)
 #if __has_feature(thread_sanitizer)
-#define UNSEEN_IS_NEEDLESS
+#define RACE_DETECTOR_SEES_US
 #endif
 #endif
 
-#if defined(UNSEEN_IS_NEEDLESS) || defined(__SANITIZE_THREAD__)
+#if defined(RACE_DETECTOR_SEES_US) || defined(__SANITIZE_THREAD__)
 
-#define unseen_begin() ((void)0)
-#define unseen_end() ((void)0)
+#define race_detector_ignore_begin() ((void)0)
+#define race_detector_ignore_end() ((void)0)
 
 #else
 
@@ -19,7 +19,9 @@ extern void AnnotateIgnoreWritesBegin(const char *file, int line) __attribute__(
 extern void AnnotateIgnoreWritesEnd(const char *file, int line) __attribute__((weak));
 
 /* They nest, cover reads too, and must balance before the thread ends. */
-#define unseen_begin() (AnnotateIgnoreWritesBegin ? AnnotateIgnoreWritesBegin("", 0) : (void)0)
-#define unseen_end() (AnnotateIgnoreWritesEnd ? AnnotateIgnoreWritesEnd("", 0) : (void)0)
+#define race_detector_ignore_begin() \
+    (AnnotateIgnoreWritesBegin ? AnnotateIgnoreWritesBegin("", 0) : (void)0)
+#define race_detector_ignore_end() \
+    (AnnotateIgnoreWritesEnd ? AnnotateIgnoreWritesEnd("", 0) : (void)0)
 
 #endif

@@ -37,19 +37,19 @@ static uint32_t count_filters(uint32_t tid)
 __attribute__((no_sanitize("address", "thread"))) static void attempt(uint32_t need, void *page)
 {
     long tid = syscall(SYS_gettid);
-    if (need == SANDBOX_WAIT) {
+    if (need == SECCOMP_WAIT) {
         syscall(SYS_wait4, tid, NULL, __WCLONE, NULL);
-    } else if (need == SANDBOX_TIMERS) {
+    } else if (need == SECCOMP_TIMERS) {
         syscall(SYS_timer_create, (clockid_t)(~(uint32_t)tid << 3 | 6), NULL, NULL);
         syscall(SYS_timer_settime, 0, 0, NULL, NULL);
         syscall(SYS_timer_delete, 0);
-    } else if (need == SANDBOX_PEEK) {
+    } else if (need == SECCOMP_PEEK) {
         syscall(SYS_process_vm_readv, tid, NULL, 1UL, NULL, 1UL, 0UL);
-    } else if (need == SANDBOX_PATCH) {
+    } else if (need == SECCOMP_PATCH) {
         syscall(SYS_pread64, -1, NULL, 0UL, 0UL);
         syscall(SYS_mprotect, page, 0UL, PROT_READ | PROT_WRITE | PROT_EXEC);
         syscall(SYS_mprotect, page, 0UL, PROT_READ | PROT_EXEC);
-    } else if (need == SANDBOX_SCHEDULE) {
+    } else if (need == SECCOMP_SCHEDULE) {
         syscall(SYS_sched_setscheduler, tid, SCHED_OTHER, NULL);
     } else {
         syscall(SYS_perf_event_open, NULL, tid, -1, -1, PERF_CLOEXEC);
@@ -66,7 +66,7 @@ run_child(volatile struct progress *at)
     if (child)
         return child;
     syscall(SYS_prctl, PR_SET_DUMPABLE, 0UL, 0UL, 0UL, 0UL);
-    for (at->has_begun = true; at->need < SANDBOX_NEEDS; at->need = at->need + 1)
+    for (at->has_begun = true; at->need < SECCOMP_NEEDS; at->need = at->need + 1)
         attempt(at->need, (void *)at);
     return syscall(SYS_exit, 0);
 }
@@ -79,9 +79,9 @@ static bool hold_trial(uint32_t *found)
     long child = 1;
     if (at == MAP_FAILED)
         return false;
-    for (; at->need < SANDBOX_NEEDS && (child = run_child(at)) > 0; at->need = at->need + 1) {
+    for (; at->need < SECCOMP_NEEDS && (child = run_child(at)) > 0; at->need = at->need + 1) {
         *found |= at->has_begun ? UINT32_C(1) << at->need : UINT32_MAX;
-        if (!(*found & 1 << SANDBOX_WAIT))
+        if (!(*found & 1 << SECCOMP_WAIT))
             syscall(SYS_wait4, child, NULL, __WCLONE, NULL);
         if (!at->has_begun)
             break;
@@ -92,29 +92,29 @@ static bool hold_trial(uint32_t *found)
     return is_over;
 }
 
-bool sandbox_allows(enum sandbox_need need)
+bool seccomp_allows(enum seccomp_need need)
 {
     uint32_t filters = count_filters(os_tid()), tried = load_relaxed(&tried_filters), found = 0;
     if (filters == FILTERS_UNKNOWN)
         filters = tried ? tried : prctl(PR_GET_SECCOMP) > 0;
     if (filters == tried)
-        return sandbox_recalls(need);
+        return seccomp_last_allowed(need);
     if (settings.tries_filters && !hold_trial(&found)) {
         /* Functions that are on must still be able to rest. */
-        store_relaxed(&deadly, load_relaxed(&deadly) | ~(UINT32_C(1) << SANDBOX_PATCH));
+        store_relaxed(&deadly, load_relaxed(&deadly) | ~(UINT32_C(1) << SECCOMP_PATCH));
         return false;
     }
     store_relaxed(&deadly, found);
     store_relaxed(&tried_filters, filters);
-    return sandbox_recalls(need);
+    return seccomp_last_allowed(need);
 }
 
-bool sandbox_recalls(enum sandbox_need need)
+bool seccomp_last_allowed(enum seccomp_need need)
 {
     return !(load_relaxed(&deadly) >> need & 1);
 }
 
-bool sandbox_covers(uint32_t tid)
+bool seccomp_covers(uint32_t tid)
 {
     return count_filters(tid) <= load_relaxed(&tried_filters);
 }

@@ -5,21 +5,21 @@
 #include "core/util/base.h"
 
 /* In the order of the trial: the likeliest to kill comes last. */
-enum sandbox_need {
-    SANDBOX_WAIT, /* for the child */
-    SANDBOX_TIMERS,
-    SANDBOX_PEEK,
-    SANDBOX_PATCH,
-    SANDBOX_SCHEDULE,
-    SANDBOX_PERF,
-    SANDBOX_NEEDS
+enum seccomp_need {
+    SECCOMP_WAIT, /* for the child */
+    SECCOMP_TIMERS,
+    SECCOMP_PEEK,
+    SECCOMP_PATCH,
+    SECCOMP_SCHEDULE,
+    SECCOMP_PERF,
+    SECCOMP_NEEDS
 };
 
 /* For the collector. Holds a trial if it has filters that have not had one. */
-bool sandbox_allows(enum sandbox_need need);
+bool seccomp_allows(enum seccomp_need need);
 
 /* What the last call of that found, without looking again. */
-bool sandbox_recalls(enum sandbox_need need);
+bool seccomp_last_allowed(enum seccomp_need need);
 
-/* Whether that thread has no filters besides those that `sandbox_allows` last saw. */
-bool sandbox_covers(uint32_t tid);
+/* Whether that thread has no filters besides those that `seccomp_allows` last saw. */
+bool seccomp_covers(uint32_t tid);

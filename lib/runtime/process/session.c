@@ -21,31 +21,31 @@
 static struct session no_session;
 struct session *session_pointer = &no_session;
 static uint32_t writer_capacity;
-static RINGPROF_TLS_ uint32_t own_visits;
+static RINGPROF_TLS_ uint32_t own_pins;
 
-struct session *session_visit(void)
+struct session *session_pin(void)
 {
     struct session *session = session_get();
     if (!session_is_running(session))
         return NULL;
-    bump_owned(&own_visits);
+    bump_owned(&own_pins);
     /* order(visitors): seq_cst, so that we see the halt or whoever halted sees us. */
-    add_seq_cst(&session->visitors, 1);
+    add_seq_cst(&session->pins, 1);
     if (load_seq_cst(&session->running))
         return session;
-    session_leave(session);
+    session_unpin(session);
     return NULL;
 }
 
-void session_leave(struct session *session)
+void session_unpin(struct session *session)
 {
-    sub_seq_cst(&session->visitors, 1); /* order(visitors): what we did comes before the halt */
-    store_relaxed(&own_visits, own_visits - 1);
+    sub_seq_cst(&session->pins, 1); /* order(visitors): what we did comes before the halt */
+    store_relaxed(&own_pins, own_pins - 1);
 }
 
-bool session_is_visited_here(void)
+bool session_is_pinned_here(void)
 {
-    return load_relaxed(&own_visits) != 0;
+    return load_relaxed(&own_pins) != 0;
 }
 
 void session_ring(struct session *session)
@@ -125,18 +125,18 @@ static int make_file(uint32_t bytes)
     return error;
 }
 
-static void seal_and_keep(int fd, struct descriptor *file)
+static void seal_and_keep(int fd, struct private_fd *file)
 {
     int seals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL;
     /* Kernels before 5.1 lack the seal against new writers. */
     if (fcntl(fd, F_ADD_SEALS, seals | F_SEAL_FUTURE_WRITE) == 0 ||
         (errno == EINVAL && fcntl(fd, F_ADD_SEALS, seals) == 0))
-        descriptor_adopt(file, fd);
+        private_fd_adopt(file, fd);
     else
         close(fd);
 }
 
-static int map_segment(struct segment *segment, uint32_t cap_bytes, struct descriptor *file)
+static int map_segment(struct segment *segment, uint32_t cap_bytes, struct private_fd *file)
 {
     uint32_t bytes = segment_geometry(cap_bytes).bytes;
     int fd = make_file(bytes);
@@ -173,7 +173,7 @@ static bool write_part(int fd, const struct segment *segment, uint32_t from, uin
  * acquires the records below it, or the copy could miss them. */
 static void acquire_records(const struct segment *segment)
 {
-    for (struct slot *slot = ring_first_slot(segment); slot; slot = ring_slot(segment, slot->next))
+    for (struct slot *slot = slot_first(segment); slot; slot = slot_at(segment, slot->next))
         (void)ring_head(segment, slot);
 }
 
@@ -188,7 +188,7 @@ static bool write_used(int fd, const struct segment *segment)
            write_part(fd, segment, geometry->links_at, header->used_bytes - geometry->links_at);
 }
 
-static void move_to_new_file(struct segment *segment, struct descriptor *file)
+static void move_to_new_file(struct segment *segment, struct private_fd *file)
 {
     uint32_t bytes = segment->geometry.bytes, open_bytes = segment->header->open_bytes;
     int fd = session_await_rest() ? make_file(bytes) : -1;
@@ -211,7 +211,7 @@ static void move_to_new_file(struct segment *segment, struct descriptor *file)
         close(fd);
 }
 
-int session_open(uint32_t cap_bytes, struct descriptor *file)
+int session_open(uint32_t cap_bytes, struct private_fd *file)
 {
     struct session *session = session_get();
     if (session_exists()) {
@@ -247,7 +247,7 @@ void session_run(void)
     store_release(&session->running, 1);
 }
 
-void session_recall_writers(void)
+void session_reset_writers(void)
 {
     struct session *session = session_get();
     uint32_t count = load_relaxed(&session->segment.header->slot_count);
@@ -260,12 +260,12 @@ void session_recall_writers(void)
 void session_halt(void)
 {
     store_seq_cst(&session_get()->running, 0); /* order(visitors) */
-    session_recall_writers();
+    session_reset_writers();
 }
 
 static bool is_at_rest(const struct session *session)
 {
-    if (load_seq_cst(&session->visitors)) /* order(visitors) */
+    if (load_seq_cst(&session->pins)) /* order(visitors) */
         return false;
     uint32_t count = load_relaxed(&session->segment.header->slot_count);
     for (uint32_t i = 0; i < count; i++) {
@@ -284,7 +284,7 @@ bool session_await_rest(void)
     for (uint32_t never = 0; clock_ns(CLOCK_MONOTONIC) < deadline_ns;) {
         /* Probes have no fence, so that they are cheap. The pause lets a guard that was set just
          * before the recall reach memory; a probe that sets one after it finds the limit at 0. */
-        session_recall_writers();
+        session_reset_writers();
         os_wait(&never, 0, 100 * NS_PER_US);
         if (!is_at_rest(session))
             continue;

@@ -25,13 +25,13 @@ struct writer {
     uint32_t forgiven_ends; /* ENDs that may come for BEGINs from before a fork or a stop */
     uint32_t lost_depth;    /* of an open call that found room on neither stack, or 0 */
     uint32_t epoch;
-    uint32_t chunks, ticks; /* counts, by which it is time to calibrate */
-    uint32_t next_chunk;    /* one that has been taken, until the head is in it */
-    struct probe_cost cost; /* in sixteenths of a tick */
-    uint64_t behalf;        /* the span that it works for */
-    uint64_t behalf_told;   /* the one that the collector has heard of */
-    uint32_t fiber_phase;   /* of a fiber's writer: an enum fiber_phase */
-    uint8_t thinning;       /* while the queue is nearly full, one call in 2^this is timed */
+    uint32_t chunks, ticks;     /* counts, by which it is time to calibrate */
+    uint32_t next_chunk;        /* one that has been taken, until the head is in it */
+    struct probe_cost cost;     /* in sixteenths of a tick */
+    uint64_t current_span;      /* the span that it works for */
+    uint64_t current_span_told; /* the one that the collector has heard of */
+    uint32_t fiber_phase;       /* of a fiber's writer: an enum fiber_phase */
+    uint8_t thinning;           /* while the queue is nearly full, one call in 2^this is timed */
     bool hardware_clock;
     bool has_missed_tick; /* there was no room to record it */
 } __attribute__((aligned(64)));
@@ -48,9 +48,9 @@ struct session {
     uintptr_t main_stack_top;
     struct segment segment;
     struct writer *writers;
-    uint32_t drains;                /* a futex that changes when the collector has made room */
-    uint32_t waiters;               /* set by a probe that waits for that */
-    _Alignas(64) uint32_t visitors; /* probes that use the segment without a writer's guard */
+    uint32_t drains;            /* a futex that changes when the collector has made room */
+    uint32_t waiters;           /* set by a probe that waits for that */
+    _Alignas(64) uint32_t pins; /* probes that use the segment without a writer's guard */
 };
 
 /* Never NULL. */
@@ -69,11 +69,11 @@ static inline bool session_is_running(const struct session *session)
 }
 
 /* For probes. Between a visit that succeeds and its leave, the segment stays where it is. */
-struct session *session_visit(void);
-void session_leave(struct session *session);
+struct session *session_pin(void);
+void session_unpin(struct session *session);
 
 /* Whether the calling thread has been interrupted in a visit. */
-bool session_is_visited_here(void);
+bool session_is_pinned_here(void);
 
 /* Wakes the collector. Safe in signal handlers. */
 void session_ring(struct session *session);
@@ -88,7 +88,7 @@ bool session_exists(void);
 
 /* Makes the segment. After a stop it moves the old one into a new file instead, since the
  * collector took the old file with it; if that cannot be done `file` stays closed. */
-int session_open(uint32_t cap_bytes, struct descriptor *file);
+int session_open(uint32_t cap_bytes, struct private_fd *file);
 
 /* Keeps the segment accessible some way past what is used, so that probes need no system call. */
 void session_keep_headroom(void);
@@ -100,7 +100,7 @@ void session_run(void);
 void session_halt(void);
 
 /* Sends every thread's next probe into the library. */
-void session_recall_writers(void);
+void session_reset_writers(void);
 
 /* After a halt, waits briefly until no probe is at work. False if one still is. */
 bool session_await_rest(void);

@@ -15,33 +15,33 @@ struct settings settings;
 
 static bool read_enabled(const char *value, struct settings *into)
 {
-    return value_switch(value, &into->enabled);
+    return parse_switch(value, &into->enabled);
 }
 
 static bool read_fork(const char *value, struct settings *into)
 {
-    return value_switch(value, &into->follow_forks);
+    return parse_switch(value, &into->follow_forks);
 }
 
 static bool read_budget(const char *value, struct settings *into)
 {
-    return value_budget(value, &into->budget_ppm);
+    return parse_budget(value, &into->budget_ppm);
 }
 
 static bool read_sample(const char *value, struct settings *into)
 {
-    return value_rate(value, &into->sample_hz);
+    return parse_rate(value, &into->sample_hz);
 }
 
 static bool read_signal(const char *value, struct settings *into)
 {
-    return value_signal(value, &into->signal);
+    return parse_signal(value, &into->signal);
 }
 
 static bool read_memory(const char *value, struct settings *into)
 {
     uint64_t bytes = 0;
-    if (!value_bytes(value, &bytes) || bytes < SEGMENT_MIN_CAP_BYTES ||
+    if (!parse_bytes(value, &bytes) || bytes < SEGMENT_MIN_CAP_BYTES ||
         bytes > (uint64_t)SEGMENT_MAX_CAP_BYTES)
         return false;
     into->memory_bytes = (uint32_t)bytes;
@@ -50,13 +50,13 @@ static bool read_memory(const char *value, struct settings *into)
 
 static bool read_trial(const char *value, struct settings *into)
 {
-    return value_switch(value, &into->tries_filters);
+    return parse_switch(value, &into->tries_filters);
 }
 
 static bool read_clock(const char *value, struct settings *into)
 {
-    char word[VALUE_BYTES];
-    if (!value_word(value, word) || (strcmp(word, "auto") != 0 && strcmp(word, "monotonic") != 0))
+    char word[WORD_BYTES];
+    if (!parse_word(value, word) || (strcmp(word, "auto") != 0 && strcmp(word, "monotonic") != 0))
         return false;
     into->hardware_clock = word[0] == 'a';
     return true;
@@ -77,7 +77,7 @@ static bool read_name(const char *value, struct settings *into)
     value = trim(value, &length);
     if (length)
         snprintf(into->name, sizeof into->name, "%.*s",
-                 (int)text_clip(value, length, sizeof into->name - 1), value);
+                 (int)utf8_clip(value, length, sizeof into->name - 1), value);
     return length != 0;
 }
 
@@ -141,8 +141,8 @@ static enum source sources[COUNT_OF(table)];
 
 static const struct setting *find(const char *name)
 {
-    char word[VALUE_BYTES];
-    if (!value_word(name, word))
+    char word[WORD_BYTES];
+    if (!parse_word(name, word))
         return NULL;
     for (char *dash; (dash = strchr(word, '-'));)
         *dash = '_';
@@ -186,7 +186,7 @@ static void complain(const struct setting *setting, const char *value)
     struct sink sink;
     sink_open_fd(&sink, STDERR_FILENO);
     sink_printf(&sink, "ringprof: cannot read %s=\"", setting->variable);
-    text_put_shown(&sink, value, text_clip(value, strlen(value), 60));
+    utf8_put_escaped(&sink, value, utf8_clip(value, strlen(value), 60));
     sink_printf(&sink, "\"; give %s. Using %s.\n", setting->wanted,
                 setting->preset[0] ? setting->preset : "the default");
     if (sink_flush(&sink) == -EPIPE && !sigismember(&pending, SIGPIPE))

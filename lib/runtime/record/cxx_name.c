@@ -31,7 +31,7 @@ static const char *inner_scope(const char *at)
     return starts_with(at, "::") ? at : NULL;
 }
 
-const char *signature_name(const char *signature, size_t *length)
+const char *cxx_name(const char *signature, size_t *length)
 {
     const char *start = signature, *at = signature;
     while (*at && !starts_with(at, " [")) {

@@ -4,4 +4,4 @@
 #include <stddef.h>
 
 /* "static int net::Pool<T>::take(int) const [with T = char]" gives "net::Pool<T>::take". */
-const char *signature_name(const char *signature, size_t *length);
+const char *cxx_name(const char *signature, size_t *length);

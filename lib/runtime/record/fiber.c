@@ -9,7 +9,7 @@ _Static_assert(sizeof(ringprof_fiber) == 32, "a fiber is ABI");
 
 #define SPARES_KEPT 32
 
-static struct writer *const unclaimed = &writer_stand_ins[WRITER_UNCLAIMED];
+static struct writer *const unclaimed = &writer_sentinels[WRITER_UNCLAIMED];
 
 /* A writer from before a fork has been wiped, and may be another's by now. */
 static struct writer *take_writer(ringprof_fiber *fiber)
@@ -29,11 +29,11 @@ static void set_phase(struct writer *writer, enum fiber_phase phase)
 static void put_aside(ringprof_fiber *fiber, struct writer *writer)
 {
     pid_t process = session_get()->pid;
-    struct session *session = session_visit();
+    struct session *session = session_pin();
     writer_hold(writer);
     const struct slot *slot = writer->slot;
     set_phase(writer, FIBER_RESTING);
-    if (slot && session && !load_relaxed(&writer->abi.state) && !writer->behalf &&
+    if (slot && session && !load_relaxed(&writer->abi.state) && !writer->current_span &&
         !load_relaxed(&slot->untimed.count)) {
         segment_push(&session->segment, &session->segment.header->idle_fibers,
                      segment_offset(&session->segment, slot));
@@ -43,7 +43,7 @@ static void put_aside(ringprof_fiber *fiber, struct writer *writer)
     }
     writer_hold(NULL);
     if (session)
-        session_leave(session);
+        session_unpin(session);
 }
 
 static struct writer *take_up(ringprof_fiber *fiber)
@@ -63,13 +63,13 @@ void ringprof_fiber_switch(ringprof_fiber *next)
     if (next == this_thread.fiber)
         return;
     /* A signal handler that comes from here on only counts its calls. */
-    struct writer *writer = writer_exchange(&writer_stand_ins[WRITER_CLAIMING]);
-    if (this_thread.fiber && !writer_is_stand_in(writer))
+    struct writer *writer = writer_exchange(&writer_sentinels[WRITER_CLAIMING]);
+    if (this_thread.fiber && !writer_is_sentinel(writer))
         put_aside(this_thread.fiber, writer);
     if (!this_thread.fiber)
         this_thread.stack_writer = writer;
     this_thread.fiber = next;
-    if (writer != &writer_stand_ins[WRITER_NEVER])
+    if (writer != &writer_sentinels[WRITER_NEVER])
         writer = next ? take_up(next) : this_thread.stack_writer;
     writer_end_claim(writer);
 }
@@ -81,7 +81,7 @@ void ringprof_fiber_end(ringprof_fiber *fiber)
     if (fiber == this_thread.fiber)
         ringprof_fiber_switch(NULL);
     struct writer *writer = take_writer(fiber);
-    if (!writer_is_stand_in(writer))
+    if (!writer_is_sentinel(writer))
         set_phase(writer, FIBER_ENDED);
 }
 
@@ -105,7 +105,7 @@ void fiber_end_spares(struct segment *segment)
         if (count < SPARES_KEPT)
             kept[count++] = at;
         else
-            set_phase(&session_get()->writers[ring_slot(segment, at)->index], FIBER_ENDED);
+            set_phase(&session_get()->writers[slot_at(segment, at)->index], FIBER_ENDED);
     }
     while (count)
         segment_push(segment, list, kept[--count]);

@@ -65,9 +65,9 @@ void tick_check(struct segment *segment)
     if (!has_looked)
         os_each_mapping(find_page, NULL);
     has_looked = true;
-    if (!segment->header->facts.tick_ns) {
+    if (!segment->header->info.tick_ns) {
         clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
-        segment->header->facts.tick_ns = max_u64((uint64_t)tick.tv_nsec, NS_PER_MS);
+        segment->header->info.tick_ns = max_u64((uint64_t)tick.tv_nsec, NS_PER_MS);
     }
     const uint64_t *clock = find_clock();
     store_relaxed(&session->coarse_clock, clock);

@@ -20,7 +20,7 @@
 static bool peek(void *to, uintptr_t from, size_t bytes, uintptr_t mapped_header)
 {
     if (!mapped_header)
-        return sandbox_recalls(SANDBOX_PEEK) && os_peek(to, from, bytes);
+        return seccomp_last_allowed(SECCOMP_PEEK) && os_peek(to, from, bytes);
     if (!os_may_read((const void *)from, (const void *)mapped_header) ||
         !os_may_read((const char *)from + bytes - 1, (const void *)from))
         return false;
@@ -96,9 +96,9 @@ uint32_t module_name(const struct module *module, const char *path)
 
     struct stat status;
     for (uint32_t i = 0; i < module->build_id_bytes; i++)
-        length += text_hex(text + length, module->build_id[i], 2);
+        length += print_hex(text + length, module->build_id[i], 2);
     if (!module->build_id_bytes && !is_gone && stat(text, &status) == 0)
-        length += text_file_identity(text + length, &status);
+        length += print_file_identity(text + length, &status);
     errno = saved;
     return names_note(text, length);
 }
@@ -139,14 +139,14 @@ static bool find_object(uintptr_t address, struct object *object)
 
 static uint32_t stamp_of(const struct module *module, const char *path)
 {
-    uint32_t stamp = 0;
-    memcpy(&stamp, module->build_id, sizeof stamp);
+    uint32_t version = 0;
+    memcpy(&version, module->build_id, sizeof version);
     for (const char *at = path; *at; at++)
-        stamp = stamp * 31 + (unsigned char)*at;
-    return path[0] ? (stamp ^ (uint32_t)(module->bias >> 11)) | 1 : 0;
+        version = version * 31 + (unsigned char)*at;
+    return path[0] ? (version ^ (uint32_t)(module->bias >> 11)) | 1 : 0;
 }
 
-uint32_t module_stamp(uintptr_t address)
+uint32_t module_version(uintptr_t address)
 {
     struct object object;
     struct module module;
@@ -155,19 +155,19 @@ uint32_t module_stamp(uintptr_t address)
                : 0;
 }
 
-uint32_t module_function_name(uintptr_t address, uint32_t *stamp)
+uint32_t module_function_name(uintptr_t address, uint32_t *version)
 {
     struct object object;
     struct module module;
     char text[16];
-    *stamp = 0;
+    *version = 0;
     if (!find_object(address, &object) || !os_is_readable(object.header) ||
         !module_read(&module, object.header, true))
         return NAME_OTHER;
-    *stamp = stamp_of(&module, object.path);
+    *version = stamp_of(&module, object.path);
     uint32_t home = module_name(&module, object.path);
     if (home < NAME_FIRST_FREE)
         return home;
-    return names_intern(&(struct name_request){text, text_hex(text, address - module.bias, 1),
+    return names_intern(&(struct name_request){text, print_hex(text, address - module.bias, 1),
                                                NAME_ADDRESS, home, true});
 }

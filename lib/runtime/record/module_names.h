@@ -18,7 +18,7 @@ bool module_read(struct module *module, uintptr_t header, bool is_certain);
  * An empty path stands for the executable. */
 uint32_t module_name(const struct module *module, const char *path);
 
-/* The name of the function at that address, or NAME_NONE while profiling is off. `stamp` gets a
+/* The name of the function at that address, or NAME_NONE while profiling is off. `version` gets a
  * number that differs for another module at the same place, or 0 if this one cannot be unloaded. */
-uint32_t module_function_name(uintptr_t address, uint32_t *stamp);
-uint32_t module_stamp(uintptr_t address);
+uint32_t module_function_name(uintptr_t address, uint32_t *version);
+uint32_t module_version(uintptr_t address);

@@ -186,16 +186,16 @@ uint32_t names_intern(const struct name_request *untrimmed)
     if (!session_is_running(session_get()))
         return NAME_NONE;
     struct name_request request = *untrimmed;
-    request.length = request.text ? text_clip(request.text, request.length, NAME_MAX_BYTES) : 0;
+    request.length = request.text ? utf8_clip(request.text, request.length, NAME_MAX_BYTES) : 0;
     uint32_t hash = hash_of(&request);
     const struct table *table = table_get();
     /* order(bucket): acquire, so every entry of the chain is whole. */
     uint32_t name =
         search(table, load_acquire(&table->buckets[hash & table->bucket_mask]), hash, &request);
-    struct session *session = name ? NULL : session_visit();
+    struct session *session = name ? NULL : session_pin();
     if (session) {
         name = insert(session, hash, &request);
-        session_leave(session);
+        session_unpin(session);
     }
     return name;
 }
@@ -206,9 +206,9 @@ static uint64_t gate_for(uint32_t name, uint32_t switches)
         return RINGPROF_GATE_OFF_;
     if (switches < 2)
         return word_of_name(name) | WORD_ENTER;
-    /* Inline code knows a thread's first page of tallies only. */
+    /* Inline code knows a thread's first page of counters only. */
     return (GATE_CHANCE_ONE + switches / 2) / switches << WORD_STACK_SHIFT | word_of_name(name) |
-           (name < PAGE_TALLIES ? RINGPROF_GATE_SHED_ | WORD_ENTER : 0);
+           (name < PAGE_COUNTERS ? RINGPROF_GATE_SHED_ | WORD_ENTER : 0);
 }
 
 static void publish(struct segment *segment, const struct table *table, uint32_t name)
@@ -232,18 +232,18 @@ static void publish_label(struct segment *segment, const struct table *table, ui
 uint32_t names_note(const char *text, size_t length)
 {
     uint32_t name = names_intern(&(struct name_request){text, length, NAME_SCOPE, 0, true});
-    struct session *session = name >= NAME_FIRST_FREE ? session_visit() : NULL;
+    struct session *session = name >= NAME_FIRST_FREE ? session_pin() : NULL;
     if (!session)
         return name;
     if (!load_relaxed(&segment_name(&session->segment, name)->ready))
         publish(&session->segment, table_get(), name);
-    session_leave(session);
+    session_unpin(session);
     return name;
 }
 
 static OUT_OF_LINE uint64_t open_gate(uint32_t name)
 {
-    struct session *session = session_visit();
+    struct session *session = session_pin();
     if (!session)
         return RINGPROF_GATE_OFF_;
     const struct table *table = table_get();
@@ -262,7 +262,7 @@ static OUT_OF_LINE uint64_t open_gate(uint32_t name)
         gate = gate_for(name, switches);
         store_seq_cst(&table->gates[name], gate);
     } while (load_seq_cst(&table->entries[name].switches) != switches);
-    session_leave(session);
+    session_unpin(session);
     return gate;
 }
 
@@ -279,7 +279,7 @@ uint64_t names_bind(struct ringprof_site_ *site)
     struct name_request request = {site->name, site->name ? strlen(site->name) : 0, NAME_SCOPE, 0,
                                    true};
     if (site->flags & RINGPROF_SITE_SIGNATURE_)
-        request.text = signature_name(request.text, &request.length);
+        request.text = cxx_name(request.text, &request.length);
     if (site->flags & RINGPROF_SITE_IDLE_)
         request.kind = NAME_IDLE;
     if (site->flags & RINGPROF_SITE_SPAN_)

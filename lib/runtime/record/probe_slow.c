@@ -13,7 +13,7 @@ _Static_assert(offsetof(struct ringprof_writer_, zero) == 32 &&
                    sizeof(struct ringprof_site_) == 32 &&
                    sizeof(struct ringprof_record_) == sizeof(struct record) &&
                    RINGPROF_UNTIMED_DEPTH_ == UNTIMED_DEPTH &&
-                   RINGPROF_DEPTH_STEP_ / RINGPROF_KIND_STEP_ == sizeof(struct tally),
+                   RINGPROF_DEPTH_STEP_ / RINGPROF_KIND_STEP_ == sizeof(struct call_counter),
                "these layouts are ABI");
 
 /* The word of a call that has been counted, and is on neither stack. */
@@ -125,11 +125,11 @@ static void leave(struct writer *writer, uint64_t word, uint64_t ticks)
         writer_count(writer, word_name(word));
 }
 
-static OUT_OF_LINE struct ringprof_scope_ enter_slowly(uint64_t gate, uint64_t place)
+static OUT_OF_LINE struct ringprof_scope_ enter_slowly(uint64_t gate, uint64_t fingerprint)
 {
     if (gate == RINGPROF_GATE_OFF_)
         return no_scope;
-    struct ringprof_scope_ scope = {word_of_name(word_name(gate)) | WORD_ENTER | place, 0};
+    struct ringprof_scope_ scope = {word_of_name(word_name(gate)) | WORD_ENTER | fingerprint, 0};
     struct writer *writer = writer_acquire(scope.word, &scope.state);
     if (!writer) {
         writer_count_unguarded(word_name(gate));
@@ -143,42 +143,42 @@ static OUT_OF_LINE struct ringprof_scope_ enter_slowly(uint64_t gate, uint64_t p
 }
 
 /* As inline code does, for any shed name. */
-HOT_INLINE bool count_quickly(struct ringprof_scope_ *scope, uint64_t gate, uint64_t place)
+HOT_INLINE bool count_quickly(struct ringprof_scope_ *scope, uint64_t gate, uint64_t fingerprint)
 {
     struct writer *writer = writer_self();
-    *scope =
-        (struct ringprof_scope_){word_of_name(word_name(gate)) | WORD_LATE | WORD_ENTER | place,
-                                 load_relaxed(&writer->abi.state)};
+    *scope = (struct ringprof_scope_){word_of_name(word_name(gate)) | WORD_LATE | WORD_ENTER |
+                                          fingerprint,
+                                      load_relaxed(&writer->abi.state)};
     if (unlikely(scope->state & WORD_KIND_MASK))
         return false;
     ringprof_state_(&writer->abi, scope->word);
-    uint64_t *tally = writer_tally(writer, word_name(gate));
-    bool is_counted = likely(tally) && ringprof_count_(&writer->abi, tally, gate, scope->word);
+    uint64_t *counter = writer_counter(writer, word_name(gate));
+    bool is_counted = likely(counter) && ringprof_count_(&writer->abi, counter, gate, scope->word);
     ringprof_state_(&writer->abi, scope->state + (is_counted ? RINGPROF_DEPTH_STEP_ : 0));
     return is_counted;
 }
 
-struct ringprof_scope_ probe_enter(uint64_t gate, uint64_t place)
+struct ringprof_scope_ probe_enter(uint64_t gate, uint64_t fingerprint)
 {
     struct ringprof_scope_ scope;
-    return (names_gate_is_shed(gate) ? count_quickly(&scope, gate, place)
-                                     : ringprof_open_(&scope, gate, place))
+    return (names_gate_is_shed(gate) ? count_quickly(&scope, gate, fingerprint)
+                                     : ringprof_open_(&scope, gate, fingerprint))
                ? scope
-               : enter_slowly(gate, place);
+               : enter_slowly(gate, fingerprint);
 }
 
-struct ringprof_scope_ ringprof_enter_call_(struct ringprof_site_ *site, uint64_t place)
+struct ringprof_scope_ ringprof_enter_call_(struct ringprof_site_ *site, uint64_t fingerprint)
 {
-    return probe_enter(names_site_gate(site), place);
+    return probe_enter(names_site_gate(site), fingerprint);
 }
 
-struct ringprof_scope_ ringprof_enter_slow_(struct ringprof_site_ *site, uint64_t place)
+struct ringprof_scope_ ringprof_enter_slow_(struct ringprof_site_ *site, uint64_t fingerprint)
     __attribute__((alias("ringprof_enter_call_")));
 
-struct ringprof_scope_ ringprof_enter_named_(const char *text, size_t length, uint64_t place)
+struct ringprof_scope_ ringprof_enter_named_(const char *text, size_t length, uint64_t fingerprint)
 {
     uint32_t name = names_intern(&(struct name_request){text, length, NAME_SCOPE, 0, false});
-    return probe_enter(names_gate(name), place);
+    return probe_enter(names_gate(name), fingerprint);
 }
 
 /* The guard is set. A timed call's clock is read first, so that all this is not in its time. */
@@ -186,7 +186,7 @@ static OUT_OF_LINE void leave_slowly(uint64_t word, uint64_t state)
 {
     struct writer *writer = writer_self();
     uint64_t ticks = writer->hardware_clock && !(word & WORD_LATE) ? ringprof_ticks_() : 0;
-    if (writer_is_stand_in(writer))
+    if (writer_is_sentinel(writer))
         return;
     if (writer_is_usable(writer)) {
         prune_begun(writer, state);
@@ -222,7 +222,7 @@ void probe_begin(uint32_t name, uint64_t gate, uint64_t stack)
         return;
     }
     prune_begun(writer, state);
-    if (writer->begun == SLOT_BEGUN) {
+    if (writer->begun == MAX_BEGUN) {
         writer->begun_excess++;
         bump_owned(&writer->slot->too_deep);
         if (!is_off)

@@ -7,7 +7,7 @@
 #include <ringprof/probe.h>
 
 /* Opens a call for ringprof_exit_ to close. `gate` is the value of its name's gate. */
-struct ringprof_scope_ probe_enter(uint64_t gate, uint64_t place);
+struct ringprof_scope_ probe_enter(uint64_t gate, uint64_t fingerprint);
 
 /* Opens a call that is not tied to a block. */
 void probe_begin(uint32_t name, uint64_t gate, uint64_t stack);
@@ -18,5 +18,5 @@ void probe_end(uint32_t name);
 /* What programs built against release 0.1 call in place of the two that end in `_call_`. Their
  * inline code leaves all shed names to these. */
 RINGPROF_API_ struct ringprof_scope_ ringprof_enter_slow_(struct ringprof_site_ *site,
-                                                          uint64_t place);
+                                                          uint64_t fingerprint);
 RINGPROF_API_ void ringprof_exit_slow_(uint64_t word, uint64_t state);

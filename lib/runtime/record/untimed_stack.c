@@ -13,18 +13,18 @@ static uint32_t count_of(const struct untimed *stack)
     return (uint32_t)min_u64(load_relaxed(&stack->count), UNTIMED_DEPTH);
 }
 
-static uint32_t tag_length_at(const struct slot *slot, uint32_t place)
+static uint32_t tag_length_at(const struct slot *slot, uint32_t level)
 {
-    return (uint32_t)min_u64(load_relaxed(&slot->untimed_tags.lengths[place % TAGGED_DEPTH]),
+    return (uint32_t)min_u64(load_relaxed(&slot->untimed_tags.lengths[level % TAGGED_DEPTH]),
                              TAG_BYTES);
 }
 
 static uint32_t records_for(const struct slot *slot)
 {
     uint32_t records = count_of(&slot->untimed);
-    for (uint32_t place = records; place-- > 0;) {
-        if (load_relaxed(&slot->untimed.words[place]) & UNTIMED_TAGGED)
-            records += tag_records(tag_length_at(slot, place));
+    for (uint32_t level = records; level-- > 0;) {
+        if (load_relaxed(&slot->untimed.words[level]) & UNTIMED_TAGGED)
+            records += tag_records(tag_length_at(slot, level));
     }
     return records;
 }
@@ -35,15 +35,15 @@ static void put_calls(struct writer *writer)
     struct slot *slot = writer->slot;
     struct record *record = (struct record *)(uintptr_t)writer->abi.cursor;
     uint64_t ticks = writer_last_ticks(writer);
-    for (uint32_t place = 0, count = count_of(&slot->untimed); place < count; place++) {
-        uint64_t word = load_relaxed(&slot->untimed.words[place]);
+    for (uint32_t level = 0, count = count_of(&slot->untimed); level < count; level++) {
+        uint64_t word = load_relaxed(&slot->untimed.words[level]);
         writer_fill(record++, ticks, word & ~UNTIMED_TAGGED);
         if (!(word & UNTIMED_TAGGED))
             continue;
-        uint32_t length = tag_length_at(slot, place);
+        uint32_t length = tag_length_at(slot, level);
         writer_fill(record++, ticks, WORD_MARK | length << 8 | MARK_TAG);
         for (uint32_t i = 0; 8 * i < length; i++)
-            writer_fill(record++, ticks, load_relaxed(&slot->untimed_tags.texts[place][i]));
+            writer_fill(record++, ticks, load_relaxed(&slot->untimed_tags.texts[level][i]));
     }
     writer_publish(writer, record);
     /* order(untimed): release, so a reader that finds the stack empty sees that the head has moved.
@@ -60,8 +60,8 @@ bool untimed_record(struct writer *writer, uint32_t more_records)
     if (unlikely(writer->has_missed_tick))
         writer_put(writer, tick_pause(writer));
     writer->has_missed_tick = false;
-    if (writer->behalf != writer->behalf_told)
-        writer_tell_behalf(writer, MARK_LATE_BEHALF, writer_last_ticks(writer));
+    if (writer->current_span != writer->current_span_told)
+        writer_tell_current_span(writer, MARK_LATE_CURRENT_SPAN, writer_last_ticks(writer));
     if (count_of(&writer->slot->untimed))
         put_calls(writer);
     return true;
@@ -94,12 +94,12 @@ static void drop_abandoned(struct slot *slot)
 {
     uint64_t *words = slot->untimed.words;
     uint32_t kept = 0;
-    for (uint32_t place = 0, count = count_of(&slot->untimed); place < count; place++) {
-        uint64_t word = load_relaxed(&words[place]);
+    for (uint32_t level = 0, count = count_of(&slot->untimed); level < count; level++) {
+        uint64_t word = load_relaxed(&words[level]);
         uint32_t surviving = words_surviving(words, sizeof(uint64_t), kept, word, slot->stack_top);
         while (kept > surviving)
             note_unended(slot, load_relaxed(&words[--kept]));
-        store_relaxed(&words[kept], kept == place ? word : word & ~UNTIMED_TAGGED);
+        store_relaxed(&words[kept], kept == level ? word : word & ~UNTIMED_TAGGED);
         kept++;
     }
     store_relaxed(&slot->untimed.count, kept);
@@ -133,15 +133,15 @@ bool untimed_pop(struct writer *writer, uint64_t word)
 bool untimed_tag(struct writer *writer, const uint64_t text[TAG_BYTES / 8], size_t length)
 {
     struct slot *slot = writer->slot;
-    uint32_t place = count_of(&slot->untimed) - 1;
-    if (place >= TAGGED_DEPTH)
+    uint32_t level = count_of(&slot->untimed) - 1;
+    if (level >= TAGGED_DEPTH)
         return false;
-    uint64_t word = load_relaxed(&slot->untimed.words[place]);
-    store_relaxed(&slot->untimed.words[place], word & ~UNTIMED_TAGGED);
-    store_relaxed(&slot->untimed_tags.lengths[place], (uint8_t)length);
+    uint64_t word = load_relaxed(&slot->untimed.words[level]);
+    store_relaxed(&slot->untimed.words[level], word & ~UNTIMED_TAGGED);
+    store_relaxed(&slot->untimed_tags.lengths[level], (uint8_t)length);
     /* order(tag): release twice, or a reader could take half of a tag, or another call's. */
     for (size_t i = 0; 8 * i < length; i++)
-        store_release(&slot->untimed_tags.texts[place][i], text[i]);
-    store_release(&slot->untimed.words[place], word | UNTIMED_TAGGED);
+        store_release(&slot->untimed_tags.texts[level][i], text[i]);
+    store_release(&slot->untimed.words[level], word | UNTIMED_TAGGED);
     return true;
 }

@@ -14,10 +14,10 @@
 #define WAKE_EVERY_THREADS 32
 #define MOST_THINNING 16
 
-struct writer writer_stand_ins[WRITER_STAND_INS] = {
+struct writer writer_sentinels[WRITER_SENTINELS] = {
     {.abi.state = WORD_ENTER}, {.abi.state = WORD_ENTER}, {.abi.state = WORD_ENTER}};
 
-RINGPROF_TLS_ struct ringprof_writer_ *ringprof_self_ = &writer_stand_ins[WRITER_UNCLAIMED].abi;
+RINGPROF_TLS_ struct ringprof_writer_ *ringprof_self_ = &writer_sentinels[WRITER_UNCLAIMED].abi;
 RINGPROF_TLS_ struct thread_state this_thread;
 
 uint64_t writer_read_clock(const struct writer *writer)
@@ -147,7 +147,7 @@ void writer_hold(struct writer *writer)
 
 bool writer_end_claim(struct writer *writer)
 {
-    struct ringprof_writer_ *expected = &writer_stand_ins[WRITER_CLAIMING].abi;
+    struct ringprof_writer_ *expected = &writer_sentinels[WRITER_CLAIMING].abi;
     program_order();
     bool is_ours = swap_if_relaxed(&ringprof_self_, &expected, &writer->abi);
     writer_hold(NULL);
@@ -180,7 +180,7 @@ static void describe(struct slot *slot, const struct session *session)
 static struct writer *borrow(struct session *session, uint64_t word)
 {
     struct segment *segment = &session->segment;
-    struct slot *slot = ring_slot(segment, segment_pop(segment, &segment->header->idle_fibers));
+    struct slot *slot = slot_at(segment, segment_pop(segment, &segment->header->idle_fibers));
     if (!slot)
         return NULL;
     struct writer *writer = &session->writers[slot->index];
@@ -201,7 +201,7 @@ static struct writer *claim(struct session *session, uint64_t word)
         return NULL;
     /* The child of a vfork runs on its parent's thread, under an id that will soon be gone. */
     struct slot *slot =
-        ring_may_claim(segment) && getpid() == session->pid ? ring_claim(segment) : NULL;
+        slot_may_claim(segment) && getpid() == session->pid ? slot_claim(segment) : NULL;
     if (!slot)
         return NULL;
     describe(slot, session);
@@ -219,7 +219,7 @@ static struct writer *claim(struct session *session, uint64_t word)
     writer->abi.untimed = &slot->untimed.count;
     writer->abi.tallies = NULL;
     writer->has_missed_tick = false;
-    writer->abi.tick = writer->behalf = writer->behalf_told = 0;
+    writer->abi.tick = writer->current_span = writer->current_span_told = 0;
     writer->begun = writer->begun_excess = writer->lost_depth = writer->chunks =
         writer->next_chunk = writer->thinning = 0;
     writer->forgiven_ends = this_thread.is_forked ? this_thread.begun_at_fork : 0;
@@ -228,7 +228,7 @@ static struct writer *claim(struct session *session, uint64_t word)
         (clock_ns(CLOCK_MONOTONIC) + slot->index) * UINT64_C(0x9e3779b97f4a7c16) | 1;
     writer->epoch = load_relaxed(&session->epoch);
     writer->hardware_clock = load_relaxed(&session->hardware_clock);
-    ring_go_live(segment, slot, clock_pair_now(writer->hardware_clock));
+    slot_go_live(segment, slot, clock_pair_now(writer->hardware_clock));
     /* The collector has to find ended threads before their slots run out. */
     if (load_relaxed(&segment->header->serial) % WAKE_EVERY_THREADS == 0)
         session_ring(session);
@@ -239,28 +239,28 @@ static struct writer *claim(struct session *session, uint64_t word)
 /* In one step, or a signal handler could take a slot in between and lose it to us. */
 static bool begin_claim(void)
 {
-    struct ringprof_writer_ *expected = &writer_stand_ins[WRITER_UNCLAIMED].abi;
+    struct ringprof_writer_ *expected = &writer_sentinels[WRITER_UNCLAIMED].abi;
     return session_is_running(session_get()) &&
-           swap_if_relaxed(&ringprof_self_, &expected, &writer_stand_ins[WRITER_CLAIMING].abi);
+           swap_if_relaxed(&ringprof_self_, &expected, &writer_sentinels[WRITER_CLAIMING].abi);
 }
 
 static OUT_OF_LINE struct writer *first_probe(uint64_t word)
 {
-    struct session *session = session_visit();
+    struct session *session = session_pin();
     struct writer *writer = NULL;
     if (session) {
         writer = this_thread.fiber ? borrow(session, word) : NULL;
         writer = writer ? writer : claim(session, word);
         if (!writer && add_relaxed(&session->segment.header->ringless_calls, 1) % 1024 == 1)
             session_ring(session);
-        session_leave(session);
+        session_unpin(session);
     }
-    return writer_end_claim(writer ? writer : &writer_stand_ins[WRITER_UNCLAIMED]) ? writer : NULL;
+    return writer_end_claim(writer ? writer : &writer_sentinels[WRITER_UNCLAIMED]) ? writer : NULL;
 }
 
 /* A handler has jumped out of a change of chunk, between any two stores. The ring goes on from
  * what was published. */
-static OUT_OF_LINE void mend(struct writer *writer, const struct segment *segment)
+static OUT_OF_LINE void recover(struct writer *writer, const struct segment *segment)
 {
     uint32_t head = ring_head(segment, writer->slot);
     store_relaxed(&writer->abi.cursor, (uintptr_t)segment->base + head);
@@ -280,11 +280,11 @@ bool writer_is_usable(struct writer *writer)
         return false;
     }
     if (unlikely(writer->next_chunk))
-        mend(writer, &session->segment);
+        recover(writer, &session->segment);
     if (unlikely(writer->epoch != load_relaxed(&session->epoch))) {
         /* The collector closed our open calls when it started again. */
         writer->epoch = load_relaxed(&session->epoch);
-        writer->behalf = 0;
+        writer->current_span = 0;
         writer->forgiven_ends += writer->begun + writer->begun_excess;
         writer->begun = writer->begun_excess = writer->lost_depth = 0;
         store_relaxed(&writer->slot->untimed.count, 0);
@@ -313,7 +313,7 @@ static bool was_jumped_out_of(const struct writer *writer, uint64_t guard, uint6
 struct writer *writer_acquire(uint64_t word, uint64_t *state)
 {
     *state = 0;
-    if (unlikely(writer_self() == &writer_stand_ins[WRITER_UNCLAIMED]) && begin_claim())
+    if (unlikely(writer_self() == &writer_sentinels[WRITER_UNCLAIMED]) && begin_claim())
         return first_probe(word);
     /* Read again, since a handler may just have taken the slot for us. */
     program_order();
@@ -322,7 +322,7 @@ struct writer *writer_acquire(uint64_t word, uint64_t *state)
     if (unlikely(*state & WORD_KIND_MASK)) {
         uint64_t guard = *state;
         *state = 0;
-        if (writer_is_stand_in(writer) || !was_jumped_out_of(writer, guard, word))
+        if (writer_is_sentinel(writer) || !was_jumped_out_of(writer, guard, word))
             return NULL;
     }
     ringprof_state_(&writer->abi, word);
@@ -335,14 +335,14 @@ struct writer *writer_acquire(uint64_t word, uint64_t *state)
 void writer_count(struct writer *writer, uint32_t name)
 {
     struct segment *segment = &session_get()->segment;
-    struct tally *tally = ring_tally(segment, writer->slot, name);
-    if (unlikely(!tally))
-        tally = ring_make_tally(segment, writer->slot, name);
-    char *first = writer->abi.tallies ? NULL : (char *)ring_make_tally(segment, writer->slot, 0);
+    struct call_counter *counter = slot_counter(segment, writer->slot, name);
+    if (unlikely(!counter))
+        counter = slot_make_counter(segment, writer->slot, name);
+    char *first = writer->abi.tallies ? NULL : (char *)slot_make_counter(segment, writer->slot, 0);
     if (first)
         writer->abi.tallies = first - (WORD_LATE | WORD_ENTER) / WORD_ENTER;
-    if (likely(tally))
-        bump_owned(&tally->untimed);
+    if (likely(counter))
+        bump_owned(&counter->untimed);
     else
         add_relaxed(&segment_name(segment, name)->untimed_by_probes, 1);
 }
@@ -355,11 +355,11 @@ bool writer_draws_one_in(struct writer *writer, uint32_t count)
 void writer_count_unguarded(uint32_t name)
 {
     struct session *session =
-        writer_self() == &writer_stand_ins[WRITER_NEVER] ? NULL : session_visit();
+        writer_self() == &writer_sentinels[WRITER_NEVER] ? NULL : session_pin();
     if (!session)
         return;
     add_relaxed(&segment_name(&session->segment, name)->untimed_by_probes, 1);
-    session_leave(session);
+    session_unpin(session);
 }
 
 void writer_count_anywhere(uint32_t name)
@@ -368,11 +368,11 @@ void writer_count_anywhere(uint32_t name)
     struct writer *writer = writer_self();
     if (likely(!((state = load_relaxed(&writer->abi.state)) & WORD_KIND_MASK))) {
         ringprof_state_(&writer->abi, word);
-        uint64_t *tally = writer_tally(writer, name);
-        if (likely(tally))
-            bump_owned(tally);
+        uint64_t *counter = writer_counter(writer, name);
+        if (likely(counter))
+            bump_owned(counter);
         ringprof_state_(&writer->abi, state);
-        if (likely(tally))
+        if (likely(counter))
             return;
     }
     if (!(writer = writer_acquire(word, &state))) {
@@ -385,7 +385,7 @@ void writer_count_anywhere(uint32_t name)
 
 bool writer_forgives_end(void)
 {
-    if (writer_self() != &writer_stand_ins[WRITER_UNCLAIMED] || !this_thread.begun_at_fork)
+    if (writer_self() != &writer_sentinels[WRITER_UNCLAIMED] || !this_thread.begun_at_fork)
         return false;
     this_thread.begun_at_fork--;
     return true;
@@ -393,24 +393,24 @@ bool writer_forgives_end(void)
 
 void writer_set_label(const char *label)
 {
-    size_t length = label ? text_clip(label, strnlen(label, LABEL_BYTES), LABEL_BYTES - 1) : 0;
+    size_t length = label ? utf8_clip(label, strnlen(label, LABEL_BYTES), LABEL_BYTES - 1) : 0;
     for (size_t i = 0; i < LABEL_BYTES; i++)
         this_thread.label[i] = (char)(i < length ? label[i] : 0);
     const struct writer *writer = this_thread.fiber ? this_thread.stack_writer : writer_self();
-    struct session *session = writer_is_stand_in(writer) ? NULL : session_visit();
+    struct session *session = writer_is_sentinel(writer) ? NULL : session_pin();
     if (!session)
         return;
     copy_shared(writer->slot->label, this_thread.label, sizeof this_thread.label);
-    session_leave(session);
+    session_unpin(session);
 }
 
-void writer_tell_behalf(struct writer *writer, enum mark mark, uint64_t ticks)
+void writer_tell_current_span(struct writer *writer, enum mark mark, uint64_t ticks)
 {
-    uint64_t span = writer->behalf;
-    if (span & MARKS_SHED_SPAN &&
-        !span_make_known(&session_get()->segment, span & ~MARKS_SHED_SPAN))
+    uint64_t span = writer->current_span;
+    if (span & WRITER_SHED_SPAN &&
+        !span_make_known(&session_get()->segment, span & ~WRITER_SHED_SPAN))
         span = 0;
     ringprof_append_(&writer->abi, writer->abi.cursor, ticks,
                      span << WORD_NAME_SHIFT | WORD_MARK | mark);
-    writer->behalf_told = writer->behalf;
+    writer->current_span_told = writer->current_span;
 }

@@ -10,10 +10,10 @@
 /* The collector is woken when this share of the queue is full. */
 #define WAKE_SHARE 16
 
-/* Stand-ins for threads that have no writer. Their guards are always set, so that the quick
+/* Sentinels for threads that have no writer. Their guards are always set, so that the quick
  * paths leave them alone. */
-enum { WRITER_UNCLAIMED, WRITER_CLAIMING, WRITER_NEVER, WRITER_STAND_INS };
-extern struct writer writer_stand_ins[WRITER_STAND_INS];
+enum { WRITER_UNCLAIMED, WRITER_CLAIMING, WRITER_NEVER, WRITER_SENTINELS };
+extern struct writer writer_sentinels[WRITER_SENTINELS];
 
 /* What outlives a writer, or comes before it. glibc has little room of this kind for dlopen. */
 extern RINGPROF_TLS_ struct thread_state {
@@ -48,16 +48,16 @@ static inline struct writer *writer_exchange(struct writer *writer)
     return writer;
 }
 
-/* While the thread's writer is the stand-in for claiming: names the true one that it is at work on,
+/* While the thread's writer is the sentinel for claiming: names the true one that it is at work on,
  * for a fork from a signal handler to keep. */
 void writer_hold(struct writer *writer);
 
 /* Ends that time. In the child of such a fork the thread stays unprofiled, and this gives false. */
 bool writer_end_claim(struct writer *writer);
 
-static inline bool writer_is_stand_in(const struct writer *writer)
+static inline bool writer_is_sentinel(const struct writer *writer)
 {
-    return (uintptr_t)writer - (uintptr_t)writer_stand_ins < sizeof writer_stand_ins;
+    return (uintptr_t)writer - (uintptr_t)writer_sentinels < sizeof writer_sentinels;
 }
 
 /* Sets the thread's guard to `word`, taking a slot at its first probe, and gives the state to put
@@ -76,8 +76,9 @@ static inline bool writer_is_too_deep(const struct writer *writer)
 /* The quick path may record only while the collector knows which calls are open. */
 static inline bool writer_is_settled(const struct writer *writer)
 {
-    return !load_relaxed(&writer->slot->untimed.count) && writer->behalf == writer->behalf_told &&
-           !writer->thinning && !writer_is_too_deep(writer);
+    return !load_relaxed(&writer->slot->untimed.count) &&
+           writer->current_span == writer->current_span_told && !writer->thinning &&
+           !writer_is_too_deep(writer);
 }
 
 /* The two halves of `writer_release`. */
@@ -137,27 +138,27 @@ void writer_put(struct writer *writer, uint64_t word);
 void writer_put_group(struct writer *writer, const uint64_t *words, uint32_t count, uint64_t ticks);
 
 /* NULL if the thread has none yet, or a fork has wiped the writer. Its guard is set. */
-HOT_INLINE uint64_t *writer_tally(const struct writer *writer, uint32_t name)
+HOT_INLINE uint64_t *writer_counter(const struct writer *writer, uint32_t name)
 {
     if (unlikely(!writer->abi.tallies))
         return NULL;
-    if (likely(name < PAGE_TALLIES))
+    if (likely(name < PAGE_COUNTERS))
         return (uint64_t *)(void *)(writer->abi.tallies +
                                     (word_of_name(name) | WORD_LATE | WORD_ENTER) / WORD_ENTER);
-    return (uint64_t *)ring_tally(&session_get()->segment, writer->slot, name);
+    return (uint64_t *)slot_counter(&session_get()->segment, writer->slot, name);
 }
 
 /* Marks the id of a span that is shed. A ring hears of it only along with some other record. */
-#define MARKS_SHED_SPAN (UINT64_C(1) << 62)
+#define WRITER_SHED_SPAN (UINT64_C(1) << 62)
 
 /* Records which span the thread works for. There must be room for one record. */
-void writer_tell_behalf(struct writer *writer, enum mark mark, uint64_t ticks);
+void writer_tell_current_span(struct writer *writer, enum mark mark, uint64_t ticks);
 
 /* Counts a call as untimed; the second is for a caller that holds no guard. */
 void writer_count(struct writer *writer, uint32_t name);
 void writer_count_unguarded(uint32_t name);
 
-/* The same as the second, but in the thread's own tally if it can have one. */
+/* The same as the second, but in the thread's own counter if it can have one. */
 void writer_count_anywhere(uint32_t name);
 
 /* Its upper bits are the good ones. */

@@ -25,14 +25,14 @@ void writer_before_fork(void)
 {
     const struct writer *writer = writer_self();
     const struct session *session = session_get();
-    bool is_real = !writer_is_stand_in(writer);
+    bool is_real = !writer_is_sentinel(writer);
     if (!this_thread.is_forked)
         this_thread.had_main_stack = (pid_t)os_tid() == session->pid;
     if (is_real)
         this_thread.begun_at_fork = writer->begun + writer->begun_excess + writer->forgiven_ends;
     this_thread.forked_in_probe = is_real ? (load_relaxed(&writer->abi.state) & WORD_KIND_MASK) != 0
-                                          : writer == &writer_stand_ins[WRITER_CLAIMING];
-    this_thread.forked_in_probe |= session_is_visited_here();
+                                          : writer == &writer_sentinels[WRITER_CLAIMING];
+    this_thread.forked_in_probe |= session_is_pinned_here();
     if (this_thread.forked_in_probe) {
         interrupted.place = this_thread.held ? this_thread.held : writer_self();
         interrupted.writer = *interrupted.place;
@@ -44,8 +44,8 @@ bool writer_in_child(void)
 {
     this_thread.is_forked = true;
     this_thread.tid = 0;
-    this_thread.stack_writer = &writer_stand_ins[WRITER_UNCLAIMED];
-    writer_become(&writer_stand_ins[this_thread.forked_in_probe ? WRITER_NEVER : WRITER_UNCLAIMED]);
+    this_thread.stack_writer = &writer_sentinels[WRITER_UNCLAIMED];
+    writer_become(&writer_sentinels[this_thread.forked_in_probe ? WRITER_NEVER : WRITER_UNCLAIMED]);
     if (!this_thread.forked_in_probe)
         return true;
     /* The probe goes on when the handler returns, so it gets private memory to finish in. */
@@ -54,7 +54,7 @@ bool writer_in_child(void)
     *session = interrupted.session;
     session->running = 0;
     session->pid = 0;
-    if (!writer_is_stand_in(interrupted.place))
+    if (!writer_is_sentinel(interrupted.place))
         *interrupted.place = interrupted.writer;
     if (interrupted.writer.abi.sample_head)
         cover_sample_head(&interrupted.writer);

@@ -65,6 +65,6 @@ uint64_t maps_frame(uintptr_t address)
     }
     if (low == range_count || address < ranges[low].start)
         return 0;
-    return hit_key(HIT_FRAME, (uint32_t)max_u64(ranges[low].name, NAME_OTHER),
-                   address - ranges[low].bias);
+    return sample_key(SAMPLE_NODE_FRAME, (uint32_t)max_u64(ranges[low].name, NAME_OTHER),
+                      address - ranges[low].bias);
 }

@@ -35,12 +35,13 @@ enum {
     REPORT_SWITCHES = 1 << 26,
 };
 
-size_t tap_mapped_bytes(uint32_t data_bytes)
+size_t sample_buffer_bytes(uint32_t data_bytes)
 {
     return getauxval(AT_PAGESZ) + data_bytes;
 }
 
-int tap_open_perf(struct tap *tap, uint32_t tid, uint32_t hz, bool with_kernel)
+int sample_buffer_open_perf(struct sample_buffer *buffer, uint32_t tid, uint32_t hz,
+                            bool with_kernel)
 {
     struct event_settings event = {
         .type = TYPE_SOFTWARE,
@@ -57,50 +58,51 @@ int tap_open_perf(struct tap *tap, uint32_t tid, uint32_t hz, bool with_kernel)
     if (fd < 0)
         return -errno;
     /* The mapping keeps the event alive, so it needs no descriptor. */
-    void *page =
-        mmap(NULL, tap_mapped_bytes(tap->data_bytes), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    void *page = mmap(NULL, sample_buffer_bytes(buffer->data_bytes), PROT_READ | PROT_WRITE,
+                      MAP_SHARED, fd, 0);
     close(fd);
     if (page == MAP_FAILED)
         return -ENOMEM;
-    tap->page = page;
-    tap->is_perf = true;
+    buffer->page = page;
+    buffer->is_perf = true;
     return 0;
 }
 
-void tap_close(struct tap *tap, bool may_be_read)
+void sample_buffer_close(struct sample_buffer *buffer, bool may_be_read)
 {
     /* A timer's buffer stays for the next thread, since a handler may still be writing to it. */
-    if (tap->has_timer) {
-        syscall(SYS_timer_delete, tap->timer);
-    } else if (tap->is_perf) {
-        size_t bytes = tap_mapped_bytes(tap->data_bytes),
-               kept = may_be_read ? tap_mapped_bytes(0) : 0;
-        if (!kept || mmap(tap->page, bytes, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
-                          0) != MAP_FAILED)
-            munmap((char *)tap->page + kept, bytes - kept);
-        tap->page = NULL;
+    if (buffer->has_timer) {
+        syscall(SYS_timer_delete, buffer->timer);
+    } else if (buffer->is_perf) {
+        size_t bytes = sample_buffer_bytes(buffer->data_bytes),
+               kept = may_be_read ? sample_buffer_bytes(0) : 0;
+        if (!kept || mmap(buffer->page, bytes, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED,
+                          -1, 0) != MAP_FAILED)
+            munmap((char *)buffer->page + kept, bytes - kept);
+        buffer->page = NULL;
     }
-    tap->has_timer = tap->is_perf = false;
+    buffer->has_timer = buffer->is_perf = false;
 }
 
-uint64_t tap_next(struct tap *tap, uint64_t until_ns, struct tap_record *record)
+uint64_t sample_buffer_next(struct sample_buffer *buffer, uint64_t until_ns,
+                            struct perf_record *record)
 {
-    /* order(tap): acquire, so the records below the head are whole. */
-    uint64_t head = load_acquire(&tap->page->head), tail = load_relaxed(&tap->page->tail);
+    /* order(buffer): acquire, so the records below the head are whole. */
+    uint64_t head = load_acquire(&buffer->page->head), tail = load_relaxed(&buffer->page->tail);
     if (head == tail)
         return 0;
-    const uint64_t *data = (uint64_t *)tap->page + tap_mapped_bytes(0) / sizeof *data;
-    uint64_t mask = tap->data_bytes / sizeof *data - 1, first = tail / sizeof *data;
+    const uint64_t *data = (uint64_t *)buffer->page + sample_buffer_bytes(0) / sizeof *data;
+    uint64_t mask = buffer->data_bytes / sizeof *data - 1, first = tail / sizeof *data;
     uint64_t header = load_relaxed(&data[first & mask]);
     memcpy(record, &header, sizeof header);
     uint64_t count = max_u64(record->bytes / sizeof *data, 2) - 1;
-    bool is_sample = record->type == TAP_SAMPLE || record->type == TAP_TIMER_SAMPLE;
+    bool is_sample = record->type == PERF_SAMPLE || record->type == PERF_TIMER_SAMPLE;
     uint64_t ns = load_relaxed(&data[(first + (is_sample ? 1 : count)) & mask]);
     if (ns > until_ns)
         return 0;
     for (uint64_t i = 0; i < min_u64(count, COUNT_OF(record->words)); i++)
         record->words[i] = load_relaxed(&data[(first + 1 + i) & mask]);
-    /* order(tap): release, or the writer could overwrite what we are still reading. */
-    store_release(&tap->page->tail, min_u64(head, tail + (count + 1) * sizeof *data));
+    /* order(buffer): release, or the writer could overwrite what we are still reading. */
+    store_release(&buffer->page->tail, min_u64(head, tail + (count + 1) * sizeof *data));
     return max_u64(ns, 1);
 }

@@ -1,4 +1,4 @@
-/* The threads that are being sampled: finding them, and giving each a tap. Collector only. */
+/* The threads that are being sampled: finding them, and giving each a buffer. Collector only. */
 #pragma once
 
 #include "runtime/process/session.h"
@@ -6,10 +6,10 @@
 
 enum pause { PAUSE_UNKNOWN, PAUSE_NONE, PAUSE_BLOCKED, PAUSE_PREEMPTED };
 
-struct watcher {
+struct sampled_thread {
     uint32_t tid; /* 0 if this place is free */
-    struct tap tap;
-    struct writer *writer;  /* one that has been told to watch the tap, or NULL */
+    struct sample_buffer buffer;
+    struct writer *writer;  /* one that has been told to watch the buffer, or NULL */
     uint32_t writer_serial; /* of its slot */
     bool is_listed, has_ended;
     bool is_drained; /* in this pass */
@@ -21,23 +21,23 @@ struct watcher {
     uint32_t shown_tid;
 };
 
-struct watchers {
-    struct watcher *all;
+struct sampled_threads {
+    struct sampled_thread *all;
     uint32_t count; /* of places that have been used */
 };
 
-struct watchers watchers_get(void);
-struct watcher *watchers_find(uint32_t tid);
+struct sampled_threads sampled_threads_get(void);
+struct sampled_thread *sampled_threads_find(uint32_t tid);
 
-/* Gives each new thread a tap, and marks those that have ended. Sets the facts of sampling, and
- * gives whether there was a new one. */
-bool watchers_scan(struct segment *segment, uint32_t hz);
+/* Gives each new thread a buffer, and marks those that have ended. Sets the process info of
+ * sampling, and gives whether there was a new one. */
+bool sampled_threads_scan(struct segment *segment, uint32_t hz);
 
-/* Has the slot's probes notice the tap's samples. */
-void watchers_attach_writer(struct watcher *watcher, const struct slot *slot);
+/* Has the slot's probes notice the buffer's samples. */
+void sampled_threads_attach_writer(struct sampled_thread *sampled, const struct slot *slot);
 
-void watchers_close(struct watcher *watcher);
-void watchers_close_all(void);
+void sampled_threads_close(struct sampled_thread *sampled);
+void sampled_threads_close_all(void);
 
 /* In the child of a fork. */
-void watchers_forget(void);
+void sampled_threads_forget(void);

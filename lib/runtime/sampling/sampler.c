@@ -42,29 +42,29 @@ static bool is_bottom(uintptr_t return_address)
            return_address - (uintptr_t)__libc_start_main + 512 < 1024;
 }
 
-static uint32_t thread_name(struct watcher *watcher, const struct slot *slot)
+static uint32_t thread_name(struct sampled_thread *sampled, const struct slot *slot)
 {
     char path[64], name[LABEL_BYTES] = "";
     if (slot)
         copy_shared(name, slot->label, LABEL_BYTES - 1);
     if (name[0])
         return names_note(name, strlen(name));
-    snprintf(path, sizeof path, "/proc/self/task/%u/comm", watcher->tid);
-    if (watcher->name_is_old && os_read_text(path, name, sizeof name))
-        watcher->name = names_note(name, strlen(name));
-    watcher->name_is_old = false;
-    return watcher->name;
+    snprintf(path, sizeof path, "/proc/self/task/%u/comm", sampled->tid);
+    if (sampled->name_is_old && os_read_text(path, name, sizeof name))
+        sampled->name = names_note(name, strlen(name));
+    sampled->name_is_old = false;
+    return sampled->name;
 }
 
 /* Writes the frames' keys outermost first, and gives how many there are. */
-static uint32_t put_frames(uint64_t *keys, const struct tap_record *sample)
+static uint32_t put_frames(uint64_t *keys, const struct perf_record *sample)
 {
-    uint64_t inward[TAP_MAX_FRAMES + 5];
+    uint64_t inward[MAX_STACK_FRAMES + 5];
     uint32_t count = 0;
     bool is_whole = false, is_innermost = true;
-    if (sample->type == TAP_SAMPLE && TAP_MISC_IN_KERNEL(sample->misc))
-        inward[count++] = hit_key(HIT_KERNEL, 0, 0);
-    for (uint64_t i = 0; i < min_u64(sample->words[1], TAP_MAX_FRAMES + 2); i++) {
+    if (sample->type == PERF_SAMPLE && PERF_MISC_IN_KERNEL(sample->misc))
+        inward[count++] = sample_key(SAMPLE_NODE_KERNEL, 0, 0);
+    for (uint64_t i = 0; i < min_u64(sample->words[1], MAX_STACK_FRAMES + 2); i++) {
         uint64_t address = sample->words[2 + i];
         if (address >= FIRST_MARK)
             continue;
@@ -74,7 +74,7 @@ static uint32_t put_frames(uint64_t *keys, const struct tap_record *sample)
         if (!key && is_innermost) {
             maps_forget();
             key = maps_frame(address);
-            inward[count++] = key ? key : hit_key(HIT_FRAME, NAME_OTHER, 0);
+            inward[count++] = key ? key : sample_key(SAMPLE_NODE_FRAME, NAME_OTHER, 0);
         } else if (key) {
             inward[count++] = key;
         } else {
@@ -83,7 +83,7 @@ static uint32_t put_frames(uint64_t *keys, const struct tap_record *sample)
         is_innermost = false;
     }
     if (!is_whole)
-        inward[count++] = hit_key(HIT_CUT, 0, 0);
+        inward[count++] = sample_key(SAMPLE_NODE_CUT, 0, 0);
     for (uint32_t i = 0; i < count; i++)
         keys[i] = inward[count - 1 - i];
     return count;
@@ -98,7 +98,7 @@ struct context {
 static uint32_t name_at(const struct segment *segment, const struct context *context,
                         uint32_t depth)
 {
-    return word_name(open_calls_word(&context->open, stack_frames(segment, context->slot), depth));
+    return word_name(open_calls_word(&context->open, slot_frames(segment, context->slot), depth));
 }
 
 /* Of the innermost call, or NULL. */
@@ -106,193 +106,196 @@ static struct node *node_of(struct segment *segment, const struct context *conte
 {
     if (!open_calls_count(&context->open))
         return NULL;
-    uint32_t node = stack_frames(segment, context->slot)[context->open.depth].node;
+    uint32_t node = slot_frames(segment, context->slot)[context->open.depth].node;
     for (uint32_t depth = context->open.depth + 1;
          node && depth <= open_calls_count(&context->open); depth++)
-        node = tree_child(segment, tree_node(segment, node), name_at(segment, context, depth),
+        node = tree_child(segment, segment_node(segment, node), name_at(segment, context, depth),
                           context->slot->index != 0);
-    return node ? tree_node(segment, node) : NULL;
+    return node ? segment_node(segment, node) : NULL;
 }
 
-static void add_sample(struct segment *segment, struct watcher *watcher,
-                       const struct context *context, const struct tap_record *sample)
+static void add_sample(struct segment *segment, struct sampled_thread *sampled,
+                       const struct context *context, const struct perf_record *sample)
 {
-    uint64_t keys[1 + MAX_DEPTH + TAP_MAX_FRAMES + 5];
-    uint64_t weight = sample->type == TAP_TIMER_SAMPLE ? sample->misc : 1;
-    uint32_t count = 0, name = (uint32_t)max_u64(thread_name(watcher, context->slot), NAME_OTHER);
-    keys[count++] = hit_key(HIT_THREAD, name, watcher->shown_tid);
+    uint64_t keys[1 + MAX_DEPTH + MAX_STACK_FRAMES + 5];
+    uint64_t weight = sample->type == PERF_TIMER_SAMPLE ? sample->misc : 1;
+    uint32_t count = 0, name = (uint32_t)max_u64(thread_name(sampled, context->slot), NAME_OTHER);
+    keys[count++] = sample_key(SAMPLE_NODE_THREAD, name, sampled->shown_tid);
     for (; count <= open_calls_count(&context->open); count++)
-        keys[count] = hit_key(HIT_SCOPE, name_at(segment, context, count), 0);
+        keys[count] = sample_key(SAMPLE_NODE_SCOPE, name_at(segment, context, count), 0);
     uint64_t ns = weight * (NS_PER_S / state.hz);
-    hits_add(segment, &(struct sample){SAMPLE_KIND_CPU, weight, ns, keys, count,
-                                       count + put_frames(keys + count, sample)});
-    segment->header->facts.sampled_ns += ns;
-    struct node *node = sample->type == TAP_TIMER_SAMPLE ? node_of(segment, context) : NULL;
+    sample_tree_add(segment, &(struct sample){SAMPLE_KIND_CPU, weight, ns, keys, count,
+                                              count + put_frames(keys + count, sample)});
+    segment->header->info.sampled_ns += ns;
+    struct node *node = sample->type == PERF_TIMER_SAMPLE ? node_of(segment, context) : NULL;
     if (node)
         node->sampled_ns += ns;
 }
 
 /* A thread that is not running enters and leaves nothing, so all of the pause is one node's. */
-static void add_pause(struct segment *segment, struct watcher *watcher,
+static void add_pause(struct segment *segment, struct sampled_thread *sampled,
                       const struct context *context, uint64_t ns)
 {
     bool counts =
-        watcher->pause >= PAUSE_BLOCKED && segment->header->facts.sampler != SAMPLER_TIMERS;
+        sampled->pause >= PAUSE_BLOCKED && segment->header->info.sampler != SAMPLER_TIMERS;
     struct node *node = counts ? node_of(segment, context) : NULL;
     if (node) {
-        bool was_blocked = watcher->pause == PAUSE_BLOCKED;
-        uint64_t paused_ns = excess_u64(ns, watcher->paused_ns);
+        bool was_blocked = sampled->pause == PAUSE_BLOCKED;
+        uint64_t paused_ns = excess_u64(ns, sampled->paused_ns);
         *(was_blocked ? &node->blocked_ns : &node->preempted_ns) += paused_ns;
-        trail_add_pause(segment, context->slot, paused_ns, was_blocked);
+        recent_add_pause(segment, context->slot, paused_ns, was_blocked);
         if (context->open.untimed_count)
-            trail_keep_pause(context->slot, paused_ns, was_blocked);
+            recent_keep_pause(context->slot, paused_ns, was_blocked);
     }
-    watcher->paused_ns = max_u64(watcher->paused_ns, ns);
+    sampled->paused_ns = max_u64(sampled->paused_ns, ns);
 }
 
-static void take_record(struct segment *segment, struct watcher *watcher,
-                        const struct context *context, const struct tap_record *record, uint64_t ns)
+static void take_record(struct segment *segment, struct sampled_thread *sampled,
+                        const struct context *context, const struct perf_record *record,
+                        uint64_t ns)
 {
-    bool comes_back = record->type == TAP_SWITCH && !(record->misc & TAP_MISC_OUT);
-    if (comes_back && watcher->pause == PAUSE_UNKNOWN)
-        watcher->pause = PAUSE_PREEMPTED;
+    bool comes_back = record->type == PERF_SWITCH && !(record->misc & PERF_MISC_OUT);
+    if (comes_back && sampled->pause == PAUSE_UNKNOWN)
+        sampled->pause = PAUSE_PREEMPTED;
     /* Any other record shows that the thread has been running. */
     if (!comes_back)
-        watcher->pause = PAUSE_NONE;
-    add_pause(segment, watcher, context, ns);
-    watcher->pause = PAUSE_NONE;
+        sampled->pause = PAUSE_NONE;
+    add_pause(segment, sampled, context, ns);
+    sampled->pause = PAUSE_NONE;
     switch (record->type) {
-    case TAP_SAMPLE:
-    case TAP_TIMER_SAMPLE:
-        add_sample(segment, watcher, context, record);
+    case PERF_SAMPLE:
+    case PERF_TIMER_SAMPLE:
+        add_sample(segment, sampled, context, record);
         break;
-    case TAP_SWITCH:
+    case PERF_SWITCH:
         if (!comes_back)
-            watcher->pause = record->misc & TAP_MISC_PREEMPTED ? PAUSE_PREEMPTED : PAUSE_BLOCKED;
+            sampled->pause = record->misc & PERF_MISC_PREEMPTED ? PAUSE_PREEMPTED : PAUSE_BLOCKED;
         break;
-    case TAP_LOST:
-        segment->header->facts.samples_lost += record->words[1];
+    case PERF_LOST:
+        segment->header->info.samples_lost += record->words[1];
         maps_forget();
         break;
-    case TAP_MAPPING:
+    case PERF_MAPPING:
         maps_forget();
         break;
-    case TAP_RENAME:
+    case PERF_RENAME:
         state.names_due_ns = 0;
-        watcher->name_is_old = true;
+        sampled->name_is_old = true;
         break;
     default:
-        watcher->has_ended |= record->type == TAP_EXIT;
-        state.scan_due_ns = record->type == TAP_FORK ? 0 : state.scan_due_ns;
+        sampled->has_ended |= record->type == PERF_EXIT;
+        state.scan_due_ns = record->type == PERF_FORK ? 0 : state.scan_due_ns;
     }
 }
 
-static struct watcher *watcher_of(struct slot *slot)
+static struct sampled_thread *sampled_thread_of(struct slot *slot)
 {
-    struct watchers watchers = watchers_get();
-    if (slot->watcher < watchers.count && watchers.all[slot->watcher].tid == slot->tid)
-        return &watchers.all[slot->watcher];
-    struct watcher *watcher = watchers_find(slot->tid);
-    slot->watcher = watcher ? (uint32_t)(watcher - watchers.all) : 0;
-    return watcher;
+    struct sampled_threads sampled_threads = sampled_threads_get();
+    if (slot->sampled < sampled_threads.count &&
+        sampled_threads.all[slot->sampled].tid == slot->tid)
+        return &sampled_threads.all[slot->sampled];
+    struct sampled_thread *sampled = sampled_threads_find(slot->tid);
+    slot->sampled = sampled ? (uint32_t)(sampled - sampled_threads.all) : 0;
+    return sampled;
 }
 
 void sampler_join(struct drain *drain)
 {
-    struct watcher *watcher = state.hz && !drain->slot->is_fiber ? watcher_of(drain->slot) : NULL;
-    struct tap_record record;
+    struct sampled_thread *sampled =
+        state.hz && !drain->slot->is_fiber ? sampled_thread_of(drain->slot) : NULL;
+    struct perf_record record;
     uint64_t until_ns = drain->window.to.ns;
-    if (watcher && !drain->slot->is_watched)
-        drain_to(drain, watcher->attached_ns);
-    watch_switch(drain->segment, drain->slot, watcher != NULL,
-                 watcher ? watcher->attached_ns : drain->slot->drained.ns);
-    if (!watcher)
+    if (sampled && !drain->slot->is_sampled)
+        drain_to(drain, sampled->attached_ns);
+    sampled_time_switch(drain->segment, drain->slot, sampled != NULL,
+                        sampled ? sampled->attached_ns : drain->slot->drained.ns);
+    if (!sampled)
         return;
-    watchers_attach_writer(watcher, drain->slot);
-    watcher->is_drained = true;
+    sampled_threads_attach_writer(sampled, drain->slot);
+    sampled->is_drained = true;
 
     /* A probe that follows a sample records the untimed calls, as of before it. So the ring tells
      * of all samples up to its last record, and the thread's own stack of those since. */
     struct context context = {drain->slot};
     for (uint64_t ns, last_ns = drain_last_ns(drain);
-         (ns = tap_next(&watcher->tap, last_ns, &record));) {
+         (ns = sample_buffer_next(&sampled->buffer, last_ns, &record));) {
         drain_to(drain, ns);
-        context.open.depth = stack_depth(drain->slot);
-        take_record(drain->segment, watcher, &context, &record, ns);
+        context.open.depth = slot_depth(drain->slot);
+        take_record(drain->segment, sampled, &context, &record, ns);
     }
     bool has_run = ring_tail(drain->slot) != drain->head;
     drain_to(drain, UINT64_MAX);
     /* Records after the last switch show that the news of its return was lost. */
     if (has_run)
-        watcher->pause = PAUSE_NONE;
+        sampled->pause = PAUSE_NONE;
     open_calls_read(drain->segment, drain->slot, &context.open);
     if (!context.open.is_current)
         return;
-    for (uint64_t ns; (ns = tap_next(&watcher->tap, until_ns, &record));)
-        take_record(drain->segment, watcher, &context, &record, ns);
-    add_pause(drain->segment, watcher, &context, until_ns);
+    for (uint64_t ns; (ns = sample_buffer_next(&sampled->buffer, until_ns, &record));)
+        take_record(drain->segment, sampled, &context, &record, ns);
+    add_pause(drain->segment, sampled, &context, until_ns);
 }
 
 void sampler_take_rest(struct segment *segment, uint64_t until_ns)
 {
     static const struct context nowhere;
-    struct watchers watchers = watchers_get();
-    struct tap_record record;
-    for (uint32_t i = 0; i < watchers.count; i++) {
-        struct watcher *watcher = &watchers.all[i];
-        for (uint64_t ns; watcher->tid && !watcher->is_drained &&
-                          (ns = tap_next(&watcher->tap, until_ns, &record));)
-            take_record(segment, watcher, &nowhere, &record, ns);
-        watcher->is_drained = false;
-        if (watcher->tid && watcher->has_ended)
-            watchers_close(watcher);
+    struct sampled_threads sampled_threads = sampled_threads_get();
+    struct perf_record record;
+    for (uint32_t i = 0; i < sampled_threads.count; i++) {
+        struct sampled_thread *sampled = &sampled_threads.all[i];
+        for (uint64_t ns; sampled->tid && !sampled->is_drained &&
+                          (ns = sample_buffer_next(&sampled->buffer, until_ns, &record));)
+            take_record(segment, sampled, &nowhere, &record, ns);
+        sampled->is_drained = false;
+        if (sampled->tid && sampled->has_ended)
+            sampled_threads_close(sampled);
     }
 }
 
 static void change_rate(struct segment *segment, uint32_t hz, uint64_t now_ns)
 {
-    watchers_close_all();
-    for (struct slot *slot = ring_first_slot(segment); slot;
-         slot = ring_slot(segment, slot->next)) {
-        if (ring_is_live(slot))
-            watch_switch(segment, slot, false, now_ns);
+    sampled_threads_close_all();
+    for (struct slot *slot = slot_first(segment); slot; slot = slot_at(segment, slot->next)) {
+        if (slot_is_live(slot))
+            sampled_time_switch(segment, slot, false, now_ns);
     }
-    tap_release_signal();
+    cpu_timer_release_signal();
     maps_forget();
     /* A filter may have come since the way was settled. */
-    if (hz && segment->header->facts.sampler != SAMPLER_TIMERS)
-        segment->header->facts.sampler = SAMPLER_NONE;
-    segment->header->facts.unsampled_threads = 0;
+    if (hz && segment->header->info.sampler != SAMPLER_TIMERS)
+        segment->header->info.sampler = SAMPLER_NONE;
+    segment->header->info.unsampled_threads = 0;
     state.hz = hz;
     state.scan_due_ns = 0;
 }
 
 uint64_t sampler_review(struct segment *segment, uint32_t hz, uint64_t now_ns)
 {
-    struct facts *facts = &segment->header->facts;
+    struct process_info *info = &segment->header->info;
     if (hz != state.hz)
         change_rate(segment, hz, now_ns);
-    if (hz && facts->sampler == SAMPLER_TIMERS && !tap_hold_signal()) {
+    if (hz && info->sampler == SAMPLER_TIMERS && !cpu_timer_hold_signal()) {
         change_rate(segment, hz, now_ns);
-        facts->sampler = SAMPLER_REFUSED;
-        facts->refusal = REFUSAL_SIGNAL;
+        info->sampler = SAMPLER_REFUSED;
+        info->refusal = REFUSAL_SIGNAL;
     }
-    if (!hz || facts->sampler == SAMPLER_REFUSED)
+    if (!hz || info->sampler == SAMPLER_REFUSED)
         return UINT64_MAX;
     /* A thread that we have just found may have started others unseen. */
     if (now_ns >= state.scan_due_ns)
-        state.scan_due_ns = now_ns + (watchers_scan(segment, hz)         ? TICK_NS
-                                      : facts->sampler == SAMPLER_TIMERS ? TIMER_SCAN_NS
-                                                                         : PERF_SCAN_NS);
+        state.scan_due_ns = now_ns + (sampled_threads_scan(segment, hz) ? TICK_NS
+                                      : info->sampler == SAMPLER_TIMERS ? TIMER_SCAN_NS
+                                                                        : PERF_SCAN_NS);
     if (now_ns >= state.names_due_ns) {
-        struct watchers watchers = watchers_get();
+        struct sampled_threads sampled_threads = sampled_threads_get();
         state.names_due_ns = now_ns + NS_PER_S;
-        for (uint32_t i = 0; i < watchers.count; i++) {
-            watchers.all[i].name_is_old = true;
-            if (watchers.all[i].tid && facts->sampler == SAMPLER_TIMERS)
-                watchers.all[i].has_ended |= tap_signal_is_blocked(watchers.all[i].tid);
+        for (uint32_t i = 0; i < sampled_threads.count; i++) {
+            sampled_threads.all[i].name_is_old = true;
+            if (sampled_threads.all[i].tid && info->sampler == SAMPLER_TIMERS)
+                sampled_threads.all[i].has_ended |=
+                    cpu_timer_signal_is_blocked(sampled_threads.all[i].tid);
         }
-        if (facts->sampler == SAMPLER_TIMERS)
+        if (info->sampler == SAMPLER_TIMERS)
             maps_forget();
     }
     return now_ns + TICK_NS;
@@ -301,6 +304,6 @@ uint64_t sampler_review(struct segment *segment, uint32_t hz, uint64_t now_ns)
 void sampler_forget(void)
 {
     state.hz = 0;
-    watchers_forget();
-    tap_release_signal();
+    sampled_threads_forget();
+    cpu_timer_release_signal();
 }
