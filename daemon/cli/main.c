@@ -1,12 +1,9 @@
 /* ringprof: the terminal, the choice of command, and the exit status. */
 #include "cli/common/commands.h"
-#include "cli/common/help.h"
 #include "core/util/print.h"
 
 #include <locale.h>
 #include <signal.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 

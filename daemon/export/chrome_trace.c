@@ -9,10 +9,7 @@
 #include "text/units.h"
 #include "views/slow_analysis.h"
 
-#include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #define SLOW_CALLS_BY_DEFAULT 100
 /* Past every true pid and tid. */

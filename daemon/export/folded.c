@@ -3,11 +3,6 @@
 #include "export/formats.h"
 #include "profile/flame_tree.h"
 
-#include <errno.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
 #define FRAME_BYTES (4 * NAME_MAX_BYTES + UTF8_ESCAPE_BYTES)
 
 /* The format has no escapes, and its readers take a name's last digits for a count. */

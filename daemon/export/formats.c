@@ -5,7 +5,6 @@
 #include "text/units.h"
 
 #include <stdio.h>
-#include <string.h>
 
 #ifndef HAVE_PPROF
 #define pprof_put NULL

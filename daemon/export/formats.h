@@ -1,4 +1,4 @@
-/* The formats that other tools read. */
+/* The table of export formats, one file each. Callers: `export` and HTTP. */
 #pragma once
 
 #include "request/request.h"

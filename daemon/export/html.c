@@ -7,9 +7,7 @@
 #include "request/baseline.h"
 #include "text/heading.h"
 
-#include <errno.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/random.h>
 
 #define MOST_ROWS 2000

@@ -1,4 +1,4 @@
-/* The page: its files, which are built in, and the data that it shows. */
+/* Serves the page's built-in files, and the data that it shows. Callers: HTTP and `export`. */
 #pragma once
 
 #include "views/views.h"

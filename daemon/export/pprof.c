@@ -7,10 +7,6 @@
 #include "text/heading.h"
 #include "util/gzip.h"
 
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
-
 enum {
     TEXT_COUNTED = 1,
     TEXT_COUNT,

@@ -6,7 +6,6 @@
 #include "text/heading.h"
 
 #include <stdio.h>
-#include <string.h>
 
 #define DURATION "ringprof_scope_duration_seconds"
 #define LABELS_BYTES (8 * (NAME_MAX_BYTES + LABEL_BYTES) + 64)

@@ -1,9 +1,5 @@
 #include "export/prometheus_state.h"
 
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
-
 /* Calls from this bucket on are stalls, which are not estimated. */
 #define FIRST_STALL_BUCKET 12
 #define LABEL_VALUE_BYTES (8 * NAME_MAX_BYTES + 1)

@@ -1,6 +1,7 @@
-/* Counters by service and scope, for Prometheus.
+/* The counters behind Prometheus's metrics, by service and scope. Callers: prometheus.c, and the
+ * daemon's metrics_file.c.
  *
- * A state remembers which scopes have series, so the choice is stable, and adds up what has
+ * It remembers which scopes have series, so the choice is stable, and adds up what has
  * changed since it last looked, so no counter falls or leaps when processes are forgotten or come
  * late. It does that for each user of a service's name apart, so that one's troubles are no
  * other's. The first of those services is the one that is shown, and its counters take all. */

@@ -4,7 +4,6 @@
 #include "text/heading.h"
 
 #include <stdio.h>
-#include <string.h>
 
 static void put_stacks_json(struct json *json, const struct paths *stacks)
 {

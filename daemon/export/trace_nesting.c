@@ -1,7 +1,5 @@
 #include "export/trace_nesting.h"
 
-#include <stdlib.h>
-
 struct end {
     uint64_t true_ns, drawn_ns;
 };

@@ -1,4 +1,4 @@
-/* Calls as a trace viewer draws them. */
+/* Nests calls so that trace viewers draw them all. Callers: chrome_trace.c. */
 #pragma once
 
 #include "profile/slow_calls.h"

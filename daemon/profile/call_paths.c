@@ -1,9 +1,5 @@
 #include "profile/call_paths.h"
 
-#include "core/format/limits.h"
-
-#include <stdlib.h>
-
 uint32_t paths_add_base(struct paths *paths)
 {
     struct path *base = array_add(&paths->list);

@@ -1,9 +1,9 @@
-/* Trees of call paths, held in one array in which parents come before their children. */
+/* A profile's call trees, in one array with parents before children. Callers: views and exports.
+ */
 #pragma once
 
+#include "profile/name_table.h"
 #include "profile/stats.h"
-#include "util/array.h"
-#include "util/hash_index.h"
 
 /* Each tree hangs from a base: a path of depth 0 that stands for no call. */
 struct path {
@@ -47,3 +47,7 @@ struct stats *paths_sum(const struct paths *paths, uint32_t scope_count);
 void paths_free_sums(struct stats *sums, uint32_t scope_count);
 
 void paths_free(struct paths *paths);
+
+/* A base's total becomes that of its roots. Spans overlap, so they are in no other total and have
+ * no self time. */
+void self_time_settle(struct paths *paths, const struct name_table *scopes);

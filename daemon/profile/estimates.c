@@ -1,11 +1,9 @@
 #include "profile/estimates.h"
 
-#include "profile/self_time.h"
-
 #include <math.h>
-#include <stdlib.h>
 
-/* What stays unknown of how much a turn slows the program: in a count, and in the calls' durations.
+/* What stays unknown of how much a cycle slows the program: in a count, and in the calls'
+ * durations.
  */
 #define CYCLE_CALLS_BIAS 0.05
 #define CYCLE_TIME_BIAS 0.5
@@ -19,8 +17,8 @@ struct pool {
     uint64_t assigned, taken;     /* given to paths, and taken from `(untimed)` */
 };
 
-/* Which names a pass is about. Those of spans and of functions that take turns are counted in one
- * thread and timed in another, so they are placed for a whole process at once. */
+/* Which names a pass is about. Those of spans and of resting functions are counted in one
+ * thread and timed in another, so they are assigned for a whole process at once. */
 enum stage { STAGE_THREAD, STAGE_PROCESS, STAGE_MERGED };
 
 struct pass {
@@ -56,7 +54,7 @@ static void each_path(const struct pass *pass, step *take)
 
 static void gather(const struct pass *pass, struct pool *pool, struct path *path)
 {
-    /* Once they have been placed, calls are no longer under `(untimed)`. */
+    /* Once they have been assigned, calls are no longer under `(untimed)`. */
     pool->counted += path->is_untimed || pass->stage == STAGE_MERGED ? path->stats.untimed : 0;
     pool->weighted += path->is_untimed ? 0 : path->stats.untimed;
     weights_add(&pool->sums, &path->stats.weights, 1);

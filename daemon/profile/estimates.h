@@ -1,4 +1,5 @@
-/* Turns the weights of a profile's paths into estimates that agree with the exact counts. */
+/* Turns the paths' weights into estimates that agree with the exact counts. Callers: finish.c,
+ * and the history's time series. */
 #pragma once
 
 #include "profile/profile.h"
@@ -8,7 +9,7 @@
  * and subtracted. These two give false if memory is out. */
 bool estimates_assign(struct profile *profile);
 
-/* In the merged tree, before it is settled: places the calls of threads that timed none of a name,
+/* In the merged tree, before it is settled: assigns the calls of threads that timed none of a name,
  * as the other threads' were. */
 bool estimates_assign_rest(struct profile *profile);
 

@@ -1,9 +1,6 @@
 /* profile_finish: merges the threads, and works the estimates out. */
 #include "profile/estimates.h"
 
-#include <errno.h>
-#include <stdlib.h>
-
 static int merge_threads(struct profile *profile)
 {
     struct path *from = profile->by_thread.list.at;

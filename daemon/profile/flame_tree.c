@@ -1,9 +1,5 @@
 #include "profile/flame_tree.h"
 
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
-
 static uint32_t child_of(struct paths *stacks, uint32_t parent, uint32_t scope)
 {
     if (parent == NONE || scope == NONE)

@@ -1,5 +1,5 @@
-/* A profile's scopes or samples as one plain tree, for flame graphs and for the formats that list
- * stacks. Its paths' `self_ns` and `total_ns` hold nanoseconds, or the weights of samples. */
+/* Scopes or samples as one plain tree, whose `self_ns` and `total_ns` hold nanoseconds or the
+ * weights of samples. Callers: flame graphs, and the exports that list stacks. */
 #pragma once
 
 #include "profile/profile.h"

@@ -5,10 +5,6 @@
 #include "profile/profile.h"
 #include "profile/validate.h"
 
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
-
 #define MAX_PROCESSES 16384
 #define FOLDED_SCOPES 8192
 #define FOLDED_PATHS 32768
@@ -21,7 +17,7 @@ struct load {
     uint64_t pid;
     uint64_t sample_ns;            /* the mean, for samples that have no values of their own */
     ARRAY(uint32_t) scopes;        /* by the present process's name ids; 0 for none */
-    ARRAY(uint32_t) sample_nodes;  /* its hits' nodes, by id less one */
+    ARRAY(uint32_t) sample_nodes;  /* its sample items' nodes, by id less one */
     uint32_t thread;               /* NONE while one that the profile lacks is being subtracted */
     uint32_t above[MAX_DEPTH + 1]; /* the last path of each depth; NONE inside a folded one */
 };
@@ -105,7 +101,7 @@ static uint32_t intern(struct profile *profile, struct name_entry wanted)
                                  profile->names.list.count < FOLDED_SCOPES);
 }
 
-/* Spells a place in a module, or with no address the module alone. */
+/* Spells an address in a module, or with no address the module alone. */
 static struct name_entry spell_location(const struct load *load, uint64_t module, const char *hex,
                                         size_t hex_length, char location[PRINT_LOCATION_BYTES])
 {
@@ -164,9 +160,8 @@ static int add_sample(struct load *load, const struct item_sample *sample)
     uint32_t index = node.name == NONE || node.detail == NONE
                          ? NONE
                          : samples_intern(&profile->samples, node, may_add);
-    if (index == NONE || !array_add(&load->sample_nodes))
+    if (index == NONE || !array_push(&load->sample_nodes, index))
         return -ENOMEM;
-    load->sample_nodes.at[load->sample_nodes.count - 1] = index;
     struct sample_node *sum = &profile->samples.nodes.at[index];
     uint64_t value = sample->value || node.kind ? sample->value : sample->samples * load->sample_ns;
     sum->samples = load->subtracts ? excess_u64(sum->samples, sample->samples)

@@ -1,9 +1,6 @@
 #include "profile/merge.h"
 
 #include "core/format/snapshot.h"
-#include "profile/save.h"
-
-#include <errno.h>
 
 #define FOLDED_SLOW_CALLS 128
 

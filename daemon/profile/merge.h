@@ -1,4 +1,4 @@
-/* Makes one snapshot out of several. All give the errors of profile_add. */
+/* Makes one snapshot out of several. All give the errors of profile_add. Callers: any thread. */
 #pragma once
 
 #include "profile/profile.h"
@@ -15,3 +15,8 @@ int merge_load(struct profile *profile, enum folding folding, struct blob *const
 
 /* Checks a snapshot's bytes, and gives the process info of its first process. */
 int merge_first_info(const struct blob *snapshot, struct process_info *info);
+
+enum saved { SAVE_TOTALS = 1, SAVE_SLOW_CALLS = 2 };
+
+/* `parts` is one of those or both. */
+int save_profile(const struct profile *profile, unsigned parts, struct blob **result);

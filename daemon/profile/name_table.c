@@ -2,9 +2,6 @@
 
 #include "core/util/utf8.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 static uint32_t add(struct name_table *scopes, const struct name_entry *wanted, uint32_t plain)
 {
     char *text = calloc(1, wanted->length + 1);

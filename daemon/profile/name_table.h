@@ -1,4 +1,5 @@
-/* The scope names of a profile, matched by content across processes. */
+/* A profile's names of scopes, functions, modules and threads, matched by their text across
+ * processes. Callers: all that reads a profile. */
 #pragma once
 
 #include "core/format/limits.h"

@@ -1,8 +1,5 @@
 #include "profile/profile.h"
 
-#include <errno.h>
-#include <stdlib.h>
-
 int profile_start(struct profile *profile)
 {
     *profile = (struct profile){0};

@@ -1,4 +1,5 @@
-/* The profile: what a live host, a dead host and a file all become, and what every view reads. */
+/* The profile: snapshots loaded and merged in memory. load.c adds and subtracts them, and
+ * finish.c completes it. Callers: every view and export, and the history. */
 #pragma once
 
 #include "profile/call_paths.h"
@@ -8,7 +9,7 @@
 
 #define SNAPSHOT_LIMIT_BYTES (512 * (size_t)MIB)
 
-/* Paths, names, threads, events and hits together. */
+/* Paths, names, threads, events and samples together. */
 #define PROFILE_MAX_ITEMS (4 * 1000 * 1000)
 
 struct thread {

@@ -3,9 +3,6 @@
 #include "core/format/items.h"
 #include "core/format/limits.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #define KEY_BYTES offsetof(struct sample_node, thread)
 
 static uint32_t find(const struct samples *samples, const struct sample_node *wanted)

@@ -1,4 +1,4 @@
-/* A profile's samples: the hits of every process, with the frames of one function merged. */
+/* A profile's samples, with the frames of one function merged. Callers: views and exports. */
 #pragma once
 
 #include "core/format/sample_kind.h"

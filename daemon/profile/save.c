@@ -1,10 +1,7 @@
-#include "profile/save.h"
+/* Encodes a folded profile as a snapshot again. */
+#include "profile/merge.h"
 
 #include "core/format/snapshot.h"
-
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
 
 struct saving {
     const struct profile *profile;

@@ -1,6 +1,7 @@
+/* Works out self and idle times, and makes each path hold its children. */
 /* A caller and its callees are estimated from different calls, so the callees may come out longer.
  * Each side then gives way by as much as it is unsure, and what was measured in full stays. */
-#include "profile/self_time.h"
+#include "profile/call_paths.h"
 
 #include <math.h>
 

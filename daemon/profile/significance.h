@@ -1,10 +1,10 @@
-/* Tells a change in a set of calls from what chance and a few interrupted calls would explain. */
+/* Tells a real change from what chance or a few interruptions explain. Callers: `diff`. */
 #pragma once
 
 #include "profile/stats.h"
 
 /* Whether the mean, or with a rank that percentile, is surely more than `factor` times as high in
- * `higher` as in `lower`. Both have placed calls. */
+ * `higher` as in `lower`. Both have assigned calls. */
 bool significance_is_exceeded(const struct stats *lower, const struct stats *higher,
                               uint32_t per_10000, double factor);
 

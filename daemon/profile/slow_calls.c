@@ -3,9 +3,6 @@
 #include "core/util/glob.h"
 #include "core/util/utf8.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 /* What thinning allows for each call that it may keep. */
 #define SLICES_A_CALL 14
 

@@ -1,4 +1,5 @@
-/* A profile's slow calls, with their timelines. Every `name` is a scope's index. */
+/* A profile's slow calls and their timelines. Every `name` is an index into its name table.
+ * Callers: views and the history. */
 #pragma once
 
 #include "core/format/items.h"

@@ -4,7 +4,6 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 static bool add_buckets(struct stats *sum, const struct bucket *more, size_t more_count)
 {

@@ -1,4 +1,5 @@
-/* The numbers of a set of calls: a path's, or all of one scope's. */
+/* The statistics of a set of calls: a path's, or all of one name's. Callers: all that reads a
+ * profile. */
 #pragma once
 
 #include "core/format/histogram.h"
@@ -18,7 +19,7 @@ struct uncertainty {
 struct stats {
     uint64_t calls; /* finished, whether timed or not */
     uint64_t untimed, open;
-    uint64_t timed_ns; /* of the finished calls, but for the unplaced ones */
+    uint64_t timed_ns; /* of the finished calls, but for the unassigned ones */
     uint64_t total_ns, self_ns;
     uint64_t idle_ns; /* the part of the total that was spent waiting for work */
     uint64_t min_ns, max_ns;
@@ -28,7 +29,7 @@ struct stats {
     uint64_t unassigned;    /* untimed calls of which neither the path nor the time is known */
     struct weights weights; /* their `untimed` is not kept up */
     struct uncertainty total_error, self_error;
-    double calls_error; /* of a function that takes turns */
+    double calls_error; /* of a resting function */
     struct bucket *buckets;
     size_t bucket_count;
 };
@@ -63,7 +64,7 @@ bool stats_add(struct stats *sum, const struct stats *more);
 /* Takes out an earlier state of the same calls. */
 void stats_subtract(struct stats *stats, const struct stats *earlier);
 
-/* There must be a placed call. */
+/* There must be an assigned call. */
 uint64_t stats_percentile_ns(const struct stats *stats, uint32_t per_10000);
 
 void stats_free(struct stats *stats);

@@ -3,8 +3,6 @@
 #include "core/format/limits.h"
 #include "core/format/sample_kind.h"
 
-#include <errno.h>
-
 static bool fits(struct validator *sequence, const struct item *item)
 {
     uint64_t depth_before = sequence->depth;

@@ -1,4 +1,4 @@
-/* Checks that untrusted items come in an order that makes sense, before anything relies on it. */
+/* Checks that untrusted items come in a valid order. Callers: all that takes a snapshot in. */
 #pragma once
 
 #include "core/format/items.h"

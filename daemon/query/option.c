@@ -5,8 +5,6 @@
 #include "export/formats.h"
 
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #define READER(name)                                                              \
     bool option_##name(void *field, const char *value,                            \

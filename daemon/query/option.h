@@ -1,4 +1,4 @@
-/* An option of a query, and the readers of each type of value. */
+/* A query's option, and the parser of each type of value. Callers: the table of queries. */
 #pragma once
 
 #include "request/request.h"

@@ -3,8 +3,6 @@
 #include "query/table.h"
 #include "text/heading.h"
 
-#include <string.h>
-
 struct request query_request(const struct query *query)
 {
     struct request request = {.query = query, .detail = query->detail, .limit = UINT64_MAX};

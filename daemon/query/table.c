@@ -4,8 +4,6 @@
 #include "export/html.h"
 #include "request/baseline.h"
 
-#include <string.h>
-
 #define BOTH (TRANSPORT_SOCKET | TRANSPORT_COMMAND_LINE)
 #define ALL (BOTH | TRANSPORT_HTTP)
 #define OPTION(id, name, value, transports, type, field, ...) \

@@ -1,4 +1,5 @@
-/* The table of what can be asked. */
+/* The table of queries, which is in table.c; parse.c fills a request in from it. Callers: the
+ * socket, HTTP and the command line. */
 #pragma once
 
 #include "core/format/host_protocol.h"

@@ -1,4 +1,4 @@
-/* What a request is compared with. */
+/* Works out what `diff` and the page compare with. Callers: the daemon and the command line. */
 #pragma once
 
 #include "request/request.h"

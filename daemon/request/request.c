@@ -2,8 +2,6 @@
 
 #include "core/util/glob.h"
 
-#include <string.h>
-
 #define SPACES " \t\r\n"
 #define DIGITS "0123456789"
 

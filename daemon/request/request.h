@@ -1,4 +1,4 @@
-/* What has been asked: one query, with the values of its options. */
+/* What has been asked: a query, with the values of its options. Callers: all that answers one. */
 #pragma once
 
 #include "text/columns.h"

@@ -1,10 +1,8 @@
 /* ringprofd: its signals, and the order in which it starts and stops. */
 #include "server/hosts/connection.h"
-#include "server/hosts/dump_all.h"
 #include "server/hosts/exited_list.h"
 #include "server/hosts/history_recorder.h"
 #include "server/hosts/missing.h"
-#include "server/hosts/restore_crashes.h"
 #include "server/hosts/symbolizer.h"
 #include "server/http/server.h"
 #include "server/options.h"
@@ -15,8 +13,6 @@
 
 #include <fcntl.h>
 #include <malloc.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>

@@ -9,7 +9,6 @@
 #include <getopt.h>
 #include <grp.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #define SHORTEST_STEP_MS 100
 #define LONGEST_STEP_MS 60000

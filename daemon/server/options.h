@@ -1,4 +1,4 @@
-/* ringprofd's command line. */
+/* ringprofd's command line. Callers: main.c. */
 #pragma once
 
 #include "server/http/listen.h"

@@ -5,10 +5,6 @@
 #include "profile/profile.h"
 #include "symbolize/symtab.h"
 
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
-
 #define MAX_MODULES 4096
 
 struct module_file {

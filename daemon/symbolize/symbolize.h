@@ -1,4 +1,5 @@
-/* Puts functions' names into a snapshot, so that it can be read on any machine. */
+/* Puts functions' names into a snapshot, so that it can be read on any machine. Callers: the
+ * command line, and the daemon's child for symbols. */
 #pragma once
 
 #include "util/blob.h"

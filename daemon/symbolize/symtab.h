@@ -1,4 +1,4 @@
-/* The function symbols of one executable or library, through libdw. */
+/* The function symbols of one executable or library, through libdw. Callers: symbolize.c. */
 #pragma once
 
 #include "util/array.h"

@@ -4,7 +4,6 @@
 #include "text/heading.h"
 #include "text/units.h"
 
-#include <string.h>
 #include <strings.h>
 
 static const struct {

@@ -1,4 +1,4 @@
-/* The statistics that `report` and `tree` show, by name. */
+/* The columns of statistics, such as TOTAL and P99, as text and JSON. Callers: views. */
 #pragma once
 
 #include "profile/profile.h"
@@ -32,7 +32,7 @@ const char *column_title(enum column column);
 /* Of a percentile, in ten thousandths; else 0. */
 uint32_t column_rank(enum column column);
 
-/* Those of single calls do not exist without a placed one, and their value is then 0. */
+/* Those of single calls do not exist without an assigned one, and their value is then 0. */
 bool column_exists(const struct stats *stats, enum column column);
 uint64_t column_value(const struct stats *stats, enum column column);
 

@@ -2,11 +2,8 @@
 
 #include "core/util/utf8.h"
 
-#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <wchar.h>
 
 #define GAP 2

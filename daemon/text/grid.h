@@ -1,4 +1,4 @@
-/* Tables for people: aligned, fitted to the terminal, and safe to print whatever a cell holds. */
+/* Text tables: aligned, fitted to the terminal, and safe whatever a cell holds. Callers: views. */
 #pragma once
 
 #include "core/util/sink.h"

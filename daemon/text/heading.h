@@ -1,4 +1,4 @@
-/* Says whose numbers a view shows. */
+/* Says whose numbers a view shows, and what they lack. Callers: views and exports. */
 #pragma once
 
 #include "profile/profile.h"

@@ -3,8 +3,6 @@
 #include "core/format/parse_value.h"
 
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <time.h>
 
 #define DAY_S 86400

@@ -1,4 +1,4 @@
-/* Times as people write them, and as they read them. */
+/* Parses and prints lengths, moments and ranges of time. Callers: options and views. */
 #pragma once
 
 #include "profile/profile.h"

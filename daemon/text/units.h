@@ -1,4 +1,4 @@
-/* Numbers as people read them. Each result lasts until the end of the expression's statement. */
+/* Formats numbers for people. Each result lasts until the end of its statement. Callers: views. */
 #pragma once
 
 #include "core/util/base.h"

@@ -1,8 +1,5 @@
 #include "util/array.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 void *array_append(void *elements, uint32_t *count, uint32_t *capacity, size_t element_bytes)
 {
     char *at;

@@ -3,9 +3,7 @@
 #include "core/format/snapshot.h"
 #include "core/util/atomic_file.h"
 
-#include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 struct growth {

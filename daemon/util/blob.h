@@ -1,4 +1,4 @@
-/* Bytes in memory with a count of owners: snapshots and replies. */
+/* Reference-counted bytes in memory: snapshots and replies. Callers: any thread. */
 #pragma once
 
 #include "core/format/items.h"

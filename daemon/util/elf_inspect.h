@@ -1,4 +1,5 @@
-/* What can be told of a program from its file. */
+/* Tells from a program's file whether it is static, and has the library. Callers: `doctor` and
+ * `run`. */
 #pragma once
 
 #include "core/util/base.h"

@@ -2,10 +2,8 @@
 
 #include "util/json_writer.h"
 
-#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
 
 bool fail(struct failure *failure, const char *code, const char *format, ...)
 {

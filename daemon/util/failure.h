@@ -1,4 +1,4 @@
-/* Why a request could not be answered. */
+/* Why a request could not be answered: a code and a message. Callers: any thread. */
 #pragma once
 
 #include "core/util/sink.h"

@@ -1,4 +1,5 @@
-/* Lets so many through at a time, and only a part of them for one user. Users take turns. */
+/* Admits so many jobs at a time, and only some for one user. Users are served in rotation.
+ * Callers: the daemon's loop. */
 #pragma once
 
 #include "core/util/base.h"

@@ -1,6 +1,5 @@
 #include "util/gzip.h"
 
-#include <errno.h>
 #include <zlib.h>
 
 #define GZIP_WINDOW_BITS (15 + 16)

@@ -1,3 +1,4 @@
+/* Compresses a stream. Callers: the pprof export and HTTP. */
 #pragma once
 
 #include "core/util/sink.h"

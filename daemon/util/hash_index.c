@@ -2,9 +2,6 @@
 
 #include "util/array.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 static uint64_t mix(uint64_t value)
 {
     value = (value ^ value >> 32) * UINT64_C(0x9e3779b97f4a7c15);

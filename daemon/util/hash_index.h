@@ -1,4 +1,4 @@
-/* Finds the elements of an array by hash. The caller compares the candidates. */
+/* Finds an array's elements by hash; the caller compares the candidates. Callers: any thread. */
 #pragma once
 
 #include "core/util/base.h"

@@ -3,8 +3,6 @@
 #include "core/util/print.h"
 #include "core/util/utf8.h"
 
-#include <string.h>
-
 static const char base64_digits[] =
     "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 

@@ -1,5 +1,5 @@
-/* Writes one JSON object on one line, as it goes. cJSON would hold the whole reply as a tree, and
- * misprints integers from 10^15 up. */
+/* Writes JSON as it goes. cJSON would hold a whole reply as a tree, and misprints integers from
+ * 10^15 up. Callers: any thread. */
 #pragma once
 
 #include "core/util/sink.h"

@@ -1,4 +1,5 @@
-/* Doubly linked lists of structs that have a member `struct list_link link`. */
+/* Doubly linked lists of structs that have a `struct list_link link`. Callers: the daemon's loop.
+ */
 #pragma once
 
 #include <stddef.h>

@@ -1,4 +1,4 @@
-/* The daemon's messages, on standard error. */
+/* The daemon's messages, on standard error. Callers: any of its threads. */
 #pragma once
 
 #include "core/util/base.h"

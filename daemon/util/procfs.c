@@ -1,10 +1,8 @@
 #include "util/procfs.h"
 
 #include <dirent.h>
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 static FILE *open_file(pid_t pid, const char *file)
 {

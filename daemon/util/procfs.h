@@ -1,4 +1,4 @@
-/* What /proc says about another process, for `doctor`. */
+/* Reads /proc about another process. Callers: `doctor` and `run`. */
 #pragma once
 
 #include "core/util/base.h"

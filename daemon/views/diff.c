@@ -4,10 +4,8 @@
 #include "text/units.h"
 #include "views/views.h"
 
-#include <errno.h>
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 /* Two histograms can differ by this much from their buckets alone. */
 #define LEAST_FACTOR 1.05
@@ -109,10 +107,9 @@ static int add_change(struct diff *diff, struct change change)
     if ((!change.before && !change.after) || change.scope == NAME_UNTIMED ||
         !request_matches(diff->request, scope->text, scope->length))
         return 0;
-    if (!array_add(&diff->changes))
-        return -ENOMEM;
     judge(diff->request, &change);
-    diff->changes.at[diff->changes.count - 1] = change;
+    if (!array_push(&diff->changes, change))
+        return -ENOMEM;
     diff->failures += change.has_failed;
     diff->compared += change.before && change.after && scope->kind != NAME_IDLE;
     return 0;
@@ -172,7 +169,7 @@ static void diff_close(struct diff *diff)
     free(diff->changes.at);
 }
 
-/* A slip in a pattern, or a scope's new name, must not open a gate for good. */
+/* A slip in a pattern, or a scope's new name, must not let every later change pass. */
 static bool has_failed(const struct diff *diff)
 {
     return diff->failures || (diff->request->diff.fail_over_ppm != UINT64_MAX && !diff->compared);

@@ -6,7 +6,6 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
 
 static PRINTF_LIKE(3, 4) void warn(struct health *health, const char *code, const char *format, ...)
 {

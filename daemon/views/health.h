@@ -1,4 +1,4 @@
-/* What is amiss with a process, in words: for `ps` and `doctor`. */
+/* The warnings about a process. Callers: `ps`, `doctor` and `hits`. */
 #pragma once
 
 #include "profile/profile.h"

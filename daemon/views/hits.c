@@ -6,11 +6,8 @@
 #include "views/health.h"
 #include "views/views.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #define ROWS_BY_DEFAULT 50
 
@@ -140,9 +137,8 @@ static int choose_rows(struct hits *hits, uint64_t limit)
     for (uint32_t path = 1; path < hits->paths.list.count; path++) {
         if (!hits->request->hits.stacks && at[path].depth == 1)
             continue;
-        if (!array_add(&hits->rows))
+        if (!array_push(&hits->rows, path))
             return -ENOMEM;
-        hits->rows.at[hits->rows.count - 1] = path;
     }
     if (!hits->rows.count)
         return 0;

@@ -5,12 +5,9 @@
 #include "views/health.h"
 #include "views/views.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 static bool is_shown(const struct request *request, const struct process_info *info,
                      uint64_t *shown)
@@ -187,7 +184,8 @@ static void take_notes(struct notes *notes, const struct profile *profile,
              : info->sampler == SAMPLER_PERF ? "perf events"
                                              : "perf events, outside the kernel only");
     if (info->functions_on)
-        note(notes, TONE_FAINT, "Functions switched on: %s, of which %s take turns.",
+        note(notes, TONE_FAINT,
+             "Functions switched on: %s, of which %s are patched only now and then.",
              units_count(info->functions_on).text, units_count(info->functions_resting).text);
     if (info->shed_names)
         note(notes, TONE_FAINT, "To hold the budget, %s scope%s timed only now and then, %s.",

@@ -5,7 +5,7 @@
 
 #define ROWS_BY_DEFAULT 20
 
-/* Moves the thread's last `limit` matching events together, and gives their place. */
+/* Moves the thread's last `limit` matching events together, and gives the index of the first. */
 static struct range choose(struct profile *profile, const struct request *request,
                            const struct thread *thread, uint64_t limit)
 {

@@ -2,9 +2,6 @@
 #include "core/report/classic_table.h"
 #include "views/views.h"
 
-#include <errno.h>
-#include <stdlib.h>
-
 struct report {
     const struct name_table *scopes;
     enum column sort;

@@ -5,10 +5,8 @@
 #include "views/slow_analysis.h"
 #include "views/views.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #define CALLS_BY_DEFAULT 5
 #define OF_ONE_NAME_BY_DEFAULT 2

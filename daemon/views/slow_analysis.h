@@ -1,5 +1,5 @@
-/* A slow call's timeline, with what a reader works out from it: each call's usual time, the time
- * of the calls that were left out, and where the time went. */
+/* Works out from a slow call's timeline what is usual, what was left out, and the likeliest
+ * cause. Callers: `slow` and the trace export. */
 #pragma once
 
 #include "profile/profile.h"

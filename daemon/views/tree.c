@@ -2,9 +2,6 @@
 #include "text/heading.h"
 #include "views/views.h"
 
-#include <errno.h>
-#include <stdlib.h>
-
 struct tree_row {
     uint32_t path;
     const struct thread *thread; /* NULL when threads are merged */
@@ -15,7 +12,7 @@ struct tree {
     struct paths *paths;
     enum column sort;
     bool *is_kept; /* by path */
-    uint32_t *ids; /* by path: its place among the rows */
+    uint32_t *ids; /* by path: its index among the rows */
     ARRAY(struct tree_row) rows;
     uint64_t rows_left_out;
 };

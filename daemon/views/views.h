@@ -1,4 +1,5 @@
-/* The views, one file each, as the table of queries lists them. */
+/* The views, one file each, as text and as JSON. Callers: the table of queries, `top` and the
+ * page. */
 #pragma once
 
 #include "request/request.h"

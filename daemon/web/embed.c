@@ -6,6 +6,7 @@
 
 TEXT(web_body, FILE("body.html"));
 TEXT(web_style, FILE("style.css"));
-TEXT(web_script, FILE("format.js") FILE("state.js") FILE("api.js") FILE("flame.js")
-                     FILE("charts.js") FILE("table.js") FILE("tabs/profile.js") FILE("tabs/slow.js")
-                         FILE("tabs/samples.js") FILE("tabs/hosts.js") FILE("main.js"));
+#define TAB(name) FILE("tabs/" name ".js")
+TEXT(web_script, FILE("format.js") FILE("dom.js") FILE("state.js") FILE("api.js") FILE("flame.js")
+                     FILE("charts.js") FILE("table.js") TAB("profile") TAB("slow") TAB("samples")
+                         TAB("hosts") TAB("now") FILE("main.js"));

@@ -1,5 +1,5 @@
-/* LLVM's XRay runtime is linked into the program, and hides its calls from shared libraries. The
- * glue is linked beside it, and hands them over. This is ABI. */
+/* Hands the calls of LLVM's XRay runtime, which hides them from shared libraries, over to ours.
+ * This is ABI. Callers: a program that links ringprof-xray, at load. */
 #pragma once
 
 #include <stddef.h>

@@ -1,5 +1,5 @@
 /* The history over days of a fake clock. */
-#include "profile/save.h"
+#include "profile/merge.h"
 #include "rig.h"
 #include "server/history/append.h"
 #include "server/history/name_sums.h"

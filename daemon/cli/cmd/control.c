@@ -2,7 +2,6 @@
 #include "cli/common/commands.h"
 #include "cli/common/daemon_client.h"
 #include "core/format/parse_value.h"
-#include "query/table.h"
 #include "text/units.h"
 
 static void put_change(const struct request *request, const struct screen *screen,

@@ -5,12 +5,8 @@
 #include "core/util/atomic_file.h"
 #include "export/formats.h"
 #include "profile/merge.h"
-#include "query/table.h"
 #include "text/heading.h"
 
-#include <errno.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

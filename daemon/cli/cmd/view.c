@@ -1,7 +1,6 @@
 /* The commands that print a view. */
 #include "cli/common/commands.h"
 #include "cli/common/load_targets.h"
-#include "query/table.h"
 #include "request/baseline.h"
 
 #define STATUS_OVER_THE_LIMIT 3

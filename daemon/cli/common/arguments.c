@@ -2,12 +2,10 @@
 
 #include "core/format/parse_value.h"
 #include "core/util/clock.h"
-#include "query/table.h"
 
 #include <ctype.h>
 #include <getopt.h>
 #include <stdio.h>
-#include <string.h>
 
 /* What getopt_long gives for an operand, and for the first of the query's options. */
 enum { FOUND_OPERAND = 1, FOUND_OPTION = 256 };

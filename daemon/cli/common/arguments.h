@@ -1,7 +1,7 @@
-/* Reads the command line into a request. */
+/* Parses the command line into a request. Callers: main.c. */
 #pragma once
 
-#include "request/request.h"
+#include "query/table.h"
 
 struct invocation {
     struct request request; /* without a query if there was no command */
@@ -11,3 +11,6 @@ struct invocation {
 /* Options may stand anywhere. `wants_json` is right even after a failure. */
 bool arguments_read(int count, char **arguments, struct invocation *invocation,
                     struct failure *failure);
+
+/* For the whole program if `query` is NULL. */
+void help_put(struct sink *sink, const struct query *query);

@@ -1,4 +1,4 @@
-/* What each kind of command does. */
+/* The commands, which are in the folders beside this one. Callers: main.c. */
 #pragma once
 
 #include "cli/common/arguments.h"

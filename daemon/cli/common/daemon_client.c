@@ -3,10 +3,7 @@
 #include "core/util/print.h"
 #include "query/table.h"
 
-#include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 

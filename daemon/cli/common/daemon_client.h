@@ -1,4 +1,4 @@
-/* Asks the daemon. */
+/* Sends a request to the daemon, and reads its reply. Callers: the commands. */
 #pragma once
 
 #include "request/request.h"

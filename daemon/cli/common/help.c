@@ -1,7 +1,7 @@
-#include "cli/common/help.h"
+/* Prints --help from the table of queries. */
+#include "cli/common/arguments.h"
 
 #include <stdio.h>
-#include <string.h>
 
 #define WIDTH 80
 

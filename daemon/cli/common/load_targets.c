@@ -5,9 +5,7 @@
 #include "query/table.h"
 #include "symbolize/symbolize.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <string.h>
 #include <unistd.h>
 
 static bool fail_to_read(struct failure *failure, const char *path, const struct blob *snapshot,

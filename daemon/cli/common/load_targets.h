@@ -1,4 +1,5 @@
-/* Loads a request's targets: files from the disk, and the rest from the daemon. */
+/* Loads a request's targets into a profile: files from the disk, and the rest from the daemon.
+ * Callers: the commands. */
 #pragma once
 
 #include "request/request.h"

@@ -1,14 +1,11 @@
 /* `ringprof doctor`: the daemon, then what it knows of the process, then what /proc does. */
 #include "cli/common/commands.h"
 #include "cli/common/load_targets.h"
-#include "cli/doctor/not_attached.h"
+#include "cli/doctor/findings.h"
 #include "core/format/parse_value.h"
 #include "util/procfs.h"
 #include "views/health.h"
 
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>

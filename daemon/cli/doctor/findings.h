@@ -1,8 +1,7 @@
-/* What `doctor` has found, printed as it goes. */
+/* Prints what `doctor` finds, as it goes. Callers: its checks. */
 #pragma once
 
-#include "text/grid.h"
-#include "util/json_writer.h"
+#include "cli/common/daemon_client.h"
 
 enum verdict { VERDICT_OK, VERDICT_NOTE, VERDICT_PROBLEM };
 
@@ -19,3 +18,6 @@ void findings_add(struct findings *findings, enum verdict verdict, const char *c
 
 /* True if there was no problem. */
 bool findings_finish(struct findings *findings);
+
+/* `daemon` is NULL if there is none. */
+void not_attached_explain(struct findings *findings, pid_t pid, const struct daemon_client *daemon);

@@ -1,4 +1,5 @@
-#include "cli/doctor/not_attached.h"
+/* Works out why a running process is not attached. */
+#include "cli/doctor/findings.h"
 
 #include "core/format/host_protocol.h"
 #include "core/format/parse_value.h"
@@ -6,7 +7,6 @@
 #include "util/procfs.h"
 
 #include <stdio.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

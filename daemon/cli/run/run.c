@@ -9,13 +9,9 @@
 #include "core/util/atomic_file.h"
 #include "core/util/print.h"
 #include "profile/merge.h"
-#include "query/table.h"
 
-#include <errno.h>
 #include <glob.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 

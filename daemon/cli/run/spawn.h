@@ -1,4 +1,4 @@
-/* Starts a command with the library preloaded, and waits for it. */
+/* Starts a command with the library preloaded, and waits for it. Callers: run.c. */
 #pragma once
 
 #include "request/request.h"

@@ -6,10 +6,7 @@
 #include "text/units.h"
 #include "views/views.h"
 
-#include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #define MOST_ROWS 2000
 #define SLOW_CALLS 20
@@ -60,10 +57,7 @@ static int compare_paths(const struct path *a, const struct path *b, const void 
 
 static int add_row(struct table *table, struct row row)
 {
-    if (!array_add(&table->rows))
-        return -ENOMEM;
-    table->rows.at[table->rows.count - 1] = row;
-    return 0;
+    return array_push(&table->rows, row) ? 0 : -ENOMEM;
 }
 
 static int add_scopes(struct table *table)

@@ -1,4 +1,5 @@
-/* The tables of `top`: what happened between two snapshots, with a trend for each row. */
+/* The tables of `top`: what happened between two snapshots, with a trend for each row. Callers:
+ * top.c. */
 #pragma once
 
 #include "text/columns.h"

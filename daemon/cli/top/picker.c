@@ -5,10 +5,8 @@
 #include "text/heading.h"
 #include "text/units.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 
 static int add(struct picker *picker, const struct process_info *info, uint64_t pid)
 {

@@ -1,4 +1,5 @@
-/* The list from which `top` chooses what to watch: everything, each name, and each process. */
+/* The list from which `top` picks what to watch: everything, a name or a process. Callers: top.c.
+ */
 #pragma once
 
 #include "text/grid.h"

@@ -2,13 +2,10 @@
 
 #include "core/util/utf8.h"
 
-#include <errno.h>
 #include <langinfo.h>
 #include <locale.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #define NCURSES_WIDECHAR 1
@@ -130,10 +127,8 @@ static int add_to_canvas(struct sink *sink, const void *bytes, size_t length)
 {
     struct canvas *canvas = sink->context;
     for (const char *at = bytes; length--; at++) {
-        if (!array_add(&canvas->tones) || !array_add(&canvas->text))
+        if (!array_push(&canvas->tones, (uint8_t)canvas->tone) || !array_push(&canvas->text, *at))
             return -ENOMEM;
-        canvas->tones.at[canvas->text.count - 1] = (uint8_t)canvas->tone;
-        canvas->text.at[canvas->text.count - 1] = *at;
         canvas->lines += *at == '\n';
     }
     return 0;

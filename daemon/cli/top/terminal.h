@@ -1,4 +1,5 @@
-/* The full screen, through ncursesw. However the program ends, the terminal is left as it was. */
+/* The full screen, through ncursesw. However the program ends, the terminal is left as it was.
+ * Callers: top.c. */
 #pragma once
 
 #include "text/grid.h"

@@ -1,10 +1,6 @@
 #include "server/history/append.h"
 
 #include "profile/merge.h"
-#include "profile/save.h"
-
-#include <errno.h>
-#include <stdlib.h>
 
 #define MINUTE_MS UINT64_C(60000)
 #define HOUR_MS (60 * MINUTE_MS)

@@ -1,4 +1,5 @@
-/* Adds points to the history, and thins it as it ages. These block, and take the history's lock. */
+/* Adds points to the history, and downsamples it as it ages. These block, and take its lock.
+ * Callers: the recorder's worker. */
 #pragma once
 
 #include "profile/profile.h"

@@ -4,7 +4,6 @@
 #include "core/util/clock.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 
 static struct {
     pthread_mutex_t lock;

@@ -1,5 +1,5 @@
-/* The history's time never goes back. When the wall clock does, the history stays ahead of it by
- * that much, until the clock goes forward again. */
+/* Keeps the history's time from going back: when the wall clock does, the history stays ahead of
+ * it by that much, until it goes forward again. Callers: any thread. */
 #pragma once
 
 #include "server/history/store.h"

@@ -3,10 +3,6 @@
 #include "profile/merge.h"
 #include "server/history/append.h"
 
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
-
 #define MOST_APART 4
 /* After a longer pause, a point with the old totals marks where the new ones begin. */
 #define LONGEST_PAUSE_MS 5000

@@ -1,5 +1,5 @@
-/* Series of the history that are the sum of many ended processes of one user and name. They have
- * no pid. These block. */
+/* Series of the history that sum many ended processes of one user and name, and have no pid.
+ * These block. Callers: workers. */
 #pragma once
 
 #include "server/history/store.h"

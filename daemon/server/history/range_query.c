@@ -2,13 +2,9 @@
 
 #include "core/util/clock.h"
 #include "profile/merge.h"
-#include "profile/save.h"
 #include "query/table.h"
 #include "server/history/append.h"
 #include "server/history/name_sums.h"
-
-#include <errno.h>
-#include <stdlib.h>
 
 #define LEAST_REACH_MS 60000
 
@@ -194,11 +190,10 @@ static int add_process(struct process process, const struct range_query *query, 
                     : 0;
     if (!window)
         return error;
-    if (!array_add(windows)) {
+    if (!array_push(windows, window)) {
         blob_drop(window);
         return -ENOMEM;
     }
-    windows->at[windows->count - 1] = window;
     return (*bytes += window->length) > SNAPSHOT_LIMIT_BYTES ? -EFBIG : 0;
 }
 

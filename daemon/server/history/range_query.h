@@ -1,7 +1,7 @@
-/* Reads windows of time out of the history. This blocks, and takes the history's lock. */
+/* Reads a range of time out of the history. It blocks, and takes its lock. Callers: workers. */
 #pragma once
 
-#include "profile/profile.h"
+#include "request/request.h"
 #include "server/history/store.h"
 
 /* For each process: the slowest, and the slowest of as many names as fit. */
@@ -27,3 +27,7 @@ struct range_query {
 /* One snapshot, with a process for each that ran in the window; -ENODATA if none did. Each covers
  * the window from the last point before it to the first after it, unless that is far away. */
 int range_query_run(struct history *history, const struct range_query *query, struct blob **result);
+
+/* It blocks, and takes the history's lock. */
+int timeseries_put_json(struct history *history, const struct range_query *query,
+                        const struct request *request, struct sink *sink);

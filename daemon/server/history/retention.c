@@ -2,9 +2,6 @@
 
 #include "server/history/name_sums.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #define SUMMED_AT_ONCE 256
 
 /* What is too much, and who is to give way. */

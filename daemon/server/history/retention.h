@@ -1,4 +1,4 @@
-/* Keeps the history within its caps. */
+/* Keeps the history within its caps. Callers: the recorder's worker. */
 #pragma once
 
 #include "server/history/store.h"

@@ -3,12 +3,9 @@
 #include "profile/merge.h"
 
 #include <dirent.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -103,11 +100,10 @@ static bool load_series(struct history *history, const char *name)
     closedir(folder);
     if (series.points.count)
         qsort(series.points.at, series.points.count, sizeof(struct point), compare_points);
-    if (!has_memory || !array_add(&history->series)) {
+    if (!has_memory || !array_push(&history->series, series)) {
         free(series.points.at);
         return false;
     }
-    history->series.at[history->series.count - 1] = series;
     return true;
 }
 

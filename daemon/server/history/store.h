@@ -1,11 +1,11 @@
-/* The history's files, and an index of them.
+/* The history's files, and an index of them. Callers: workers.
  *
  * Each process has a series of points. A point holds the process's totals since it started, so a
  * window is the difference of two: a query reads two files however long it is, a restart of the
  * daemon loses no time, and dropping a point joins its two windows. Beside it lie the slow calls
  * that ended since the point before.
  *
- * Its times may be ahead of the wall clock: see wall.h.
+ * Its times may be ahead of the wall clock: see clock_steps.h.
  *
  * Everything here blocks. A thread holds the lock around all but the first two. */
 #pragma once

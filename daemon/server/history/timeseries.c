@@ -1,11 +1,10 @@
-#include "server/history/timeseries.h"
+/* One scope's statistics window by window, for the `trend` query. */
+#include "server/history/range_query.h"
 
 #include "profile/estimates.h"
 #include "profile/merge.h"
 #include "query/table.h"
 #include "server/history/append.h"
-
-#include <errno.h>
 
 #define MOST_WINDOWS 90
 #define FEWEST_WINDOWS 4

@@ -9,10 +9,7 @@
 #include "server/net/listener.h"
 #include "util/log.h"
 
-#include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -56,8 +53,7 @@ static void hear_successor(const struct host *host)
 {
     struct host *silent = NULL;
     listener_catch_up(&listeners[0]);
-    LIST_EACH(struct host, other, &hosts)
-    {
+    LIST_EACH (struct host, other, &hosts) {
         if (other->phase == HOST_CONNECTED && other->identity.pid == host->identity.pid)
             silent = other;
     }
@@ -75,8 +71,7 @@ static void pass_waiters_on(struct host *host)
         return;
     if (host->is_superseded)
         hear_successor(host);
-    LIST_EACH(struct host, other, &hosts)
-    {
+    LIST_EACH (struct host, other, &hosts) {
         if (!other->is_superseded && ingest_is_same_process(&other->identity, &host->identity))
             successor = other;
     }
@@ -126,8 +121,7 @@ static void read_hello(struct identity *identity, const struct protocol_message 
 static void supersede(struct host *host)
 {
     struct identity *identity = &host->identity;
-    LIST_EACH(struct host, other, &hosts)
-    {
+    LIST_EACH (struct host, other, &hosts) {
         if (other == host || !ingest_is_same_process(&other->identity, identity))
             continue;
         (other->identity.greeting <= identity->greeting ? other : host)->is_superseded = true;
@@ -245,8 +239,8 @@ static bool has_room(const struct peer *peer)
 {
     uint64_t budget = excess_u64(listener_descriptor_budget(), DESCRIPTORS_KEPT_FOR_CLIENTS);
     uint64_t places = min_u64(MAX_HOSTS, budget / HOST_DESCRIPTORS), theirs = 0;
-    LIST_EACH(struct host, host, &hosts)
-    theirs += host->identity.uid == peer->uid;
+    LIST_EACH (struct host, host, &hosts)
+        theirs += host->identity.uid == peer->uid;
     return hosts_count < places && (peer->is_administrator || theirs < places / 2);
 }
 
@@ -314,8 +308,7 @@ void connections_catch_up(void)
 {
     for (size_t i = 0; i < COUNT_OF(listeners); i++)
         listener_catch_up(&listeners[i]);
-    LIST_EACH(struct host, host, &hosts)
-    {
+    LIST_EACH (struct host, host, &hosts) {
         if (host->segment < 0)
             receive(host);
     }
@@ -328,8 +321,7 @@ void connections_stop(void)
     connections_catch_up();
     for (size_t i = 0; i < COUNT_OF(listeners); i++)
         listener_close(&listeners[i]);
-    LIST_EACH(struct host, host, &hosts)
-    {
+    LIST_EACH (struct host, host, &hosts) {
         receive(host);
         if (host->phase <= HOST_ATTACHED)
             host->drop(host, NULL);

@@ -1,4 +1,4 @@
-/* A host's connection, from its greeting to its hang-up. */
+/* Accepts hosts and reads their messages, from the greeting to the hang-up. Callers: the loop. */
 #pragma once
 
 #include "server/net/runtime_dir.h"
@@ -10,3 +10,6 @@ void connections_catch_up(void);
 
 /* Lets go of every host, once those that have hung up have their last snapshots. */
 void connections_stop(void);
+
+/* If one is under way, another follows it. */
+void dump_all_start(void);

@@ -5,10 +5,7 @@
 #include "server/hosts/function_match.h"
 #include "server/hosts/worker_task.h"
 
-#include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #define TICK_MS 2
@@ -85,8 +82,7 @@ static void after_choosing(void *context)
 /* With a serial of 0, any of the host's. */
 static struct command *find_command(const struct host *host, uint32_t serial)
 {
-    LIST_EACH(struct control, control, &controls)
-    {
+    LIST_EACH (struct control, control, &controls) {
         for (uint32_t i = 0; i < control->count; i++) {
             struct command *command = &control->commands[i];
             if (command->host == host &&

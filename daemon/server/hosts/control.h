@@ -1,4 +1,5 @@
-/* Passes `enable`, `disable` and `set` on to hosts, and sums up their answers. */
+/* Passes `enable`, `disable` and `set` on to hosts, and sums up their answers. Callers: the loop.
+ */
 #pragma once
 
 #include "server/hosts/targets.h"

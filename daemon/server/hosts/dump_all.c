@@ -1,12 +1,11 @@
-#include "server/hosts/dump_all.h"
+/* Writes a snapshot of every live host into the state folder. */
+#include "server/hosts/connection.h"
 
 #include "server/hosts/connection.h"
 #include "server/hosts/fetch.h"
 #include "server/store/snapshot_dir.h"
 #include "util/log.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <uv.h>
 
 struct job {
@@ -65,8 +64,7 @@ void dump_all_start(void)
     if (is_wanted_again)
         return;
     connections_catch_up();
-    LIST_EACH(struct host, host, &hosts)
-    {
+    LIST_EACH (struct host, host, &hosts) {
         bool is_readable = host->phase == HOST_ATTACHED && !host->is_refused;
         struct job *job = is_readable ? calloc(1, sizeof *job) : NULL;
         if (!job)

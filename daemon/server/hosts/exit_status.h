@@ -1,4 +1,4 @@
-/* Finds out how a process that is not our child has ended. */
+/* Finds out how a process that is not our child has ended. Callers: the loop. */
 #pragma once
 
 #include "core/util/base.h"

@@ -3,8 +3,6 @@
 #include "profile/merge.h"
 #include "server/hosts/exit_status.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <uv.h>
 
 #define FOLD_AT_ONCE 4096
@@ -99,8 +97,7 @@ static void forget(struct exited *entry)
     struct blob *snapshot;
     info.processes = entry->processes;
     discard(entry);
-    LIST_EACH(struct exited, other, &exited_list)
-    {
+    LIST_EACH (struct exited, other, &exited_list) {
         if (other->identity.uid != identity.uid || !counts_the_forgotten(other) ||
             other->is_being_folded)
             continue;
@@ -115,8 +112,7 @@ static void forget(struct exited *entry)
 
 static bool forget_oldest(uid_t uid, bool sums_only)
 {
-    LIST_EACH(struct exited, entry, &exited_list)
-    {
+    LIST_EACH (struct exited, entry, &exited_list) {
         if (entry->identity.uid == uid && !entry->is_being_folded && !counts_the_forgotten(entry) &&
             (entry->is_sum || !sums_only)) {
             forget(entry);
@@ -204,8 +200,7 @@ static const struct exited *choose_first(const struct usage *user)
 {
     const struct exited *exited = NULL, *died = NULL;
     uint64_t most_died = 0, deaths = 0;
-    LIST_EACH(struct exited, entry, &exited_list)
-    {
+    LIST_EACH (struct exited, entry, &exited_list) {
         if (!exited && may_fold(entry, user->uid, PROCESS_EXITED))
             exited = entry;
         deaths += may_fold(entry, user->uid, PROCESS_DIED);
@@ -213,8 +208,7 @@ static const struct exited *choose_first(const struct usage *user)
     if (exited && deaths <= EXITED_WHOLE_PER_USER / 4 * 3)
         return exited;
     uint32_t looks = 0;
-    LIST_EACH(struct exited, entry, &exited_list)
-    {
+    LIST_EACH (struct exited, entry, &exited_list) {
         uint64_t kin = 0;
         if (!may_fold(entry, user->uid, PROCESS_DIED) || looks++ > 2 * EXITED_WHOLE_PER_USER)
             continue;
@@ -232,10 +226,9 @@ static void enlist_kin(struct usage user, struct identity first)
 {
     const struct exited *last = NULL;
     bool has_taken = false;
-    LIST_EACH(struct exited, entry, &exited_list)
-    last = entry->identity.state == PROCESS_DIED && is_kin(entry, &first) ? entry : last;
-    LIST_EACH(struct exited, entry, &exited_list)
-    {
+    LIST_EACH (struct exited, entry, &exited_list)
+        last = entry->identity.state == PROCESS_DIED && is_kin(entry, &first) ? entry : last;
+    LIST_EACH (struct exited, entry, &exited_list) {
         if (fold.count == FOLD_AT_ONCE - 1 || (user.whole <= EXITED_WHOLE_PER_USER / 2 &&
                                                user.whole_bytes <= EXITED_WHOLE_BYTES_PER_USER / 2))
             return;
@@ -264,8 +257,7 @@ static void start_fold(void)
     }
     if (!fold.count)
         return;
-    LIST_EACH(struct exited, entry, &exited_list)
-    {
+    LIST_EACH (struct exited, entry, &exited_list) {
         if (!entry->is_sum || !is_kin(entry, &fold.entries[0]->identity))
             continue;
         /* The old sum goes first, so that at the limits it is the new paths that give way. */
@@ -299,8 +291,7 @@ void exited_restore(const struct process_info *info, struct blob *snapshot, stru
 
 bool exited_take_back(struct identity *identity)
 {
-    LIST_EACH(struct exited, entry, &exited_list)
-    {
+    LIST_EACH (struct exited, entry, &exited_list) {
         if (entry->is_sum || entry->is_being_folded ||
             !ingest_is_same_process(&entry->identity, identity))
             continue;
@@ -315,7 +306,7 @@ bool exited_take_back(struct identity *identity)
 
 void exited_free(void)
 {
-    LIST_EACH(struct exited, entry, &exited_list)
-    discard(entry);
+    LIST_EACH (struct exited, entry, &exited_list)
+        discard(entry);
     free(users.at);
 }

@@ -1,5 +1,5 @@
-/* Processes that have ended, in bounded memory. Each user's latest are kept whole; older ones fold
- * into one sum for each name, so that a name's totals never fall. */
+/* Ended processes, in bounded memory. Each user's latest are kept whole; older ones fold into one
+ * sum for each name, so that a name's totals never fall. Callers: the loop. */
 #pragma once
 
 #include "server/hosts/ingest.h"
@@ -38,3 +38,6 @@ bool exited_take_back(struct identity *identity);
 
 /* Once the loop has ended. */
 void exited_free(void);
+
+/* Once, at the start. It blocks. Of each program the latest come first, as far as there is room. */
+void restore_crashes(void);

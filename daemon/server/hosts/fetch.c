@@ -3,9 +3,7 @@
 #include "server/hosts/symbolizer.h"
 #include "server/hosts/worker_task.h"
 
-#include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #define TICK_MS 2
@@ -163,7 +161,7 @@ static void start_work(struct host *host)
     task_start(&fetch->task, host->identity.uid);
 }
 
-/* Those who asked during a reading need one of their own, or they could miss a call. */
+/* Those who asked during a fetch need one of their own, or they could miss a call. */
 static void begin_next(struct host *host)
 {
     struct fetch *fetch = host->fetch;

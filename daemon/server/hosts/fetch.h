@@ -1,4 +1,4 @@
-/* Gets a snapshot of an attached host that holds every call that has ended so far.
+/* Gets a snapshot of a live host that holds every call that has ended so far. Callers: the loop.
  *
  * It asks the host's collector, when it is that host's turn. If no answer comes in 100 ms it copies
  * the segment and replays the rings itself, which is exact if the collector stood still meanwhile.

@@ -4,9 +4,7 @@
 #include "core/util/glob.h"
 #include "server/hosts/symbolizer.h"
 
-#include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 

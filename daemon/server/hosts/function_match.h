@@ -1,4 +1,4 @@
-/* Picks, from a host's list of switchable functions, those whose names match a pattern. */
+/* Picks the XRay functions whose symbols match a pattern. Callers: control.c's worker. */
 #pragma once
 
 #include "server/hosts/ingest.h"

@@ -7,9 +7,6 @@
 #include "server/hosts/fetch.h"
 #include "util/log.h"
 
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
 #include <uv.h>
 
 /* By then the hosts that were waiting for a daemon have attached. */
@@ -127,11 +124,11 @@ static void after_work(uv_work_t *unused, int status)
 
 static bool keep(struct entry *entry, struct blob *snapshot)
 {
-    if (recorder.queued_bytes > MOST_QUEUED_BYTES || !array_add(&entry->content.snapshots)) {
+    if (recorder.queued_bytes > MOST_QUEUED_BYTES ||
+        !array_push(&entry->content.snapshots, blob_keep(snapshot))) {
         log_once(-ENOBUFS);
         return false;
     }
-    entry->content.snapshots.at[entry->content.snapshots.count - 1] = blob_keep(snapshot);
     recorder.queued_bytes += snapshot->capacity;
     return true;
 }
@@ -159,8 +156,7 @@ static void on_snapshot(struct waiter *waiter, struct blob *snapshot,
 
 static void ask_more(void)
 {
-    LIST_EACH(struct host, host, &hosts)
-    {
+    LIST_EACH (struct host, host, &hosts) {
         if (recorder.asked == MOST_ASKED || recorder.queued_bytes > MOST_QUEUED_BYTES / 2)
             return;
         struct entry *entry =
@@ -198,8 +194,8 @@ static void on_timer(uv_timer_t *timer)
         recorder.round_ms =
             unix_ms - unix_ms % step_ms == recorder.due_ms ? recorder.due_ms : unix_ms;
         recorder.due_ms = unix_ms - unix_ms % step_ms + step_ms;
-        LIST_EACH(struct host, host, &hosts)
-        host->needs_point = host->phase == HOST_ATTACHED && !host->is_refused;
+        LIST_EACH (struct host, host, &hosts)
+            host->needs_point = host->phase == HOST_ATTACHED && !host->is_refused;
         advance();
     }
     uv_timer_start(timer, on_timer, recorder.due_ms - unix_ms, 0);
@@ -259,8 +255,7 @@ static void on_crowd_timer(uv_timer_t *timer)
 
 static struct entry *crowd_of(const struct process_info *info)
 {
-    LIST_EACH(struct entry, crowd, &crowds)
-    {
+    LIST_EACH (struct entry, crowd, &crowds) {
         if (crowd->content.uid == info->uid && strcmp(crowd->content.name, info->name) == 0)
             return crowd;
     }

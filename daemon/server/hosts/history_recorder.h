@@ -1,4 +1,5 @@
-/* Keeps the history: takes a point of every host at each step, and of each one that ends. */
+/* Takes a point of the history of every host at each step, and of each one that ends. Callers:
+ * the loop. */
 #pragma once
 
 #include "server/history/store.h"

@@ -1,4 +1,4 @@
-/* The hosts that are attached. */
+/* The list of attached hosts, and sending them commands. Callers: the loop. */
 #pragma once
 
 #include "core/format/host_protocol.h"

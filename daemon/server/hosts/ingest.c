@@ -6,11 +6,8 @@
 #include "profile/validate.h"
 #include "symbolize/symbolize.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>

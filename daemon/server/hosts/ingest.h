@@ -1,5 +1,4 @@
-/* Turns what a host hands over into a snapshot that has been checked and says whose it is. These
- * block, so they run on worker threads. */
+/* Validates what a host hands over, and marks it with who the host really is. Callers: workers. */
 #pragma once
 
 #include "core/aggregate/replay.h"

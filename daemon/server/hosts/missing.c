@@ -4,7 +4,6 @@
 #include "server/hosts/exited_list.h"
 #include "server/hosts/history_recorder.h"
 
-#include <stdlib.h>
 #include <uv.h>
 
 #define MOST_ABSENTEES 8192

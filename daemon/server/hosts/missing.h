@@ -1,5 +1,4 @@
-/* Hosts whose numbers the daemon lacks. They still count as processes, so that a reply can say how
- * many it is missing. */
+/* Hosts whose numbers the daemon lacks, so that a reply can say how many. Callers: the loop. */
 #pragma once
 
 #include "server/hosts/ingest.h"

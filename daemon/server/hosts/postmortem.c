@@ -10,10 +10,7 @@
 #include "server/store/snapshot_dir.h"
 #include "util/log.h"
 
-#include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #define TICK_MS 1
 /* The connection closes with the collector, while other threads may still record. */

@@ -1,4 +1,4 @@
-/* Makes the last snapshot of a host that has hung up: the black box. */
+/* Makes and keeps the last snapshot of a host that has exited or died. Callers: connection.c. */
 #pragma once
 
 #include "server/hosts/host.h"

@@ -1,4 +1,5 @@
-#include "server/hosts/restore_crashes.h"
+/* Reloads the processes that died under an earlier daemon. */
+#include "server/hosts/exited_list.h"
 
 #include "profile/merge.h"
 #include "server/hosts/exited_list.h"
@@ -6,7 +7,6 @@
 #include "util/log.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 /* Of the caps on ended processes, the rest is left for those that are yet to end. */

@@ -1,5 +1,5 @@
-/* Has a host's symbols looked up. That means parsing the host's files, so a child process does it,
- * with no more rights than the host has. */
+/* Has a host's symbols looked up by a child process that has only the host's rights, since that
+ * means parsing its files. Callers: workers. */
 #pragma once
 
 #include "server/hosts/ingest.h"

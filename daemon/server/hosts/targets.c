@@ -3,10 +3,6 @@
 #include "query/table.h"
 #include "server/hosts/missing.h"
 
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
-
 struct search {
     const struct request *request;
     const struct peer *peer;
@@ -69,8 +65,7 @@ static bool select_hosts(struct search *search, struct selection *selection,
                          struct failure *failure)
 {
     const struct request *request = search->request;
-    LIST_EACH(struct host, host, &hosts)
-    {
+    LIST_EACH (struct host, host, &hosts) {
         bool is_gone = host->phase == HOST_ENDING && request->query->control;
         if (host->phase == HOST_CONNECTED || host->is_superseded || is_gone ||
             !is_meant(search, &host->identity, false))
@@ -83,16 +78,14 @@ static bool select_hosts(struct search *search, struct selection *selection,
                         "version " RINGPROF_RELEASE ", cannot read. Upgrade the older one.",
                         (long)host->identity.pid, host->release);
         }
-        if (!array_add(&selection->hosts))
+        if (!array_push(&selection->hosts, host))
             return fail_to_answer(failure, -ENOMEM);
-        selection->hosts.at[selection->hosts.count - 1] = host;
     }
     for (uint32_t i = 0; i < missing_hosts.count && !request->query->control; i++) {
         if (!is_meant(search, &missing_hosts.at[i].identity, false))
             continue;
-        if (!array_add(&selection->absent))
+        if (!array_push(&selection->absent, &missing_hosts.at[i].identity))
             return fail_to_answer(failure, -ENOMEM);
-        selection->absent.at[selection->absent.count - 1] = &missing_hosts.at[i].identity;
     }
     return true;
 }
@@ -105,9 +98,8 @@ static bool select_ended(struct search *search, struct selection *selection,
         if ((entry->is_restored && search->request->query->skips_restored) ||
             !is_meant(search, &entry->identity, true))
             continue;
-        if (!array_add(&selection->ended))
+        if (!array_push(&selection->ended, entry))
             return fail_to_answer(failure, -ENOMEM);
-        selection->ended.at[selection->ended.count - 1] = entry;
     }
     return true;
 }
@@ -122,11 +114,12 @@ static bool is_near(const char *target, const struct identity *identity, const s
 static bool explain_absence(const char *target, const struct peer *peer, struct failure *failure)
 {
     const struct identity *near = NULL;
-    LIST_EACH(struct exited, entry, &exited_list)
-    near = is_near(target, &entry->identity, peer) ? &entry->identity : near;
-    LIST_EACH(struct host, host, &hosts)
-    near = host->phase != HOST_CONNECTED && is_near(target, &host->identity, peer) ? &host->identity
-                                                                                   : near;
+    LIST_EACH (struct exited, entry, &exited_list)
+        near = is_near(target, &entry->identity, peer) ? &entry->identity : near;
+    LIST_EACH (struct host, host, &hosts)
+        near = host->phase != HOST_CONNECTED && is_near(target, &host->identity, peer)
+                   ? &host->identity
+                   : near;
     if (!near)
         return targets_fail(failure, target);
     if (names(target, (uint64_t)near->pid, near->name))

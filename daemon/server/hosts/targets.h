@@ -1,4 +1,5 @@
-/* Finds the processes that a request means, among those that its sender may see. */
+/* Finds the processes that a request means, among those that its sender may see. Callers: the
+ * loop. */
 #pragma once
 
 #include "request/request.h"

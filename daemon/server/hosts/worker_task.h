@@ -1,5 +1,5 @@
-/* Work on what a host has handed over. Its user decides how long that takes, so one user's hosts
- * get only some of the workers. */
+/* Runs work on a host's data on the thread pool. The host's user decides how long that takes, so
+ * each user gets only some of the workers. Callers: the loop. */
 #pragma once
 
 #include "util/fair_queue.h"

@@ -3,7 +3,6 @@
 #include "server/http/token.h"
 
 #include <stdio.h>
-#include <string.h>
 
 bool auth_has_token(struct MHD_Connection *connection)
 {

@@ -1,4 +1,4 @@
-/* Auth. */
+/* Checks whether an HTTP request carries the token. Callers: server.c. */
 #pragma once
 
 #include "core/util/base.h"

@@ -4,10 +4,8 @@
 #include "util/log.h"
 
 #include <arpa/inet.h>
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 static bool read_address(char *word, union port_address *address)

@@ -1,4 +1,4 @@
-/* The TCP port of --http. Failures are logged. */
+/* Parses the address of --http, and listens on it. Failures are logged. Callers: the loop. */
 #pragma once
 
 #include "core/util/base.h"

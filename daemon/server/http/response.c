@@ -5,8 +5,6 @@
 #include "server/http/auth.h"
 
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 bool response_may_gzip(struct MHD_Connection *connection)
 {

@@ -1,4 +1,4 @@
-/* The headers of HTTP: the token in those that come, and all of those that go. */
+/* Sends HTTP responses, with their headers. Callers: server.c. */
 #pragma once
 
 #include "server/http/routes.h"

@@ -4,8 +4,6 @@
 #include "core/util/clock.h"
 #include "query/table.h"
 
-#include <string.h>
-
 #define SECONDS_BY_DEFAULT 30
 /* What Pyroscope takes, with room to spare. */
 #define PPROF_MOST_STACKS 15000

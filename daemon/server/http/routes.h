@@ -1,4 +1,4 @@
-/* What an HTTP request asks for, by its path and its arguments. */
+/* Turns a URL's path and arguments into a request. Callers: server.c. */
 #pragma once
 
 #include "export/formats.h"

@@ -7,10 +7,7 @@
 #include "util/gzip.h"
 #include "util/log.h"
 
-#include <errno.h>
 #include <poll.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 #include <uv.h>
 
@@ -70,8 +67,7 @@ struct load {
 static struct load measure_load(void)
 {
     struct load load = {0};
-    LIST_EACH(struct client, client, &clients)
-    {
+    LIST_EACH (struct client, client, &clients) {
         load.open += client->phase != PHASE_CLOSING;
         load.waiting += client->route.seconds &&
                         (client->phase == PHASE_WAITING || client->phase == PHASE_ASKING);
@@ -259,8 +255,7 @@ static bool has_left(const struct client *client)
 static uint64_t sweep(void)
 {
     uint64_t due_ms = UINT64_MAX;
-    LIST_EACH(struct client, client, &clients)
-    {
+    LIST_EACH (struct client, client, &clients) {
         if (client->phase == PHASE_WAITING && (server.is_stopping || has_left(client))) {
             fail(&client->failure, "busy", "the wait was cut short, since one side is closing.");
             resume(client);

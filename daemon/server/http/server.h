@@ -1,4 +1,4 @@
-/* The HTTP server: libmicrohttpd, driven by the loop. */
+/* The HTTP server: libmicrohttpd, driven by the loop. Callers: main.c. */
 #pragma once
 
 #include "server/http/listen.h"

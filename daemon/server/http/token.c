@@ -5,10 +5,8 @@
 #include "server/store/snapshot_dir.h"
 #include "util/log.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/random.h>
 #include <unistd.h>
 

@@ -1,4 +1,5 @@
-/* The administrator's token, which every HTTP request carries. Failures are logged. */
+/* The file with the token that HTTP requests must carry. Failures are logged. Callers: the loop.
+ */
 #pragma once
 
 #include "core/util/base.h"

@@ -2,7 +2,6 @@
 
 #include "server/net/runtime_dir.h"
 
-#include <errno.h>
 #include <poll.h>
 #include <sys/resource.h>
 #include <sys/socket.h>

@@ -1,4 +1,5 @@
-/* Accepts connections. libuv's own listener would drop them unseen when descriptors run out. */
+/* Accepts connections. libuv's own listener would drop them unseen when descriptors run out.
+ * Callers: the loop. */
 #pragma once
 
 #include "server/net/peer.h"

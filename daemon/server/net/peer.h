@@ -1,4 +1,4 @@
-/* Who is at the other end of a socket, and what they may do. */
+/* Who is at the other end of a socket, and what they may do. Callers: any thread. */
 #pragma once
 
 #include "core/util/base.h"

@@ -3,10 +3,8 @@
 #include "core/format/host_protocol.h"
 #include "util/log.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-/* The runtime folder: choosing it, owning it, and the sockets in it. Failures are logged. */
+/* Chooses and locks the folder of the daemon's sockets. Failures are logged. Callers: main.c. */
 #pragma once
 
 #include "core/util/base.h"

@@ -2,15 +2,11 @@
 
 #include "export/formats.h"
 #include "profile/merge.h"
-#include "profile/save.h"
 #include "request/baseline.h"
 #include "server/history/clock_steps.h"
-#include "server/history/timeseries.h"
+#include "server/history/range_query.h"
 #include "server/hosts/history_recorder.h"
 #include "server/store/metrics_file.h"
-
-#include <errno.h>
-#include <string.h>
 
 /* The snapshots that one side of a request comes down to. */
 struct input {

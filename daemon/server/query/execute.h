@@ -1,4 +1,4 @@
-/* Makes the reply to a question from the snapshots that were gathered for it. It blocks. */
+/* Makes a request's reply from its snapshots. It blocks. Callers: scheduler.c's workers. */
 #pragma once
 
 #include "query/table.h"

@@ -3,8 +3,6 @@
 #include "server/hosts/fetch.h"
 #include "server/hosts/missing.h"
 
-#include <stdlib.h>
-
 struct fanout_part {
     struct waiter waiter; /* first, so that the waiter's address is the part's */
     struct fanout *fanout;

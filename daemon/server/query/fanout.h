@@ -1,5 +1,5 @@
-/* Collects the snapshots of a selection. A host that ends meanwhile gives its last one, so each
- * process is counted once. */
+/* Collects the snapshots of many hosts. One that ends meanwhile gives its last, so each process
+ * counts once. Callers: scheduler.c. */
 #pragma once
 
 #include "server/hosts/targets.h"

@@ -6,7 +6,6 @@
 
 #include <cJSON.h>
 #include <stdio.h>
-#include <string.h>
 
 #define EXAMPLE "{\"query\":\"report\",\"target\":\"memcached\"}"
 #define NUMBER_BYTES 32

@@ -1,4 +1,4 @@
-/* Reads one line from the query socket. cJSON keeps global state, so only on the loop's thread. */
+/* Parses a line of JSON into a request. Callers: the loop alone, since cJSON has global state. */
 #pragma once
 
 #include "request/request.h"

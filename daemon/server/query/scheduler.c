@@ -7,12 +7,11 @@
 #include "server/query/json_request.h"
 #include "util/fair_queue.h"
 
-#include <errno.h>
-#include <stdlib.h>
 #include <uv.h>
 
-/* Each job waits its turn at each gate. The first bounds the snapshots in memory, and the last the
- * profiles. Exports pass one more before that, so that small queries never wait for large ones. */
+/* Each job waits in each of these queues. The first bounds the snapshots in memory, and the last
+ * the profiles. Exports pass one more before that, so that small queries never wait for large ones.
+ */
 static struct fair_queue fanout_queue = {48, 16}, export_queue = {2, 2}, render_queue = {4, 3};
 
 /* For a user who is no administrator. */

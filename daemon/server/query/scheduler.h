@@ -1,4 +1,5 @@
-/* Answers questions, from the socket and from HTTP. */
+/* Queues each request and takes it through its steps: fan out, then execute. Callers: the socket
+ * and HTTP, on the loop. */
 #pragma once
 
 #include "server/query/execute.h"

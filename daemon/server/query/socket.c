@@ -4,9 +4,6 @@
 #include "server/query/json_request.h"
 #include "server/query/scheduler.h"
 
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #define READ_BYTES (4 * (size_t)KIB)
@@ -88,8 +85,7 @@ static void on_reply(void *context, struct blob *reply, const struct failure *fa
     uv_poll_start(&client->poll, UV_WRITABLE, on_ready);
     unsent_bytes += reply->capacity;
     note_activity(client);
-    LIST_EACH(struct client, other, &clients)
-    {
+    LIST_EACH (struct client, other, &clients) {
         if (unsent_bytes <= CLIENTS_MAX_UNSENT_BYTES)
             break;
         if (other != client && other->reply)
@@ -174,8 +170,7 @@ static uid_t leading_user(void)
 {
     uid_t leader = 0;
     uint64_t lead = 0;
-    LIST_EACH(struct client, client, &clients)
-    {
+    LIST_EACH (struct client, client, &clients) {
         leader = lead ? leader : client->peer.uid;
         lead = client->peer.uid == leader ? lead + 1 : lead - 1;
     }
@@ -188,8 +183,7 @@ static bool close_idlest(void)
     uid_t leader = leading_user();
     struct client *victim = NULL;
     int best = 0;
-    LIST_EACH(struct client, client, &clients)
-    {
+    LIST_EACH (struct client, client, &clients) {
         bool leads = client->peer.uid == leader;
         int rank = client->is_answering ? leads && !client->peer.is_administrator : 2 + leads;
         victim = rank > best ? client : victim;
@@ -240,6 +234,6 @@ void clients_start(int socket)
 void clients_stop(void)
 {
     listener_close(&listener);
-    LIST_EACH(struct client, client, &clients)
-    close_client(client);
+    LIST_EACH (struct client, client, &clients)
+        close_client(client);
 }

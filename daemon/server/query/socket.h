@@ -1,5 +1,5 @@
-/* Connections to the query socket. Each has one request under way at a time, and its next one is
- * not read until the reply has been taken. */
+/* Connections to the query socket. A connection's next request is not read until it has taken its
+ * last reply. Callers: main.c. */
 #pragma once
 
 #include "core/util/base.h"

@@ -1,4 +1,4 @@
-/* The daemon's state of metrics, which lasts over its restarts in a file. */
+/* Keeps Prometheus's counters over a restart. Callers: workers that answer /metrics. */
 #pragma once
 
 #include "profile/profile.h"

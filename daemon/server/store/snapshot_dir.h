@@ -1,4 +1,4 @@
-/* The snapshots in the state folder. */
+/* The state folder, and the snapshot files in it. Callers: any thread. */
 #pragma once
 
 #include "util/array.h"

@@ -3,8 +3,6 @@
 #include "core/format/items.h"
 #include "core/shm/slab.h"
 
-#include <string.h>
-
 #define FIRST_TABLE_LOG 3
 #define LAST_TABLE_LOG 22
 #define WEIGHTS_BYTES 64

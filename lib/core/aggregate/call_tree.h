@@ -1,8 +1,8 @@
-/* Call paths and their histograms. Collector only. */
+/* Finds, adds and merges the nodes of call trees. Callers: the collector. */
 #pragma once
 
 #include "core/format/weights.h"
-#include "core/shm/segment.h"
+#include "core/shm/thread_slot.h"
 
 #define TABLE_LOG_MASK UINT32_C(31)
 #define TABLE_MOST_PROBES 64
@@ -90,3 +90,6 @@ void tree_cursor_start(struct tree_cursor *cursor, struct node *root);
 
 /* Goes down to the next child of the current node; NULL if it has no more. */
 struct node *tree_cursor_down(struct segment *segment, struct tree_cursor *cursor);
+
+/* Starts or stops counting the time for which the thread is sampled, after a drain up to then. */
+void sampled_time_switch(struct segment *segment, struct slot *slot, bool on, uint64_t now_ns);

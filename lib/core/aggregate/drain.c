@@ -31,7 +31,7 @@ void drain_recover(struct segment *segment, struct slot *slot)
     node->timed_ns = slot->leaf.timed_before_ns;
 }
 
-/* The quick loop takes a while to set up, and knows nothing of turns. */
+/* The quick loop takes a while to set up, and knows nothing of cycles. */
 static bool is_plain(const struct segment *segment, const struct slot *slot, uint64_t word)
 {
     return word == slot_frames(segment, slot)[slot_depth(slot)].quick_exit ||

@@ -1,5 +1,5 @@
-/* Moves records from a ring into its thread's tree. The collector does this in the host, and the
- * daemon on a copy of the segment when the collector cannot. */
+/* Applies a ring's records to its thread's call tree. Callers: the collector, or the daemon on a
+ * copy when the collector cannot. */
 #pragma once
 
 #include "core/shm/thread_slot.h"

@@ -9,7 +9,7 @@
 /* So much of a table lies within a copy's slack. A larger one is searched the long way. */
 #define QUICK_TABLE_SLOTS (SEGMENT_SLACK_BYTES / 2 / sizeof(uint32_t))
 
-/* The loop makes no calls, and has registers for its `place` alone. All else it reads from here
+/* The loop makes no calls, and has registers for its `cursor` alone. All else it reads from here
  * each time, which is cheaper than what compilers do when they run out. */
 struct run {
     struct segment view;
@@ -29,7 +29,7 @@ struct run {
     struct frame *closed; /* of the call that the loop stopped after, if it had one */
 };
 
-struct place {
+struct cursor {
     const struct record *record;
     struct frame *top;
     struct event *event;
@@ -55,7 +55,7 @@ HOT_INLINE void note_children(struct run *run, const struct node *node)
 }
 
 /* As net_clock_advance. Gives how far the net clock moved. */
-HOT_INLINE uint64_t advance(const struct run *run, struct place *at, uint64_t since_ticks,
+HOT_INLINE uint64_t advance(const struct run *run, struct cursor *at, uint64_t since_ticks,
                             uint64_t cost_ns)
 {
     uint64_t since_ns = since_ticks * run->rate >> 32;
@@ -66,7 +66,7 @@ HOT_INLINE uint64_t advance(const struct run *run, struct place *at, uint64_t si
     return step_ns;
 }
 
-HOT_INLINE struct net_clock clock_at(const struct run *run, const struct place *at)
+HOT_INLINE struct net_clock clock_at(const struct run *run, const struct cursor *at)
 {
     return (struct net_clock){at->net_ns, run->from.ns + at->since_ns - at->net_ns};
 }
@@ -80,7 +80,7 @@ HOT_INLINE void commit(struct slot *slot, uint64_t value)
 
 /* What follows a call's commit. A kill here loses one histogram sample at most. Gives why the loop
  * must stop, or STOP_AT_RECORD. */
-HOT_INLINE enum stop count_call(const struct run *run, struct slot *slot, struct place *at,
+HOT_INLINE enum stop count_call(const struct run *run, struct slot *slot, struct cursor *at,
                                 struct node *node, uint64_t duration_ns)
 {
     slot->event_count++;
@@ -91,10 +91,10 @@ HOT_INLINE enum stop count_call(const struct run *run, struct slot *slot, struct
     call_rate->timed++;
     call_rate->timed_ns += duration_ns;
     uint32_t bucket = histogram_index(duration_ns);
-    uint32_t place = tree_cached_octave(node, bucket);
-    if (unlikely(place > run->last_octave))
+    uint32_t cursor = tree_cached_octave(node, bucket);
+    if (unlikely(cursor > run->last_octave))
         return STOP_FOR_HISTOGRAM;
-    ((struct octave *)(void *)(run->view.base + (size_t)place * 8))
+    ((struct octave *)(void *)(run->view.base + (size_t)cursor * 8))
         ->counts[bucket % OCTAVE_BUCKETS]++;
     return unlikely(duration_ns >= call_rate->slow_ns) || unlikely(at->event == run->sift_event)
                ? STOP_FOR_TRAIL
@@ -110,7 +110,7 @@ HOT_INLINE void note_extremes(struct node *node, uint64_t duration_ns)
 }
 
 /* Safe to repeat up to the commit. */
-HOT_INLINE enum stop close_frame(const struct run *run, struct slot *slot, struct place *at,
+HOT_INLINE enum stop close_frame(const struct run *run, struct slot *slot, struct cursor *at,
                                  uint64_t since_ticks)
 {
     const struct frame *frame = at->top--;
@@ -129,7 +129,7 @@ HOT_INLINE enum stop close_frame(const struct run *run, struct slot *slot, struc
 }
 
 /* Most calls have none inside them. Such a one needs no frame, only a note to undo it by. */
-HOT_INLINE enum stop close_leaf(const struct run *run, struct slot *slot, struct place *at,
+HOT_INLINE enum stop close_leaf(const struct run *run, struct slot *slot, struct cursor *at,
                                 uint32_t child, struct node *node, uint64_t since_ticks)
 {
     uint64_t start_ns = at->since_ns;
@@ -170,9 +170,9 @@ HOT_INLINE bool may_enter(const struct run *run, const struct slot *slot, const 
     return frames_surviving(run->frames, depth, word, slot->stack_top) == depth;
 }
 
-static OUT_OF_LINE enum stop loop(struct run *run, struct slot *slot, struct place *place)
+static OUT_OF_LINE enum stop loop(struct run *run, struct slot *slot, struct cursor *cursor)
 {
-    struct place at = *place;
+    struct cursor at = *cursor;
     enum stop stop = STOP_AT_RECORD;
     note_children(run, segment_node(&run->view, at.top->node));
     while (likely(at.record < run->stop)) {
@@ -220,11 +220,11 @@ static OUT_OF_LINE enum stop loop(struct run *run, struct slot *slot, struct pla
         commit(slot, slot->commit + COMMIT_RECORD + 1);
         note_children(run, node);
     }
-    *place = at;
+    *cursor = at;
     return stop;
 }
 
-static void convert_from(struct run *run, struct place *at, struct clock_pair from,
+static void convert_from(struct run *run, struct cursor *at, struct clock_pair from,
                          uint64_t span_ticks)
 {
     at->since_ns += run->from.ns - from.ns;
@@ -233,7 +233,7 @@ static void convert_from(struct run *run, struct place *at, struct clock_pair fr
 }
 
 static void finish_call(struct segment *segment, struct slot *slot, struct run *run,
-                        const struct place *at, enum stop stop)
+                        const struct cursor *at, enum stop stop)
 {
     const struct event *event = at->event - 1;
     uint32_t bucket = histogram_index(event->duration_ns);
@@ -256,7 +256,7 @@ void drain_fast(struct segment *segment, struct slot *slot, const struct clock_w
     struct call_rate unwanted = {0};
     struct event unkept[RECENT_SIFT_EVENTS];
     const struct record *first = segment_at(segment, ring_tail(slot));
-    struct place at = {
+    struct cursor at = {
         .record = first,
         .top = slot_frames(segment, slot) + slot_depth(slot),
         .net_ns = slot->clock.net_ns,

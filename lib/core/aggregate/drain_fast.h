@@ -1,4 +1,4 @@
-/* The drain's loop: timed enters and exits of known paths. It is most of the collector's time. */
+/* The hot loop, for timed enters and exits of known paths. Callers: drain.c. */
 #pragma once
 
 #include "core/shm/thread_slot.h"

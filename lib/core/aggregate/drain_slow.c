@@ -7,9 +7,7 @@
 #include "core/shm/slab.h"
 #include "core/slowlog/recent_calls.h"
 
-#include <string.h>
-
-/* A longer call in a turn has most likely waited for the collector, and stands for no others. */
+/* A longer call in a cycle has most likely waited for the collector, and stands for no others. */
 #define LONGEST_RESTING_NS (400 * NS_PER_US)
 
 enum ending {

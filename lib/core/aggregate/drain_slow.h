@@ -1,5 +1,5 @@
-/* A thread's open calls, as the collector follows them. The inline parts serve the drain's loop;
- * drain_slow handles whatever that loop does not. */
+/* Applies every record that the hot loop does not, and closes frames that get no exit. Callers:
+ * the drain and the collector. */
 #pragma once
 
 #include "core/shm/thread_slot.h"

@@ -1,4 +1,4 @@
-/* Adds to a path the calls that are not ordinary timed ones. Collector only.
+/* Adds weighted calls and stalls to their paths. Callers: the drain.
  *
  * While a name is shed, its calls fall into two classes, so that none is counted twice or missed.
  * A *stall* ends two kernel ticks or more after the last reading of the clock before it began. The

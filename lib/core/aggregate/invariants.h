@@ -1,4 +1,4 @@
-/* Invariants. */
+/* What must hold of a slot and its frames. Callers: unit tests, and RINGPROF_CHECKS. */
 #pragma once
 
 #include "core/shm/thread_slot.h"

@@ -5,7 +5,6 @@
 #include "core/shm/ring.h"
 #include "core/shm/span_table.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 

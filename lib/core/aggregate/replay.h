@@ -1,5 +1,5 @@
-/* Finishes the collector's work on a copy of a segment, when the host is dead, stopped or starved.
- */
+/* Copies a segment and finishes its drain, when the host is dead, stopped or starved. Callers:
+ * the daemon and `ringprof run`. */
 #pragma once
 
 #include "core/shm/segment.h"

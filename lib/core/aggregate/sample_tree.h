@@ -1,5 +1,5 @@
-/* Samples, as a tree whose paths run from a thread through its open scopes to the frames of its
- * stack, outermost first. Entries are only ever added. Collector only. */
+/* Stores samples in trees whose paths run from a thread through its open scopes to the frames of
+ * its stack. Nodes are only ever added. Callers: sources of samples, on the collector. */
 #pragma once
 
 #include "core/format/items.h"

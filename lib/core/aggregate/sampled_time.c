@@ -1,4 +1,5 @@
-#include "core/aggregate/sampled_time.h"
+/* Notes how much of each path's time passed while its thread was sampled. */
+#include "core/aggregate/call_tree.h"
 
 #include "core/aggregate/call_tree.h"
 

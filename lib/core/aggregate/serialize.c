@@ -8,9 +8,6 @@
 #include "core/slowlog/recent_calls.h"
 #include "core/slowlog/slow_calls.h"
 
-#include <errno.h>
-#include <string.h>
-
 struct serializer {
     struct segment *segment;
     uint64_t now_ns;

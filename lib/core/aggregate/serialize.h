@@ -1,4 +1,4 @@
-/* Reads a segment out as items. Collector only, or on a copy. */
+/* Reads a segment out as a snapshot's items. Callers: the collector, or a replay. */
 #pragma once
 
 #include "core/format/items.h"

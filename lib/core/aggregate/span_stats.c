@@ -5,8 +5,6 @@
 #include "core/shm/span_table.h"
 #include "core/slowlog/slow_calls.h"
 
-#include <string.h>
-
 static void keep(struct segment *segment, const struct span *span, const struct span *copy)
 {
     struct slow_call call;

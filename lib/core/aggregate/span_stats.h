@@ -1,4 +1,4 @@
-/* Span statistics. */
+/* Adds the spans that have ended to their names' statistics. Callers: the collector. */
 #pragma once
 
 #include "core/shm/segment.h"

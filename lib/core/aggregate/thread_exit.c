@@ -2,12 +2,9 @@
 
 #include "core/aggregate/call_tree.h"
 #include "core/aggregate/drain_slow.h"
-#include "core/aggregate/sampled_time.h"
 #include "core/shm/ring.h"
 #include "core/shm/slab.h"
 #include "core/slowlog/recent_calls.h"
-
-#include <string.h>
 
 #define GROUP_BYTES 256
 _Static_assert(sizeof(struct thread_group) <= GROUP_BYTES, "a group fits its size class");

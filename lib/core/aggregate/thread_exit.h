@@ -1,4 +1,4 @@
-/* Folds a thread that is gone into the group of its name, and frees its slot. Collector only. */
+/* Merges an ended thread into those of its name, and frees its slot. Callers: the collector. */
 #pragma once
 
 #include "core/shm/thread_slot.h"

@@ -2,8 +2,6 @@
 
 #include "core/aggregate/drain_slow.h"
 
-#include <string.h>
-
 /* In version 1, a recorded untimed call stays on the thread's stack with this mark until it ends,
  * and that is the only sign of its end. */
 #define UNTIMED_RECORDED WORD_EXIT

@@ -1,4 +1,4 @@
-/* Makes a copy of a segment from an earlier library fit today's code. */
+/* Makes a copy of an earlier library's segment fit today's code. Callers: a replay. */
 #pragma once
 
 #include "core/shm/thread_slot.h"

@@ -1,5 +1,5 @@
 /* Log-linear buckets of nanoseconds: exact below 32, then 16 to an octave. The middle of a bucket
- * is within 1/32 of every value in it, and histograms merge by adding. */
+ * is within 1/32 of every value in it. Callers: the drain and the profile. */
 #pragma once
 
 #include "core/util/base.h"

@@ -1,5 +1,5 @@
-/* What hosts, the daemon and clients agree on: where the sockets are, whom to talk to, and the
- * messages on a host's connection. */
+/* Where the daemon's sockets are, which daemon to trust, and the messages between it and a host.
+ * Callers: both ends, and the command line. */
 #pragma once
 
 #include "core/util/base.h"

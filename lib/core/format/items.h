@@ -1,9 +1,9 @@
-/* The items that a profile is a sequence of. The walk of a segment and the reader of a snapshot
- * produce them; the snapshot writer, the plain table and the daemon's profile consume them.
+/* The items that a snapshot is a sequence of. Callers: the serializer and the snapshot reader,
+ * which make them, and all that reads a snapshot.
  *
  *   process, its names, then for each thread: thread, nodes (parents first), open calls, events;
- *   then its open spans; its slow calls, each with its tracks, each with its slices; and its hits
- *   (parents first) */
+ *   then its open spans; its slow calls, each with its tracks, each with its slices; and its
+ * samples (parents first) */
 #pragma once
 
 #include "core/format/histogram.h"
@@ -38,7 +38,7 @@ enum thread_kind {
 /* How much of a process a snapshot holds. */
 enum detail {
     DETAIL_INFO,
-    DETAIL_TOTALS, /* also names, nodes and hits */
+    DETAIL_TOTALS, /* also names, nodes and samples */
     DETAIL_ALL,
 };
 
@@ -82,7 +82,7 @@ enum sample_node_type {
 };
 
 struct item_sample {
-    uint64_t parent; /* its place among the process's hits, from 1; 0 for a thread */
+    uint64_t parent; /* its index among the process's sample items, from 1; 0 for a thread */
     uint64_t type;
     uint64_t name;   /* of the thread, the scope or the frame's module */
     uint64_t detail; /* the thread's id, or the frame's address */

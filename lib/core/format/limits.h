@@ -1,4 +1,4 @@
-/* Limits and names. */
+/* The limits and name ids that segments and snapshots share. Callers: any file. */
 #pragma once
 
 #define MAX_DEPTH 500

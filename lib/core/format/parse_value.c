@@ -4,7 +4,6 @@
 
 #include <signal.h>
 #include <stdio.h>
-#include <string.h>
 
 #define MILLION UINT64_C(1000000)
 #define SPACES " \t\r\n\"'"

@@ -1,5 +1,5 @@
-/* Settings' values, read as people type them: any case, spaces around and before a unit, and
- * quotes left over from a unit file. Each gives false and changes nothing if it cannot read. */
+/* Parses settings as people type them: any case, spaces before a unit, quotes from a unit file.
+ * Each gives false and changes nothing if it cannot. Callers: settings and options. */
 #pragma once
 
 #include "core/util/base.h"

@@ -1,4 +1,4 @@
-/* What is known about a process besides its trees: identity, settings and health. */
+/* A process's identity, settings and health counters. Callers: any file. */
 #pragma once
 
 #include "core/util/base.h"
@@ -61,7 +61,7 @@ enum clock_kind { CLOCK_KIND_MONOTONIC, CLOCK_KIND_TSC, CLOCK_KIND_CNTVCT };
     X(samples_lost)                                                                                \
     X(unsampled_threads)                                                                           \
     X(functions_on)                                                                                \
-    X(functions_resting) /* of those, the ones that take turns */                                  \
+    X(functions_resting) /* of those, the ones that are patched only part of the time */           \
     X(sampled_ns)        /* the CPU time that the samples stand for */                             \
     X(answer_cpu_ns)     /* what its last snapshot for the daemon cost the collector */            \
     X(unended_spans)                                                                               \

@@ -1,4 +1,4 @@
-/* The kinds of sample. */
+/* The table of the kinds of sample. Callers: their sources, and all that shows samples. */
 #pragma once
 
 #include "core/util/base.h"

@@ -1,4 +1,4 @@
-/* The snapshot file: items as bytes. docs/snapshot-format.md describes it. */
+/* Encodes and decodes the snapshot file of docs/snapshot-format.md. Callers: any thread. */
 #pragma once
 
 #include "core/format/items.h"

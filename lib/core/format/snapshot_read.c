@@ -1,7 +1,5 @@
+/* Decodes a snapshot, which is untrusted. */
 #include "core/format/snapshot.h"
-
-#include <errno.h>
-#include <string.h>
 
 /* Reading past the end gives zeros and sets `overrun`, so callers check once. */
 struct reader {

@@ -1,11 +1,10 @@
+/* Encodes a snapshot. */
 #include "core/format/limits.h"
 #include "core/format/snapshot.h"
 #include "core/util/print.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 
 #define NUMBER_MAX_BYTES 10
 #define BODY_MAX_BYTES (256 + NAME_MAX_BYTES * 4 + HISTOGRAM_BUCKETS * (3 + NUMBER_MAX_BYTES))

@@ -1,7 +1,7 @@
-/* What a path's estimates rest on. A call that is timed with probability 1/w stands for w calls.
- * Those weights add up to a name's exact count only on average, so readers share out the remainder,
- * by the first two sums; the third gives the error. Every field is a sum, so two sets of calls
- * merge by adding, and a window is a difference. */
+/* The sums that a path's estimates rest on. A call that is timed with probability 1/w stands for
+ * w calls. Those weights match a name's exact count only on average, so readers share out the
+ * remainder. Sums merge by adding, and a window is a difference. Callers: the drain and the
+ * profile. */
 #pragma once
 
 #include "core/util/base.h"

@@ -1,4 +1,4 @@
-/* Sums one process's nodes by name without an allocator, for the table that the host writes. */
+/* Sums a process's nodes by name without allocating. Callers: the host's dumps. */
 #pragma once
 
 #include "core/format/items.h"
@@ -25,7 +25,7 @@ struct classic_sums {
     uint32_t path[MAX_DEPTH + 1];
 };
 
-/* Two item_consumers whose context is the flat, for the same items in turn: estimated times need
+/* Two item_consumers whose context is the sums, for the same items in turn: estimated times need
  * all of a name's counts. */
 int classic_add_counts(void *flat, const struct item *item);
 int classic_add_times(void *flat, const struct item *item);

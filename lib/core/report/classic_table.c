@@ -3,7 +3,6 @@
 #include "core/util/utf8.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 /* Whole numbers throughout, since %f would follow the host's locale. */
 static void put_fixed(struct sink *sink, int width, uint64_t units, int decimals)

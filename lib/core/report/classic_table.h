@@ -1,4 +1,4 @@
-/* The plain table: seven columns by scope name, which the host writes and the CLI prints. */
+/* Prints the seven-column text report. Callers: the host's dumps, and `report --classic`. */
 #pragma once
 
 #include "core/util/clock.h"

@@ -1,4 +1,4 @@
-/* Calls. */
+/* How often each name is called, for the budget. Callers: the collector. */
 #pragma once
 
 #include "core/util/base.h"
@@ -20,7 +20,7 @@ struct call_rate {
 
     /* Of a resting function. */
     struct {
-        bool is_patched, takes_part; /* in the present turn */
+        bool is_patched, takes_part; /* in the present cycle */
         uint32_t timed_before, untimed_before, counted;
         float rate; /* calls for each nanosecond of the host's CPU time */
         float

@@ -2,8 +2,6 @@
 
 #include "core/shm/slab.h"
 
-#include <string.h>
-
 struct cell {
     uint32_t next;
     unsigned char bytes[CELL_BYTES - sizeof(uint32_t)];

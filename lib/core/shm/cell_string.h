@@ -1,5 +1,5 @@
-/* Bytes of any length, in cells of one size, so that freeing and taking them wastes nothing. They
- * count as slow calls' memory. Collector only. */
+/* Stores bytes of any length in linked cells of one size, so that freeing wastes nothing. They
+ * count as slow calls' memory. Callers: the collector. */
 #pragma once
 
 #include "core/shm/segment.h"

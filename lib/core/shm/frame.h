@@ -1,4 +1,4 @@
-/* Frames. */
+/* A thread's open calls (frames) and its last finished ones (events). Callers: the drain. */
 #pragma once
 
 #include "core/shm/record.h"

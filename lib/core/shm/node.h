@@ -1,4 +1,4 @@
-/* A node. */
+/* A node of a call tree as it lies in the segment, with its histogram. Callers: the drain. */
 #pragma once
 
 #include "core/format/histogram.h"

@@ -1,5 +1,5 @@
-/* All the calls that a thread has open: the collector's frames, and inside those the untimed calls
- * that the ring has no record of. Collector only, or on a copy. */
+/* Reads all of a thread's open calls: its frames, and inside those the untimed calls that the
+ * ring has no record of. Callers: the collector, or a replay. */
 #pragma once
 
 #include "core/shm/thread_slot.h"

@@ -1,4 +1,5 @@
-/* What a record's word means. <ringprof/probe.h> draws its layout. */
+/* The bits of a record in a ring, which <ringprof/probe.h> draws; and the rule for which calls a
+ * longjmp has left. Callers: probes and the drain. */
 #pragma once
 
 #include "core/format/limits.h"
@@ -27,8 +28,8 @@ _Static_assert(sizeof(struct record) == 16, "the record is ABI");
  * An exit that differs from its enter in this bit found no room in the ring. It has no time either,
  * and the writer has counted the call. */
 #define WORD_LATE WORD_KIND(8)
-/* Only in segments of version 1, whose untimed calls have no exits: those from the place in the low
- * bits on have ended. A late enter has its place in the low bits of its ticks. */
+/* Only in segments of version 1, whose untimed calls have no exits: those from the level in the low
+ * bits on have ended. A late enter has its level in the low bits of its ticks. */
 #define WORD_UNWIND WORD_KIND(11)
 #define TICKS_LEVEL_MASK UINT64_C(63)
 /* The time from a pause to the next resume is the profiler's own. A resume may also carry what the
@@ -105,8 +106,8 @@ static inline bool word_is_deeper(uint64_t open, uint64_t word)
 /* A fiber's stack may lie anywhere. */
 #define STACK_TOP_UNKNOWN UINT64_C(1)
 
-/* Whether entering `word` proves that the block scope `open` was left without its exit. Only a
- * place between `open` and the top of the thread's own stack proves it: a signal stack or a
+/* Whether entering `word` proves that the block scope `open` was left without its exit. Only an
+ * address between `open` and the top of the thread's own stack proves it: a signal stack or a
  * coroutine's may lie anywhere. */
 static inline bool word_proves_left(uint64_t open, uint64_t word, uint64_t stack_top)
 {

@@ -1,5 +1,5 @@
-/* A thread's ring: a chain of chunks that go round through the segment's free list, so that memory
- * follows the threads that are busy now. The thread appends and the collector frees. */
+/* A thread's ring of records: a chain of chunks from the segment's free list, so that memory
+ * follows the busy threads. Callers: the thread, which appends, and the collector, which frees. */
 #pragma once
 
 #include "core/shm/thread_slot.h"

@@ -1,4 +1,5 @@
-/* The segment: all that a host has measured, in one piece of shared memory.
+/* The segment: all that a host has measured, in one piece of shared memory; with its allocator of
+ * blocks and its journal. Callers: the host, and the daemon on copies.
  *
  *   | header | names | name text | block links | 8 KiB blocks ...................... |
  *                                                 ^ used        ^ open       bytes ^
@@ -10,9 +11,9 @@
  *                      |- counters: untimed calls by name
  *                      '- root -> table -> node -> octave -> octave
  *   header.groups  -> ended threads of one name -> ...
- *   header.first_sample -> hit -> hit -> ...
+ *   header.first_sample -> sample node -> sample node -> ...
  *   header.span_table: the spans that are open, or wait to be counted
- *   name.top list -> slow call -> its timeline, and what other threads did meanwhile
+ *   name.top_list -> slow call -> its timeline, and what other threads did meanwhile
  *
  * References are offsets from the start, and 0 is none. The collector may be killed or stopped at
  * any instruction, so each of its changes is either safe to repeat or goes through the journal.
@@ -30,7 +31,7 @@
 
 #define SEGMENT_MAGIC UINT64_C(0x746e656d67657372) /* "rsegment" */
 /* The daemon reads the segments of every earlier version too, so what it reads stays in its place.
- * core/upgrade.h deals with what has changed. */
+ * upgrade_segment.h deals with what has changed. */
 #define SEGMENT_VERSION 2
 #define SEGMENT_MIN_CAP_BYTES MIB
 #define SEGMENT_MAX_CAP_BYTES (1024 * MIB)
@@ -146,7 +147,7 @@ struct segment {
     uint32_t call_rate_mask;
     uint64_t timed_calls, timed_spans;    /* the first includes the second */
     uint64_t timeline_spans, timeline_ns; /* the ended spans that this pass has given a timeline */
-    /* While the records of a turn of the resting functions are drained: how many calls each of
+    /* While the records of a cycle of the resting functions are drained: how many calls each of
      * theirs stands for, and what each record has cost beyond a scope's. Otherwise 0. */
     struct {
         uint32_t weight, cost_ns;

@@ -1,7 +1,5 @@
 #include "core/shm/slab.h"
 
-#include <string.h>
-
 /* Shares of the segment. New paths stop early, so the paths that exist can still gain octaves. */
 #define SHARING_PERCENT 15
 #define PATH_PERCENT 55

@@ -1,5 +1,5 @@
-/* The collector's allocator for what trees are made of. It cuts up blocks and never gives them
- * back; freed objects wait for the next of their size. */
+/* Allocates small objects in the segment by size class. Freed ones wait for the next of their
+ * size. Callers: the collector. */
 #pragma once
 
 #include "core/shm/segment.h"

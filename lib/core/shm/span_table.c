@@ -66,7 +66,7 @@ uint64_t span_begin(struct segment *segment, struct span_start start, bool *need
 {
     if (!span_table_at(segment) && !make_table(segment))
         return 0;
-    /* A hint from before a fork may name a place that readers of this segment do not look at. */
+    /* A hint from before a fork may name a position that readers of this segment do not look at. */
     bool has_hint =
         start.hint && !start.weight &&
         (start.hint & (span_capacity(segment) - 1)) < load_relaxed(&segment->header->spans_begun);
@@ -184,7 +184,7 @@ bool span_read(const struct segment *segment, uint32_t position, struct span *co
     copy->stands_for = load_relaxed(&span->stands_for);
     copy->tag_length = (uint16_t)min_u64(load_relaxed(&span->tag_length), TAG_BYTES);
     copy_shared(copy->tag, span->tag, copy->tag_length);
-    /* order(span): acquire, so that a shed span whose place has been used again shows. */
+    /* order(span): acquire, so that a shed span whose position has been used again shows. */
     __atomic_thread_fence(__ATOMIC_ACQUIRE);
     return load_relaxed(&span->state) >> 8 == copy->state >> 8;
 }

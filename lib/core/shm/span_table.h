@@ -1,12 +1,13 @@
-/* The table of spans. Any thread changes a span in place, and the collector counts it once it has
- * ended and every ring has been drained past that, so the order of the rings does not matter.
+/* The lock-free table of spans. Any thread changes a span in place. The collector counts it once
+ * it has ended and every ring has been drained past that. Callers: probes and the collector.
  *
  *   free -> BUSY -> OPEN -> CLOSING -> ENDED -> free, and OPEN gains BUSY during a change
  *
- * A shed span has its place and its tag too, since it may stall. If it does not, the thread that
+ * A shed span has its position and its tag too, since it may stall. If it does not, the thread that
  * ends it frees it, and the collector has no work.
  *
- * An id holds a span's place and how often that has been used, so a stale one matches nothing. */
+ * An id holds a span's position and how often that has been used, so a stale one matches nothing.
+ */
 #pragma once
 
 #include "core/shm/record.h"
@@ -36,7 +37,7 @@ struct span {
     uint16_t stands_for; /* how many other spans */
 
     /* Written by the collector. */
-    uint32_t longest; /* of the calls on its behalf */
+    uint32_t longest; /* of the calls made for it */
     uint64_t calls, children_ns;
     uint64_t counted; /* the state in which it was last counted */
 };
@@ -52,7 +53,8 @@ struct span_start {
     uint32_t name, tid;
     uint64_t now_ns;
     uint32_t weight; /* how many spans it stands for, up to SPAN_MOST_WEIGHT; 0 if it is shed */
-    uint64_t hint; /* 0, or the id of one that this thread has freed, whose place is in its cache */
+    uint64_t
+        hint; /* 0, or the id of one that this thread has freed, whose position is in its cache */
 };
 #define SPAN_MOST_WEIGHT (UINT16_MAX + 1)
 
@@ -99,5 +101,5 @@ static inline uint64_t span_duration_ns(const struct span *span)
 /* On a copy: marks the spans that a thread was stopped in the middle of ending. */
 void span_recover(struct segment *segment);
 
-/* Copies the threads' part of the span at that place. False unless it has yet to be counted. */
+/* Copies the threads' part of the span at that position. False unless it has yet to be counted. */
 bool span_read(const struct segment *segment, uint32_t position, struct span *copy);

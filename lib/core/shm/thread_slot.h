@@ -1,4 +1,5 @@
-/* Slots. */
+/* A thread's part of the segment: its ring's ends, its counters of untimed calls, its frames and
+ * its tree. Callers: that thread and the collector. */
 #pragma once
 
 #include "core/shm/frame.h"
@@ -121,6 +122,12 @@ static inline bool slot_is_live(const struct slot *slot)
     /* order(state): acquire, so we see the slot as its thread set it up. */
     return load_acquire(&slot->state) == SLOT_LIVE;
 }
+
+/* Of the host's own segment. A copy's list may be a loop, so there each step must spend fuel. */
+#define EACH_LIVE_SLOT(slot, segment)                        \
+    for (struct slot * (slot) = slot_first(segment); (slot); \
+         (slot) = slot_at(segment, (slot)->next))            \
+        if (slot_is_live(slot))
 
 /* Of the thread, or of the one that last ran the fiber. */
 static inline uint32_t slot_tid(const struct slot *slot)

@@ -1,4 +1,4 @@
-/* What the other threads were inside during a slow call. Collector only. */
+/* Finds what the other threads were inside during a slow call. Callers: the drain. */
 #pragma once
 
 #include "core/shm/segment.h"

@@ -4,8 +4,6 @@
 #include "core/shm/span_table.h"
 #include "core/slowlog/slow_calls.h"
 
-#include <string.h>
-
 #define CYCLE_NS (250 * NS_PER_MS)
 /* What is shorter is too small a part of any call that has tracks. */
 #define LATELY_LEAST_NS (TRACKS_LEAST_NS / 8)
@@ -197,7 +195,8 @@ static struct span *span_if_of_interest(struct segment *segment, uint64_t id)
     struct span *span = span_find(segment, id, &state);
     if (!span)
         return NULL;
-    /* A new window would lower the bar, but comes only after the spans that have ended by then. */
+    /* A new window would lower the threshold, but comes only after the spans that have ended by
+     * then. */
     return state & SPAN_ENDED &&
                    span_duration_ns(span) < slow_least_ns(segment, load_relaxed(&span->name)) &&
                    (load_relaxed(&span->end_ns) + segment->header->unix_offset_ns) /
@@ -207,8 +206,8 @@ static struct span *span_if_of_interest(struct segment *segment, uint64_t id)
                : span;
 }
 
-/* Whether the calls on its behalf are to be listed, and not only summed. After a backlog thousands
- * end in one pass, before any has raised the bar. */
+/* Whether the calls made for it are to be listed, and not only summed. After a backlog thousands
+ * end in one pass, before any has raised the threshold. */
 static bool span_gets_timeline(struct segment *segment, const struct span *span)
 {
     if (span->longest || !(load_acquire(&span->state) & SPAN_ENDED)) /* order(span) */

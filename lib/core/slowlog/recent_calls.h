@@ -1,4 +1,4 @@
-/* What a thread has done of late, kept so that a call which turns out slow can be explained.
+/* Keeps a thread's recent calls, to build a slow call's timeline. Callers: the drain.
  *
  * The thread's last events are in a ring. Before they are overwritten they are sifted: the longest
  * go to the innermost open call that they were inside, to the span that the thread works for, and

@@ -3,12 +3,10 @@
 #include "core/shm/cell_string.h"
 #include "core/shm/slab.h"
 
-#include <string.h>
-
 #define WINDOWS_IN_A_LONG_ONE 30
 #define TOP_LIST_BYTES 256
-/* Shares of the slow calls' memory: from the first on a row has two places, from the second on it
- * has one, and at the third the shortest calls of all names go. */
+/* Shares of the slow calls' memory: from the first on a row keeps two calls, from the second on it
+ * keeps one, and at the third the shortest calls of all names go. */
 #define TIGHT_PERCENT 50
 #define VERY_TIGHT_PERCENT 70
 #define FULL_PERCENT 85

@@ -1,5 +1,5 @@
-/* The slowest calls of each name: since the start, and in this window and the last, for windows of
- * ten seconds and of five minutes. Collector only. */
+/* Keeps the slowest calls of each name: since the start, and in this window and the last, for
+ * windows of ten seconds and of five minutes. Callers: the collector. */
 #pragma once
 
 #include "core/format/items.h"

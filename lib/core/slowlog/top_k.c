@@ -2,8 +2,6 @@
 
 #include "core/shm/slab.h"
 
-#include <string.h>
-
 #define FIRST_CAPACITY 7
 /* Of the slow calls' memory. */
 #define FIRST_PERCENT 60

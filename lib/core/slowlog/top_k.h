@@ -1,4 +1,4 @@
-/* Lists that keep the longest of the calls that they are offered. Collector only. */
+/* A bounded heap that keeps the longest calls that it is offered. Callers: the slow log. */
 #pragma once
 
 #include "core/shm/segment.h"

@@ -1,4 +1,4 @@
-/* Files. */
+/* Writes a file through a temporary one and a rename. Callers: any thread. */
 #pragma once
 
 #include "core/util/sink.h"

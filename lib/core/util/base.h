@@ -1,9 +1,12 @@
-/* Small things that every file uses: units, branch hints, and atomics that name their order. */
+/* Common parts of libc, units, branch hints, and atomics that name their order. Callers: every
+ * file. */
 #pragma once
 
+#include <errno.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #define KIB UINT32_C(1024)
 #define MIB (KIB * KIB)

@@ -1,4 +1,4 @@
-/* Reads the clocks, and turns a record's ticks into nanoseconds of CLOCK_MONOTONIC. */
+/* Reads clocks, and converts counter ticks to CLOCK_MONOTONIC. Callers: any thread. */
 #pragma once
 
 #include "core/util/base.h"

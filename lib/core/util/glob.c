@@ -2,8 +2,6 @@
 
 #include "core/util/utf8.h"
 
-#include <string.h>
-
 static size_t next_character(const char *text, size_t length, uint32_t *code_point)
 {
     size_t bytes = utf8_decode(text, length, code_point);

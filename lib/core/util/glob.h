@@ -1,4 +1,4 @@
-/* Patterns. */
+/* Matches names against shell patterns. Callers: any thread. */
 #pragma once
 
 #include "core/util/base.h"

@@ -3,7 +3,6 @@
 #include "core/util/utf8.h"
 
 #include <stdio.h>
-#include <string.h>
 #include <unistd.h>
 
 void print_complaint(const char *program, const char *message)

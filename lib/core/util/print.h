@@ -1,4 +1,4 @@
-/* Printing. */
+/* Spells numbers, addresses and times without locale or time zone. Callers: any thread. */
 #pragma once
 
 #include "core/util/base.h"

@@ -1,9 +1,7 @@
 #include "core/util/sink.h"
 
-#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
 #include <unistd.h>
 
 static int deliver_to_fd(struct sink *sink, const void *bytes, size_t length)

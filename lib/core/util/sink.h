@@ -1,4 +1,5 @@
-/* Buffered output without stdio or malloc. The first error sticks, so writers check once. */
+/* Buffered output without stdio or malloc. The first error sticks, so writers check once.
+ * Callers: all that prints or encodes. */
 #pragma once
 
 #include "core/util/base.h"

@@ -1,7 +1,5 @@
 #include "core/util/sort.h"
 
-#include <string.h>
-
 /* Shell's sort. */
 void sort_in_place(void *elements, uint32_t count, size_t bytes, sort_order goes_before,
                    const void *context)

@@ -1,4 +1,4 @@
-/* Sorting for the host, where qsort will not do because it may allocate. */
+/* Sorts without allocating, which qsort may do. Callers: code that runs in the host. */
 #pragma once
 
 #include "core/util/base.h"

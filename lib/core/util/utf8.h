@@ -1,4 +1,4 @@
-/* Users' bytes as text, and times as text, without locale or time zone. */
+/* Decodes UTF-8, and escapes users' bytes for terminals and JSON. Callers: any thread. */
 #pragma once
 
 #include "core/util/sink.h"

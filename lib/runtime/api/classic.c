@@ -7,9 +7,6 @@
 
 #include <ringprof/classic.h>
 
-#include <errno.h>
-#include <string.h>
-
 /* Ids out of range all count under one more. */
 static uint32_t names_by_id[MAX_FUNCTIONS_TO_PROFILE + 1];
 

@@ -4,8 +4,6 @@
 
 #include <ringprof/ringprof.h>
 
-#include <errno.h>
-
 static int write_snapshot(struct dump dump, const void *path)
 {
     return dump_snapshot(dump, path);

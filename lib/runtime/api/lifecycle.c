@@ -9,8 +9,6 @@
 #include "runtime/record/names.h"
 #include "runtime/record/writer.h"
 
-#include <errno.h>
-#include <string.h>
 #include <sys/auxv.h>
 #include <unistd.h>
 

@@ -1,4 +1,5 @@
-/* The life cycle: load, start, stop, fork and exit, and the lock that keeps them apart. */
+/* Load, start, stop, fork and exit, and the lock that keeps them apart. Callers: the public
+ * calls. */
 #pragma once
 
 /* What a public call puts back before it returns. */

@@ -157,10 +157,8 @@ static double measure_counting_ns(void)
 static void close_window(struct segment *segment, uint64_t now_ns)
 {
     struct process_info *info = &segment->header->info;
-    for (struct slot *slot = slot_first(segment); slot; slot = slot_at(segment, slot->next)) {
-        if (slot_is_live(slot))
-            budget_note_thread(segment, slot);
-    }
+    EACH_LIVE_SLOT (slot, segment)
+        budget_note_thread(segment, slot);
     uint32_t count = names_count();
     if (counting_ns == 0 && window.busiest_thread_calls)
         counting_ns = measure_counting_ns();

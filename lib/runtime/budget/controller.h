@@ -1,5 +1,5 @@
-/* Holds the budget: measures what profiling costs, and sheds names while that is too much.
- * Collector only. */
+/* Measures what profiling costs, and sheds names while that is too much. Callers: the collector.
+ */
 #pragma once
 
 #include "core/shm/thread_slot.h"

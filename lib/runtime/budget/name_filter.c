@@ -4,9 +4,7 @@
 #include "core/util/glob.h"
 #include "runtime/record/names.h"
 
-#include <errno.h>
 #include <stdio.h>
-#include <string.h>
 
 static struct rule {
     char pattern[PROTOCOL_TEXT_BYTES];

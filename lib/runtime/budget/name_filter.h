@@ -1,5 +1,5 @@
-/* The patterns that `ringprof enable` and `disable` have given. A later one overrides an earlier,
- * and the child of a fork keeps them. Collector only. */
+/* The patterns of `ringprof enable` and `disable`. A later one overrides an earlier, and the
+ * child of a fork keeps them. Callers: the collector. */
 #pragma once
 
 #include "core/format/process_info.h"

@@ -1,4 +1,5 @@
-/* Decides, from one window's measurements, how often each name may be timed. */
+/* Works out from one window's call rates how often each name may be timed. Callers: controller.c.
+ */
 #pragma once
 
 #include "core/shm/call_rate.h"

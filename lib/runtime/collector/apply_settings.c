@@ -6,7 +6,6 @@
 #include "runtime/process/settings.h"
 
 #include <stdio.h>
-#include <string.h>
 #include <unistd.h>
 
 void apply_identity(struct segment *segment, bool forked)

@@ -1,5 +1,5 @@
-/* Keeps the segment's process info, and what the probes obey, in step with the settings and the
- * machine. Collector only. */
+/* Keeps the process info and the probes in step with the settings and the machine. Callers: the
+ * collector. */
 #pragma once
 
 #include "core/shm/segment.h"

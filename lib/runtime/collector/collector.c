@@ -19,9 +19,6 @@
 #include "runtime/record/writer.h"
 #include "runtime/sampling/sampler.h"
 
-#include <errno.h>
-#include <string.h>
-
 #define CHORE_PERIOD_NS NS_PER_S
 #define WATCH_PERIOD_NS (50 * NS_PER_MS)
 #define LEND_AFTER_NS (5 * NS_PER_MS)

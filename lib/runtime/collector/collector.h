@@ -1,4 +1,4 @@
-/* The collector thread. These are for the holder of the life cycle's lock. */
+/* The collector thread and its main loop. Callers: the holder of the life cycle's lock. */
 #pragma once
 
 #include "runtime/collector/dump.h"

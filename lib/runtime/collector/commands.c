@@ -7,8 +7,6 @@
 #include "runtime/process/settings.h"
 #include "runtime/sampling/sampler.h"
 
-#include <errno.h>
-#include <string.h>
 #include <unistd.h>
 
 static int64_t change_settings(struct protocol_message question, struct segment *segment)

@@ -1,4 +1,4 @@
-/* Answers the daemon. Collector only. */
+/* Carries out the daemon's commands. Callers: the collector. */
 #pragma once
 
 #include "runtime/collector/dump.h"

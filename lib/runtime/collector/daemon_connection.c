@@ -2,8 +2,6 @@
 
 #include "runtime/process/settings.h"
 
-#include <errno.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>

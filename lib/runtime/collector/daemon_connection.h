@@ -1,4 +1,4 @@
-/* The host's connection to the daemon. Collector only, and nothing here waits. */
+/* The host's connection to the daemon. Nothing here waits. Callers: the collector. */
 #pragma once
 
 #include "runtime/collector/dump.h"

@@ -47,10 +47,8 @@ struct clock_pair drain_all(struct segment *segment)
 {
     uint32_t queued = ring_begin_pass(segment);
     struct clock_pair start = read_clocks(segment), now = start;
-    for (struct slot *slot = slot_first(segment); slot; slot = slot_at(segment, slot->next)) {
-        if (slot_is_live(slot))
-            now = drain_one(segment, slot, now);
-    }
+    EACH_LIVE_SLOT (slot, segment)
+        now = drain_one(segment, slot, now);
     sampler_take_rest(segment, start.ns);
     ring_end_pass(segment, queued);
     drain_end_pass(segment, start.ns);
@@ -74,9 +72,7 @@ void drain_all_reap(struct segment *segment)
     bool has_drained = false;
     fiber_end_spares(segment);
     uint32_t by_tid[TID_BUCKETS] = {0};
-    for (struct slot *slot = slot_first(segment); slot; slot = slot_at(segment, slot->next)) {
-        if (!slot_is_live(slot))
-            continue;
+    EACH_LIVE_SLOT (slot, segment) {
         if (slot->is_fiber ? fiber_is_gone(slot) : !os_thread_exists(slot->tid)) {
             /* While they are all there, so that each can show in the others' slow calls. */
             if (!has_drained)
@@ -101,9 +97,8 @@ void drain_all_reap(struct segment *segment)
 void drain_all_rename(struct segment *segment)
 {
     bool are_few = load_relaxed(&segment->header->slot_count) <= FEW_THREADS;
-    for (struct slot *slot = slot_first(segment); slot; slot = slot_at(segment, slot->next)) {
-        if (!slot_is_live(slot) || load_relaxed(&slot->label[0]) ||
-            (!are_few && slot->named_at == ring_tail(slot)))
+    EACH_LIVE_SLOT (slot, segment) {
+        if (load_relaxed(&slot->label[0]) || (!are_few && slot->named_at == ring_tail(slot)))
             continue;
         char path[64], name[sizeof slot->kernel_name + 1] = "";
         snprintf(path, sizeof path, "/proc/self/task/%u/comm", slot->tid);
@@ -116,9 +111,7 @@ void drain_all_rename(struct segment *segment)
 void drain_all_close_calls(struct segment *segment, uint64_t stopped_ns)
 {
     drain_all(segment);
-    for (struct slot *slot = slot_first(segment); slot; slot = slot_at(segment, slot->next)) {
-        if (slot_is_live(slot))
-            frames_close(segment, slot, stopped_ns);
-    }
+    EACH_LIVE_SLOT (slot, segment)
+        frames_close(segment, slot, stopped_ns);
     span_stats_give_up_all(segment);
 }

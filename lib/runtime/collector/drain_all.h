@@ -1,4 +1,4 @@
-/* The collector's care of the host's threads: their rings, their names, and their ends. */
+/* Drains every thread's ring, and follows the threads' names and ends. Callers: the collector. */
 #pragma once
 
 #include "core/shm/segment.h"

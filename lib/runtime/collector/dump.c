@@ -12,11 +12,9 @@
 #include "runtime/process/os.h"
 #include "runtime/process/settings.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -60,9 +58,9 @@ static bool has_more_self_time(const void *a, const void *b, const void *sums)
            ((const struct classic_sum *)sums)[*(const uint32_t *)b].self_ns;
 }
 
-/* The row's text may be in `place`. */
+/* The row's text may be in `location`. */
 static struct classic_row row_of(const struct segment *segment, const struct classic_sums *flat,
-                                 uint32_t id, char place[PRINT_LOCATION_BYTES])
+                                 uint32_t id, char location[PRINT_LOCATION_BYTES])
 {
     const struct classic_sum *sum = &flat->sums[id];
     struct classic_row row = {sum->total_ns,
@@ -78,8 +76,8 @@ static struct classic_row row_of(const struct segment *segment, const struct cla
     if (load_relaxed(&name->kind) == NAME_ADDRESS) {
         size_t length;
         const char *module = serialize_name_text(segment, load_relaxed(&name->number), &length);
-        row.text_length = print_location(place, module, length, row.text, row.text_length);
-        row.text = place;
+        row.text_length = print_location(location, module, length, row.text, row.text_length);
+        row.text = location;
     }
     return row;
 }
@@ -96,14 +94,14 @@ static void put_rows(struct sink *sink, const struct job *job, const struct clas
                   job->numbered_only ? has_lower_number : has_more_self_time, flat->sums);
 
     bool is_first_note = true;
-    char place[PRINT_LOCATION_BYTES];
+    char location[PRINT_LOCATION_BYTES];
     classic_put_head(sink, flat->clock_ns);
     for (uint32_t i = 0; i < count; i++) {
-        struct classic_row row = row_of(job->dump.segment, flat, names[i], place);
+        struct classic_row row = row_of(job->dump.segment, flat, names[i], location);
         classic_put_row(sink, &row, flat->clock_ns);
     }
     for (uint32_t i = 0; i < count; i++) {
-        struct classic_row row = row_of(job->dump.segment, flat, names[i], place);
+        struct classic_row row = row_of(job->dump.segment, flat, names[i], location);
         classic_put_note(sink, &row, &is_first_note);
     }
 }

@@ -1,4 +1,4 @@
-/* The files that a host writes. On the collector's thread, after a drain. */
+/* Writes the host's snapshots and text reports. Callers: the collector, after a drain. */
 #pragma once
 
 #include "core/format/host_protocol.h"

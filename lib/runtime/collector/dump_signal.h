@@ -1,4 +1,5 @@
-/* The dump signal. It is caught only where the host has left it at its default. */
+/* Catches the dump signal, unless the host has taken it. Callers: the collector and the life
+ * cycle. */
 #pragma once
 
 #include "core/format/process_info.h"

@@ -1,4 +1,4 @@
-/* The hooks of -finstrument-functions. */
+/* The hooks of -finstrument-functions. Callers: the collector, at its start. */
 #pragma once
 
 /* Once, before probes run. Without it each call looks its function up anew. */

@@ -15,10 +15,10 @@
 #define LONGEST_REST_NS (60 * NS_PER_S)
 /* Turns get this share of the budget. */
 #define CYCLE_SHARE 0.5
-/* The rate from before weighs as much as this much CPU time in a turn, which may find the host
+/* The rate from before weighs as much as this much CPU time in a cycle, which may find the host
  * idle. */
 #define EARLIER_RATE_NS 200e3
-/* How much of the earlier turns' sums each new one leaves. */
+/* How much of the earlier cycles' sums each new one leaves. */
 #define FADING 0.8
 
 uint32_t duty_cycle_phase;
@@ -26,11 +26,11 @@ uint32_t duty_cycle_phase;
 static struct {
     uint64_t due_ns, phase_began_ns, rest_began_ns;
     uint64_t phase_cpu_ns, caught_up_cpu_ns; /* the host's CPU time at those two moments */
-    uint64_t cycle_cpu_ns;                   /* and at the end of the last turn */
+    uint64_t cycle_cpu_ns;                   /* and at the end of the last cycle */
     uint64_t own_cpu_ns;
     double timing_cpu_ns, counting_cpu_ns;
     double counted, paced; /* in the second part: all calls, and those of the pacers */
-    /* Sums over the recent turns. */
+    /* Sums over the recent cycles. */
     struct {
         double timed, timing_cpu_ns, timing_ns;
         double counted, work_ns;
@@ -48,10 +48,8 @@ static uint64_t host_cpu_ns(void)
 /* A running thread's time reaches the process's clock at the next tick, or when its own is read. */
 static uint64_t exact_host_cpu_ns(const struct segment *segment)
 {
-    for (struct slot *slot = slot_first(segment); slot; slot = slot_at(segment, slot->next)) {
-        if (slot_is_live(slot))
-            clock_ns(os_thread_clock(slot_tid(slot)));
-    }
+    EACH_LIVE_SLOT (slot, segment)
+        clock_ns(os_thread_clock(slot_tid(slot)));
     return host_cpu_ns();
 }
 
@@ -176,7 +174,7 @@ static uint32_t take_count(const struct segment *segment, uint32_t name)
                : 0;
 }
 
-/* The pacers differ from turn to turn. */
+/* The pacers differ from cycle to cycle. */
 static void begin_pacing(struct segment *segment, duty_cycle_switch *set_patched)
 {
     uint32_t count = names_count(), first = (uint32_t)(cycle.phase_began_ns % count);
@@ -207,7 +205,7 @@ static double less_counting_ns(const struct segment *segment, double cpu_ns, dou
     return left_ns > cpu_ns / 8 ? left_ns : cpu_ns / 8;
 }
 
-/* The change of a rate from turn to turn shows how far off it may have been in between. */
+/* The change of a rate from cycle to cycle shows how far off it may have been in between. */
 static void set_rate(struct segment *segment, uint32_t name, double work_ns, double doubt,
                      double since_ns)
 {
@@ -267,8 +265,8 @@ static void end_cycle(struct segment *segment, duty_cycle_switch *set_patched)
     cycle.recent.cost_ns = FADING * cycle.recent.cost_ns + cost_ns;
     cycle.recent.cycles = FADING * cycle.recent.cycles + 1;
 
-    /* The rest is as long as it takes to earn what a turn costs, and varies so that work that comes
-     * periodically cannot hide. */
+    /* The rest is as long as it takes to earn what a cycle costs, and varies so that work that
+     * comes periodically cannot hide. */
     cycle.rest_began_ns = clock_ns(CLOCK_MONOTONIC);
     uint64_t rest_ns = round_u64(cycle.recent.cost_ns / cycle.recent.cycles * BUDGET_ALL_PPM /
                                  CYCLE_SHARE / (double)max_u64(settings.budget_ppm, 1));

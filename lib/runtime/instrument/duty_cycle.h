@@ -1,11 +1,10 @@
-/* Functions that are too hot for the budget rest unpatched, and are patched together for a short
- * turn now and then. From the turns come estimates of all their calls. Collector only, but for the
- * phase.
+/* A function that is too hot for the budget *rests*: it is unpatched, except for a short *cycle*
+ * now and then, from which all its calls are estimated. Callers: the collector.
  *
- * A turn has three parts. First calls are timed, for their paths and durations, which slows a
+ * A cycle has three parts. First calls are timed, for their paths and durations, which slows a
  * program severalfold. Then they are only counted, which still slows it by a good part. Last a few
  * functions go on being counted alone, and their pace shows by how much. That gives each function's
- * calls for a nanosecond of the host's CPU time, which holds until the next turn. */
+ * calls for a nanosecond of the host's CPU time, which holds until the next cycle. */
 #pragma once
 
 #include "core/shm/segment.h"
@@ -18,7 +17,7 @@ extern uint32_t duty_cycle_phase;
 /* Patches and unpatches the resting functions, as their call rates' `cycle.is_patched` says. */
 typedef void duty_cycle_switch(struct segment *segment);
 
-/* Before a drain: ends the first part of a turn if it is time. Gives a time until which there
+/* Before a drain: ends the first part of a cycle if it is time. Gives a time until which there
  * should be no drain, since that would hold up the calls that have just been timed; or else 0. */
 uint64_t duty_cycle_end_timing(const struct segment *segment);
 

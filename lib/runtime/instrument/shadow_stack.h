@@ -1,5 +1,5 @@
-/* Calls of whole functions, from the hooks that compilers put in. A hook holds no scope, so each
- * thread keeps a stack of its own to match exits with. Safe in signal handlers. */
+/* A stack for each thread, to match the exits of whole functions with their enters. Callers: the
+ * compilers' hooks and XRay's handler, also in signal handlers. */
 #pragma once
 
 #include "core/util/base.h"

@@ -1,5 +1,5 @@
-/* XRay calls us between a function and its arguments or results, and saves only the lower 128 bits
- * of the vector registers. libc's string routines clear the rest. */
+/* Saves the upper parts of the vector registers, which XRay does not and libc's string routines
+ * clear. Callers: XRay's handler. */
 #pragma once
 
 #include "core/util/base.h"

@@ -12,7 +12,6 @@
 #include "runtime/record/writer.h"
 #include "xray/glue.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>

@@ -1,5 +1,5 @@
-/* The functions of a program built with XRay: switching them, and resting those that are too hot.
- * Collector only. */
+/* Patches and unpatches the functions of a program that was built with XRay. Callers: the
+ * collector. */
 #pragma once
 
 #include "core/format/items.h"

@@ -1,4 +1,4 @@
-/* The few things that the library asks of the kernel beyond what libc wraps everywhere. */
+/* System calls and /proc files that libc does not wrap everywhere. Callers: all of the runtime. */
 #pragma once
 
 #include "core/format/process_info.h"

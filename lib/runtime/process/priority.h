@@ -1,5 +1,5 @@
-/* A thread inherits the scheduling of the one that starts it. With a real-time priority, the
- * collector would hold up the host for as long as it has work. */
+/* Keeps the collector from holding up a host whose real-time priority it has inherited. Callers:
+ * the collector, and threads that wait for it. */
 #pragma once
 
 #include "core/util/base.h"

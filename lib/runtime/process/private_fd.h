@@ -1,4 +1,4 @@
-/* The descriptors that the collector keeps open.
+/* The descriptors that the collector keeps open. Callers: the collector.
  *
  * It normally has a table of its own, which the host cannot touch. Where it must share the host's,
  * the host may close a number and use it again, so each is checked before every use. */

@@ -1,5 +1,5 @@
-/* A race detector in the host sees what we ask of libc, but not the atomics that order it, unless
- * the library was built for that detector too. So it is told to look away. */
+/* Hides the collector from a race detector in the host, which would see its calls of libc but not
+ * the atomics that order them. Callers: the collector. */
 #pragma once
 
 #if defined(__has_feature)

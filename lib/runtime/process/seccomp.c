@@ -3,7 +3,6 @@
 #include "runtime/process/os.h"
 #include "runtime/process/settings.h"
 
-#include <errno.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>

@@ -1,5 +1,5 @@
-/* Whether a seccomp filter would kill the host for the calls that only some settings need. A filter
- * cannot be read, so a child makes the calls first. */
+/* Finds out whether a seccomp filter would kill the host for an optional system call. A filter
+ * cannot be read, so a child makes the calls first. Callers: the collector. */
 #pragma once
 
 #include "core/util/base.h"

@@ -3,9 +3,7 @@
 #include "core/shm/ring.h"
 #include "runtime/process/os.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <unistd.h>

@@ -1,5 +1,5 @@
-/* What probes need of the running profiler. It lives in memory that every fork wipes, so a child
- * can never write into its parent's rings. */
+/* The global state of the running profiler, and the mapping of its segment. A fork wipes it, so a
+ * child cannot write into its parent's rings. Callers: all of the runtime. */
 #pragma once
 
 #include "core/shm/thread_slot.h"
@@ -68,11 +68,11 @@ static inline bool session_is_running(const struct session *session)
     return load_acquire(&session->running);
 }
 
-/* For probes. Between a visit that succeeds and its leave, the segment stays where it is. */
+/* For probes. Between a pin that succeeds and its unpin, the segment stays where it is. */
 struct session *session_pin(void);
 void session_unpin(struct session *session);
 
-/* Whether the calling thread has been interrupted in a visit. */
+/* Whether the calling thread has been interrupted while it had the session pinned. */
 bool session_is_pinned_here(void);
 
 /* Wakes the collector. Safe in signal handlers. */

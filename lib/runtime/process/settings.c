@@ -4,11 +4,9 @@
 #include "core/shm/segment.h"
 #include "core/util/utf8.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 struct settings settings;

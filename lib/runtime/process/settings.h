@@ -1,5 +1,5 @@
-/* The settings table. While the collector runs, only it changes them; otherwise only the holder of
- * the life cycle's lock does. */
+/* The table of settings, and the environment. Callers: the collector while it runs, and otherwise
+ * the holder of the life cycle's lock. */
 #pragma once
 
 #include "core/format/process_info.h"

@@ -1,4 +1,4 @@
-/* Measures what a probe costs, on the thread that pays it and under the load that it has now. */
+/* Measures what a probe costs, under the load of the moment. Callers: the thread that pays it. */
 #pragma once
 
 #include "core/shm/record.h"

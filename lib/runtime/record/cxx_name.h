@@ -1,4 +1,4 @@
-/* Finds a C++ function's qualified name in __PRETTY_FUNCTION__. */
+/* Finds a C++ function's qualified name in __PRETTY_FUNCTION__. Callers: names.c. */
 #pragma once
 
 #include <stddef.h>

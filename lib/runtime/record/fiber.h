@@ -1,5 +1,5 @@
-/* Fibers. One that has scopes open has a slot and a writer, as a thread does, and a switch makes
- * that writer the thread's. One that has none gives its slot back for the next to borrow. */
+/* Fibers. One with open scopes has a slot and a writer, as a thread does, and a switch makes that
+ * writer the thread's. One without gives its slot back. Callers: the collector. */
 #pragma once
 
 #include "core/shm/thread_slot.h"

@@ -3,7 +3,6 @@
 #include "runtime/process/os.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <time.h>
 
 /* Only the first page is sure to be there: it is the one that the vDSO reads. */

@@ -1,6 +1,5 @@
-/* Tells a probe, in a few loads, whether a kernel tick or a sample has come since it last asked.
- * That is how a thread knows when an untimed call may have stalled, with no help from the
- * collector.
+/* Tells a probe in a few loads whether a kernel tick or a sample has come, which is how it
+ * notices a stall of an untimed call. Callers: probes and the collector.
  *
  * The kernel keeps CLOCK_MONOTONIC_COARSE on a page that every process maps. Where on it is not
  * ABI, so the collector looks for it, and goes on checking. Without it, probes ask libc. */

@@ -7,9 +7,7 @@
 
 #include <dlfcn.h>
 #include <elf.h>
-#include <errno.h>
 #include <link.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

@@ -1,5 +1,5 @@
-/* Names for the executable and its libraries, and for functions by their place in those. Symbols
- * are looked up outside the host. Safe in signal handlers. */
+/* Names the executable, its libraries, and functions by their addresses in those. Symbols are
+ * looked up outside the host. Callers: hooks, also in signal handlers, and the sampler. */
 #pragma once
 
 #include "core/util/base.h"

@@ -4,8 +4,6 @@
 #include "runtime/process/os.h"
 #include "runtime/record/cxx_name.h"
 
-#include <string.h>
-
 #define MAX_CHAIN 4096
 
 /* A name's switches are its period, and this. */

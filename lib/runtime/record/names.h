@@ -1,4 +1,5 @@
-/* Scope names: numbered by content, lock-free, and safe in signal handlers.
+/* Interns scope names, lock-free and safely in signal handlers. Callers: probes and the
+ * collector.
  *
  * The table is private memory, so the child of a fork keeps it. Each name has a gate that its
  * sites read. Gates are wiped by a fork, and a gate of 0 means that the name has yet to be copied

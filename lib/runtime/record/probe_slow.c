@@ -230,7 +230,7 @@ void probe_begin(uint32_t name, uint64_t gate, uint64_t stack)
         writer_release(writer, state);
         return;
     }
-    /* Its place in the stack of BEGINs tells it from the other open calls of its name. */
+    /* Its level in the stack of BEGINs tells it from the other open calls of its name. */
     uint64_t word = stack | word_of_name(name) | WORD_MANUAL | WORD_ENTER | writer->begun;
     bool is_weighted = false;
     uint64_t entered = is_off ? WORD_LOST : enter(writer, gate, word, state, &is_weighted);

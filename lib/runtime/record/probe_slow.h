@@ -1,5 +1,5 @@
-/* The library's half of the record path: what happens to a call that the inline code did not
- * record. Everything here is safe in signal handlers and keeps errno. */
+/* The slow path of enter and exit, for calls that the inline code did not record. It is safe in
+ * signal handlers and keeps errno. Callers: the host's threads. */
 #pragma once
 
 #include "core/util/base.h"

@@ -1,5 +1,5 @@
-/* The calls that a thread has open and is not timing, because their name is shed or the ring was
- * full. They are counted on entry and pushed on a stack in the slot, and most leave no record.
+/* A thread's stack of open calls that it is not timing, because their name is shed or the ring
+ * was full. They are counted on entry, and most leave no record. Callers: probes.
  *
  * But before any record that tells the time, all of them are recorded, and move from this stack to
  * the collector's. That happens when a call inside them is timed, so that it gets the right path;

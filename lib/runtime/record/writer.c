@@ -5,8 +5,6 @@
 #include "runtime/process/os.h"
 #include "runtime/record/calibrate.h"
 
-#include <errno.h>
-#include <string.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 

@@ -1,5 +1,5 @@
-/* A thread's side of its ring, for the probes that the inline code hands to the library.
- * Everything here is safe in signal handlers and keeps errno. */
+/* Gives a thread its slot, and appends to its ring. It is safe in signal handlers and keeps
+ * errno. Callers: probes in the library. */
 #pragma once
 
 #include "core/shm/ring.h"

@@ -8,9 +8,7 @@
 #include "runtime/process/os.h"
 #include "runtime/process/seccomp.h"
 
-#include <errno.h>
 #include <signal.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <ucontext.h>

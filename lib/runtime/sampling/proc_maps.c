@@ -5,7 +5,6 @@
 #include "runtime/record/module_names.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #define MAX_RANGES 1024
 

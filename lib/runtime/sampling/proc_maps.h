@@ -1,5 +1,5 @@
-/* Finds the module that holds an address, from the kernel's list. The loader's own would need its
- * lock, and a fork while we held that would leave the child stuck. Collector only. */
+/* Finds the module that holds an address, from /proc. The loader's list would need its lock, and
+ * a fork while we held that would leave the child stuck. Callers: the sampler. */
 #pragma once
 
 #include "core/util/base.h"

@@ -1,8 +1,6 @@
-/* Perf events, and reading either kind of buffer. tap_timer.c has the timers. */
+/* Perf events, and reading either kind of buffer. cpu_timer.c has the timers. */
 #include "runtime/sampling/sample_buffer.h"
 
-#include <errno.h>
-#include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>

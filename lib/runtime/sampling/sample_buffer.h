@@ -1,5 +1,5 @@
-/* One thread's stream of samples: from a perf event, or from a CPU timer whose handler writes the
- * same kind of buffer. Collector only. */
+/* One thread's buffer of samples: that of a perf event (sample_buffer.c), or one that a CPU
+ * timer's signal handler fills alike (cpu_timer.c). Callers: the collector. */
 #pragma once
 
 #include "core/util/base.h"

@@ -5,9 +5,6 @@
 #include "runtime/record/kernel_tick.h"
 #include "runtime/record/names.h"
 
-#include <errno.h>
-#include <string.h>
-
 /* A thread that switches 100,000 times a second fills the larger buffer in 20 ms. */
 #define LARGE_BUFFER_BYTES (64 * KIB)
 #define SMALL_BUFFER_BYTES (8 * KIB)
@@ -166,7 +163,7 @@ void sampled_threads_attach_writer(struct sampled_thread *sampled, const struct 
     tick_watch_samples(sampled->writer, &sampled->buffer.page->head);
 }
 
-/* Gives whether a probe could be reading the buffer's buffer. */
+/* Gives whether a probe could be reading the buffer. */
 static bool call_off_writer(struct sampled_thread *sampled)
 {
     if (sampled->writer && !tick_leave_samples(sampled->writer, &sampled->buffer.page->head))

@@ -1,4 +1,4 @@
-/* The threads that are being sampled: finding them, and giving each a buffer. Collector only. */
+/* Finds the threads to sample, and gives each a buffer. Callers: the sampler. */
 #pragma once
 
 #include "runtime/process/session.h"
@@ -7,7 +7,7 @@
 enum pause { PAUSE_UNKNOWN, PAUSE_NONE, PAUSE_BLOCKED, PAUSE_PREEMPTED };
 
 struct sampled_thread {
-    uint32_t tid; /* 0 if this place is free */
+    uint32_t tid; /* 0 if this entry is free */
     struct sample_buffer buffer;
     struct writer *writer;  /* one that has been told to watch the buffer, or NULL */
     uint32_t writer_serial; /* of its slot */
@@ -23,7 +23,7 @@ struct sampled_thread {
 
 struct sampled_threads {
     struct sampled_thread *all;
-    uint32_t count; /* of places that have been used */
+    uint32_t count; /* of entries that have been used */
 };
 
 struct sampled_threads sampled_threads_get(void);

@@ -2,7 +2,6 @@
 
 #include "core/aggregate/call_tree.h"
 #include "core/aggregate/sample_tree.h"
-#include "core/aggregate/sampled_time.h"
 #include "core/format/sample_kind.h"
 #include "core/shm/open_calls.h"
 #include "core/shm/ring.h"
@@ -13,7 +12,6 @@
 #include "runtime/sampling/sampled_threads.h"
 
 #include <stdio.h>
-#include <string.h>
 
 #define TICK_NS (20 * NS_PER_MS)
 /* Timers tell of no new thread or mapping, so with them we look more often. */
@@ -255,10 +253,8 @@ void sampler_take_rest(struct segment *segment, uint64_t until_ns)
 static void change_rate(struct segment *segment, uint32_t hz, uint64_t now_ns)
 {
     sampled_threads_close_all();
-    for (struct slot *slot = slot_first(segment); slot; slot = slot_at(segment, slot->next)) {
-        if (slot_is_live(slot))
-            sampled_time_switch(segment, slot, false, now_ns);
-    }
+    EACH_LIVE_SLOT (slot, segment)
+        sampled_time_switch(segment, slot, false, now_ns);
     cpu_timer_release_signal();
     maps_forget();
     /* A filter may have come since the way was settled. */

@@ -1,4 +1,4 @@
-/* Joins each thread's samples and context switches with its scopes. Collector only. */
+/* Joins each thread's CPU samples and context switches with its scopes. Callers: the collector. */
 #pragma once
 
 #include "core/aggregate/drain.h"
