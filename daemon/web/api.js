@@ -97,17 +97,14 @@ function samplesKey(threads) {
   return `samples${state.source?.match(/_\w+/)?.[0] ?? ""}${threads ? "_by_thread" : ""}`;
 }
 
-/** Each kind with the value of `source` that chooses it. @param {PageData | undefined} page */
-function sampleKinds(page) {
-  return (page?.sample_kinds ?? []).map((kind, index) => ({
-    ...kind,
-    source: index ? `samples_${kind.name}` : "samples",
-  }));
+/** Each kind, with the value of `source` that chooses it. */
+function sampleKinds() {
+  const kinds = pageFeed.data?.page.sample_kinds ?? [];
+  return kinds.map((kind, at) => ({ ...kind, source: at ? `samples_${kind.name}` : "samples" }));
 }
 
-/** @param {PageData | undefined} page */
-function chosenKind(page) {
-  return sampleKinds(page).find(({ source }) => source === samplesKey(false));
+function chosenKind() {
+  return sampleKinds().find(({ source }) => source === samplesKey(false));
 }
 
 /** The history keeps the threads of scopes merged. @returns {FlameKey} */

@@ -105,7 +105,7 @@ class Flame {
     const search = state.search?.toLowerCase();
     this.tree = tree;
     this.before = before;
-    this.unit = state.source ? (chosenKind(loaded?.page)?.unit ?? "samples") : "ns";
+    this.unit = state.source ? (chosenKind()?.unit ?? "samples") : "ns";
     this.matches = search ? tree.names.map((name) => name.toLowerCase().includes(search)) : null;
     this.zoom = tree.find((state.zoom ?? "").split("\x1f"));
     let matched = 0;

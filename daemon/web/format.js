@@ -63,5 +63,7 @@ function showName(name) {
 
 /** @param {number} weight @param {string} unit `ns`, `bytes` or `samples` */
 function showWeight(weight, unit) {
-  return unit === "ns" ? showTime(weight) : (unit === "bytes" ? showBytes : showCount)(Math.round(weight));
+  return unit === "ns"
+    ? showTime(weight)
+    : (unit === "bytes" ? showBytes : showCount)(Math.round(weight));
 }

@@ -114,7 +114,7 @@ function showDownloads() {
     html: "This page, as one file",
   };
   const samples = state.source || state.view === "samples" ? "true" : undefined;
-  const kind = samples && chosenKind(loaded?.page)?.name;
+  const kind = samples && state.source?.split("_")[1];
   const links = Object.entries(formats).map(([format, text]) => {
     const href = apiLink("export", { ...rangeFields(), format, samples, kind });
     const link = make("a", { href, "data-key": format }, text);
@@ -147,8 +147,6 @@ function showControls() {
     if (document.activeElement !== byId(key))
       byId(key).value = ms ? localTime(ms).slice(0, 19) : "";
   }
-  for (const { name, source } of sampleKinds(loaded?.page).slice(byId("source").children.length - 1))
-    byId("source").append(new Option(`Samples: ${name}`, source));
   byId("source").value = state.source ? samplesKey(false) : "";
   byId("search").value = state.search ?? "";
   for (const key of /** @type {const} */ (["threads", "idle", "change"]))
@@ -201,6 +199,8 @@ function troubleOf(loaded, error) {
 function show() {
   if (isDragging || !pageFeed.isCurrent) return;
   const { data: loaded, error } = pageFeed;
+  for (const { name, source } of sampleKinds().slice(byId("source").children.length - 1))
+    byId("source").append(new Option(`Samples: ${name}`, source, false, source === state.source));
   const hasData = Boolean(loaded?.page.ps.processes.length);
   const windows = trendFeed.isCurrent ? trendFeed.data : null;
   const trouble = troubleOf(loaded, error);

@@ -5,6 +5,7 @@ function(add_example name)
     target_link_libraries(example_${name} PRIVATE ${ARGN})
 endfunction()
 
+add_example(hello ringprof::ringprof)
 add_example(classic ringprof::ringprof)
 target_compile_definitions(example_classic PRIVATE PROFILE)
 if(RINGPROF_DAEMON)

@@ -27,6 +27,15 @@ class Install(Case):
         self.assertIn("main loop", self.shell(prefix / "bin/ringprof", "tree", self.output))
         self.assertIn("Usage", self.shell(prefix / "bin/ringprofd", "--help"))
 
+    def test_the_readmes_program_gives_the_readmes_rows(self):
+        readme, hello = (SOURCE / "README.md").read_text(), SOURCE / "docs/examples/hello.c"
+        self.assertIn(hello.read_text(), readme)
+        self.shell("env", "RINGPROF_OUTPUT=hello.ringprof", BUILD / "docs/examples/hello")
+        row = r"(?m)^( *[a-z]+) +[\d.]+ m?s +[\d.]+% +[\d.]+ m?s +(\d+) "
+        self.assertEqual(re.findall(row, self.cli("tree", "hello.ringprof").stdout),
+                         [("request", "100"), ("  flush", "10")])
+        self.assertEqual(re.findall(row, readme), [("request", "100"), ("  flush", "10")])
+
     def test_a_static_pie_runs(self):
         self.shell("cmake", "--install", BUILD, "--prefix", "/usr", DESTDIR=self.folder / "system")
         for prefix, options in ((self.install(), ["--static"]), (self.folder / "system", [])):

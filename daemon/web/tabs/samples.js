@@ -6,7 +6,7 @@
  */
 function showSide(id, side, counts, title) {
   const rows = [...counts].sort((a, b) => b[1] - a[1]);
-  const unit = chosenKind(loaded?.page)?.unit ?? "samples";
+  const unit = chosenKind()?.unit ?? "samples";
   const all = rows.reduce((sum, row) => sum + row[1], 0);
   /** @type {Column<[string, number]>[]} */
   const columns = [
@@ -15,7 +15,10 @@ function showSide(id, side, counts, title) {
       style: "text name",
       cell: ([name]) => textButton(name, showName(name)),
     },
-    { title: unit === "samples" ? "Samples" : "Value", cell: ([, count]) => showWeight(count, unit) },
+    {
+      title: unit === "samples" ? "Samples" : "Value",
+      cell: ([, count]) => showWeight(count, unit),
+    },
     {
       title: "Share",
       style: "share",
