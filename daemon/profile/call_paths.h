@@ -1,5 +1,4 @@
-/* A profile's call trees, in one array with parents before children. Callers: views and exports.
- */
+/* A profile's call trees, in one array with parents first. Callers: views and exports. */
 #pragma once
 
 #include "profile/name_table.h"

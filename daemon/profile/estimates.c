@@ -2,9 +2,7 @@
 
 #include <math.h>
 
-/* What stays unknown of how much a cycle slows the program: in a count, and in the calls'
- * durations.
- */
+/* What stays unknown of how much a duty cycle slows the program: in counts, and in durations. */
 #define CYCLE_CALLS_BIAS 0.05
 #define CYCLE_TIME_BIAS 0.5
 

@@ -39,8 +39,7 @@ int profile_finish(struct profile *profile)
     slow_calls_settle(&profile->slows);
     int error = estimates_assign(profile) ? merge_threads(profile) : -ENOMEM;
     error = error || estimates_assign_rest(profile) ? error : -ENOMEM;
-    /* Each for itself: what fits the threads' rougher estimates one by one would not average out.
-     */
+    /* Apart, since the errors of fitting each thread's rougher estimates would not cancel. */
     estimates_finish(profile, &profile->by_thread);
     if (!error)
         estimates_finish(profile, &profile->merged);

@@ -45,8 +45,7 @@ void slow_calls_settle(struct slow_calls *slows);
 /* Drops the calls that did not end in that time. */
 void slow_calls_narrow(struct slow_calls *slows, uint64_t from_unix_ns, uint64_t to_unix_ns);
 
-/* Whether a call is not idle and matches the patterns that are given; and drops those that are not.
- */
+/* A match is not idle, and fits the patterns that are given. The second drops all others. */
 bool slow_calls_is_match(const struct name_entry *scope, struct tag tag, const char *name_pattern,
                          const char *tag_pattern);
 void slow_calls_match(struct slow_calls *slows, const struct name_table *scopes, const char *name,

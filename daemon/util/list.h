@@ -1,5 +1,4 @@
-/* Doubly linked lists of structs that have a `struct list_link link`. Callers: the daemon's loop.
- */
+/* Doubly linked lists of structs that have a `struct list_link link`. Callers: the loop. */
 #pragma once
 
 #include <stddef.h>

@@ -77,7 +77,8 @@ class Tables(Case):
         self.assertEqual(names("--sort=CALLS", "--limit=2"), ["inner 0", "inner 1"])
         self.assertEqual(names("--sort", "Share"), names())
         self.assertEqual(names("--limit", "0"), [])
-        self.assertIn("13 more rows", self.cli("report", self.output, "-n", 2).stdout)
+        for limit in (["-n", 2], ["-n2"], ["-n=2"], ["-N", 2], ["--n", 2], ["--LIMIT", 2]):
+            self.assertIn("13 more rows", self.cli("report", self.output, *limit).stdout)
         self.assertEqual(len(self.paths(None, "--limit", 7)), 7)
 
     def test_a_snapshot_does_not_go_to_a_terminal(self):
@@ -116,6 +117,8 @@ class Commands(Case):
         for arguments, words in (
                 ([], "--help"), (["reprot"], "report"), (["--limit", "1"], "command comes first"),
                 (["report", "--colour"], "--match"), (["ps", "--threads"], "no option"),
+                (["diff", "a", "b", "-match", "x"], "no option"), (["ps", "--js"], "no option"),
+                (["report", "--match", "--json"], "needs a value"), (["ps", "---"], "no option"),
                 (["report", "--limit"], "needs a value"), (["report", "-n", "x"], "whole number"),
                 (["tree", "--sort", "size"], "p99"), (["report", ""], "empty"),
                 (["doctor", "name"], "one pid"), (["set", "budget=5", "app"], "comes first")):

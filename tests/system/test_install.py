@@ -41,7 +41,8 @@ class Install(Case):
         for prefix, options in ((self.install(), ["--static"]), (self.folder / "system", [])):
             flags = self.shell("pkg-config", *options, "--cflags", "--libs", "ringprof",
                                PKG_CONFIG_PATH=next(prefix.rglob("pkgconfig"))).split()
-            self.shell("cc", "-static-pie", HEADERS, *flags)
+            self.shell("cc", "-static-pie", "-s", "-Wl,--gc-sections", HEADERS, *flags)
+            self.assertRegex(self.cli("run", "./a.out").stdout, r"(?m)^one ")
             self.shell("./a.out", output=self.output)
             self.assertEqual(self.paths()["scopes/one/two/text/three"]["calls"], 1)
             self.output.unlink()

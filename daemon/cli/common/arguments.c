@@ -10,14 +10,14 @@
 /* What getopt_long gives for an operand, and for the first of the query's options. */
 enum { FOUND_OPERAND = 1, FOUND_OPTION = 256 };
 
-/* The command's own options join the table once it has been named. */
+/* The options are the command's, once it has been named. */
 struct parser {
     struct invocation *invocation;
     char **arguments;
     int count;
     bool is_done; /* nothing has failed; parsing goes on regardless, for --json and --help */
     struct failure *failure;
-    struct option options[QUERY_MOST_OPTIONS + 4];
+    struct option options[QUERY_MOST_OPTIONS + 1];
     struct option_name names[QUERY_MOST_OPTIONS];
     char letters[2 * QUERY_MOST_OPTIONS + 8];
 };
@@ -31,7 +31,7 @@ static char *peek(const struct parser *parser, int ahead)
 
 static void add_options(struct parser *parser, const struct query *query)
 {
-    struct option *next = &parser->options[3];
+    struct option *next = parser->options;
     for (int i = 0; query->options[i]; i++) {
         const struct query_option *option = query->options[i];
         if (!(option->transports & TRANSPORT_COMMAND_LINE))
@@ -67,7 +67,7 @@ static bool take_option(const struct parser *parser, int found, char *word)
 {
     static char joined[QUERY_MOST_OPTIONS][WORD_BYTES];
     struct request *request = &parser->invocation->request;
-    bool lacks_value = found == ':', is_long = word[1] == '-';
+    bool is_long = word[1] == '-';
     if (!request->query)
         return fail(
             parser->failure, "bad_request",
@@ -82,7 +82,7 @@ static bool take_option(const struct parser *parser, int found, char *word)
     if (!option)
         return false;
     struct option_name spelled = option_name(option, TRANSPORT_COMMAND_LINE);
-    if (lacks_value || (option->value && !optarg))
+    if (option->value && !optarg)
         return fail(parser->failure, "bad_request", "--%s needs a value: --%s %s.", spelled.text,
                     spelled.text, option->value);
     char *value = !optarg ? "true" : optarg + (optarg == word + 2 && *optarg == '=');
@@ -117,7 +117,7 @@ static bool take_operand(struct parser *parser, char *argument)
 {
     struct request *request = &parser->invocation->request;
     const struct query *query = request->query;
-    if (!query && !parser->invocation->wants_help && strcmp(argument, "help") == 0)
+    if (!query && strcmp(argument, "help") == 0)
         return parser->invocation->wants_help = true;
     if (!query) {
         if (query_start(request, argument, TRANSPORT_COMMAND_LINE, parser->failure))
@@ -138,11 +138,24 @@ static bool take_operand(struct parser *parser, char *argument)
     return option_set(request, query->options[0], argument, parser->failure);
 }
 
-/* A long option may be typed in any case, and with _ for -. */
+/* An option may be typed in any case, with _ for -, and a letter with two dashes. */
 static void normalise(char *word)
 {
-    for (char *at = word; strncmp(word, "--", 2) == 0 && *at && *at != '='; at++)
+    if (word[0] != '-' || !word[1] || strcmp(word, "-V") == 0)
+        return;
+    for (char *at = word + 1, *end = word[1] == '-' ? strchrnul(word, '=') : at + 1; at < end; at++)
         *at = (char)(*at == '_' ? '-' : tolower((unsigned char)*at));
+    if (word[1] == '-' && isalpha((unsigned char)word[2]) && strcspn(word, "=") == 3)
+        memmove(word, word + 1, strlen(word));
+}
+
+/* By the whole word, or the h in a mistyped option would turn its error into success. */
+static bool *own_switch(struct invocation *invocation, const char *word)
+{
+    return strcmp(word, "--json") == 0                                 ? &invocation->wants_json
+           : strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0    ? &invocation->wants_help
+           : strcmp(word, "--version") == 0 || strcmp(word, "-V") == 0 ? &invocation->wants_version
+                                                                       : NULL;
 }
 
 bool arguments_read(int count, char **arguments, struct invocation *invocation,
@@ -150,18 +163,15 @@ bool arguments_read(int count, char **arguments, struct invocation *invocation,
 {
     *invocation = (struct invocation){0};
     struct request *request = &invocation->request;
-    struct parser parser = {invocation,
-                            arguments,
-                            count,
-                            true,
-                            failure,
-                            {{"json", no_argument, NULL, 'j'},
-                             {"help", no_argument, NULL, 'h'},
-                             {"version", no_argument, NULL, 'V'}},
-                            .letters = "-:hV"};
+    struct parser parser = {invocation, arguments, count, true, failure, .letters = "-:"};
     for (bool has_options = true; optind < count;) {
         char *word = arguments[optind];
-        normalise(has_options ? word : "");
+        if (has_options)
+            normalise(word);
+        if (has_options && own_switch(invocation, word)) {
+            *own_switch(invocation, arguments[optind++]) = true;
+            continue;
+        }
         optarg = NULL;
         int found = has_options
                         ? getopt_long(count, arguments, parser.letters, parser.options, NULL)
@@ -171,11 +181,12 @@ bool arguments_read(int count, char **arguments, struct invocation *invocation,
             break;
         }
         has_options &= found != -1;
-        if (found == 'j' || found == 'h' || found == 'V')
-            *(found == 'j'   ? &invocation->wants_json
-              : found == 'h' ? &invocation->wants_help
-                             : &invocation->wants_version) = true;
-        else if (found != -1 && parser.is_done)
+        if (found != FOUND_OPERAND && optarg == arguments[optind - 1] &&
+            own_switch(invocation, optarg)) {
+            optind--;
+            optarg = NULL;
+        }
+        if (found != -1 && parser.is_done)
             parser.is_done = found == FOUND_OPERAND ? take_operand(&parser, word)
                                                     : take_option(&parser, found, word);
     }

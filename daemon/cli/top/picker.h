@@ -1,5 +1,4 @@
-/* The list from which `top` picks what to watch: everything, a name or a process. Callers: top.c.
- */
+/* The list from which `top` picks everything, a name or a process to watch. Callers: top.c. */
 #pragma once
 
 #include "text/grid.h"

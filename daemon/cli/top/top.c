@@ -15,8 +15,7 @@
 
 #define FRAME_ROWS 4 /* three above and one below */
 #define PATIENCE_NS (3 * NS_PER_S)
-/* Updates come further apart for a host whose snapshots would cost more than this part of a core.
- */
+/* A host's snapshots may cost this part of a core; past it, updates come further apart. */
 #define COST_PARTS 400
 #define ESCAPE 27
 

@@ -1,5 +1,4 @@
-/* Passes `enable`, `disable` and `set` on to hosts, and sums up their answers. Callers: the loop.
- */
+/* Sends `enable`, `disable` and `set` to hosts, and sums up their answers. Callers: the loop. */
 #pragma once
 
 #include "server/hosts/targets.h"

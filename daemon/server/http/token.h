@@ -1,5 +1,4 @@
-/* The file with the token that HTTP requests must carry. Failures are logged. Callers: the loop.
- */
+/* The file with the token that HTTP requests carry. Failures are logged. Callers: the loop. */
 #pragma once
 
 #include "core/util/base.h"

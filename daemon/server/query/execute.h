@@ -13,8 +13,7 @@ struct question {
     struct peer peer;
     query_done done;
     void *context;
-    /* For the time between two moments: the reply to the first question is `earlier` in the second.
-     */
+    /* A profile of some seconds is two questions: the first's reply is the second's `earlier`. */
     bool is_first_of_two;
     const struct blob *earlier;
     /* If set, the reply goes through this, though no failure does. */

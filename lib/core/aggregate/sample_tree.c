@@ -39,6 +39,7 @@ static struct sample_tree_node *child(struct segment *segment,
         return NULL;
     node = segment_at(segment, at);
     *node = (struct sample_tree_node){key, .parent = parent_id, .id = count + 1, .chain = *bucket};
+    header->sample_bytes += sizeof *node;
     segment_note_progress(segment);
     *(count ? &last->next : &header->first_sample) = at;
     header->last_sample = *bucket = at;

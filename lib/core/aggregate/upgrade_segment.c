@@ -27,8 +27,7 @@ void upgrade_slot(struct segment *segment, struct slot *slot)
     uint32_t count = (uint32_t)min_u64(stack->count, UNTIMED_DEPTH), recorded = 0;
     while (recorded < count && stack->words[recorded] & UNTIMED_RECORDED)
         recorded++;
-    /* A timed call proves that those around it are open, whatever the stack said a moment before.
-     */
+    /* A timed call proves that those around it are open, whatever the stack said before. */
     const struct frame *frames = slot_frames(segment, slot);
     uint32_t depth = slot_depth(slot);
     while (depth && frames[depth].word & WORD_LATE && frames[depth].level >= recorded)

@@ -6,8 +6,7 @@
 
 #include "core/util/base.h"
 
-/* Segments and snapshots hold these in this order. All zero is a path whose calls were all timed.
- */
+/* Segments and snapshots hold these in this order. All zero: every call was timed. */
 struct weights {
     uint64_t untimed; /* how many of the path's calls were not timed themselves */
     /* Sums of w(w-1) over its timed calls: alone, times the duration, and times that squared. */

@@ -42,9 +42,7 @@ _Static_assert(sizeof(struct record) == 16, "the record is ABI");
 #define WORD_MARK WORD_KIND(15)
 enum mark {
     MARK_TAG, /* the next byte is the tag's length, and the next records' words are its text */
-    MARK_CURRENT_SPAN, /* in place of name and stack, the id of the span that the thread works for,
-                        * or 0
-                        */
+    MARK_CURRENT_SPAN, /* the name's and stack's bits hold the span that the thread works for */
     MARK_LATE_CURRENT_SPAN, /* the same without a time */
     MARK_WEIGHT,            /* the upper half is how many calls the enter after it stands for */
     MARK_NOTHING,

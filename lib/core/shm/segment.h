@@ -92,7 +92,8 @@ struct header {
     uint64_t spans_begun; /* tries included */
     uint32_t span_table;
     uint32_t fiber_slots;
-    uint32_t reserved[2];
+    uint32_t sample_bytes; /* of the slabs */
+    uint32_t reserved;
 
     /* The collector's own. */
     struct node spans;    /* the root of every span's name */

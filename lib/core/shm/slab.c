@@ -13,7 +13,8 @@ static bool holds_over(const struct segment *segment, uint32_t more_bytes, uint3
 
 bool slab_is_short(const struct segment *segment)
 {
-    return excess_u64(segment->header->slab_bytes, segment->header->slow_bytes) >
+    return excess_u64(segment->header->slab_bytes,
+                      segment->header->slow_bytes + segment->header->sample_bytes) >
            (uint64_t)segment->geometry.bytes * SHARING_PERCENT / 100;
 }
 

@@ -1,5 +1,4 @@
-/* Measures what profiling costs, and sheds names while that is too much. Callers: the collector.
- */
+/* Measures what profiling costs, and sheds names while it is too much. Callers: the collector. */
 #pragma once
 
 #include "core/shm/thread_slot.h"

@@ -1,5 +1,4 @@
-/* Works out from one window's call rates how often each name may be timed. Callers: controller.c.
- */
+/* Works out from the call rates how often each name may be timed. Callers: controller.c. */
 #pragma once
 
 #include "core/shm/call_rate.h"

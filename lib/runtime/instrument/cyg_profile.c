@@ -15,8 +15,7 @@
 /* Weak, so that a program's own hooks win. */
 #define HOOK __attribute__((visibility("default"), weak))
 
-/* One for each place where a hook is called. `meaning` is a module's version << 32 | a name, or 0.
- */
+/* One for each call site of a hook. `meaning` is a module's version << 32 | a name, or 0. */
 static struct known {
     uintptr_t fingerprint;
     uint64_t meaning;

@@ -6,6 +6,5 @@
 
 bool fiber_is_gone(const struct slot *slot);
 
-/* Ends most of the slots that nobody has borrowed, so that a burst of fibers keeps none for good.
- */
+/* Ends most of the slots that no fiber is using, or a burst of fibers would keep them. */
 void fiber_end_spares(struct segment *segment);
