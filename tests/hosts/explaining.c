@@ -439,7 +439,7 @@ static NOT_INLINED void hot_pair(bool stalls)
 }
 
 /* Floods until told to go on, and then stalls until told again. Under a budget of 0 that call is
- * as good as sure to go untimed. */
+ * likely to go untimed. */
 SCENARIO(untimed_stall)
 {
     long count = 0;

@@ -181,7 +181,7 @@ bool arguments_read(int count, char **arguments, struct invocation *invocation,
             break;
         }
         has_options &= found != -1;
-        if (found != FOUND_OPERAND && optarg == arguments[optind - 1] &&
+        if (found != FOUND_OPERAND && optarg && optarg == arguments[optind - 1] &&
             own_switch(invocation, optarg)) {
             optind--;
             optarg = NULL;

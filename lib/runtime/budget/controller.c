@@ -55,7 +55,7 @@ static void time_every_name(struct process_info *info)
 
 /* A span's last name is not known when it begins, so all of them share what their names were
  * granted. */
-static void ration_spans(const struct segment *segment, uint32_t count)
+static void shed_spans(const struct segment *segment, uint32_t count)
 {
     double calls = 0, granted = 0;
     for (const struct name_period *period_of = table.periods; period_of < table.periods + count;
@@ -183,7 +183,7 @@ static void close_window(struct segment *segment, uint64_t now_ns)
         names_shed(table.periods[i].name, table.periods[i].period);
         is_shedding |= table.periods[i].period != 0;
     }
-    ration_spans(segment, decision.count);
+    shed_spans(segment, decision.count);
     xray_follow_budget(segment);
     info->shed_names = 0;
     for (uint32_t i = 0; i < decision.count; i++)
