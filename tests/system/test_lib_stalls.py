@@ -27,6 +27,10 @@ class Stalls(Case):
         scopes = self.scopes()
         self.assertEqual(len(words), 2 * 200)
         for which, (inside_ns, outside_ns) in enumerate(zip(words[::2], words[1::2])):
+            if any((f"{name}{which}", f"stall{which}") not in calls for name in ("inner", "outer")):
+                kept = self.cli("slow", self.output, "--match", f"*er{which}", "-n", 20).stdout
+                self.fail(f"stall {which} of {inside_ns} ns is missing. "
+                          f"{scopes[f'inner{which}']}\n{self.facts()}\n{kept}")
             inner, outer = (calls[f"{name}{which}", f"stall{which}"] for name in ("inner", "outer"))
             self.assertLessEqual(int(inside_ns) - TICK_NS, inner["duration_ns"], which)
             self.assertLessEqual(inner["duration_ns"], int(outside_ns) + TICK_NS, which)
