@@ -275,7 +275,9 @@ static void admit(int socket, const struct peer *peer)
     }
     if (uv_poll_init(uv_default_loop(), &connection->poll, socket) != 0) {
         free(connection);
+        host->socket = -1;
         fetch_close(host);
+        turn_away(socket, identity);
         return;
     }
     list_append(&hosts, &host->link);
