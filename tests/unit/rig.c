@@ -9,6 +9,7 @@
 #include "core/shm/ring.h"
 #include "core/shm/span_table.h"
 
+#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -251,5 +252,22 @@ bool rig_read(void *context, void *to, uint32_t offset, uint32_t length)
     if ((uint64_t)offset + length > rig->segment.geometry.bytes)
         return false;
     memcpy(to, rig->segment.base + offset, length);
+    return true;
+}
+
+static int remove_one(const char *path, const struct stat *status, int kind, struct FTW *place)
+{
+    (void)status, (void)kind, (void)place;
+    return remove(path);
+}
+
+int rig_remove_folder(const char *path)
+{
+    return nftw(path, remove_one, 8, FTW_DEPTH);
+}
+
+bool rig_means_any(void *context, uint64_t uid, uint64_t pid, const char *name)
+{
+    (void)context, (void)uid, (void)pid, (void)name;
     return true;
 }

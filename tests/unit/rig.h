@@ -53,6 +53,12 @@ void rig_open_sample(struct rig *rig);
 /* The merged path of that spelling, such as "n3/n4"; NULL if there is none. */
 const struct stats *rig_path(const struct profile *profile, const char *spelling);
 
+/* With all that is in it. */
+int rig_remove_folder(const char *path);
+
+/* A range query's `is_meant` for every process. */
+bool rig_means_any(void *context, uint64_t uid, uint64_t pid, const char *name);
+
 /* Seeded by TEST_SEED. */
 uint64_t rig_random(uint64_t below);
 

@@ -37,12 +37,6 @@ static int add_size(const char *path, const struct stat *status, int kind, struc
     return 0;
 }
 
-static int remove_one(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-    (void)status, (void)kind, (void)place;
-    return remove(path);
-}
-
 static void begin(void)
 {
     rig_open(&rig, 4 * MIB, 2);
@@ -81,13 +75,7 @@ static int clean_up(void **state)
     snprintf(path, sizeof path, "%s", history.folder);
     history_close(&history);
     rig_close(&rig);
-    return nftw(path, remove_one, 8, FTW_DEPTH);
-}
-
-static bool is_any(void *context, uint64_t uid, uint64_t pid, const char *name)
-{
-    (void)context, (void)uid, (void)pid, (void)name;
-    return true;
+    return rig_remove_folder(path);
 }
 
 /* Gives the minutes that were covered. */
@@ -97,7 +85,7 @@ static struct interval check_window(uint64_t from_minute, uint64_t to_minute)
         {START_NS + from_minute * MINUTE_NS, START_NS + to_minute * MINUTE_NS},
         unix_ns(),
         true,
-        .is_meant = is_any};
+        .is_meant = rig_means_any};
     struct blob *window;
     struct profile profile;
     assert_int_equal(range_query_run(&history, &query, &window), 0);

@@ -9,8 +9,6 @@
 #include "server/http/routes.h"
 #include "unit.h"
 
-#include <ftw.h>
-
 enum { KIND_LOST = 1 };
 enum { THREAD = 3, MODULE = 4 };
 
@@ -136,18 +134,6 @@ TEST(kinds_stay_apart_when_processes_merge)
     blob_drop(folded);
 }
 
-static int remove_one(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-    (void)status, (void)kind, (void)place;
-    return remove(path);
-}
-
-static bool is_any(void *context, uint64_t uid, uint64_t pid, const char *name)
-{
-    (void)context, (void)uid, (void)pid, (void)name;
-    return true;
-}
-
 TEST(a_window_of_the_history_has_its_own_samples_of_each_kind)
 {
     char folder[] = "/tmp/ringprof-kinds-XXXXXX";
@@ -158,14 +144,14 @@ TEST(a_window_of_the_history_has_its_own_samples_of_each_kind)
     assert_int_equal(history_open(&history, folder, NULL), 0);
     assert_int_equal(history_append(&history, earlier, now_ns / NS_PER_MS - 10000, 0), 0);
     assert_int_equal(history_append(&history, later, now_ns / NS_PER_MS, 0), 0);
-    assert_int_equal(
-        range_query_run(
-            &history,
-            &(struct range_query){{now_ns - 5 * NS_PER_S, now_ns}, now_ns, .is_meant = is_any},
-            &window),
-        0);
+    assert_int_equal(range_query_run(&history,
+                                     &(struct range_query){{now_ns - 5 * NS_PER_S, now_ns},
+                                                           now_ns,
+                                                           .is_meant = rig_means_any},
+                                     &window),
+                     0);
     history_close(&history);
-    assert_int_equal(nftw(folder, remove_one, 8, FTW_DEPTH), 0);
+    assert_int_equal(rig_remove_folder(folder), 0);
     check(window, "/api/hits", "", false, "\"samples\":500,\"value\":5000000000,");
     check(window, "/api/hits", "kind lost", false, "\"samples\":700,\"value\":403000,");
     blob_drop(window);

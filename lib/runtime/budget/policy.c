@@ -23,11 +23,6 @@ static double least(double a, double b)
     return a < b ? a : b;
 }
 
-static double most(double a, double b)
-{
-    return a > b ? a : b;
-}
-
 static bool is_longer(const void *a, const void *b, const void *context)
 {
     const struct call_rate *call_rates = context;
@@ -73,9 +68,9 @@ static void share_out(double timeable, const struct call_rate *call_rates,
         if (!periods[i].period)
             continue;
         double granted = sure_grant(call_rate, timeable, count, all_ns) +
-                         most(left, 0) * time_of(call_rate) / shed_ns;
-        periods[i].period =
-            (uint32_t)least((double)calls_of(call_rate) / most(granted, 1e-9) + 1, LONGEST_PERIOD);
+                         max_double(left, 0) * time_of(call_rate) / shed_ns;
+        periods[i].period = (uint32_t)least(
+            (double)calls_of(call_rate) / max_double(granted, 1e-9) + 1, LONGEST_PERIOD);
     }
 }
 
@@ -99,8 +94,8 @@ struct decision policy_decide(const struct load *load, struct call_rate *call_ra
     double timing_ns = load->timing_ns * (load->was_shedding ? COST_AMONG_SHED : 1);
     double cost_ns = timed * timing_ns + counted_ns + (double)load->collector_ns;
     /* With few calls the collector's time is mostly its waking, which more calls do not add to. */
-    double drain_ns = least((double)load->collector_ns / most(timed, 1), 3 * timing_ns);
-    double call_ns = most(timing_ns + drain_ns, 1);
+    double drain_ns = least((double)load->collector_ns / max_double(timed, 1), 3 * timing_ns);
+    double call_ns = max_double(timing_ns + drain_ns, 1);
     /* What it takes when all calls are timed cannot be measured while names are shed. */
     decision.drain_ns = load->was_shedding ? least(drain_ns, load->drain_ns) : drain_ns;
     double usual_call_ns = load->timing_ns + decision.drain_ns;
@@ -111,8 +106,8 @@ struct decision policy_decide(const struct load *load, struct call_rate *call_ra
     double wall_ns = (double)max_u64(load->wall_ns, 1);
     double ran_ns = (double)load->process_ns - cost_ns;
     double fair_ns =
-        wall_ns * most((calls - missed) / (double)max_u64(load->busiest_thread_calls, 1), 1);
-    double base_ns = least(most(ran_ns, wall_ns / 4), fair_ns);
+        wall_ns * max_double((calls - missed) / (double)max_u64(load->busiest_thread_calls, 1), 1);
+    double base_ns = least(max_double(ran_ns, wall_ns / 4), fair_ns);
     decision.cost_ppm = (uint64_t)(cost_ns / base_ns * BUDGET_ALL_PPM);
     decision.counting_ppm = (uint64_t)(counted_ns / base_ns * BUDGET_ALL_PPM);
 
@@ -123,8 +118,9 @@ struct decision policy_decide(const struct load *load, struct call_rate *call_ra
     /* One burst that a whole thread's share would cover is let pass. */
     if (decision.is_over && (load->was_over || calls * call_ns > share * wall_ns)) {
         double among_shed_ns = call_ns * (load->was_shedding ? 1 : COST_AMONG_SHED);
-        share_out(most(FOR_TIMING * allowed_ns / among_shed_ns, LEAST_TIMED * wall_ns / NS_PER_S),
-                  call_rates, periods, decision.count);
+        share_out(
+            max_double(FOR_TIMING * allowed_ns / among_shed_ns, LEAST_TIMED * wall_ns / NS_PER_S),
+            call_rates, periods, decision.count);
     }
     for (uint32_t i = 0; i < decision.count; i++) {
         struct call_rate *call_rate = &call_rates[periods[i].name];
