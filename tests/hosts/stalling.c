@@ -21,6 +21,21 @@ static void warm_up(void (*turn)(void))
 
 static char outer_names[STALLS][16], inner_names[STALLS][16];
 
+/* A hypervisor may hold up the processor that keeps the kernel's time, and no stall can be seen
+ * until that has ticked. */
+static void stall(bool spins, uint64_t ns)
+{
+    struct timespec before, after;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &before);
+    do {
+        if (spins)
+            spin_ns(ns);
+        else
+            usleep((unsigned)(ns / 1000));
+        clock_gettime(CLOCK_MONOTONIC_COARSE, &after);
+    } while (after.tv_nsec == before.tv_nsec);
+}
+
 /* Gives for how long it was inside the innermost scope. */
 static NOT_INLINED uint64_t request(int which, const char *tag, uint64_t ns)
 {
@@ -30,10 +45,8 @@ static NOT_INLINED uint64_t request(int which, const char *tag, uint64_t ns)
     call("before", 1);
     RINGPROF_SCOPE_NAMED(inner_names[which], strlen(inner_names[which]));
     uint64_t start_ns = ns ? now_ns() : 0;
-    if (ns && which % 2)
-        spin_ns(ns);
-    else if (ns)
-        usleep((unsigned)(ns / 1000));
+    if (ns)
+        stall(which % 2, ns);
     return ns ? now_ns() - start_ns : 0;
 }
 

@@ -1,6 +1,6 @@
 """instrument.py FOLDER [stall]: puts RINGPROF_FUNCTION() at the top of some of memcached's
 functions. With `stall`, one store in 5,000 also sleeps 10 ms under a lock that every store needs,
-and says so on standard error.
+and says so on standard error. It sleeps again if a hypervisor has kept the kernel from ticking.
 """
 import re
 import sys
@@ -20,7 +20,12 @@ STALL_LINES = {
         "item_link_q": SCOPE,
         "do_item_link": "static int n; must_stall = __sync_add_and_fetch(&n, 1) % 5000 == 0;",
         "do_item_link_q": SCOPE + r""" if (must_stall) {
-            usleep(10000);
+            struct timespec before, after;
+            clock_gettime(CLOCK_MONOTONIC_COARSE, &before);
+            do {
+                usleep(10000);
+                clock_gettime(CLOCK_MONOTONIC_COARSE, &after);
+            } while (after.tv_nsec == before.tv_nsec);
             dprintf(2, "stalled %.*s\\n", it->nkey, ITEM_key(it));
             must_stall = 0; }""",
     },
