@@ -13,8 +13,9 @@ add_library(ringprof_views STATIC
     export/prometheus_state.c export/speedscope.c export/trace_nesting.c profile/call_paths.c
     profile/estimates.c profile/finish.c profile/flame_tree.c profile/load.c profile/merge.c
     profile/name_table.c profile/profile.c profile/sample_tree.c profile/save.c profile/self_time.c
-    profile/significance.c profile/slow_calls.c profile/stats.c profile/validate.c query/option.c
-    query/parse.c query/table.c request/baseline.c request/request.c symbolize/symbolize.c
+    profile/significance.c profile/source_lines.c profile/slow_calls.c profile/stats.c profile/validate.c query/option.c
+    query/parse.c query/table.c request/baseline.c request/request.c symbolize/child.c symbolize/confine.c
+    symbolize/module_cache.c symbolize/symbolize.c symbolize/symbolizer.c
     symbolize/symtab.c text/columns.c text/grid.c text/heading.c text/time_text.c text/units.c
     util/array.c util/blob.c util/elf_inspect.c util/failure.c util/fair_queue.c util/hash_index.c
     util/json_writer.c util/log.c util/procfs.c views/diff.c views/health.c views/hits.c views/now.c
@@ -31,9 +32,11 @@ find_library(LIBIBERTY iberty)
 find_path(LIBIBERTY_INCLUDE demangle.h PATH_SUFFIXES libiberty)
 if(LIBDW_FOUND AND LIBIBERTY AND LIBIBERTY_INCLUDE)
     target_include_directories(ringprof_views SYSTEM PRIVATE ${LIBIBERTY_INCLUDE})
-    target_compile_definitions(ringprof_views PRIVATE HAVE_LIBDW HAVE_DECL_BASENAME=1)
+    target_compile_definitions(ringprof_views PRIVATE HAVE_DECL_BASENAME=1)
+    target_sources(ringprof_views PRIVATE symbolize/debug_info.c symbolize/plt.c)
     target_link_libraries(ringprof_views PUBLIC PkgConfig::LIBDW ${LIBIBERTY})
 else()
+    target_sources(ringprof_views PRIVATE symbolize/debug_info_stub.c)
     message(STATUS "Functions will have no names without libdw-dev and libiberty-dev")
 endif()
 
@@ -63,7 +66,7 @@ add_library(ringprof_server STATIC
     server/hosts/dump_all.c server/hosts/exit_status.c server/hosts/exited_list.c
     server/hosts/fetch.c server/hosts/function_match.c server/hosts/history_recorder.c
     server/hosts/host.c server/hosts/ingest.c server/hosts/missing.c server/hosts/postmortem.c
-    server/hosts/restore_crashes.c server/hosts/symbolizer.c server/hosts/targets.c
+    server/hosts/restore_crashes.c server/hosts/ingest_names.c server/hosts/module_store.c server/hosts/targets.c
     server/hosts/worker_task.c server/http/listen.c server/http/routes.c server/http/token.c
     server/net/listener.c server/net/peer.c server/net/runtime_dir.c server/query/execute.c
     server/query/fanout.c server/query/json_request.c server/query/scheduler.c server/query/socket.c
@@ -85,7 +88,10 @@ target_link_libraries(ringprofd PRIVATE ringprof_server)
 add_executable(ringprof_cli
     cli/main.c cli/cmd/control.c cli/cmd/dump_export.c cli/cmd/view.c cli/common/arguments.c
     cli/common/daemon_client.c cli/common/help.c cli/common/load_targets.c cli/doctor/doctor.c
-    cli/doctor/findings.c cli/doctor/not_attached.c cli/run/run.c cli/run/spawn.c)
+    cli/doctor/findings.c cli/doctor/not_attached.c cli/run/run.c cli/run/spawn.c
+    cli/common/final_report.c cli/common/name_lookup.c cli/attach/attach.c
+    cli/attach/attached_process.c cli/attach/daemon_link.c cli/attach/find_processes.c
+    cli/attach/refusal.c cli/attach/results.c)
 pkg_check_modules(NCURSES IMPORTED_TARGET GLOBAL ncursesw)
 if(NCURSES_FOUND)
     target_sources(ringprof_cli PRIVATE

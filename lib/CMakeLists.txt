@@ -9,7 +9,12 @@ add_library(ringprof_core OBJECT
     core/shm/open_calls.c core/shm/ring.c core/shm/segment.c core/shm/slab.c core/shm/span_table.c
     core/shm/thread_slot.c core/slowlog/other_threads.c core/slowlog/recent_calls.c
     core/slowlog/slow_calls.c core/slowlog/top_k.c core/util/atomic_file.c core/util/clock.c
-    core/util/glob.c core/util/print.c core/util/sink.c core/util/sort.c core/util/utf8.c)
+    core/util/glob.c core/util/print.c core/util/sink.c core/util/sort.c core/util/utf8.c
+    core/format/elf_headers.c core/sampler/address_space.c core/sampler/code_map.c
+    core/sampler/mapped_file.c core/sampler/module_offer.c core/sampler/sample_buffer.c
+    core/sampler/sampled_threads.c core/sampler/sampler.c core/sampler/stack_keys.c
+    core/unwind/eh_frame.c core/unwind/expression.c core/unwind/frame_rules.c
+    core/unwind/module_tables.c core/unwind/table_reader.c core/unwind/unwind.c core/util/proc.c)
 add_library(ringprof_runtime OBJECT
     runtime/api/classic.c runtime/api/control.c runtime/api/lifecycle.c runtime/api/span.c
     runtime/api/tag.c runtime/budget/controller.c runtime/budget/name_filter.c
@@ -23,8 +28,7 @@ add_library(ringprof_runtime OBJECT
     runtime/record/cxx_name.c runtime/record/fiber.c runtime/record/kernel_tick.c
     runtime/record/module_names.c runtime/record/names.c runtime/record/probe_slow.c
     runtime/record/untimed_stack.c runtime/record/writer.c runtime/record/writer_fork.c
-    runtime/sampling/cpu_timer.c runtime/sampling/proc_maps.c runtime/sampling/sample_buffer.c
-    runtime/sampling/sampled_threads.c runtime/sampling/sampler.c)
+    runtime/sampling/buffer_watch.c runtime/sampling/cpu_timer.c runtime/sampling/own_sampler.c)
 add_library(ringprof-xray STATIC xray/glue.c)
 set_target_properties(ringprof-xray PROPERTIES ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 foreach(part ringprof_core ringprof_runtime ringprof-xray)

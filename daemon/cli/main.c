@@ -1,5 +1,6 @@
 /* ringprof: the terminal, the choice of command, and the exit status. */
 #include "cli/common/commands.h"
+#include "cli/common/name_lookup.h"
 #include "core/util/print.h"
 
 #include <locale.h>
@@ -38,11 +39,9 @@ static command *command_of(const struct query *query)
     static const struct {
         const char *query;
         command *run;
-    } commands[] = {{"dump", command_dump},
-                    {"export", command_export},
-                    {"top", command_top},
-                    {"doctor", command_doctor},
-                    {"run", command_run}};
+    } commands[] = {{"dump", command_dump}, {"export", command_export},
+                    {"top", command_top},   {"doctor", command_doctor},
+                    {"run", command_run},   {"attach", command_attach}};
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         if (strcmp(commands[i].query, query->name) == 0)
             return commands[i].run;
@@ -71,6 +70,7 @@ int main(int count, char **arguments)
     struct invocation invocation;
     struct failure failure = {0};
     struct sink sink;
+    symbolizer_become_child(count, arguments);
     /* Only for the widths of characters. Names are UTF-8 whatever the user's locale is. */
     setlocale(LC_CTYPE, "C.UTF-8");
     signal(SIGXFSZ, SIG_IGN);
@@ -78,6 +78,7 @@ int main(int count, char **arguments)
 
     bool is_done = arguments_read(count, arguments, &invocation, &failure) &&
                    run(&invocation, &sink, &failure);
+    name_lookup_stop();
     if (!is_done && failure.code[0] && invocation.wants_json)
         failure_put_json(&sink, &failure);
     if (sink_flush(&sink) != 0 && is_done)

@@ -63,8 +63,12 @@ bool export_has_samples(const struct profile *profile, const struct request *req
 int export_stacks(struct paths *stacks, struct profile *profile, const struct request *request,
                   bool has_counts)
 {
-    struct flame_tree_choice choice = {export_has_samples(profile, request), request->threads,
-                                       request->export.idle, request->sample_kind, has_counts};
+    struct flame_tree_choice choice = {export_has_samples(profile, request),
+                                       request->threads,
+                                       request->export.idle,
+                                       request->sample_kind,
+                                       has_counts,
+                                       has_counts};
     int error = flame_tree_make(stacks, profile, choice);
     return error ? error
                  : flame_tree_fold(stacks, choice, &profile->names, request->limit,

@@ -22,8 +22,13 @@ struct writer {
     struct sink *sink;
     struct profile *profile;
     const struct request *request;
-    uint32_t *ids; /* by scope: of its function and its location; 0 before its first use */
-    uint32_t count;
+    bool has_samples;
+    /* By name. Each is 0 before its first use. */
+    struct ids {
+        uint32_t text, location;
+        uint32_t function, file; /* of the last function of that name */
+    } * ids;
+    uint32_t texts, locations, functions;
 };
 
 static void append(ProtobufCBuffer *buffer, size_t length, const uint8_t *bytes)
@@ -68,6 +73,8 @@ static void put_head(struct writer *writer, const struct profile *profile, bool 
     mapping.id = 1;
     mapping.file = TEXT_TITLE;
     mapping.has_functions = true;
+    mapping.has_files = mapping.has_lines = mapping.has_inlined =
+        has_samples && profile->lines.list.count;
     struct interval interval = profile_interval(profile);
     Pprof__Profile piece = PPROF__PROFILE__INIT;
     piece.n_units = 2;
@@ -85,35 +92,69 @@ static void put_head(struct writer *writer, const struct profile *profile, bool 
     pprof__profile__pack_to_buffer(&piece, &writer->buffer);
 }
 
-/* It has no system name, or pprof would merge the overloads of a C++ function. */
-static uint64_t location_of(struct writer *writer, const struct name_table *scopes, uint32_t scope)
+static int64_t text_of(struct writer *writer, uint32_t name)
 {
-    if (writer->ids[scope])
-        return writer->ids[scope];
+    const struct name_entry *entry = &writer->profile->names.list.at[name];
+    if (name && !writer->ids[name].text) {
+        writer->ids[name].text = TEXT_FIRST_NAME + writer->texts++;
+        put_text(writer, entry->text, entry->length);
+    }
+    return writer->ids[name].text;
+}
+
+/* It has no system name, or pprof would merge the overloads of a C++ function. */
+static uint64_t function_of(struct writer *writer, uint32_t name, uint32_t file)
+{
+    struct ids *ids = &writer->ids[name];
+    if (ids->function && ids->file == file)
+        return ids->function;
     Pprof__Function function = PPROF__FUNCTION__INIT;
-    Pprof__Line line = PPROF__LINE__INIT;
-    Pprof__Location location = PPROF__LOCATION__INIT;
     Pprof__Profile piece = PPROF__PROFILE__INIT;
-    function.name = TEXT_FIRST_NAME + writer->count;
-    function.id = line.function = location.id = writer->ids[scope] = ++writer->count;
-    location.mapping = location.n_lines = piece.n_functions = piece.n_locations = 1;
-    location.lines = (Pprof__Line *[]){&line};
+    function.id = ids->function = ++writer->functions;
+    function.name = text_of(writer, name);
+    function.file = text_of(writer, ids->file = file);
+    piece.n_functions = 1;
     piece.functions = (Pprof__Function *[]){&function};
-    piece.locations = (Pprof__Location *[]){&location};
-    put_text(writer, scopes->list.at[scope].text, scopes->list.at[scope].length);
     pprof__profile__pack_to_buffer(&piece, &writer->buffer);
     return function.id;
 }
 
-static void put_samples(struct writer *writer, const struct profile *profile,
-                        const struct paths *stacks)
+static uint64_t location_of(struct writer *writer, uint32_t name)
+{
+    const struct profile *profile = writer->profile;
+    if (writer->ids[name].location)
+        return writer->ids[name].location;
+    Pprof__Line lines[MOST_INLINED], *pointers[MOST_INLINED];
+    Pprof__Location location = PPROF__LOCATION__INIT;
+    Pprof__Profile piece = PPROF__PROFILE__INIT;
+    uint32_t id = writer->has_samples ? profile->names.list.at[name].number : 0;
+    const struct inlined_line *line = id && id <= profile->lines.list.count
+                                          ? source_lines_at(&profile->lines, id)
+                                          : &(struct inlined_line){name};
+    for (; line && location.n_lines < MOST_INLINED;
+         line = source_lines_at(&profile->lines, line->caller)) {
+        Pprof__Line *next = pointers[location.n_lines] = &lines[location.n_lines];
+        pprof__line__init(next);
+        next->function = function_of(writer, line->function, line->file);
+        next->number = line->number;
+        location.n_lines++;
+    }
+    location.id = writer->ids[name].location = ++writer->locations;
+    location.mapping = piece.n_locations = 1;
+    location.lines = pointers;
+    piece.locations = (Pprof__Location *[]){&location};
+    pprof__profile__pack_to_buffer(&piece, &writer->buffer);
+    return location.id;
+}
+
+static void put_samples(struct writer *writer, const struct paths *stacks)
 {
     uint64_t locations[MAX_DEPTH];
     for (uint32_t index = 0;
          !writer->sink->error && (index = flame_tree_next(stacks, index)) != NONE;) {
         const struct path *path = &stacks->list.at[index];
         uint64_t self = path->stats.self_ns, *innermost = &locations[MAX_DEPTH - path->depth];
-        *innermost = location_of(writer, &profile->names, path->scope);
+        *innermost = location_of(writer, path->scope);
         if (!self && !path->stats.calls)
             continue;
         Pprof__Sample sample = PPROF__SAMPLE__INIT;
@@ -134,14 +175,14 @@ static int put_plain(struct sink *sink, void *context)
     struct writer *writer = context;
     struct profile *profile = writer->profile;
     struct paths stacks;
-    bool has_samples = export_has_samples(profile, writer->request);
+    writer->has_samples = export_has_samples(profile, writer->request);
     int error = export_stacks(&stacks, profile, writer->request, true);
     writer->sink = sink;
     writer->ids = calloc(profile->names.list.count, sizeof *writer->ids);
     error = error || writer->ids ? error : -ENOMEM;
     if (!error) {
-        put_head(writer, profile, has_samples);
-        put_samples(writer, profile, &stacks);
+        put_head(writer, profile, writer->has_samples);
+        put_samples(writer, &stacks);
     }
     free(writer->ids);
     paths_free(&stacks);

@@ -1,5 +1,5 @@
 # What a system has beside the programs, and the Debian package: `cpack` in the build folder.
-install(FILES ringprofd.service DESTINATION lib/systemd/system)
+install(FILES ringprofd.service ringprof-attach@.service DESTINATION lib/systemd/system)
 install(FILES ringprof.conf DESTINATION lib/sysusers.d)
 foreach(program ringprof ringprofd)
     install(FILES ringprof.bash RENAME ${program}

@@ -6,7 +6,7 @@ _ringprof() {
     case ${COMP_WORDS[COMP_CWORD - 1]} in
     -o | --output | --state-dir) return ;;
     -f | --format) choices="pprof folded speedscope trace prometheus html" ;;
-    --by) choices="function module thread scope" ;;
+    --by) choices="function line module thread scope" ;;
     --sort | --metric) choices="self total calls min mean p50 p90 p99 p999 max" ;;
     *)
         if [[ $program == *ringprofd ]]; then
@@ -15,6 +15,8 @@ _ringprof() {
             choices=$("$program" --help | sed -nE 's/^  ([a-z]+)  .*/\1/p')
         elif [[ $word == -* ]]; then
             choices=$("$program" "$command" --help 2>/dev/null | sed -nE 's/^  (-., )?(--[a-z-]+).*/\2/p')
+        elif [[ $command == attach ]]; then
+            choices=$(cat /proc/[0-9]*/comm 2>/dev/null | grep -E '^[A-Za-z0-9_.:@+-]+$')
         elif [[ $command != run ]]; then
             # Any user can name a process, so only plain names are offered.
             choices=$("$program" ps 2>/dev/null |

@@ -43,9 +43,18 @@ static int add_threads(struct paths *stacks, struct profile *profile, bool has_i
     return error;
 }
 
-static int add_samples(struct paths *stacks, const struct samples *samples,
+static uint32_t name_with_line(struct profile *profile, const struct sample_node *node)
+{
+    const struct name_entry *name = &profile->names.list.at[node->name];
+    return name_table_intern(&profile->names,
+                             &(struct name_entry){name->text, name->length, .number = node->line},
+                             true);
+}
+
+static int add_samples(struct paths *stacks, struct profile *profile,
                        struct flame_tree_choice choice)
 {
+    const struct samples *samples = &profile->samples;
     uint32_t *places = malloc((samples->nodes.count + 1) * sizeof *places), at = 0;
     for (uint32_t i = 0; places && i < samples->nodes.count && at != NONE; i++) {
         const struct sample_node *node = &samples->nodes.at[i];
@@ -53,8 +62,11 @@ static int add_samples(struct paths *stacks, const struct samples *samples,
             continue;
         bool is_frame = node->type >= SAMPLE_NODE_FRAME;
         at = node->parent == NONE ? 0 : places[node->parent];
-        if (is_frame || (choice.threads && node->type == SAMPLE_NODE_THREAD))
-            at = child_of(stacks, at, node->name);
+        if (is_frame ? !samples_is_repeat(samples, node)
+                     : choice.threads && node->type == SAMPLE_NODE_THREAD)
+            at = child_of(stacks, at,
+                          choice.has_lines && node->line ? name_with_line(profile, node)
+                                                         : node->name);
         places[i] = at;
         if (node->samples && !is_frame)
             at = child_of(stacks, at, NAME_OTHER);
@@ -72,7 +84,7 @@ int flame_tree_make(struct paths *stacks, struct profile *profile, struct flame_
 {
     *stacks = (struct paths){0};
     int error = paths_add_base(stacks) == NONE ? -ENOMEM
-                : choice.samples               ? add_samples(stacks, &profile->samples, choice)
+                : choice.samples               ? add_samples(stacks, profile, choice)
                 : choice.threads               ? add_threads(stacks, profile, choice.idle)
                                  : add_tree(stacks, profile, &profile->merged, 0, 0, choice.idle);
     struct path *at = stacks->list.at;

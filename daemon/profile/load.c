@@ -8,6 +8,7 @@
 #define MAX_PROCESSES 16384
 #define FOLDED_SCOPES 8192
 #define FOLDED_PATHS 32768
+#define FOLDED_SAMPLE_NODES 131072
 #define FOLDED_THREADS 64
 
 struct load {
@@ -18,6 +19,8 @@ struct load {
     uint64_t sample_ns;            /* the mean, for samples that have no values of their own */
     ARRAY(uint32_t) scopes;        /* by the present process's name ids; 0 for none */
     ARRAY(uint32_t) sample_nodes;  /* its sample items' nodes, by id less one */
+    ARRAY(uint32_t) lines;         /* by its lines' ids; 0 for none */
+    ARRAY(uint32_t) short_names;   /* of modules, by name id; 0 until one is needed */
     uint32_t thread;               /* NONE while one that the profile lacks is being subtracted */
     uint32_t above[MAX_DEPTH + 1]; /* the last path of each depth; NONE inside a folded one */
 };
@@ -67,7 +70,7 @@ static void subtract_process(struct profile *profile, const struct process_info 
 static int add_process(struct load *load, const struct process_info *info)
 {
     struct profile *profile = load->profile;
-    load->scopes.count = load->sample_nodes.count = 0;
+    load->scopes.count = load->sample_nodes.count = load->lines.count = load->short_names.count = 0;
     load->pid = info->pid;
     load->sample_ns =
         info->samples && info->sampled_ns ? info->sampled_ns / info->samples : NS_PER_S / 99;
@@ -114,7 +117,7 @@ static int add_name(struct load *load, const struct item *item)
 {
     char location[PRINT_LOCATION_BYTES];
     while (load->scopes.count <= item->name.id) {
-        if (!array_add(&load->scopes))
+        if (!array_add(&load->scopes) || !array_add(&load->short_names))
             return -ENOMEM;
     }
     struct name_entry wanted = {(char *)item->text, item->text_length,
@@ -130,33 +133,90 @@ static int add_name(struct load *load, const struct item *item)
     return load->scopes.at[item->name.id] == NONE ? -ENOMEM : 0;
 }
 
-static int add_sample(struct load *load, const struct item_sample *sample)
+static uint32_t line_of(const struct load *load, uint64_t id)
+{
+    return id < load->lines.count ? load->lines.at[id] : 0;
+}
+
+static int add_line(struct load *load, const struct item_line *line)
+{
+    struct profile *profile = load->profile;
+    while (load->lines.count <= line->id) {
+        if (!array_add(&load->lines))
+            return -ENOMEM;
+    }
+    if (profile->folding == FOLD_ENDED && profile->lines.list.count >= FOLDED_SAMPLE_NODES)
+        return 0;
+    load->lines.at[line->id] = source_lines_intern(
+        &profile->lines,
+        (struct inlined_line){scope_of(load, line->function), scope_of(load, line->file),
+                              (uint32_t)line->number, line_of(load, line->caller)});
+    return load->lines.at[line->id] == NONE ? -ENOMEM : 0;
+}
+
+static uint32_t intern_text(struct profile *profile, char *text)
+{
+    return intern(profile, (struct name_entry){text, strlen(text)});
+}
+
+/* Without a symbol, all of a function has the name of its start, and all of the kernel and of the
+ * vDSO that of their module. */
+static void describe_frame(struct load *load, const struct item_sample *sample,
+                           struct sample_node *node)
 {
     struct profile *profile = load->profile;
     char location[PRINT_LOCATION_BYTES], hex[16];
-    struct sample_node node = {sample->parent ? load->sample_nodes.at[sample->parent - 1] : NONE,
-                               (uint32_t)sample->type, scope_of(load, sample->name)};
-    node.kind =
-        sample->parent ? profile->samples.nodes.at[node.parent].kind : (uint32_t)sample->kind;
+    uint32_t module = scope_of(load, sample->name);
+    if (module < NAME_FIRST_FREE || sample->type == SAMPLE_NODE_CUT) {
+        node->name = sample->type == SAMPLE_NODE_FRAME
+                         ? NAME_OTHER
+                         : intern_text(profile, sample->type == SAMPLE_NODE_CUT ? "(cut short)"
+                                                                                : MODULE_KERNEL);
+        node->key.name = node->key.module = node->detail = node->name;
+        return;
+    }
+    uint32_t *short_name = &load->short_names.at[sample->name];
+    if (!*short_name)
+        *short_name = intern(profile, spell_location(load, sample->name, "", 0, location));
+    node->name = node->detail = *short_name;
+    node->has_symbol = sample->function && scope_of(load, sample->function) != node->detail;
+    node->start = sample->start;
+    node->line = line_of(load, sample->line);
+    if (sample->function)
+        node->name = scope_of(load, sample->function);
+    else if (sample->type == SAMPLE_NODE_FRAME &&
+             strcmp(profile->names.list.at[module].text, MODULE_VDSO) != 0)
+        node->name =
+            intern(profile,
+                   spell_location(load, sample->name, hex,
+                                  print_hex(hex, sample->start ? sample->start : sample->detail, 1),
+                                  location));
+    node->key.is_coarse = sample->is_coarse != 0;
+    node->key.name = sample->detail ? 0 : node->name;
+    node->key.module = sample->detail ? module : node->detail;
+    node->key.address = sample->detail;
+}
+
+static int add_sample(struct load *load, const struct item_sample *sample)
+{
+    struct profile *profile = load->profile;
+    struct sample_node node = {
+        .key = {sample->parent ? load->sample_nodes.at[sample->parent - 1] : NONE,
+                (uint8_t)sample->type, (uint8_t)sample->kind}};
+    node.key.name = node.name = scope_of(load, sample->name);
+    if (sample->parent)
+        node.kind = profile->samples.nodes.at[node.parent].kind;
     if (sample->type == SAMPLE_NODE_THREAD) {
         node.process = profile->processes.count - 1;
-        node.detail = profile->folding == FOLD_ENDED || profile->folding == FOLD_ALL
-                          ? 0
-                          : (uint32_t)sample->detail & INT32_MAX;
-    } else if (sample->type > SAMPLE_NODE_FRAME) {
-        char *text = sample->type == SAMPLE_NODE_KERNEL ? "[kernel]" : "(cut short)";
-        node.name = node.detail = intern(profile, (struct name_entry){text, strlen(text)});
-    } else if (sample->type == SAMPLE_NODE_FRAME && node.name != NAME_OTHER) {
-        node.detail = intern(profile, spell_location(load, sample->name, "", 0, location));
-        node.name =
-            sample->function
-                ? scope_of(load, sample->function)
-                : intern(profile, spell_location(load, sample->name, hex,
-                                                 print_hex(hex, sample->detail, 1), location));
-    } else if (sample->type == SAMPLE_NODE_FRAME) {
-        node.detail = NAME_OTHER;
+        node.key.address = node.detail =
+            profile->folding == FOLD_ENDED || profile->folding == FOLD_ALL
+                ? 0
+                : (uint32_t)sample->detail & INT32_MAX;
+    } else if (sample->type >= SAMPLE_NODE_FRAME) {
+        describe_frame(load, sample, &node);
     }
-    bool may_add = profile->folding != FOLD_ENDED || profile->samples.nodes.count < FOLDED_PATHS;
+    bool may_add =
+        profile->folding != FOLD_ENDED || profile->samples.nodes.count < FOLDED_SAMPLE_NODES;
     uint32_t index = node.name == NONE || node.detail == NONE
                          ? NONE
                          : samples_intern(&profile->samples, node, may_add);
@@ -337,8 +397,9 @@ static int add_item(void *context, const struct item *untrusted_item)
     if (error)
         return error;
     if (profile->by_thread.list.count + profile->names.list.count + profile->events.count +
-            profile->open.count + profile->samples.nodes.count + profile->spans.count +
-            profile->slows.calls.count + profile->slows.tracks.count + profile->slows.slices.count >
+            profile->open.count + profile->samples.nodes.count + profile->lines.list.count +
+            profile->spans.count + profile->slows.calls.count + profile->slows.tracks.count +
+            profile->slows.slices.count >
         PROFILE_MAX_ITEMS)
         return -EFBIG;
     switch (untrusted_item->type) {
@@ -352,6 +413,8 @@ static int add_item(void *context, const struct item *untrusted_item)
         return add_node(load, untrusted_item);
     case ITEM_SAMPLE:
         return add_sample(load, &untrusted_item->sample);
+    case ITEM_LINE:
+        return add_line(load, &untrusted_item->line);
     case ITEM_SLOW:
     case ITEM_TRACK:
     case ITEM_SLICE:
@@ -367,6 +430,8 @@ static int load_items(struct load load, const struct blob *untrusted_snapshot)
 {
     int error = blob_read_items(untrusted_snapshot, add_item, &load);
     free(load.sample_nodes.at);
+    free(load.lines.at);
+    free(load.short_names.at);
     free(load.scopes.at);
     return error;
 }
@@ -378,5 +443,9 @@ int profile_add(struct profile *profile, const struct blob *untrusted_snapshot)
 
 int profile_subtract(struct profile *profile, const struct blob *untrusted_snapshot)
 {
+    bool is_by_name = untrusted_snapshot->length >= SNAPSHOT_HEADER_BYTES &&
+                      snapshot_version(untrusted_snapshot->bytes) == 1;
+    if (is_by_name && !samples_merge_by_name(&profile->samples))
+        return -ENOMEM;
     return load_items((struct load){profile, true}, untrusted_snapshot);
 }

@@ -5,6 +5,7 @@
 #include "profile/call_paths.h"
 #include "profile/sample_tree.h"
 #include "profile/slow_calls.h"
+#include "profile/source_lines.h"
 #include "util/blob.h"
 
 #define SNAPSHOT_LIMIT_BYTES (512 * (size_t)MIB)
@@ -49,6 +50,7 @@ struct profile {
     struct slow_calls slows;
     struct name_table names;
     struct samples samples;
+    struct source_lines lines;
     struct paths by_thread;
     struct paths merged; /* its base is path 0; made by profile_finish */
 

@@ -57,19 +57,31 @@ static void put_thread(struct saving *saving, const struct thread *thread)
     }
 }
 
+static void put_line(struct saving *saving, uint32_t id)
+{
+    const struct inlined_line *line = source_lines_at(&saving->profile->lines, id);
+    struct item item = {ITEM_LINE, .line = {id, named(saving, line->function),
+                                            .number = line->number, line->caller}};
+    item.line.file = named(saving, line->file);
+    snapshot_put(&saving->writer, &item);
+}
+
+/* A frame keeps its module's identity and its address, so that it can be named later. */
 static void put_sample(struct saving *saving, const struct sample_node *node)
 {
+    bool is_frame = node->type >= SAMPLE_NODE_FRAME;
     struct item_sample sample = {node->parent + 1U,
                                  node->type,
-                                 named(saving, node->name),
-                                 node->type == SAMPLE_NODE_THREAD ? node->detail : 0,
+                                 named(saving, is_frame ? node->key.module : node->name),
+                                 node->key.address,
                                  node->samples,
                                  .kind = node->type == SAMPLE_NODE_THREAD ? node->kind : 0,
-                                 node->value};
-    if (node->type == SAMPLE_NODE_FRAME) {
-        sample.name = named(saving, node->detail);
-        sample.function = node->name;
-    }
+                                 node->value,
+                                 node->key.is_coarse,
+                                 node->line < WORD_NAME_LIMIT ? node->line : 0,
+                                 node->start};
+    if (is_frame && (node->has_symbol || !node->key.address))
+        sample.function = named(saving, node->name);
     snapshot_put(&saving->writer, &(struct item){ITEM_SAMPLE, .sample = sample});
 }
 
@@ -105,6 +117,9 @@ static int put_items(struct sink *sink, void *context)
         put_thread(saving, &profile->threads.at[i]);
     for (uint32_t i = 0; saving->parts & SAVE_SLOW_CALLS && i < profile->slows.calls.count; i++)
         put_slow_call(saving, &profile->slows.calls.at[i]);
+    for (uint32_t id = 1; has_totals && id <= profile->lines.list.count && id < WORD_NAME_LIMIT;
+         id++)
+        put_line(saving, id);
     for (uint32_t i = 0; has_totals && i < profile->samples.nodes.count; i++)
         put_sample(saving, &profile->samples.nodes.at[i]);
     return snapshot_finish(&saving->writer);

@@ -30,6 +30,9 @@ static bool fits(struct validator *sequence, const struct item *item)
         return sequence->in_process && item->sample.parent <= sequence->sample_nodes++ &&
                item->sample.kind < SAMPLE_KINDS_MOST && item->sample.type < SAMPLE_NODE_TYPES &&
                (item->sample.type == SAMPLE_NODE_THREAD) == !item->sample.parent;
+    case ITEM_LINE:
+        return sequence->in_process && item->line.id < WORD_NAME_LIMIT &&
+               item->line.caller < item->line.id;
     case ITEM_EVENT:
         return sequence->in_thread && item->event.depth <= MAX_DEPTH;
     case ITEM_SPAN:

@@ -106,15 +106,28 @@ READER(rise)
                 value);
 }
 
-READER(interval)
+/* A bare number is seconds. */
+static bool parse_time(const char *value, uint64_t *ns)
 {
     char seconds[WORD_BYTES];
-    uint64_t *ns = field;
     snprintf(seconds, sizeof seconds, "%ss", value);
-    return ((time_parse_duration(value, ns) || time_parse_duration(seconds, ns)) &&
-            *ns >= 100 * NS_PER_MS && *ns <= 3600 * NS_PER_S) ||
+    return time_parse_duration(value, ns) || time_parse_duration(seconds, ns);
+}
+
+READER(interval)
+{
+    uint64_t *ns = field;
+    return (parse_time(value, ns) && *ns >= 100 * NS_PER_MS && *ns <= 3600 * NS_PER_S) ||
            fail(failure, "bad_request",
                 "cannot use the interval \"%.100s\". Give a time from 100ms to 1h.", value);
+}
+
+READER(duration)
+{
+    uint64_t *ns = field;
+    return (parse_time(value, ns) && *ns) ||
+           fail(failure, "bad_request",
+                "cannot use the time \"%.100s\". Give one such as 30s, 5m or 1h30m.", value);
 }
 
 READER(detail)
@@ -156,14 +169,15 @@ static bool is_word(const char *value, const char *name)
 
 READER(dimension)
 {
-    static const char *const names[DIMENSIONS] = {"function", "module", "thread", "scope"};
+    static const char *const names[DIMENSIONS] = {"function", "module", "thread", "scope", "line"};
     enum dimension *dimension = field;
     for (*dimension = 0; *dimension < DIMENSIONS; ++*dimension) {
         if (is_word(value, names[*dimension]))
             return true;
     }
     return fail(failure, "bad_request",
-                "cannot count by \"%.100s\". Use one of: function, module, thread, scope.", value);
+                "cannot count by \"%.100s\". Use one of: function, line, module, thread, scope.",
+                value);
 }
 
 READER(sample_kind)

@@ -1,5 +1,6 @@
 #include "query/table.h"
 
+#include "core/format/parse_value.h"
 #include "export/formats.h"
 #include "export/html.h"
 #include "request/baseline.h"
@@ -30,8 +31,12 @@ OPTION(set_rate, "sample", "HZ", BOTH, rate, control.sample,
        "samples for each CPU second of each thread");
 OPTION(run_rate, "sample", "HZ", BOTH, rate, run.sample,
        "samples for each CPU second of each thread");
+OPTION(attach_rate, "sample", "HZ", BOTH, rate, attach.sample,
+       "samples for each CPU second of each thread; 99");
+OPTION(duration, "for", "TIME", BOTH, duration, attach.duration_ns,
+       "stop after that long, such as 30s");
 OPTION(by, "by", "SIDE", BOTH, dimension, hits.by,
-       "function (the default), module, thread or scope");
+       "function (the default), line, module, thread or scope");
 OPTION(stacks, "stacks", NULL, BOTH, switch, hits.stacks, "show the tree of stacks");
 OPTION(function, "function", "GLOB", BOTH, pattern, hits.only[DIMENSION_FUNCTION],
        "count only the samples in these functions");
@@ -144,6 +149,15 @@ CHECK(run)
     return request->run.command || fail_for_lack(request, "command", failure);
 }
 
+CHECK(attach)
+{
+    uint32_t hz = 1;
+    if (request->attach.sample && parse_rate(request->attach.sample, &hz) && !hz)
+        return fail(failure, "bad_request",
+                    "at a rate of 0 there would be no samples. Give one such as 99.");
+    return request->target_count || fail_for_lack(request, "pid or a name", failure);
+}
+
 CHECK(doctor)
 {
     return !request->target_count ||
@@ -184,8 +198,8 @@ const struct query queries[] = {
      recent_put_json, recent_put_text},
     {"hits", ALL, DETAIL_TOTALS, {&match, &limit, &by, &stacks, &function, &module, &thread,
      &scope, &kind, RANGE},
-     "[TARGET...]", "show samples by function, module, thread or scope",
-     "Start sampling with `ringprof set` or `ringprof run`. The table shows 50 rows without "
+     "[TARGET...]", "show samples by function, line, module, thread or scope",
+     "Start sampling with `ringprof attach`, `set` or `run`. The table shows 50 rows without "
      "--limit.", "ringprof hits memcached --scope transmit --by function", hits_put_json,
      hits_put_text},
     {"diff", ALL, DETAIL_TOTALS, {&match, &limit, &metric, &fail_over, &min_calls, &samples, &kind,
@@ -235,6 +249,12 @@ const struct query queries[] = {
      "The exit status is the command's. -o keeps the snapshot, which covers its children too.",
      "ringprof run --sample 99 -o gzip.ringprof -- gzip -k big.log", .check = check_run,
      .has_command = true},
+    {"attach", TRANSPORT_COMMAND_LINE, DETAIL_INFO, {&limit, &output, &attach_rate, &duration},
+     "PID|NAME...", "sample processes that are already running, and report at the end",
+     "It covers their threads and their children, and ends when the time is up, when they have "
+     "ended, or at Ctrl-C. They are neither changed nor stopped. Meanwhile a daemon shows them like "
+     "any other process. -o keeps the snapshot.", "ringprof attach nginx --for 30s -o nginx.ringprof",
+     .check = check_attach},
     {"doctor", TRANSPORT_COMMAND_LINE, DETAIL_INFO, {NULL},
      "[PID]", "say why a process does not show up or cannot dump",
      "Without a pid it checks the daemon and the attached processes. The exit status is 1 if it "

@@ -15,6 +15,7 @@ enum dimension {
     DIMENSION_MODULE,
     DIMENSION_THREAD,
     DIMENSION_SCOPE,
+    DIMENSION_LINE,
     DIMENSIONS
 };
 
@@ -74,6 +75,10 @@ struct request {
             const char *sample;
             char **command; /* ends with NULL */
         } run;
+        struct {
+            const char *sample;
+            uint64_t duration_ns; /* 0 for no end */
+        } attach;
         struct {
             uint64_t interval_ns;
         } top;

@@ -2,13 +2,14 @@
 #include "server/hosts/connection.h"
 #include "server/hosts/exited_list.h"
 #include "server/hosts/history_recorder.h"
+#include "server/hosts/ingest_names.h"
 #include "server/hosts/missing.h"
-#include "server/hosts/symbolizer.h"
 #include "server/http/server.h"
 #include "server/options.h"
 #include "server/query/socket.h"
 #include "server/store/metrics_file.h"
 #include "server/store/snapshot_dir.h"
+#include "symbolize/symbolizer.h"
 #include "util/log.h"
 
 #include <fcntl.h>
@@ -79,8 +80,7 @@ static void prepare_process(void)
 
 int main(int count, char **arguments)
 {
-    if (count == 5 && strcmp(arguments[1], SYMBOLIZER_FLAG) == 0)
-        return symbolizer_main(arguments + 2);
+    symbolizer_become_child(count, arguments);
     struct options options;
     int status = options_read(count, arguments, &options);
     if (status != STATUS_RUN)
@@ -104,6 +104,7 @@ int main(int count, char **arguments)
     log_line("listening in %s; snapshots go to %s", folder.path, snapshot_dir_path());
 
     uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+    ingest_names_stop();
     metrics_file_free();
     recorder_free();
     exited_free();

@@ -1,85 +1,112 @@
 #include "symbolize/symbolize.h"
 
 #include "core/format/snapshot.h"
+#include "core/util/clock.h"
 #include "core/util/utf8.h"
 #include "profile/profile.h"
-#include "symbolize/symtab.h"
-
-#define MAX_MODULES 4096
-
-struct module_file {
-    struct name_entry text; /* points into the snapshot */
-    struct symtab symtab;
-};
 
 struct name_text {
-    const char *text;
+    const char *text; /* points into the snapshot */
     size_t length;
-    uint32_t module_plus_one;
+    bool is_sought;
+    struct cached_module *module;
 };
 
 struct naming {
     const struct blob *snapshot;
-    pid_t pid;
-    bool is_needed; /* a symbol has been found */
-    uint64_t first_free_id, next_id;
-    ARRAY(struct name_text) names; /* of the present process, by id */
-    ARRAY(struct module_file) modules;
+    struct symbolize_options options;
+    bool has_changed;
+    uint64_t first_free_name, first_free_line;
+
+    /* Of the present process. */
+    ARRAY(struct name_text) names; /* by id */
+    struct name_table added;
+    uint64_t next_line;
+
     struct snapshot_writer writer;
 };
+
+/* Changes with each process, since ids belong to one. */
+static uint64_t stamp;
+
+static bool is_frame(const struct item *item)
+{
+    return item->type == ITEM_SAMPLE && item->sample.name >= NAME_FIRST_FREE &&
+           (item->sample.type == SAMPLE_NODE_FRAME || item->sample.type == SAMPLE_NODE_KERNEL);
+}
 
 bool symbolize_could_name(const struct item *item)
 {
     return (item->type == ITEM_NAME && item->name.kind == NAME_ADDRESS) ||
-           (item->type == ITEM_SAMPLE && item->sample.type == SAMPLE_NODE_FRAME &&
-            !item->sample.function);
+           (is_frame(item) && !item->sample.function);
 }
 
-static uint32_t open_module(struct naming *naming, const struct name_text *name)
-{
-    for (uint32_t i = 0; i < naming->modules.count; i++) {
-        const struct name_entry *known = &naming->modules.at[i].text;
-        if (known->length == name->length && memcmp(known->text, name->text, name->length) == 0)
-            return i + 1;
-    }
-    struct module_file *module =
-        naming->modules.count < MAX_MODULES ? array_add(&naming->modules) : NULL;
-    if (!module)
-        return 0;
-    char text[NAME_MAX_BYTES + 2] = "";
-    memcpy(text, name->text, min_u64(name->length, NAME_MAX_BYTES));
-    module->text = (struct name_entry){(char *)name->text, name->length};
-    symtab_open(&module->symtab, text, text + strlen(text) + 1, naming->pid);
-    return naming->modules.count;
-}
-
-static struct symbol *find(struct naming *naming, uint64_t module, uint64_t address)
+static struct code_location *locate(struct naming *naming, uint64_t module, uint64_t address,
+                                    bool wants_lines)
 {
     struct name_text *name = module < naming->names.count ? &naming->names.at[module] : NULL;
-    if (name && name->text && !name->module_plus_one)
-        name->module_plus_one = open_module(naming, name);
-    return name && name->module_plus_one
-               ? symtab_find(&naming->modules.at[name->module_plus_one - 1].symtab, address)
-               : NULL;
-}
-
-static void take_symbol(struct item *name, const struct symbol *symbol)
-{
-    name->text = symbol->name;
-    name->text_length = utf8_clip(symbol->name, strlen(symbol->name), NAME_MAX_BYTES);
-}
-
-static void start_process(struct naming *naming)
-{
-    naming->names.count = 0;
-    naming->next_id = max_u64(naming->first_free_id, NAME_FIRST_FREE);
-    for (uint32_t i = 0; i < naming->modules.count; i++) {
-        for (uint32_t at = 0; at < naming->modules.at[i].symtab.symbols.count; at++)
-            naming->modules.at[i].symtab.symbols.at[at].name_id = 0;
+    if (name && name->text && !name->is_sought) {
+        name->module = module_cache_find(&naming->options.search, name->text, name->length);
+        name->is_sought = true;
     }
+    return name && name->module ? module_cache_locate(name->module, address, wants_lines) : NULL;
 }
 
-static int name_function(struct naming *naming, struct item *item)
+static size_t clipped(const char *text)
+{
+    return utf8_clip(text, strlen(text), NAME_MAX_BYTES);
+}
+
+/* The id of a name with that text, or 0. */
+static uint64_t put_name(struct naming *naming, char *text)
+{
+    uint32_t count = naming->added.list.count;
+    uint32_t index =
+        text ? name_table_intern(&naming->added, &(struct name_entry){text, clipped(text)}, true)
+             : NONE;
+    uint64_t id = naming->first_free_name + index - NAME_FIRST_FREE;
+    if (index == NONE || id >= WORD_NAME_LIMIT)
+        return 0;
+    if (index >= count)
+        snapshot_put(&naming->writer, &(struct item){ITEM_NAME, .name = {id}, .text = text,
+                                                     .text_length = clipped(text)});
+    return id;
+}
+
+static uint64_t put_lines(struct naming *naming, struct code_location *location)
+{
+    if (location->user_stamp == stamp || naming->next_line + MOST_INLINED >= WORD_NAME_LIMIT)
+        return location->user_stamp == stamp ? location->user_line : 0;
+    uint64_t caller = 0;
+    for (uint32_t i = location->line_count; i-- > 0; caller = naming->next_line++) {
+        const struct source_line *line = &location->lines[i];
+        struct item item = {ITEM_LINE, .line = {naming->next_line, .number = line->number, caller}};
+        item.line.function = put_name(naming, line->function ? line->function : location->function);
+        item.line.file = put_name(naming, line->file);
+        snapshot_put(&naming->writer, &item);
+    }
+    location->user_stamp = stamp;
+    return location->user_line = caller;
+}
+
+static void name_frame(struct naming *naming, struct item_sample *frame)
+{
+    struct item_sample before = *frame;
+    struct code_location *location = locate(
+        naming, frame->name, frame->detail,
+        !frame->is_coarse && clock_ns(CLOCK_MONOTONIC_COARSE) < naming->options.lines_until_ns);
+    if (!location)
+        return;
+    if (!frame->function) {
+        frame->function = put_name(naming, location->function);
+        frame->start = location->function || location->start ? location->start : frame->start;
+    }
+    if (!frame->is_coarse && location->line_count)
+        frame->line = put_lines(naming, location);
+    naming->has_changed |= memcmp(&before, frame, sizeof before) != 0;
+}
+
+static int take_name(struct naming *naming, struct item *item)
 {
     while (naming->names.count <= item->name.id) {
         if (!array_add(&naming->names))
@@ -90,54 +117,48 @@ static int name_function(struct naming *naming, struct item *item)
         return 0;
     char hex[17] = "";
     memcpy(hex, item->text, min_u64(item->text_length, sizeof hex - 1));
-    const struct symbol *symbol = find(naming, item->name.number, strtoull(hex, NULL, 16));
-    if (symbol) {
-        take_symbol(item, symbol);
+    const struct code_location *location =
+        locate(naming, item->name.number, strtoull(hex, NULL, 16), false);
+    if (location && location->function) {
+        item->text = location->function;
+        item->text_length = clipped(item->text);
         item->name.kind = NAME_FUNCTION;
+        naming->has_changed = true;
     }
     return 0;
 }
 
-/* Stops looking symbols up at the first that it finds. Without one, the snapshot stays as it is. */
-static int survey(void *context, const struct item *original)
+static int find_free_ids(void *context, const struct item *item)
 {
     struct naming *naming = context;
-    struct item item = *original;
-    if (item.type == ITEM_NAME && item.name.id >= WORD_NAME_LIMIT)
-        return -EBADMSG;
-    if (item.type == ITEM_NAME)
-        naming->first_free_id = max_u64(naming->first_free_id, item.name.id + 1);
-    if (naming->is_needed)
-        return 0;
-    if (item.type == ITEM_PROCESS)
-        start_process(naming);
-    int error = item.type == ITEM_NAME ? name_function(naming, &item) : 0;
-    naming->is_needed =
-        symbolize_could_name(original) &&
-        (item.type == ITEM_NAME ? item.name.kind == NAME_FUNCTION
-                                : find(naming, item.sample.name, item.sample.detail) != NULL);
-    return error;
+    if (item->type == ITEM_NAME)
+        naming->first_free_name = max_u64(naming->first_free_name, item->name.id + 1);
+    if (item->type == ITEM_LINE)
+        naming->first_free_line = max_u64(naming->first_free_line, item->line.id + 1);
+    bool has_id = item->type == ITEM_NAME || item->type == ITEM_LINE;
+    return has_id && item->numbers[0] >= WORD_NAME_LIMIT ? -EBADMSG : 0;
 }
 
-static void name_frame(struct naming *naming, struct item_sample *sample)
+static int start_process(struct naming *naming, const struct process_info *info)
 {
-    struct symbol *symbol = find(naming, sample->name, sample->detail);
-    if (symbol && !symbol->name_id && naming->next_id < WORD_NAME_LIMIT) {
-        struct item name = {ITEM_NAME, .name = {symbol->name_id = (uint32_t)naming->next_id++}};
-        take_symbol(&name, symbol);
-        snapshot_put(&naming->writer, &name);
-    }
-    sample->function = symbol ? symbol->name_id : 0;
+    stamp++;
+    naming->options.search.info = *info;
+    naming->names.count = 0;
+    naming->next_line = naming->first_free_line;
+    name_table_free(&naming->added);
+    return name_table_start(&naming->added) ? 0 : -ENOMEM;
 }
 
 static int copy_item(void *context, const struct item *original)
 {
     struct naming *naming = context;
     struct item item = *original;
-    int error = item.type == ITEM_NAME ? name_function(naming, &item) : 0;
-    if (item.type == ITEM_PROCESS)
-        start_process(naming);
-    if (item.type == ITEM_SAMPLE && symbolize_could_name(&item))
+    int error = item.type == ITEM_PROCESS   ? start_process(naming, item.info)
+                : !naming->added.list.count ? -EBADMSG
+                : item.type == ITEM_NAME    ? take_name(naming, &item)
+                                            : 0;
+    if (!error && is_frame(&item) &&
+        (!item.sample.function || (naming->options.wants_lines_of_named && !item.sample.line)))
         name_frame(naming, &item.sample);
     return error ? error : snapshot_put(&naming->writer, &item);
 }
@@ -146,20 +167,23 @@ static int copy_items(struct sink *sink, void *context)
 {
     struct naming *naming = context;
     snapshot_begin(&naming->writer, sink);
-    int error = blob_read_items(naming->snapshot, copy_item, naming);
+    int error =
+        snapshot_reread(naming->snapshot->bytes, naming->snapshot->length, copy_item, naming);
     return error ? error : snapshot_finish(&naming->writer);
 }
 
-int symbolize_add(const struct blob *untrusted_snapshot, pid_t pid, struct blob **result)
+int symbolize_add(const struct blob *untrusted_snapshot, struct symbolize_options options,
+                  struct blob **result)
 {
-    struct naming naming = {untrusted_snapshot, pid};
+    struct naming naming = {untrusted_snapshot, options, .first_free_name = NAME_FIRST_FREE, 1};
     *result = NULL;
-    int error = blob_read_items(untrusted_snapshot, survey, &naming);
-    if (!error && naming.is_needed)
-        error = blob_fill(result, SNAPSHOT_LIMIT_BYTES, copy_items, &naming);
-    for (uint32_t i = 0; i < naming.modules.count; i++)
-        symtab_close(&naming.modules.at[i].symtab);
-    free(naming.modules.at);
+    int error = blob_read_items(untrusted_snapshot, find_free_ids, &naming);
+    error = error ? error : blob_fill(result, SNAPSHOT_LIMIT_BYTES, copy_items, &naming);
+    if (!naming.has_changed) {
+        blob_drop(*result);
+        *result = NULL;
+    }
+    name_table_free(&naming.added);
     free(naming.names.at);
     return error;
 }

@@ -1,15 +1,19 @@
-/* Puts functions' names into a snapshot, so that it can be read on any machine. Callers: the
- * command line, and the daemon's child for symbols. */
+/* Puts functions' names and source lines into a snapshot, so that it can be read on any machine.
+ * Callers: the symbolizer's child; the first function is for anybody. */
 #pragma once
 
+#include "symbolize/module_cache.h"
 #include "util/blob.h"
-
-#include <sys/types.h>
 
 /* Whether the item is an address that a symbol might stand for. */
 bool symbolize_could_name(const struct item *item);
 
-/* Opens the files that the snapshot names, with the caller's rights; `pid` is that of a live host,
- * or 0. `*result` is NULL if no symbol was found. Gives the errors of snapshot_read. Not
- * for a process with several threads. */
-int symbolize_add(const struct blob *untrusted_snapshot, pid_t pid, struct blob **result);
+struct symbolize_options {
+    struct module_search search;
+    bool wants_lines_of_named;
+    uint64_t lines_until_ns; /* lines take long to find, so those left by then wait for next time */
+};
+
+/* `*result` is NULL if nothing new was found. Gives the errors of snapshot_read. */
+int symbolize_add(const struct blob *untrusted_snapshot, struct symbolize_options options,
+                  struct blob **result);

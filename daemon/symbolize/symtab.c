@@ -1,106 +1,23 @@
 #include "symbolize/symtab.h"
 
-#include "core/util/print.h"
+#include "core/format/limits.h"
+#include "util/blob.h"
 
-#include <fcntl.h>
-#include <stdio.h>
 #include <unistd.h>
 
-#ifdef HAVE_LIBDW
-#include <demangle.h>
-#include <elfutils/libdwfl.h>
+#define LIST_LIMIT_BYTES (256 * (size_t)MIB)
+/* The kernel's list has no sizes, and there is code between its modules that is not in it. */
+#define LARGEST_KERNEL_FUNCTION_BYTES (64 * KIB)
 
-#define IDENTITY_BYTES 72
-
-bool symtab_is_possible(void)
+void symtab_add(struct symtab *symtab, uint64_t address, uint64_t bytes, const char *name,
+                size_t length)
 {
-    return true;
+    char *copy = strndup(name, length);
+    if (copy && !array_push(&symtab->symbols,
+                            ((struct symbol){address, bytes, copy,
+                                             (uint32_t)(1000 * strspn(copy, "_") + strlen(copy))})))
+        free(copy);
 }
-
-static bool is_the_one(Dwfl_Module *module, const struct stat *status, const char *identity)
-{
-    char found[IDENTITY_BYTES] = "";
-    const unsigned char *bytes;
-    GElf_Addr where;
-    int count = dwfl_module_build_id(module, &bytes, &where);
-    for (int i = 0; i < count && 2 * i + 2 < IDENTITY_BYTES; i++)
-        print_hex(found + 2 * i, bytes[i], 2);
-    if (count <= 0)
-        print_file_identity(found, status);
-    return strcmp(found, identity) == 0;
-}
-
-static void take_symbols(struct symtab *symtab, Dwfl_Module *module)
-{
-    GElf_Addr bias = 0;
-    dwfl_module_getelf(module, &bias);
-    for (int i = 0, count = dwfl_module_getsymtab(module); i < count; i++) {
-        GElf_Sym entry;
-        GElf_Addr address;
-        const char *name = dwfl_module_getsym_info(module, i, &entry, &address, NULL, NULL, NULL);
-        int type = name ? GELF_ST_TYPE(entry.st_info) : STT_NOTYPE;
-        if ((type != STT_FUNC && type != STT_GNU_IFUNC) || !entry.st_size || !entry.st_shndx)
-            continue;
-        char *copy = strndup(name, strcspn(name, "@"));
-        struct symbol *symbol = copy ? array_add(&symtab->symbols) : NULL;
-        if (!symbol) {
-            free(copy);
-            return;
-        }
-        *symbol = (struct symbol){address - bias, entry.st_size, copy,
-                                  (uint32_t)(1000 * strspn(copy, "_") + strlen(copy))};
-    }
-}
-
-static bool try_file(struct symtab *symtab, const char *path, const char *identity)
-{
-    static const Dwfl_Callbacks callbacks = {.find_elf = dwfl_build_id_find_elf,
-                                             .find_debuginfo = dwfl_standard_find_debuginfo,
-                                             .section_address = dwfl_offline_section_address};
-    struct stat status;
-    /* Opening a device or a pipe could wait, or act. */
-    int fd = stat(path, &status) == 0 && S_ISREG(status.st_mode)
-                 ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)
-                 : -1;
-    Dwfl *session = fd >= 0 && fstat(fd, &status) == 0 ? dwfl_begin(&callbacks) : NULL;
-    Dwfl_Module *module = session ? dwfl_report_elf(session, path, path, fd, 0, true) : NULL;
-    if (!module && fd >= 0)
-        close(fd);
-    bool is_right = module && dwfl_report_end(session, NULL, NULL) == 0 &&
-                    is_the_one(module, &status, identity);
-    if (is_right)
-        take_symbols(symtab, module);
-    dwfl_end(session);
-    return is_right;
-}
-
-static char *demangled(const char *name)
-{
-    return cplus_demangle(name, DMGL_AUTO | DMGL_PARAMS | DMGL_ANSI);
-}
-
-#else
-
-bool symtab_is_possible(void)
-{
-    return false;
-}
-
-static bool try_file(struct symtab *symtab, const char *path, const char *identity)
-{
-    (void)symtab;
-    (void)path;
-    (void)identity;
-    return false;
-}
-
-static char *demangled(const char *name)
-{
-    (void)name;
-    return NULL;
-}
-
-#endif
 
 static int compare_symbols(const void *first, const void *second)
 {
@@ -111,33 +28,79 @@ static int compare_symbols(const void *first, const void *second)
                                 : strcmp(b->name, a->name);
 }
 
-void symtab_open(struct symtab *symtab, const char *path, const char *identity, pid_t pid)
+void symtab_sort(struct symtab *symtab)
 {
-    char inside[PATH_BYTES], running[64], debug[PATH_BYTES];
-    snprintf(inside, sizeof inside, "/proc/%ld/root%s", (long)pid, path);
-    snprintf(running, sizeof running, "/proc/%ld/exe", (long)pid);
-    snprintf(debug, sizeof debug, "/usr/lib/debug/.build-id/%.2s/%s.debug", identity,
-             identity + strnlen(identity, 2));
-    /* libdw would ask the servers named there. */
-    unsetenv("DEBUGINFOD_URLS");
-    const char *const places[] = {path, pid ? inside : NULL, pid ? running : NULL, debug};
-    bool is_plain = identity[0] && !identity[strspn(identity, "0123456789abcdef-")];
-    for (size_t i = 0; i < COUNT_OF(places) && is_plain && path[0] == '/'; i++) {
-        if (places[i] && try_file(symtab, places[i], identity))
-            break;
-    }
     if (symtab->symbols.count)
         qsort(symtab->symbols.at, symtab->symbols.count, sizeof(struct symbol), compare_symbols);
 }
 
-void symtab_close(struct symtab *symtab)
+static struct blob *read_list(int fd)
 {
-    for (uint32_t i = 0; i < symtab->symbols.count; i++)
-        free(symtab->symbols.at[i].name);
-    free(symtab->symbols.at);
+    struct blob *list = NULL;
+    return lseek(fd, 0, SEEK_SET) == 0 && blob_read(&list, LIST_LIMIT_BYTES, fd) == 0 ? list : NULL;
 }
 
-struct symbol *symtab_find(struct symtab *symtab, uint64_t address)
+/* NULL at the end, and for a last line that is still being written. */
+static char *take_line(char **rest)
+{
+    char *line = strsep(rest, "\n");
+    return *rest ? line : NULL;
+}
+
+/* A line is START SIZE NAME. A JIT uses addresses again, so a later line ends those that it
+ * overlaps. */
+void symtab_read_perf_map(struct symtab *symtab, int fd, uint64_t base)
+{
+    struct blob *list = read_list(fd);
+    for (char *rest = list ? (char *)list->bytes : NULL, *line; (line = take_line(&rest));) {
+        uint64_t start = strtoull(line, &line, 16), bytes = strtoull(line, &line, 16);
+        uint32_t count = symtab->symbols.count;
+        line += strspn(line, " \t");
+        if (start >= base && bytes && *line)
+            symtab_add(symtab, start - base, bytes, line, strcspn(line, "\r"));
+        if (symtab->symbols.count > count)
+            symtab->symbols.at[count].rank = UINT32_MAX - count;
+    }
+    blob_drop(list);
+    symtab_sort(symtab);
+    struct symbol *all = symtab->symbols.at;
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < symtab->symbols.count; i++) {
+        bool overlaps = kept && all[i].address - all[kept - 1].address < all[kept - 1].bytes;
+        if (overlaps && all[i].rank > all[kept - 1].rank) {
+            free(all[i].name);
+            continue;
+        }
+        if (overlaps)
+            free(all[--kept].name);
+        all[kept++] = all[i];
+    }
+    symtab->symbols.count = kept;
+}
+
+/* A line is ADDRESS TYPE NAME, and may end with a tab and a module. BPF programs come and go. */
+void symtab_read_kallsyms(struct symtab *symtab, int fd)
+{
+    struct blob *list = read_list(fd);
+    uint64_t text = 0;
+    for (char *rest = list ? (char *)list->bytes : NULL, *line; (line = take_line(&rest));) {
+        uint64_t address = strtoull(line, &line, 16);
+        if (strlen(line) < 4 || !strchr("tTwW", line[1]) || !address)
+            continue;
+        if (strcmp(line + 3, KERNEL_TEXT_SYMBOL) == 0)
+            text = address;
+        symtab_add(symtab, address, strstr(line, "\t[bpf]") ? 0 : LARGEST_KERNEL_FUNCTION_BYTES,
+                   line + 3, strcspn(line + 3, "\t"));
+    }
+    blob_drop(list);
+    for (uint32_t i = 0; i < symtab->symbols.count; i++)
+        symtab->symbols.at[i].address += KERNEL_TEXT_ADDRESS - text;
+    if (!text)
+        symtab_close(symtab);
+    symtab_sort(symtab);
+}
+
+const struct symbol *symtab_find(const struct symtab *symtab, uint64_t address)
 {
     uint32_t low = 0, high = symtab->symbols.count;
     while (low < high) {
@@ -147,13 +110,14 @@ struct symbol *symtab_find(struct symtab *symtab, uint64_t address)
         else
             high = middle;
     }
-    struct symbol *symbol = low ? &symtab->symbols.at[low - 1] : NULL;
-    if (!symbol || address - symbol->address >= symbol->bytes)
-        return NULL;
-    char *readable = symbol->name[0] == '_' ? demangled(symbol->name) : NULL;
-    if (readable) {
-        free(symbol->name);
-        symbol->name = readable;
-    }
-    return symbol;
+    const struct symbol *symbol = low ? &symtab->symbols.at[low - 1] : NULL;
+    return symbol && address - symbol->address < symbol->bytes ? symbol : NULL;
+}
+
+void symtab_close(struct symtab *symtab)
+{
+    for (uint32_t i = 0; i < symtab->symbols.count; i++)
+        free(symtab->symbols.at[i].name);
+    free(symtab->symbols.at);
+    *symtab = (struct symtab){0};
 }

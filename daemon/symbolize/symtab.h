@@ -1,15 +1,13 @@
-/* The function symbols of one executable or library, through libdw. Callers: symbolize.c. */
+/* A sorted table of function symbols, and the two lists of them that are text. Callers: the
+ * symbolizer's child. */
 #pragma once
 
 #include "util/array.h"
 
-#include <sys/types.h>
-
 struct symbol {
     uint64_t address, bytes;
     char *name;
-    uint32_t rank;    /* among the names of one address, the lowest is the one to show */
-    uint32_t name_id; /* for the caller */
+    uint32_t rank; /* among the names of one address, the lowest is the one to show */
 };
 
 /* All zero is empty. */
@@ -17,13 +15,19 @@ struct symtab {
     ARRAY(struct symbol) symbols;
 };
 
-/* False in a build without libdw. */
-bool symtab_is_possible(void);
+/* Copies the name. Without memory the symbol is left out. */
+void symtab_add(struct symtab *symtab, uint64_t address, uint64_t bytes, const char *name,
+                size_t length);
 
-/* Stays empty unless it finds the very file that was mapped: one with that build id, or size and
- * time. It looks at the path, also as `pid` sees it if that is not 0, and for debug files. */
-void symtab_open(struct symtab *symtab, const char *path, const char *identity, pid_t pid);
+/* After adding, and before finding. */
+void symtab_sort(struct symtab *symtab);
+
+/* These sort too. The first takes what lies from `base` up. */
+void symtab_read_perf_map(struct symtab *symtab, int fd, uint64_t base);
+void symtab_read_kallsyms(struct symtab *symtab, int fd);
+
+/* The function that holds the address, or NULL. */
+const struct symbol *symtab_find(const struct symtab *symtab, uint64_t address);
+
+/* Leaves it empty. */
 void symtab_close(struct symtab *symtab);
-
-/* The function that holds the address, with its name demangled; or NULL. */
-struct symbol *symtab_find(struct symtab *symtab, uint64_t address);

@@ -78,6 +78,13 @@ static int copy_to_sink(struct sink *sink, void *context)
     return sink->deliver(sink, blob->bytes, blob->length);
 }
 
+int blob_write(const struct blob *blob, int fd)
+{
+    struct sink sink;
+    sink_open_fd(&sink, fd);
+    return copy_to_sink(&sink, (void *)blob);
+}
+
 int blob_write_file(const struct blob *blob, const char *path)
 {
     return atomic_file_write(path, copy_to_sink, (void *)blob);

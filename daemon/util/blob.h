@@ -18,6 +18,8 @@ int blob_fill(struct blob **blob, size_t limit_bytes, sink_filler fill, void *co
 /* Makes a blob of all that is left to read from `fd`. */
 int blob_read(struct blob **blob, size_t limit_bytes, int fd);
 
+int blob_write(const struct blob *blob, int fd);
+
 /* Writes a private file whole, or not at all. */
 int blob_write_file(const struct blob *blob, const char *path);
 

@@ -63,11 +63,15 @@ static void check_running(const struct profile *profile, const struct process_in
              "%s thread%s cannot be sampled, for want of memory that may be locked, or because "
              "they block SIGURG or have seccomp filters of their own.",
              units_count(info->unsampled_threads).text, units_plural(info->unsampled_threads));
+    if (info->unknown_code)
+        warn(health, "unknown_code",
+             "It has more mappings of code than there is room for, so some frames have no names. "
+             "Raise RINGPROF_MEMORY.");
     if (info->samples_lost)
         warn(health, "samples_lost",
              "%s samples or context switches were lost while the collector was behind.",
              units_count(info->samples_lost).text);
-    if (info->clock == CLOCK_KIND_MONOTONIC && info->memory_cap_bytes)
+    if (info->clock == CLOCK_KIND_MONOTONIC && info->memory_cap_bytes && !info->is_attached)
         warn(health, "slow_clock",
              "It uses the slow clock, so a timed scope costs two to three times as much, and the "
              "budget times fewer. The fast one needs RINGPROF_CLOCK unset, and tsc as the kernel's "
@@ -83,6 +87,13 @@ static void check_running(const struct profile *profile, const struct process_in
         if (other->pid != info->pid || other->instance == info->instance ||
             other->state >= PROCESS_EXITED)
             continue;
+        if (info->is_attached || other->is_attached) {
+            if (!info->sample_hz || !other->sample_hz)
+                continue;
+            warn(health, "sampled_twice",
+                 "It is sampled twice, so its samples count double. End one `ringprof attach`.");
+            break;
+        }
         warn(health, "linked_twice",
              "It holds more than one copy of libringprof, each with trees of its own. Link the "
              "shared library everywhere.");

@@ -1,6 +1,6 @@
-/* Samples, by one of their four sides and narrowed by the others; or as a tree of stacks. */
+/* Samples, by one of their sides and narrowed by the others; or as a tree of stacks. */
 #include "core/util/glob.h"
-#include "symbolize/symtab.h"
+#include "symbolize/debug_info.h"
 #include "text/heading.h"
 #include "text/units.h"
 #include "views/health.h"
@@ -18,7 +18,7 @@ struct path_sum {
 
 /* Both forms are trees of paths. In the flat one a row is two levels: its name, and its detail. */
 struct hits {
-    const struct profile *profile;
+    struct profile *profile;
     const struct request *request;
     struct paths paths;
     ARRAY(struct path_sum) sums; /* by path */
@@ -33,10 +33,26 @@ static bool name_passes(const struct profile *profile, const char *pattern, uint
     return !pattern || glob_matches(pattern, scope->text, scope->length);
 }
 
+/* As FILE:LINE, which tells functions apart. NONE if memory is out. */
+static uint32_t line_name(struct profile *profile, const struct sample_node *node,
+                          uint32_t *function)
+{
+    const struct inlined_line *line = source_lines_at(&profile->lines, node->line);
+    char text[NAME_MAX_BYTES + 16];
+    *function = line ? line->function : node->type >= SAMPLE_NODE_FRAME ? node->name : NAME_OTHER;
+    if (!line)
+        return NAME_NONE;
+    snprintf(text, sizeof text, "%s:%" PRIu32, profile->names.list.at[line->file].text,
+             line->number);
+    return name_table_intern(&profile->names, &(struct name_entry){text, strlen(text)}, true);
+}
+
 /* A sample's name on that side, and what tells it from others of that name. */
-static uint32_t name_in(const struct profile *profile, const struct sample_node *node,
+static uint32_t name_in(struct profile *profile, const struct sample_node *node,
                         enum dimension dimension, uint32_t *detail)
 {
+    if (dimension == DIMENSION_LINE)
+        return line_name(profile, node, detail);
     const struct sample_node *thread = &profile->samples.nodes.at[node->thread];
     bool has_function = node->type >= SAMPLE_NODE_FRAME;
     uint32_t module = has_function ? node->detail : NAME_OTHER;
@@ -53,7 +69,7 @@ static uint32_t name_in(const struct profile *profile, const struct sample_node 
 
 static bool passes(const struct hits *hits, const struct sample_node *node)
 {
-    for (enum dimension dimension = 0; dimension < DIMENSIONS; dimension++) {
+    for (enum dimension dimension = 0; dimension < DIMENSION_LINE; dimension++) {
         const char *pattern = hits->request->hits.only[dimension];
         uint32_t detail, name = name_in(hits->profile, node, dimension, &detail);
         bool is_tid = dimension == DIMENSION_THREAD && pattern &&
@@ -90,7 +106,8 @@ static int add_node(struct hits *hits, const struct sample_node *node)
     bool is_cut = false, matches = false;
     for (const struct sample_node *at = node; at->type >= SAMPLE_NODE_FRAME && count < MAX_DEPTH;
          at = &all[at->parent]) {
-        names[count++] = at->name;
+        if (!samples_is_repeat(&hits->profile->samples, at))
+            names[count++] = at->name;
         is_cut |= at->type == SAMPLE_NODE_CUT;
         matches |= name_passes(hits->profile, request->match, at->name);
     }
@@ -98,6 +115,8 @@ static int add_node(struct hits *hits, const struct sample_node *node)
     hits->cut_samples += is_cut ? node->samples : 0;
     if (!request->hits.stacks) {
         names[1] = name_in(hits->profile, node, request->hits.by, &detail);
+        if (names[1] == NONE)
+            return -ENOMEM;
         names[0] = detail;
         count = 2;
         matches = name_passes(hits->profile, request->match, names[1]);
@@ -160,8 +179,8 @@ static int choose_rows(struct hits *hits, uint64_t limit)
     return 0;
 }
 
-static int hits_open(struct hits *hits, const struct profile *profile,
-                     const struct request *request, uint64_t limit)
+static int hits_open(struct hits *hits, struct profile *profile, const struct request *request,
+                     uint64_t limit)
 {
     *hits = (struct hits){profile, request};
     int error = paths_add_base(&hits->paths) == NONE || !array_add(&hits->sums) ? -ENOMEM : 0;
@@ -184,7 +203,8 @@ static struct name_entry name_of(const struct hits *hits, const struct path *pat
 {
     uint32_t name =
         hits->request->hits.stacks ? path->scope : hits->paths.list.at[path->parent].scope;
-    return name == NAME_NONE ? (struct name_entry){"(no scope)", strlen("(no scope)")}
+    char *none = hits->request->hits.by == DIMENSION_LINE ? "(no line)" : "(no scope)";
+    return name == NAME_NONE ? (struct name_entry){none, strlen(none)}
                              : hits->profile->names.list.at[name];
 }
 
@@ -213,8 +233,9 @@ int hits_put_json(struct profile *profile, const struct request *request, struct
                                 path->depth > 1);
         } else if (request->hits.by == DIMENSION_THREAD) {
             json_number_or_null(json, "tid", path->scope, path->scope);
-        } else if (request->hits.by == DIMENSION_FUNCTION) {
-            json_string(json, "module", profile->names.list.at[path->scope].text);
+        } else if (request->hits.by == DIMENSION_FUNCTION || request->hits.by == DIMENSION_LINE) {
+            json_string(json, request->hits.by == DIMENSION_LINE ? "function" : "module",
+                        profile->names.list.at[path->scope].text);
         }
         json_close(json, '}');
     }
@@ -247,7 +268,7 @@ static void put_summary(const struct hits *hits, const struct screen *screen)
     else if (profile->processes.count && !refusal)
         screen_say(screen, TONE_PLAIN,
                    "No samples. Start sampling with `ringprof set TARGET sample=99`.");
-    if (hits->all.samples && !symtab_is_possible())
+    if (hits->all.samples && !debug_info_is_possible())
         screen_say(screen, TONE_WARNING,
                    "This ringprof was built without libdw-dev and libiberty-dev, so it cannot "
                    "name functions.");
@@ -263,26 +284,33 @@ static bool is_mostly_unnamed(const struct hits *hits)
         all += samples;
         unnamed += strstr(name_of(hits, path).text, "+0x") ? samples : 0;
     }
-    return unnamed > all / 2 && symtab_is_possible();
+    return unnamed > all / 2 && debug_info_is_possible();
 }
 
 static void put_notes(const struct hits *hits, const struct screen *screen)
 {
     bool is_cut = hits->request->hits.stacks && hits->cut_samples,
-         is_unnamed = is_mostly_unnamed(hits);
-    if (hits->rows_left_out || is_cut || is_unnamed)
+         is_unnamed = is_mostly_unnamed(hits),
+         lacks_lines = hits->request->hits.by == DIMENSION_LINE && hits->all.samples &&
+                       !hits->profile->lines.list.count;
+    if (hits->rows_left_out || is_cut || is_unnamed || lacks_lines)
         sink_puts(screen->sink, "\n");
     if (hits->rows_left_out)
         screen_say(screen, TONE_FAINT, "%s more row%s past the limit.",
                    units_count(hits->rows_left_out).text, units_plural(hits->rows_left_out));
     if (is_cut)
-        screen_say(screen, TONE_WARNING,
-                   "%s of the stacks are cut short. Build with -fno-omit-frame-pointer.",
-                   units_share(hits->cut_samples, hits->all.samples).text);
+        screen_say(
+            screen, TONE_WARNING,
+            "%s of the stacks are cut short: they are deeper than the copy that a sample takes, or "
+            "pass through code that has no unwind table. Frame pointers help with both.",
+            units_share(hits->cut_samples, hits->all.samples).text);
     if (is_unnamed)
         screen_say(screen, TONE_WARNING,
-                   "Addresses are shown where a file is stripped or has been replaced. Install its "
-                   "debug symbols, or add them up with `ringprof hits --by module`.");
+                   "A function of a stripped file is shown by its address. Install the file's "
+                   "debug symbols, or let RINGPROF_DEBUGINFOD=on fetch them.");
+    if (lacks_lines)
+        screen_say(screen, TONE_WARNING,
+                   "Lines need debug information. Build with -g, or install the debug symbols.");
 }
 
 int hits_put_text(struct profile *profile, const struct request *request,
@@ -291,7 +319,8 @@ int hits_put_text(struct profile *profile, const struct request *request,
     static const char *const titles[DIMENSIONS][2] = {[DIMENSION_FUNCTION] = {"FUNCTION", "MODULE"},
                                                       [DIMENSION_MODULE] = {"MODULE"},
                                                       [DIMENSION_THREAD] = {"THREAD", "TID"},
-                                                      [DIMENSION_SCOPE] = {"SCOPE"}};
+                                                      [DIMENSION_SCOPE] = {"SCOPE"},
+                                                      [DIMENSION_LINE] = {"LINE", "FUNCTION"}};
     uint32_t kind = request->sample_kind;
     bool stacks = request->hits.stacks, is_count = sample_kinds[kind].is_shown_as_count;
     const struct grid_column columns[] = {
@@ -318,7 +347,7 @@ int hits_put_text(struct profile *profile, const struct request *request,
             (is_count ? units_count(sum->self.samples) : units_value(kind, sum->self.value)).text);
         grid_add_text(&grid, stacks ? 2 * (path->depth - 1) : 0, name_of(&hits, path).text,
                       name_of(&hits, path).length);
-        grid_add(&grid, request->hits.by == DIMENSION_FUNCTION
+        grid_add(&grid, request->hits.by == DIMENSION_FUNCTION || request->hits.by == DIMENSION_LINE
                             ? profile->names.list.at[path->scope].text
                             : tid);
     }

@@ -51,6 +51,7 @@ static void put_health_json(struct json *json, const struct profile *profile,
     PUT(cost_ppm);
     PUT(counting_ppm);
     PUT(scope_cost_ns);
+    json_bool(json, "attached_from_outside", info->is_attached);
     PUT(shed_names);
     PUT(disabled_names);
     PUT(functions_on);
@@ -122,7 +123,7 @@ static void add_row(struct grid *grid, const struct process_info *info)
                           : "-");
     grid_add(grid, is_one && info->state != PROCESS_EXITED ? units_count(info->threads).text : "-");
     grid_add(grid, is_one ? units_bytes(info->memory_bytes).text : "-");
-    grid_add(grid, is_one ? units_budget(info->budget_ppm).text : "-");
+    grid_add(grid, is_one && !info->is_attached ? units_budget(info->budget_ppm).text : "-");
     grid_add(grid, is_one && runs ? units_share(info->cost_ppm, BUDGET_ALL_PPM).text : "-");
     grid_add(grid, !is_one || !runs ? "-" : info->signal_state == SIGNAL_TAKEN ? "taken" : signal);
     grid_add(grid, is_one ? clock_name(info) : "-");

@@ -1,9 +1,9 @@
 #include "cli/common/load_targets.h"
 
 #include "cli/common/daemon_client.h"
+#include "cli/common/name_lookup.h"
 #include "core/format/snapshot.h"
 #include "query/table.h"
-#include "symbolize/symbolize.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -37,7 +37,7 @@ static bool fail_to_read(struct failure *failure, const char *path, const struct
 }
 
 /* Looks at the start first, so that a large file of something else is refused at once. */
-int targets_read_file(const char *path, struct blob **snapshot)
+static int read_file(const char *path, struct blob **snapshot)
 {
     char start[SNAPSHOT_MAGIC_BYTES];
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
@@ -63,11 +63,7 @@ static bool is_repeat(const struct loaded_targets *sources, const struct blob *s
 static bool add(struct loaded_targets *sources, const char *origin, struct blob *snapshot,
                 struct failure *failure)
 {
-    struct blob *named;
-    if (symbolize_add(snapshot, 0, &named) == 0 && named) {
-        blob_drop(snapshot);
-        snapshot = named;
-    }
+    snapshot = name_lookup_apply(snapshot, NULL);
     if (is_repeat(sources, snapshot)) {
         blob_drop(snapshot);
         return true;
@@ -96,7 +92,7 @@ bool targets_load(struct loaded_targets *sources, const struct request *request,
                         "%.500s is a file, which holds totals and no history. Leave out the range "
                         "of time, or compare two files with `ringprof diff`.",
                         target);
-        int error = targets_read_file(target, &snapshot);
+        int error = read_file(target, &snapshot);
         if (error || !snapshot)
             return fail_to_read(failure, target, NULL, error);
         if (!add(sources, target, snapshot, failure))

@@ -13,5 +13,4 @@ struct loaded_targets {
 /* Call targets_free whatever this gives. */
 bool targets_load(struct loaded_targets *sources, const struct request *request,
                   struct failure *failure);
-int targets_read_file(const char *path, struct blob **snapshot);
 void targets_free(struct loaded_targets *sources);

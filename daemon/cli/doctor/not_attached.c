@@ -35,8 +35,10 @@ static bool is_switched_off(pid_t pid, const char *variable)
 static void explain_no_collector(struct findings *findings, pid_t pid)
 {
     if (procfs_holds(pid, "maps", "/libringprof.so") != 1 && !has_static_library(pid))
-        PROBLEM("not_linked", "It is not linked with libringprof. Build it with `pkg-config "
-                              "--cflags --libs ringprof`, or start it with `ringprof run`.");
+        PROBLEM("not_linked",
+                "It is not linked with libringprof. `ringprof attach %ld` samples it as it is. For "
+                "scopes, build it with `pkg-config --cflags --libs ringprof`.",
+                (long)pid);
     else if (is_switched_off(pid, "RINGPROF"))
         PROBLEM("switched_off", "It was started with RINGPROF=off. Restart it without that.");
     else if (procfs_holds(pid, "maps", "memfd:ringprof") == 1)

@@ -1,6 +1,7 @@
 /* `ringprof run`: gathers what a command's processes leave, and reports on it. */
 #include "cli/common/commands.h"
-#include "cli/common/load_targets.h"
+#include "cli/common/final_report.h"
+#include "cli/common/name_lookup.h"
 #include "cli/run/spawn.h"
 #include "core/aggregate/replay.h"
 #include "core/aggregate/serialize.h"
@@ -10,12 +11,14 @@
 #include "core/util/print.h"
 #include "profile/merge.h"
 
+#include <fcntl.h>
 #include <glob.h>
+#include <inttypes.h>
 #include <stdio.h>
+#include <sys/random.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-#define ROWS_BY_DEFAULT 25
 
 static bool read_segment(void *fd, void *to, uint32_t offset, uint32_t length)
 {
@@ -41,8 +44,22 @@ static int put_replay(struct sink *sink, void *context)
     return error ? error : snapshot_finish(&writer);
 }
 
-/* Makes one file of all that the processes have left, and removes the rest. */
-static int gather(const char *folder, struct spawn *spawn, const char *whole)
+/* Another user's process may have put it there. */
+static int read_regular(const char *path, struct blob **snapshot)
+{
+    struct stat status;
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NOFOLLOW | O_NONBLOCK);
+    if (fd < 0)
+        return -errno;
+    int error = fstat(fd, &status) == 0 && S_ISREG(status.st_mode)
+                    ? blob_read(snapshot, SNAPSHOT_LIMIT_BYTES, fd)
+                    : -EILSEQ;
+    close(fd);
+    return error;
+}
+
+/* Makes one snapshot of all that the processes have left, and removes their files. */
+static int gather(const char *folder, struct spawn *spawn, struct blob **all)
 {
     char path[PATH_BYTES];
     glob_t found = {0};
@@ -51,76 +68,18 @@ static int gather(const char *folder, struct spawn *spawn, const char *whole)
         atomic_file_write(path, put_replay, spawn);
     snprintf(path, sizeof path, "%.4000s/*.ringprof", folder);
     glob(path, 0, NULL, &found);
-    struct blob **snapshots = calloc(found.gl_pathc + 1, sizeof(struct blob *)), *all = NULL;
+    struct blob **snapshots = calloc(found.gl_pathc + 1, sizeof(struct blob *));
     size_t count = 0;
     for (size_t i = 0; i < found.gl_pathc; i++) {
-        count += snapshots && targets_read_file(found.gl_pathv[i], &snapshots[count]) == 0;
+        count += snapshots && read_regular(found.gl_pathv[i], &snapshots[count]) == 0;
         unlink(found.gl_pathv[i]);
     }
-    int error = count ? merge_side_by_side(snapshots, count, &all) : -ENODATA;
-    error = error ? error : blob_write_file(all, whole);
-    blob_drop(all);
+    int error = count ? merge_side_by_side(snapshots, count, all) : -ENODATA;
     while (count)
         blob_drop(snapshots[--count]);
     free(snapshots);
     globfree(&found);
     return error;
-}
-
-static int put_report(const struct invocation *invocation, struct profile *profile,
-                      const struct screen *screen)
-{
-    struct request request;
-    struct failure unused;
-    bool has_samples = profile->samples.nodes.count || invocation->request.run.sample;
-    bool has_scopes = profile->merged.list.count > 1;
-    int error = 0;
-    for (int turn = 0; turn < 2 && !error; turn++) {
-        if (turn ? !has_samples || (has_scopes && invocation->wants_json)
-                 : has_samples && !has_scopes)
-            continue;
-        query_start(&request, turn ? "hits" : "report", TRANSPORT_COMMAND_LINE, &unused);
-        request.limit = invocation->request.limit;
-        if (invocation->wants_json)
-            return query_put_json(profile, &request, screen->sink);
-        request.limit = request.limit == UINT64_MAX ? ROWS_BY_DEFAULT : request.limit;
-        sink_puts(screen->sink, "\n");
-        error = request.query->put_text(profile, &request, screen);
-    }
-    if (!has_samples && !has_scopes)
-        screen_say(screen, TONE_PLAIN,
-                   "For a program without scopes, use `ringprof run --sample 99`.");
-    return error;
-}
-
-static bool report(const struct invocation *invocation, const struct screen *screen,
-                   const char *whole, struct failure *failure)
-{
-    struct loaded_targets sources;
-    const char *output = invocation->request.output;
-    bool is_done =
-        targets_load(&sources, &(struct request){.targets = {whole}, .target_count = 1}, failure);
-    int error = is_done ? put_report(invocation, &sources.profile, screen) : 0;
-    if (error)
-        is_done = fail_to_answer(failure, error);
-    if (is_done && output && (error = blob_write_file(sources.snapshots[0], output)))
-        is_done =
-            fail(failure, "cannot_write", "cannot write %.500s: %s.", output, strerror(-error));
-    targets_free(&sources);
-    return is_done;
-}
-
-/* Before the command runs, or a long run could be lost to a slip of the keyboard. */
-static bool check_output(const char *output, struct failure *failure)
-{
-    char folder[PATH_BYTES];
-    const char *slash = output ? strrchr(output, '/') : NULL;
-    snprintf(folder, sizeof folder, "%.*s.", slash ? (int)(slash - output + 1) : 0,
-             slash ? output : "");
-    return !output || access(output, W_OK) == 0 || access(folder, W_OK) == 0 ||
-           fail(failure, "cannot_write",
-                "cannot write %.500s: %s. Give -o a file in a folder that you can write to.",
-                output, strerror(errno));
 }
 
 static void tell_ending(const struct spawn *spawn)
@@ -141,28 +100,42 @@ static void tell_ending(const struct spawn *spawn)
     }
 }
 
+/* A server that root starts has workers of another user. They may write to the inner folder, whose
+ * name only the command's processes know. */
+static bool make_folders(char *outer, char inner[PATH_BYTES])
+{
+    uint64_t secret;
+    if (getrandom(&secret, sizeof secret, 0) != sizeof secret || !mkdtemp(outer))
+        return false;
+    snprintf(inner, PATH_BYTES, "%s/%016" PRIx64, outer, secret);
+    return mkdir(inner, 0700) == 0 &&
+           (geteuid() || (chmod(inner, 01733) == 0 && chmod(outer, 0711) == 0));
+}
+
 bool command_run(const struct invocation *invocation, const struct screen *screen,
                  struct failure *failure)
 {
-    char folder[] = "/tmp/ringprof-run-XXXXXX", whole[PATH_BYTES];
+    char outer[] = "/tmp/ringprof-run-XXXXXX", folder[PATH_BYTES];
     struct spawn spawn;
-    if (!check_output(invocation->request.output, failure))
+    struct blob *all = NULL;
+    if (!final_report_check_output(invocation->request.output, failure))
         return false;
-    if (!mkdtemp(folder))
+    if (!make_folders(outer, folder))
         return fail(failure, "cannot_write", "cannot make a folder in /tmp: %s.", strerror(errno));
-    snprintf(whole, sizeof whole, "%s/all", folder);
     bool is_done = spawn_run(&invocation->request, folder, &spawn, failure);
     if (is_done) {
         tell_ending(&spawn);
         failure->status = WIFSIGNALED(spawn.wait_status) ? 128 + WTERMSIG(spawn.wait_status)
                                                          : WEXITSTATUS(spawn.wait_status);
-        is_done = gather(folder, &spawn, whole) == 0
-                      ? report(invocation, screen, whole, failure)
+        is_done = gather(folder, &spawn, &all) == 0
+                      ? final_report_put(invocation, screen, all = name_lookup_apply(all, NULL),
+                                         invocation->request.run.sample, failure)
                       : fail(failure, "no_profile",
                              "the command left no profile. It may have ended at once without "
                              "running its exit handlers, or have cleared its environment.");
     }
-    unlink(whole);
+    blob_drop(all);
     rmdir(folder);
+    rmdir(outer);
     return is_done;
 }

@@ -70,8 +70,8 @@ static bool prepare(const struct request *request, const char *folder, char path
     struct elf_file program = elf_inspect(path);
     if (program.is_static && !program.has_library)
         return fail(failure, "cannot_run",
-                    "%.500s is statically linked, so nothing can be preloaded into it. Link it "
-                    "with libringprof.a, or dynamically.",
+                    "%.500s is statically linked, so nothing can be preloaded into it. Start it "
+                    "yourself and use `ringprof attach`, or link it with libringprof.a.",
                     path);
     if (!program.has_library) {
         const char *others = getenv("LD_PRELOAD");
@@ -80,6 +80,12 @@ static bool prepare(const struct request *request, const char *folder, char path
         snprintf(value, sizeof value, "%.4000s%s%s", others ? others : "", others ? ":" : "",
                  library);
         setenv("LD_PRELOAD", value, true);
+        /* gcc's ASan wants to be loaded first, but works after a library that replaces none of its
+         * functions. */
+        others = getenv("ASAN_OPTIONS");
+        snprintf(value, sizeof value, "verify_asan_link_order=0%s%.4000s", others ? ":" : "",
+                 others ? others : "");
+        setenv("ASAN_OPTIONS", value, true);
     }
     snprintf(value, sizeof value, "%s/%%p.ringprof", folder);
     setenv("RINGPROF_OUTPUT", value, true);

@@ -1,5 +1,6 @@
 #include "server/hosts/connection.h"
 
+#include "core/util/proc.h"
 #include "server/hosts/control.h"
 #include "server/hosts/exit_status.h"
 #include "server/hosts/fetch.h"
@@ -11,6 +12,7 @@
 
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define GREETING_TIMEOUT_MS 10000
@@ -133,6 +135,20 @@ static void supersede(struct host *host)
     missing_admit(identity);
 }
 
+/* `ringprof attach` speaks for other processes. Only root may do so for another user's. */
+static void take_spoken_pid(struct host *host, const struct protocol_message *untrusted_hello)
+{
+    struct stat status;
+    pid_t pid = (pid_t)strtol(untrusted_hello->text + PROTOCOL_PID_AT, NULL, 10);
+    if (pid <= 0 || (host->identity.uid && stat(proc_path(pid, ".").text, &status) == 0 &&
+                     status.st_uid != host->identity.uid))
+        return;
+    if (host->pidfd >= 0)
+        close(host->pidfd);
+    host->identity.pid = pid;
+    host->pidfd = exit_status_open(-1, pid);
+}
+
 static void greet(struct host *host, const struct protocol_message *untrusted_hello, int fd)
 {
     host->segment = fd;
@@ -152,6 +168,7 @@ static void greet(struct host *host, const struct protocol_message *untrusted_he
                  (long)host->identity.pid, host->release);
         return;
     }
+    take_spoken_pid(host, untrusted_hello);
     void *page =
         fd < 0 ? MAP_FAILED : mmap(NULL, sizeof(struct header), PROT_READ, MAP_SHARED, fd, 0);
     host->header_page = page == MAP_FAILED ? NULL : page;
@@ -181,6 +198,11 @@ static void take_message(struct host *host, const struct protocol_message *untru
     }
     if (type == PROTOCOL_SNAPSHOT || type == PROTOCOL_TOTALS || type == PROTOCOL_INFO) {
         fetch_on_answer(host, untrusted_message->serial, fd);
+        return;
+    }
+    if (type == PROTOCOL_MODULE && !untrusted_message->serial) {
+        if (module_store_add(&host->modules, host->identity.uid, untrusted_message->text, fd))
+            host_ask(host, PROTOCOL_MODULE, untrusted_message->text, -1);
         return;
     }
     if (type && type != PROTOCOL_GOODBYE && type != PROTOCOL_MISSED) {

@@ -24,6 +24,7 @@ struct command {
     int64_t answer; /* the number of names that match, or a negative errno */
     struct task task;
     int file; /* the worker's: the list, and then the choice */
+    struct module_list modules;
 };
 
 struct control {
@@ -60,8 +61,8 @@ static void choose(void *context)
 {
     struct command *command = context;
     int list = command->file;
-    command->file =
-        function_match_make(&command->identity, list, command->request->control.pattern);
+    command->file = function_match_make(&command->identity, &command->modules, list,
+                                        command->request->control.pattern);
     close(list);
 }
 
@@ -69,6 +70,7 @@ static void after_choosing(void *context)
 {
     struct command *command = context;
     command->step = STEP_SENT;
+    module_list_free(&command->modules);
     if (command->host && command->file >= 0) {
         ask(command, STEP_SENT, command->file);
     } else if (command->host) {
@@ -101,6 +103,7 @@ void control_on_answer(const struct host *host, const struct protocol_message *u
     if (command && command->step == STEP_LISTING && untrusted_fd >= 0) {
         command->step = STEP_CHOOSING;
         command->file = untrusted_fd;
+        command->modules = module_list_copy(&host->modules);
         command->task = (struct task){choose, after_choosing, command};
         task_start(&command->task, command->identity.uid);
         return;
@@ -150,6 +153,11 @@ static bool judge(const struct control *control, struct failure *failure)
                         "pid %ld cannot be sampled: perf events are refused, and so are timers. "
                         "`ringprof ps %ld` says why.",
                         pid, pid);
+        if (command->answer == -EOPNOTSUPP)
+            return fail(failure, "host_failed",
+                        "pid %ld is sampled by `ringprof attach`, so it has a sample rate and no "
+                        "budget.",
+                        pid);
         if (command->answer == -ENOSPC)
             return fail(failure, "host_failed",
                         "pid %ld holds too many patterns. Start afresh with `enable` or "

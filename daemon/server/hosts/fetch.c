@@ -1,6 +1,6 @@
 #include "server/hosts/fetch.h"
 
-#include "server/hosts/symbolizer.h"
+#include "server/hosts/ingest_names.h"
 #include "server/hosts/worker_task.h"
 
 #include <stdlib.h>
@@ -33,6 +33,7 @@ struct fetch {
     struct task task;
     int being_read; /* the answer, or -1 for a replay of the segment */
     struct ingest ingest;
+    struct module_list modules;
     int error;
 };
 
@@ -115,7 +116,7 @@ static void work(void *context)
                            : ingest_segment(&fetch->ingest, ingest_read_fd, &host->segment);
     if (fd >= 0)
         close(fd);
-    symbolizer_apply(&fetch->ingest);
+    ingest_names_add(&fetch->ingest, &fetch->modules);
 }
 
 static void judge(struct host *host)
@@ -141,6 +142,7 @@ static void after_work(void *context)
     if (host->phase == HOST_ATTACHED)
         judge(host);
     blob_drop(snapshot);
+    module_list_free(&fetch->modules);
     fetch->is_working = false;
     if (host->phase == HOST_DROPPED)
         fetch_close(host);
@@ -156,6 +158,7 @@ static void start_work(struct host *host)
     fetch->ingest = (struct ingest){host->identity, fetch->detail,
                                     now_ms() - fetch->started_ms < STALE_AFTER_MS};
     host->was_read |= fetch->detail != DETAIL_INFO;
+    fetch->modules = module_list_copy(&host->modules);
     fetch->is_working = true;
     fetch->task = (struct task){work, after_work, host};
     task_start(&fetch->task, host->identity.uid);

@@ -2,7 +2,7 @@
 
 #include "core/format/snapshot.h"
 #include "core/util/glob.h"
-#include "server/hosts/symbolizer.h"
+#include "server/hosts/ingest_names.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -29,13 +29,14 @@ static int choose(void *context, const struct item *item)
     return 0;
 }
 
-int function_match_make(const struct identity *identity, int untrusted_list, const char *pattern)
+int function_match_make(const struct identity *identity, const struct module_list *modules,
+                        int untrusted_list, const char *pattern)
 {
     struct ingest ingest = {*identity};
     struct choice *choice = calloc(1, sizeof *choice);
     int fd = choice ? ingest_answer(&ingest, untrusted_list) : -ENOMEM;
     if (choice && fd == 0) {
-        symbolizer_apply(&ingest);
+        ingest_names_add(&ingest, modules);
         choice->pattern = pattern;
         snapshot_read(ingest.snapshot->bytes, ingest.snapshot->length, choose, choice);
         fd = memfd_create("choice", MFD_CLOEXEC);

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "server/hosts/ingest.h"
+#include "server/hosts/module_store.h"
 
 /* Gives a file in memory with one bit for each name id, or a negative errno. It blocks. */
-int function_match_make(const struct identity *identity, int untrusted_list, const char *pattern);
+int function_match_make(const struct identity *identity, const struct module_list *modules,
+                        int untrusted_list, const char *pattern);

@@ -36,4 +36,5 @@ void host_close_descriptors(struct host *host)
     if (host->pidfd >= 0)
         close(host->pidfd);
     close(host->socket);
+    module_list_free(&host->modules);
 }

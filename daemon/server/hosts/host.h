@@ -3,6 +3,7 @@
 
 #include "core/format/host_protocol.h"
 #include "server/hosts/ingest.h"
+#include "server/hosts/module_store.h"
 #include "util/list.h"
 
 #define MAX_HOSTS 4096
@@ -31,6 +32,7 @@ struct host {
     bool said_goodbye, only_stopped;
     int socket, segment, pidfd;
     void *header_page; /* mapped only to wake the futex in it, and never read */
+    struct module_list modules;
     uint32_t last_serial;
     struct fetch *fetch;
     /* Closes the connection and keeps nothing. `reason` is logged unless it is NULL. */

@@ -4,8 +4,8 @@
 #include "server/hosts/exited_list.h"
 #include "server/hosts/fetch.h"
 #include "server/hosts/history_recorder.h"
+#include "server/hosts/ingest_names.h"
 #include "server/hosts/missing.h"
-#include "server/hosts/symbolizer.h"
 #include "server/hosts/worker_task.h"
 #include "server/store/snapshot_dir.h"
 #include "util/log.h"
@@ -22,6 +22,7 @@ struct postmortem {
     uint64_t hung_up_ms;
     struct task task;
     struct ingest ingest; /* without a segment, what came with the goodbye */
+    struct module_list modules;
     struct blob *last_info;
     int error;
 };
@@ -35,7 +36,7 @@ static void work(void *context)
         postmortem->error = ingest_segment(ingest, ingest_read_fd, &host->segment);
     if (postmortem->error || ingest_is_hidden(ingest))
         return;
-    symbolizer_apply(ingest);
+    ingest_names_add(ingest, &postmortem->modules);
     if (ingest->info.state == PROCESS_DIED) {
         char path[PATH_BYTES];
         ingest->info.dump_errno =
@@ -91,6 +92,7 @@ static void after_work(void *context)
                      &ingest->info);
     blob_drop(ingest->snapshot);
     blob_drop(postmortem->last_info);
+    module_list_free(&postmortem->modules);
     uv_close((uv_handle_t *)&postmortem->timer, on_closed);
     host->is_lost = postmortem->error == -ENODATA;
     host->drop(host,
@@ -120,6 +122,7 @@ static void on_tick(uv_timer_t *timer)
         after_work(postmortem);
         return;
     }
+    postmortem->modules = module_list_copy(&host->modules);
     postmortem->task = (struct task){work, after_work, postmortem};
     task_start(&postmortem->task, host->identity.uid);
 }

@@ -35,11 +35,13 @@ bool targets_fail(struct failure *failure, const char *target)
     if (request_target_kind(target) == TARGET_PID)
         return fail(failure, "no_such_target",
                     "no process with pid %.100s is attached. `ringprof ps` lists those that are, "
-                    "and `ringprof doctor %.100s` says why this one is not.",
-                    target, target);
+                    "and `ringprof doctor %.100s` says why this one is not. `ringprof attach "
+                    "%.100s` samples any process as it is.",
+                    target, target, target);
     return fail(failure, "no_such_target",
                 "no process is named \"%.100s\". `ringprof ps` lists the names; a snapshot file "
-                "needs a / or the ending .ringprof.",
+                "needs a / or the ending .ringprof. `ringprof attach` samples any running process "
+                "as it is.",
                 target);
 }
 

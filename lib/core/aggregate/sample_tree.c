@@ -2,8 +2,9 @@
 
 #include "core/shm/slab.h"
 
-/* Shares of the segment: for whole stacks, for innermost frames, and for saying what was lost. */
-enum { STACKS_PERCENT = 15, LEAVES_PERCENT = 20, LAST_PERCENT = 22 };
+/* Shares of the segment: for exact stacks that could be coarse, for whole stacks, for innermost
+ * frames, and for saying what was lost. */
+enum { EXACT_PERCENT = 8, STACKS_PERCENT = 15, LEAVES_PERCENT = 20, LAST_PERCENT = 22 };
 
 /* Each kind has trees of its own, so a thread's key has the kind above its id. */
 #define KIND_SHIFT 32
@@ -65,15 +66,21 @@ void sample_tree_add(struct segment *segment, const struct sample *sample)
                                                keys + 1, sample->first_frame - 1, LEAVES_PERCENT);
     if (context)
         node = descend(segment, context, keys + sample->first_frame,
-                       sample->key_count - sample->first_frame, STACKS_PERCENT);
+                       sample->key_count - sample->first_frame,
+                       sample->coarse_count ? EXACT_PERCENT : STACKS_PERCENT);
     else
         context =
             child(segment, NULL, sample_key(SAMPLE_NODE_THREAD, NAME_OTHER, kind), LAST_PERCENT);
     *(context ? &info->samples : &info->samples_lost) += sample->count;
     if (!context)
         return;
+    if (!node && sample->coarse_count)
+        node =
+            descend(segment, context, sample->coarse_frames, sample->coarse_count, STACKS_PERCENT);
     if (!node) {
-        const uint64_t leaf[] = {other, keys[sample->key_count - 1]};
+        const uint64_t leaf[] = {other, sample->coarse_count
+                                            ? sample->coarse_frames[sample->coarse_count - 1]
+                                            : keys[sample->key_count - 1]};
         info->folded_paths++;
         node = descend(segment, context, leaf, COUNT_OF(leaf), LEAVES_PERCENT);
     }
@@ -88,11 +95,14 @@ struct item_sample sample_tree_item(const struct segment *segment,
 {
     uint64_t detail = node->key & SAMPLE_DETAIL_MASK,
              kind = node->parent ? 0 : detail >> KIND_SHIFT;
+    bool is_coarse = node->parent && detail & SAMPLE_IS_COARSE;
+    detail -= is_coarse ? SAMPLE_IS_COARSE : 0;
     return (struct item_sample){node->parent,
                                 node->key >> 60,
                                 node->key >> 40 & (WORD_NAME_LIMIT - 1),
                                 detail - (kind << KIND_SHIFT),
                                 node->samples,
                                 .kind = kind,
-                                segment->header->version > 1 ? node->value : 0};
+                                segment->header->version > 1 ? node->value : 0,
+                                is_coarse};
 }

@@ -6,6 +6,8 @@
 #include "core/shm/segment.h"
 
 #define SAMPLE_DETAIL_MASK ((UINT64_C(1) << 40) - 1)
+/* In a frame's detail: the address is its function's start, and stands for any in it. */
+#define SAMPLE_IS_COARSE (UINT64_C(1) << 39)
 
 struct sample_tree_node {
     uint64_t key;
@@ -30,8 +32,10 @@ struct sample {
     uint64_t count, value; /* how many samples it stands for, and what they are worth together */
     const uint64_t *keys;  /* the thread, its scopes, and then the frames */
     uint32_t first_frame, key_count;
+    const uint64_t *coarse_frames; /* if set, the same stack in fewer distinct frames */
+    uint32_t coarse_count;
 };
 
-/* Every source of samples calls this. When memory runs short, a new stack keeps only its innermost
- * frames, and in the end none. */
+/* Every source of samples calls this. When memory runs short, a new stack is kept coarse, then
+ * only its innermost frame is, and in the end none. */
 void sample_tree_add(struct segment *segment, const struct sample *sample);

@@ -21,11 +21,13 @@
 #define PROTOCOL_MAGIC UINT32_C(0x6b6e6c72) /* "rlnk" */
 #define PROTOCOL_VERSION 1
 #define PROTOCOL_TEXT_BYTES 256
+#define PROTOCOL_PID_AT 64
 #define PROTOCOL_TAIL_BYTES (64 * KIB)
 
 enum protocol_type {
     /* host: `text` is its name, `value` its real-time clock less its monotonic one, and `serial`
-     * counts its greetings; carries the segment unless that is lost or must not wait */
+     * counts its greetings; carries the segment unless that is lost or must not wait. From
+     * `ringprof attach`, the text goes on at PROTOCOL_PID_AT with the pid that it speaks for */
     PROTOCOL_HELLO = 1,
     PROTOCOL_SNAPSHOT, /* daemon asks; the answer carries a sealed file */
     PROTOCOL_INFO,     /* the same, but the snapshot holds the process item alone */
@@ -38,6 +40,9 @@ enum protocol_type {
     PROTOCOL_FUNCTIONS, /* as PROTOCOL_INFO, with a name for each function that can be switched */
     PROTOCOL_TOTALS,    /* as PROTOCOL_SNAPSHOT, without single calls */
     PROTOCOL_MISSED,    /* host: `value` of its relatives have ended while both sockets were full */
+    /* `text` is a module's identity. The host says that it has it, the daemon asks for it if it has
+     * not, and the host then sends it with its file, at a serial of 0 */
+    PROTOCOL_MODULE,
 };
 
 enum goodbye { GOODBYE_EXITS, GOODBYE_STOPS, GOODBYE_MOVES };

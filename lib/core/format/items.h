@@ -24,6 +24,7 @@ enum item_type {
     ITEM_SLOW,
     ITEM_TRACK,
     ITEM_SLICE,
+    ITEM_LINE,
     ITEM_TYPES
 };
 
@@ -87,9 +88,19 @@ struct item_sample {
     uint64_t name;   /* of the thread, the scope or the frame's module */
     uint64_t detail; /* the thread's id, or the frame's address */
     uint64_t samples;
-    uint64_t function; /* a frame's, once symbols have been looked up */
-    uint64_t kind;     /* of the samples under a thread */
-    uint64_t value;    /* the sum of the samples' values; 0 from version 0.1 */
+    uint64_t function;  /* a frame's, once symbols have been looked up */
+    uint64_t kind;      /* of the samples under a thread */
+    uint64_t value;     /* the sum of the samples' values; 0 from version 0.1 */
+    uint64_t is_coarse; /* the address stands for any in its function */
+    /* Once symbols have been looked up, and if they are known: the frame's innermost source line,
+     * and for one without a name the address at which its function starts. */
+    uint64_t line, start;
+};
+
+/* A line of source in a function. If that was inlined, `caller` is the id of the line that calls
+ * it, which comes earlier. */
+struct item_line {
+    uint64_t id, function, file, number, caller;
 };
 
 /* Flags for the duration of a call that was not timed. */
@@ -163,6 +174,7 @@ struct item {
         struct item_slow slow;
         struct item_track track;
         struct item_slice slice;
+        struct item_line line;
     };
     const struct process_info *info; /* of a process */
     const char *text;                /* a name, a thread's or track's, or a tag; any bytes */

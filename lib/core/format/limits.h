@@ -6,6 +6,7 @@
 #define TAG_BYTES 64
 #define MOST_TRACKS 6
 #define MOST_SLICES 63
+#define MOST_INLINED 32
 #define WORD_NAME_LIMIT (UINT32_C(1) << 20)
 
 enum { NAME_NONE, NAME_OTHER, NAME_UNTIMED, NAME_FIRST_FREE };
@@ -18,3 +19,12 @@ enum name_kind {
     NAME_KINDS
 };
 #define NAME_MAX_BYTES 1024
+
+/* A module's name is its path, a zero byte, and the identity of its file. These have no file. */
+#define IDENTITY_BYTES 72
+#define MODULE_ANONYMOUS "[anonymous]"
+#define MODULE_KERNEL "[kernel]"
+#define MODULE_VDSO "[vdso]"
+/* A kernel frame's address is this, plus how far it lies past the start of the kernel's code. */
+#define KERNEL_TEXT_ADDRESS (UINT64_C(1) << 32)
+#define KERNEL_TEXT_SYMBOL "_stext"

@@ -5,7 +5,7 @@
 
 enum process_state { PROCESS_LIVE, PROCESS_STALE, PROCESS_EXITED, PROCESS_DIED, PROCESS_STATES };
 enum signal_state { SIGNAL_NONE, SIGNAL_ARMED, SIGNAL_TAKEN };
-enum sampler {
+enum sampler_kind {
     SAMPLER_NONE,
     SAMPLER_PERF,
     SAMPLER_PERF_USER, /* time in the kernel is not sampled */
@@ -70,7 +70,9 @@ enum clock_kind { CLOCK_KIND_MONOTONIC, CLOCK_KIND_TSC, CLOCK_KIND_CNTVCT };
     X(tick_ns)           /* the kernel's; 0 if the library made no estimates */                    \
     X(refusal)           /* of a sampler that is refused */                                        \
     X(attached_unix_ns)  /* when the daemon first heard of it */                                   \
-    X(missing_processes) /* of `processes`, those whose numbers the daemon did not get */
+    X(missing_processes) /* of `processes`, those whose numbers the daemon did not get */          \
+    X(is_attached)       /* it is sampled from outside, and has no library */                      \
+    X(unknown_code)      /* it has more mappings of code than there is room for */
 
 struct process_info {
 #define X(field) uint64_t field;

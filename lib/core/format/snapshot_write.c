@@ -54,6 +54,7 @@ size_t snapshot_number_count(enum item_type type)
         [ITEM_SLOW] = sizeof(struct item_slow),
         [ITEM_TRACK] = sizeof(struct item_track),
         [ITEM_SLICE] = sizeof(struct item_slice),
+        [ITEM_LINE] = sizeof(struct item_line),
     };
     return bytes[type] / sizeof(uint64_t);
 }

@@ -36,7 +36,7 @@ static void *keep(void *unused)
 {
     (void)unused;
     writer_become(&writer_sentinels[WRITER_NEVER]);
-    os_name_thread(OS_THREAD_PREFIX "keep");
+    os_name_thread(PROC_OWN_THREAD_PREFIX "keep");
     collector_await_last_thread();
     struct lifecycle_guard guard = lifecycle_lock();
     collector_stop(COLLECTOR_RETURN, EXIT_TIMEOUT_NS);

@@ -81,7 +81,7 @@ bool budget_start(struct segment *segment)
     uint32_t capacity = UINT32_C(2) << (31 - __builtin_clz(segment->geometry.name_capacity - 1));
     if (table.call_rates)
         munmap(table.call_rates, table_bytes(table.capacity));
-    table.call_rates = os_map(table_bytes(capacity));
+    table.call_rates = pages_map(table_bytes(capacity));
     if (!table.call_rates)
         return false;
     table.periods = (struct name_period *)(table.call_rates + capacity);

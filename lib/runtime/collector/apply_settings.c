@@ -26,8 +26,8 @@ static enum clock_kind best_clock(void)
     /* Kept across a chroot and a fork, where the file may be out of reach. */
     static bool has_tsc;
     char source[32];
-    if (os_read_text("/sys/devices/system/clocksource/clocksource0/current_clocksource", source,
-                     sizeof source))
+    if (proc_read_text("/sys/devices/system/clocksource/clocksource0/current_clocksource", source,
+                       sizeof source))
         has_tsc = strcmp(source, "tsc") == 0;
     return has_tsc ? CLOCK_KIND_TSC : CLOCK_KIND_MONOTONIC;
 #elif defined(__aarch64__)

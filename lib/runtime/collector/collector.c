@@ -17,7 +17,7 @@
 #include "runtime/record/kernel_tick.h"
 #include "runtime/record/names.h"
 #include "runtime/record/writer.h"
-#include "runtime/sampling/sampler.h"
+#include "runtime/sampling/own_sampler.h"
 
 #define CHORE_PERIOD_NS NS_PER_S
 #define WATCH_PERIOD_NS (50 * NS_PER_MS)
@@ -81,6 +81,8 @@ static int set_up(void)
     if (error)
         return error;
     own.segment = session_get()->segment;
+    if (!resumes)
+        own_sampler_forget();
     if (!budget_start(&own.segment)) {
         private_fd_close(&own.file);
         return -ENOMEM;
@@ -101,7 +103,7 @@ static int set_up(void)
     names_open();
     session_run();
     xray_start(&own.segment);
-    sampler_review(&own.segment, settings.sample_hz, clock_ns(CLOCK_MONOTONIC));
+    own_sampler_review(&own.segment, settings.sample_hz, clock_ns(CLOCK_MONOTONIC));
     return 0;
 }
 
@@ -180,6 +182,7 @@ static bool do_chores(uint64_t now_ns)
         apply_refresh(&own.segment);
         daemon_connection_attach(&header->info, &own.file);
     }
+    daemon_connection_offer_modules(&own.segment, are_due);
     return !(are_due || load_relaxed(&shared.watching)) || check_host_threads();
 }
 
@@ -199,7 +202,7 @@ static void sleep_unless_rung(uint32_t bell, uint64_t now_ns, uint64_t review_du
 static void finish(enum collector_end end)
 {
     struct process_info *info = &own.segment.header->info;
-    sampler_review(&own.segment, 0, drain_all(&own.segment).ns);
+    own_sampler_review(&own.segment, 0, drain_all(&own.segment).ns);
     /* At exit the probes stay on: the daemon reads the rings once the last destructor has run. */
     if (end == COLLECTOR_EXIT) {
         store_relaxed(&session_get()->exact, 0);
@@ -245,7 +248,7 @@ static void run(void)
             break;
         uint64_t due_ns = budget_review(&own.segment, now_ns);
         due_ns = min_u64(due_ns, duty_cycle_review(&own.segment, xray_switch_resting));
-        due_ns = min_u64(due_ns, sampler_review(&own.segment, settings.sample_hz, now_ns));
+        due_ns = min_u64(due_ns, own_sampler_review(&own.segment, settings.sample_hz, now_ns));
         sleep_unless_rung(bell, clock_ns(CLOCK_MONOTONIC), due_ns);
     }
     finish(end ? (enum collector_end)(end - 1) : COLLECTOR_EXIT);
@@ -259,7 +262,7 @@ static void *collect(void *unused)
     writer_become(&writer_sentinels[WRITER_NEVER]);
     os_name_thread(PROTOCOL_COLLECTOR_NAME);
     shared.tid = os_tid();
-    sampler_introduce((uintptr_t)__builtin_return_address(0));
+    own_sampler_introduce((uintptr_t)__builtin_return_address(0));
     shared.start_error = set_up();
     if (!shared.start_error)
         run();
@@ -387,7 +390,7 @@ void collector_forget(void)
 {
     private_fd_forget(&own.file);
     daemon_connection_forget();
-    sampler_forget();
+    own_sampler_forget();
     duty_cycle_reset();
     dump_signal_take();
     memset(&shared, 0, sizeof shared);

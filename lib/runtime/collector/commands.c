@@ -5,7 +5,7 @@
 #include "runtime/collector/daemon_connection.h"
 #include "runtime/instrument/xray.h"
 #include "runtime/process/settings.h"
-#include "runtime/sampling/sampler.h"
+#include "runtime/sampling/own_sampler.h"
 
 #include <unistd.h>
 
@@ -21,7 +21,7 @@ static int64_t change_settings(struct protocol_message question, struct segment 
         starts_sampling |= strcmp(name, "sample") == 0 && settings.sample_hz;
     }
     apply_settings(segment);
-    sampler_review(segment, settings.sample_hz, clock_ns(CLOCK_MONOTONIC));
+    own_sampler_review(segment, settings.sample_hz, clock_ns(CLOCK_MONOTONIC));
     return starts_sampling && segment->header->info.sampler == SAMPLER_REFUSED ? -EACCES : error;
 }
 
@@ -38,12 +38,17 @@ void commands_answer(const struct protocol_message *untrusted_question, int file
     uint32_t type = untrusted_question->type;
     int64_t value = -ENOSYS;
     int fd = -1;
+    /* The daemon needs the program's symbols as soon as it has the list. */
+    if (type == PROTOCOL_FUNCTIONS && xray_exist())
+        daemon_connection_send_module(dump.segment, NULL);
     if (type == PROTOCOL_SNAPSHOT || type == PROTOCOL_TOTALS || type == PROTOCOL_INFO ||
         (type == PROTOCOL_FUNCTIONS && xray_exist())) {
         fd = dump_to_memory(dump, type);
         value = fd < 0 ? fd : 0;
     } else if (type == PROTOCOL_ENABLE || type == PROTOCOL_DISABLE) {
         value = switch_names(untrusted_question->text, file, type == PROTOCOL_ENABLE, dump.segment);
+    } else if (type == PROTOCOL_MODULE) {
+        daemon_connection_send_module(dump.segment, untrusted_question->text);
     } else if (type == PROTOCOL_SET) {
         value = change_settings(*untrusted_question, dump.segment);
     }

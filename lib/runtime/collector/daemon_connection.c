@@ -1,6 +1,10 @@
 #include "runtime/collector/daemon_connection.h"
 
+#include "core/sampler/module_offer.h"
+#include "runtime/process/os.h"
 #include "runtime/process/settings.h"
+#include "runtime/record/module_names.h"
+#include "runtime/sampling/own_sampler.h"
 
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -20,6 +24,7 @@ static struct {
     struct private_fd connection;
     bool is_queued, has_sent_segment, is_missed;
     uint32_t greetings;
+    uint32_t offered_greeting, offered_changes; /* as they were at the last offer of modules */
 } own;
 
 void daemon_connection_prepare(void)
@@ -130,6 +135,36 @@ void daemon_connection_answer(const struct protocol_message *question, int64_t v
         close(fd);
 }
 
+void daemon_connection_offer_modules(struct segment *segment, bool is_thorough)
+{
+    int socket = own.has_sent_segment ? private_fd_get(&own.connection) : -1;
+    if (socket < 0)
+        return;
+    uint32_t changes = module_names_changes();
+    struct address_space *space = own_sampler_modules(segment, changes != own.offered_changes);
+    if (own.offered_greeting != own.greetings)
+        module_offer_restart(space);
+    own.offered_greeting = own.greetings;
+    own.offered_changes = changes;
+    module_offer_announce(space, socket, is_thorough);
+}
+
+void daemon_connection_send_module(struct segment *segment, const char *identity)
+{
+    int socket = private_fd_get(&own.connection);
+    struct address_space *space = own_sampler_modules(segment, !identity);
+    struct own_module program;
+    if (!identity && module_read(&program, os_executable_header())) {
+        for (uint32_t i = 0; i < space->count; i++) {
+            if (space->modules[i].kind == MODULE_IS_FILE &&
+                space->modules[i].tables.bias == program.bias)
+                identity = space->modules[i].identity;
+        }
+    }
+    if (socket >= 0 && identity)
+        module_offer_send(space, socket, identity);
+}
+
 /* Empty if the snapshot is too large. */
 static struct iovec map_snapshot(struct dump dump, enum protocol_type content)
 {
@@ -162,4 +197,5 @@ void daemon_connection_forget(void)
 {
     private_fd_forget(&own.connection);
     own.is_missed = false;
+    own.offered_changes = 0;
 }

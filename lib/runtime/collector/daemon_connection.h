@@ -13,6 +13,12 @@ void daemon_connection_attach(const struct process_info *info, struct private_fd
 /* False if no question is waiting. `fd` gets the file that came with it, or -1. */
 bool daemon_connection_receive(struct protocol_message *untrusted_question, int *fd);
 
+/* Tells the daemon of the modules that are new, also those that only have functions. */
+void daemon_connection_offer_modules(struct segment *segment, bool is_thorough);
+
+/* Sends the file of the module with that identity; of the executable if that is NULL. */
+void daemon_connection_send_module(struct segment *segment, const char *identity);
+
 /* Closes `fd`, if it is not negative. */
 void daemon_connection_answer(const struct protocol_message *question, int64_t value, int fd);
 

@@ -10,7 +10,7 @@
 #include "runtime/process/os.h"
 #include "runtime/process/session.h"
 #include "runtime/record/fiber.h"
-#include "runtime/sampling/sampler.h"
+#include "runtime/sampling/own_sampler.h"
 
 #include <stdio.h>
 
@@ -30,7 +30,7 @@ static struct clock_pair drain_one(struct segment *segment, struct slot *slot,
     uint32_t head = ring_head(segment, slot);
     struct clock_pair after = head == ring_tail(slot) ? before : read_clocks(segment);
     struct drain drain = drain_begin(segment, slot, head, after);
-    sampler_join(&drain);
+    own_sampler_join(&drain);
     drain_finish(&drain, before);
 #ifdef RINGPROF_CHECKS
     const char *broken = invariants_broken(segment, slot);
@@ -49,7 +49,7 @@ struct clock_pair drain_all(struct segment *segment)
     struct clock_pair start = read_clocks(segment), now = start;
     EACH_LIVE_SLOT (slot, segment)
         now = drain_one(segment, slot, now);
-    sampler_take_rest(segment, start.ns);
+    own_sampler_take_rest(start.ns);
     ring_end_pass(segment, queued);
     drain_end_pass(segment, start.ns);
     return now;
@@ -102,7 +102,7 @@ void drain_all_rename(struct segment *segment)
             continue;
         char path[64], name[sizeof slot->kernel_name + 1] = "";
         snprintf(path, sizeof path, "/proc/self/task/%u/comm", slot->tid);
-        if (os_read_text(path, name, sizeof name))
+        if (proc_read_text(path, name, sizeof name))
             copy_shared(slot->kernel_name, name, sizeof slot->kernel_name);
         slot->named_at = ring_tail(slot);
     }

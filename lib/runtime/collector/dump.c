@@ -111,7 +111,7 @@ static int fill_table(struct sink *sink, void *context)
     struct job *job = context;
     struct classic_sums flat = {.name_count = load_relaxed(&job->dump.segment->header->name_count)};
     size_t bytes = flat.name_count * (sizeof(struct classic_sum) + sizeof(uint32_t));
-    flat.sums = os_map(bytes);
+    flat.sums = pages_map(bytes);
     if (!flat.sums)
         return -ENOMEM;
     if (!job->numbered_only) {

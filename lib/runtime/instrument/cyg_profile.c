@@ -28,7 +28,7 @@ void cyg_profile_prepare(void)
     uint32_t capacity = UINT32_C(1) << (31 - __builtin_clz(settings.memory_bytes / (2 * KIB)));
     if (table)
         return;
-    table = os_map(capacity * sizeof *table);
+    table = pages_map(capacity * sizeof *table);
     table_mask = capacity - 1;
 }
 

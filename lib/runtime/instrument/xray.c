@@ -101,7 +101,7 @@ bool xray_exist(void)
         return functions;
     wide_registers_prepare();
     last_id = (int32_t)min_u64(xray->last_id(), WORD_NAME_LIMIT - XRAY_NAME_OFFSET - 1);
-    functions = os_map(((size_t)last_id + 1) * sizeof *functions);
+    functions = pages_map(((size_t)last_id + 1) * sizeof *functions);
     for (int32_t id = 1; functions && id <= last_id; id++)
         functions[id].address = xray->address(id);
     return functions;
@@ -109,10 +109,10 @@ bool xray_exist(void)
 
 int xray_list(const struct segment *segment, item_consumer consume, void *context)
 {
-    struct module program;
+    struct own_module program;
     struct item item = {ITEM_NAME, .name = {XRAY_NAME_OFFSET}};
     char hex[16];
-    module_read(&program, os_executable_header(), true);
+    module_read(&program, os_executable_header());
     item.text = serialize_name_text(segment, module_name(&program, ""), &item.text_length);
     int error = consume(context, &item);
     for (int32_t id = 1; id <= last_id && !error; id++) {

@@ -1,6 +1,5 @@
 #include "runtime/process/os.h"
 
-#include <fcntl.h>
 #include <link.h>
 #include <signal.h>
 #include <stdio.h>
@@ -9,7 +8,6 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 /* musl's headers come without the kernel's. */
@@ -54,20 +52,9 @@ bool os_thread_exists(uint32_t tid)
     return syscall(SYS_tgkill, getpid(), tid, 0) == 0 || errno != ESRCH;
 }
 
-void *os_map(size_t bytes)
-{
-    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (memory == MAP_FAILED)
-        return NULL;
-    /* One huge page would be more than an idle host needs in all. */
-    madvise(memory, bytes, MADV_NOHUGEPAGE);
-    return memory;
-}
-
 void *os_map_wiped(size_t bytes)
 {
-    void *memory = os_map(bytes);
+    void *memory = pages_map(bytes);
     if (memory && madvise(memory, bytes, MADV_WIPEONFORK) != 0) {
         munmap(memory, bytes);
         return NULL;
@@ -75,25 +62,13 @@ void *os_map_wiped(size_t bytes)
     return memory;
 }
 
-bool os_read_text(const char *path, char *text, size_t bytes)
-{
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    ssize_t length = read(fd, text, bytes - 1);
-    close(fd);
-    if (length <= 0)
-        return false;
-    text[length - (text[length - 1] == '\n')] = '\0';
-    return true;
-}
-
 uint64_t os_thread_status(uint32_t tid, const char *name, int base, uint64_t otherwise)
 {
-    char path[64], label[32], status[PATH_BYTES];
-    snprintf(path, sizeof path, "/proc/self/task/%u/status", tid);
+    char label[32], status[PATH_BYTES];
+    struct proc_path path = proc_path(0, "task/%u/status", tid);
     int length = snprintf(label, sizeof label, "\n%s:", name);
-    const char *line = os_read_text(path, status, sizeof status) ? strstr(status, label) : NULL;
+    const char *line =
+        proc_read_text(path.text, status, sizeof status) ? strstr(status, label) : NULL;
     return line ? strtoull(line + length, NULL, base) : otherwise;
 }
 
@@ -136,76 +111,20 @@ void os_name_thread(const char *name)
     prctl(PR_SET_NAME, name);
 }
 
-/* A stat line is "PID (NAME) STATE ...", and the name may hold anything. */
-static char read_state(const char *path, char name[LABEL_BYTES])
-{
-    char stat[128];
-    const char *start = os_read_text(path, stat, sizeof stat) ? strchr(stat, '(') : NULL;
-    const char *end = start ? strrchr(start, ')') : NULL;
-    name[0] = '\0';
-    if (!end || !end[1])
-        return '?';
-    snprintf(name, LABEL_BYTES, "%.*s", (int)(end - start - 1), start + 1);
-    bool is_ours = strncmp(name, OS_THREAD_PREFIX, strlen(OS_THREAD_PREFIX)) == 0;
-    return (char)(is_ours || end[2] == 'Z' ? 0 : end[2]);
-}
-
-char os_thread_state(uint32_t tid, char name[LABEL_BYTES])
-{
-    char path[64];
-    snprintf(path, sizeof path, "/proc/self/task/%u/stat", tid);
-    return read_state(path, name);
-}
-
-/* Not readdir, which allocates. */
-bool os_each_thread(bool (*take)(uint32_t tid, void *context), void *context)
-{
-    struct entry {
-        uint64_t inode, offset;
-        uint16_t bytes;
-        uint8_t type;
-        char name[];
-    };
-    uint64_t entries[512];
-    long length = -1;
-    int folder = open("/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    bool goes_on = folder >= 0;
-    while (goes_on && (length = syscall(SYS_getdents64, folder, entries, sizeof entries)) > 0) {
-        const struct entry *entry;
-        for (long at = 0; at < length && goes_on; at += entry->bytes) {
-            entry = (const struct entry *)&entries[at / 8];
-            goes_on =
-                entry->name[0] == '.' || take((uint32_t)strtoul(entry->name, NULL, 10), context);
-        }
-    }
-    if (folder >= 0)
-        close(folder);
-    return length >= 0;
-}
-
 /* A thread that has just gone may have started another, so it counts too. */
 static bool look_for_host(uint32_t tid, void *has_found)
 {
-    char name[LABEL_BYTES];
-    return !(*(bool *)has_found = os_thread_state(tid, name) != 0);
+    char name[PROC_NAME_BYTES];
+    return !(*(bool *)has_found = proc_thread_state(0, tid, name) != 0);
 }
 
 enum host_threads os_host_threads(void)
 {
-    char name[LABEL_BYTES], state = read_state("/proc/self/stat", name);
+    char name[PROC_NAME_BYTES], state = proc_thread_state(0, (uint32_t)getpid(), name);
     bool has_found = state != 0;
-    if (state == '?' || (!has_found && !os_each_thread(look_for_host, &has_found)))
+    if (state == '?' || (!has_found && !proc_each_thread(0, look_for_host, &has_found)))
         return HOST_THREADS_UNKNOWN;
     return has_found ? HOST_THREADS_SOME : HOST_THREADS_NONE;
-}
-
-bool os_peek(void *to, uintptr_t from, size_t bytes)
-{
-    int saved = errno;
-    long copied = syscall(SYS_process_vm_readv, os_tid(), &(struct iovec){to, bytes}, 1UL,
-                          &(struct iovec){(void *)from, bytes}, 1UL, 0UL);
-    errno = saved;
-    return copied == (long)bytes;
 }
 
 /* The kernel reads the set of signals before it finds the request senseless. */
@@ -222,30 +141,4 @@ bool os_is_readable(uintptr_t address)
 uintptr_t os_executable_header(void)
 {
     return getauxval(AT_PHDR) & ~(getauxval(AT_PAGESZ) - 1);
-}
-
-char *os_next_field(char *at)
-{
-    at += strcspn(at, " ");
-    return at + strspn(at, " ");
-}
-
-void os_each_mapping(void (*take)(char *line, void *context), void *context)
-{
-    char text[2 * PATH_BYTES];
-    size_t used = 0;
-    int fd = open("/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return;
-    for (ssize_t more; (more = read(fd, text + used, sizeof text - used)) > 0;) {
-        char *line = text, *end = text + used + more;
-        for (char *newline; (newline = memchr(line, '\n', (size_t)(end - line)));) {
-            *newline = '\0';
-            take(line, context);
-            line = newline + 1;
-        }
-        used = (size_t)(end - line);
-        memmove(text, line, used);
-    }
-    close(fd);
 }

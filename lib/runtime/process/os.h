@@ -2,12 +2,11 @@
 #pragma once
 
 #include "core/format/process_info.h"
+#include "core/util/pages.h"
+#include "core/util/proc.h"
 
 #include <pthread.h>
 #include <sys/types.h>
-
-/* Our threads' names start with this, and a host's do not. */
-#define OS_THREAD_PREFIX "ringprof:"
 
 /* These four are safe in signal handlers, keep errno, and are no cancellation points. */
 void os_wait(uint32_t *futex, uint32_t value, uint64_t timeout_ns);
@@ -23,21 +22,11 @@ static inline clockid_t os_thread_clock(uint32_t tid)
     return (clockid_t)(~tid << 3 | 6);
 }
 
-/* Zeroed private memory, or NULL. */
-void *os_map(size_t bytes);
-
-/* The same, and zero again in the child of any fork or clone. */
+/* As pages_map, and zero again in the child of any fork or clone. */
 void *os_map_wiped(size_t bytes);
-
-/* Reads a small file as a string without its last newline. False if it cannot be read. */
-bool os_read_text(const char *path, char *text, size_t bytes);
 
 /* What follows "NAME:" in a thread's status, in that base; `otherwise` if that cannot be read. */
 uint64_t os_thread_status(uint32_t tid, const char *name, int base, uint64_t otherwise);
-
-/* Gives each line of our memory map: START-END PERMISSIONS OFFSET DEVICE INODE PATH. */
-void os_each_mapping(void (*take)(char *line, void *context), void *context);
-char *os_next_field(char *at);
 
 /* Call once before os_spawn, and never in the child of a fork: it takes the loader's lock. */
 void os_measure_tls(void);
@@ -46,15 +35,7 @@ void os_measure_tls(void);
 int os_spawn(pthread_t *thread, void *(*run)(void *), void *argument);
 void os_name_thread(const char *name);
 
-/* The letter that /proc has for a thread of the host's, '?' if it cannot be read, and 0 for a
- * thread of ours or one that has ended. */
-char os_thread_state(uint32_t tid, char name[LABEL_BYTES]);
-
-/* Until `take` gives false. False if the threads cannot be listed. */
-bool os_each_thread(bool (*take)(uint32_t tid, void *context), void *context);
-
-/* These two are safe in signal handlers. The first copies memory that may not be mapped. */
-bool os_peek(void *to, uintptr_t from, size_t bytes);
+/* Safe in signal handlers. */
 uintptr_t os_executable_header(void);
 
 /* Whether the page of `address` can be read just now. It needs no call that a filter might forbid,

@@ -23,7 +23,7 @@ static bool is_real_time(struct scheduling *own)
 {
     char stat[1024];
     char *at =
-        os_read_text("/proc/thread-self/stat", stat, sizeof stat) ? strrchr(stat, ')') : NULL;
+        proc_read_text("/proc/thread-self/stat", stat, sizeof stat) ? strrchr(stat, ')') : NULL;
     for (int field = 0; at && field < PRIORITY_FIELD; field++)
         at = strchr(at + 1, ' ');
     if (!at)

@@ -44,6 +44,7 @@ __attribute__((no_sanitize("address", "thread"))) static void attempt(uint32_t n
         syscall(SYS_timer_delete, 0);
     } else if (need == SECCOMP_PEEK) {
         syscall(SYS_process_vm_readv, tid, NULL, 1UL, NULL, 1UL, 0UL);
+        syscall(SYS_pread64, -1, NULL, 0UL, 0UL);
     } else if (need == SECCOMP_PATCH) {
         syscall(SYS_pread64, -1, NULL, 0UL, 0UL);
         syscall(SYS_mprotect, page, 0UL, PROT_READ | PROT_WRITE | PROT_EXEC);

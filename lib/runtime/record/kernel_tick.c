@@ -2,7 +2,6 @@
 
 #include "runtime/process/os.h"
 
-#include <stdlib.h>
 #include <time.h>
 
 /* Only the first page is sure to be there: it is the one that the vDSO reads. */
@@ -32,13 +31,11 @@ uint64_t tick_pause(const struct writer *writer)
     return ns / NS_PER_US << 32 | WORD_PAUSE;
 }
 
-static void find_page(char *line, void *unused)
+static void find_page(const struct mapping *mapping, void *unused)
 {
     (void)unused;
-    char *permissions = os_next_field(line),
-         *inode = os_next_field(os_next_field(os_next_field(permissions)));
-    if (permissions[0] == 'r' && strcmp(os_next_field(inode), "[vvar]") == 0)
-        page = (const uint64_t *)(uintptr_t)strtoull(line, NULL, 16);
+    if (mapping->is_readable && strcmp(mapping->path, "[vvar]") == 0)
+        page = (const uint64_t *)(uintptr_t)mapping->start;
 }
 
 /* In a time namespace the page holds only that namespace's offsets. */
@@ -62,7 +59,7 @@ void tick_check(struct segment *segment)
     struct session *session = session_get();
     struct timespec tick = {0, 0};
     if (!has_looked)
-        os_each_mapping(find_page, NULL);
+        proc_each_mapping(0, find_page, NULL);
     has_looked = true;
     if (!segment->header->info.tick_ns) {
         clock_getres(CLOCK_MONOTONIC_COARSE, &tick);

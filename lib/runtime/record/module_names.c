@@ -2,67 +2,48 @@
 
 #include "core/util/print.h"
 #include "runtime/process/os.h"
-#include "runtime/process/seccomp.h"
 #include "runtime/record/names.h"
 
 #include <dlfcn.h>
-#include <elf.h>
 #include <link.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define MAX_HEADERS 64
-#define MAX_NOTES 16
+/* A bit for each module that has a name, by a hash of it; and how many have been set. */
+static uint64_t named_modules[16];
+static uint32_t changes;
 
-/* Headers may name places that are not mapped. The first page is, if the module is in use. */
-static bool peek(void *to, uintptr_t from, size_t bytes, uintptr_t mapped_header)
+/* Headers may name places that are not mapped. The first page is, since the module is in use. */
+static bool read_mapped(const struct elf_source *source, void *to, uint64_t offset,
+                        uint64_t distance, size_t bytes)
 {
-    if (!mapped_header)
-        return seccomp_last_allowed(SECCOMP_PEEK) && os_peek(to, from, bytes);
-    if (!os_may_read((const void *)from, (const void *)mapped_header) ||
-        !os_may_read((const char *)from + bytes - 1, (const void *)from))
+    const char *header = (const char *)(uintptr_t)source->header,
+               *from = (const char *)(uintptr_t)(source->header + distance);
+    (void)offset;
+    if (!os_may_read(from, header) || !os_may_read(from + bytes - 1, from))
         return false;
-    memcpy(to, (const void *)from, bytes);
+    memcpy(to, from, bytes);
     return true;
 }
 
-static void read_build_id(struct module *module, const Elf64_Phdr *notes, uintptr_t mapped_header)
+bool module_read(struct own_module *module, uintptr_t header)
 {
-    uintptr_t at = module->bias + notes->p_vaddr, end = at + notes->p_memsz;
-    uintptr_t round = notes->p_align == 8 ? 7 : 3;
-    Elf64_Nhdr note;
-    for (int i = 0; i < MAX_NOTES && at + sizeof note <= end; i++) {
-        if (!peek(&note, at, sizeof note, mapped_header))
-            return;
-        at = (at + sizeof note + note.n_namesz + round) & ~round;
-        if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == sizeof "GNU" &&
-            note.n_descsz <= sizeof module->build_id &&
-            peek(module->build_id, at, note.n_descsz, mapped_header))
-            module->build_id_bytes = note.n_descsz;
-        at = (at + note.n_descsz + round) & ~round;
-    }
+    bool is_read = elf_read_headers(&(struct elf_source){read_mapped, header}, &module->elf);
+    module->bias = header - module->elf.header;
+    return is_read;
 }
 
-bool module_read(struct module *module, uintptr_t header, bool is_certain)
+uint32_t module_names_changes(void)
 {
-    Elf64_Ehdr file;
-    Elf64_Phdr part;
-    bool has_bias = false;
-    uintptr_t mapped_header = is_certain ? header : 0;
-    *module = (struct module){header};
-    if (!peek(&file, header, sizeof file, mapped_header) ||
-        memcmp(file.e_ident, ELFMAG, SELFMAG) != 0)
-        return false;
-    for (size_t i = 0; i < min_u64(file.e_phnum, MAX_HEADERS) && !module->build_id_bytes; i++) {
-        if (!peek(&part, header + file.e_phoff + i * sizeof part, sizeof part, mapped_header))
-            return false;
-        if (part.p_type == PT_LOAD && !has_bias)
-            module->bias = header - (part.p_vaddr - part.p_offset);
-        has_bias |= part.p_type == PT_LOAD;
-        if (part.p_type == PT_NOTE && has_bias)
-            read_build_id(module, &part, mapped_header);
-    }
-    return has_bias;
+    return load_relaxed(&changes);
+}
+
+static void note_named(uint32_t name)
+{
+    uint64_t *word = &named_modules[name / 64 % COUNT_OF(named_modules)];
+    uint64_t bit = UINT64_C(1) << name % 64;
+    if (!(__atomic_fetch_or(word, bit, __ATOMIC_RELAXED) & bit))
+        add_relaxed(&changes, 1);
 }
 
 static size_t spell_path(char *text, size_t room, const char *path)
@@ -80,11 +61,11 @@ static size_t spell_path(char *text, size_t room, const char *path)
     return length + more;
 }
 
-uint32_t module_name(const struct module *module, const char *path)
+uint32_t module_name(const struct own_module *module, const char *path)
 {
     static const char deleted[] = " (deleted)";
     char text[NAME_MAX_BYTES];
-    const size_t room = sizeof text - 2 * sizeof module->build_id - 2;
+    const size_t room = sizeof text - IDENTITY_BYTES - 1;
     int saved = errno;
     size_t length = spell_path(text, room, path);
     size_t suffix = strlen(deleted);
@@ -93,9 +74,8 @@ uint32_t module_name(const struct module *module, const char *path)
     text[length++] = '\0';
 
     struct stat status;
-    for (uint32_t i = 0; i < module->build_id_bytes; i++)
-        length += print_hex(text + length, module->build_id[i], 2);
-    if (!module->build_id_bytes && !is_gone && stat(text, &status) == 0)
+    length += elf_spell_build_id(&module->elf, text + length);
+    if (!module->elf.build_id_bytes && !is_gone && stat(text, &status) == 0)
         length += print_file_identity(text + length, &status);
     errno = saved;
     return names_note(text, length);
@@ -135,10 +115,10 @@ static bool find_object(uintptr_t address, struct object *object)
 
 #endif
 
-static uint32_t stamp_of(const struct module *module, const char *path)
+static uint32_t stamp_of(const struct own_module *module, const char *path)
 {
     uint32_t version = 0;
-    memcpy(&version, module->build_id, sizeof version);
+    memcpy(&version, module->elf.build_id, sizeof version);
     for (const char *at = path; *at; at++)
         version = version * 31 + (unsigned char)*at;
     return path[0] ? (version ^ (uint32_t)(module->bias >> 11)) | 1 : 0;
@@ -147,8 +127,8 @@ static uint32_t stamp_of(const struct module *module, const char *path)
 uint32_t module_version(uintptr_t address)
 {
     struct object object;
-    struct module module;
-    return find_object(address, &object) && module_read(&module, object.header, true)
+    struct own_module module;
+    return find_object(address, &object) && module_read(&module, object.header)
                ? stamp_of(&module, object.path)
                : 0;
 }
@@ -156,16 +136,17 @@ uint32_t module_version(uintptr_t address)
 uint32_t module_function_name(uintptr_t address, uint32_t *version)
 {
     struct object object;
-    struct module module;
+    struct own_module module;
     char text[16];
     *version = 0;
     if (!find_object(address, &object) || !os_is_readable(object.header) ||
-        !module_read(&module, object.header, true))
+        !module_read(&module, object.header))
         return NAME_OTHER;
     *version = stamp_of(&module, object.path);
     uint32_t home = module_name(&module, object.path);
     if (home < NAME_FIRST_FREE)
         return home;
+    note_named(home);
     return names_intern(&(struct name_request){text, print_hex(text, address - module.bias, 1),
                                                NAME_ADDRESS, home, true});
 }

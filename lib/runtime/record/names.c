@@ -53,8 +53,8 @@ bool names_prepare(uint32_t cap_bytes)
     uint32_t buckets = UINT32_C(1) << (30 - __builtin_clz(geometry.name_capacity));
     size_t entry_bytes = geometry.name_capacity * sizeof(struct entry);
     /* An unused table of another size stays mapped, since a probe may be searching it. */
-    table =
-        os_map(sizeof *table + entry_bytes + buckets * sizeof(uint32_t) + geometry.text_capacity);
+    table = pages_map(sizeof *table + entry_bytes + buckets * sizeof(uint32_t) +
+                      geometry.text_capacity);
     uint64_t *gates = table ? os_map_wiped(geometry.name_capacity * sizeof *gates) : NULL;
     if (!gates)
         return false;

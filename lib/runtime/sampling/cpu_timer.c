@@ -1,39 +1,88 @@
-/* The fallback where perf events are refused. A thread's CPU timer fires on the way back from the
+/* A thread's CPU timer fires on the way back from the
  * kernel, so it interrupts no system call. Its signal is SIGURG, which is ignored by default: one
  * that comes after we have gone does no harm. The handler winds the timer up again, so a host that
  * takes the signal for itself gets one of ours at most for each thread. */
-#include "runtime/sampling/sample_buffer.h"
+#include "runtime/sampling/cpu_timer.h"
 
 #include "core/util/clock.h"
 #include "runtime/process/os.h"
 #include "runtime/process/seccomp.h"
+#include "runtime/process/session.h"
 
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
-#include <ucontext.h>
 #include <unistd.h>
 
 #define NOTIFY_THREAD 4
 
-/* Follows the frame pointers. Each is only a guess, so the kernel does the reading. */
-static uint64_t unwind(const mcontext_t *machine, uint64_t addresses[MAX_STACK_FRAMES])
+/* A record's size has 16 bits. */
+#define MOST_STACK_BYTES (56 * KIB)
+#define LARGEST_STACK_BYTES (16 * (uint64_t)MIB)
+
+/* A record that is being written past the head of a buffer. */
+struct draft {
+    uint64_t *data, mask;
+    uint64_t at, end; /* in words */
+};
+
+static void put_word(struct draft *draft, uint64_t word)
 {
-#if defined(__x86_64__)
-    uint64_t frame = (uint64_t)machine->gregs[REG_RBP], floor = (uint64_t)machine->gregs[REG_RSP];
-    addresses[0] = (uint64_t)machine->gregs[REG_RIP];
-#else
-    uint64_t frame = machine->regs[29], floor = machine->sp;
-    addresses[0] = machine->pc;
-#endif
-    uint64_t count = 1, link[2];
-    while (count < MAX_STACK_FRAMES && frame >= floor && frame - floor < 16 * (uint64_t)MIB &&
-           seccomp_last_allowed(SECCOMP_PEEK) && os_peek(link, frame, sizeof link)) {
-        addresses[count++] = link[1];
+    store_relaxed(&draft->data[draft->at++ & draft->mask], word);
+}
+
+/* Both glibc and musl keep a thread's descriptor just above its stack. */
+static uint64_t stack_bytes(uint64_t sp)
+{
+    uint64_t bytes = min_u64((uintptr_t)pthread_self() - sp, session_get()->main_stack_top - sp);
+    return bytes < LARGEST_STACK_BYTES ? bytes : MAX_STACK_COPY_BYTES;
+}
+
+/* Follows the frame pointers. Each is only a guess, so the kernel does the reading. */
+static void put_chain(struct draft *draft, const struct registers *registers, uint64_t most)
+{
+    uint64_t first = draft->at++, frame = registers->of[REGISTER_FP], link[2];
+    put_word(draft, registers->of[REGISTER_PC]);
+    for (uint64_t floor = registers->of[REGISTER_SP];
+         draft->at - first <= most && frame >= floor && frame - floor < LARGEST_STACK_BYTES &&
+         proc_peek(0, link, frame, sizeof link) == sizeof link;
+         frame = link[0]) {
+        put_word(draft, link[1]);
         floor = frame + sizeof link;
-        frame = link[0];
     }
-    return count;
+    store_relaxed(&draft->data[first & draft->mask], draft->at - first - 1);
+}
+
+static void put_stack(struct draft *draft, uint64_t sp, uint64_t wanted_bytes)
+{
+    const size_t word = sizeof *draft->data;
+    uint64_t count = min_u64(wanted_bytes / word, draft->end - draft->at - 2), copied = 0;
+    while (copied < count) {
+        uint64_t at = (draft->at + 1 + copied) & draft->mask;
+        uint64_t more = min_u64(count - copied, draft->mask + 1 - at);
+        uint64_t got = proc_peek(0, &draft->data[at], sp + copied * word, more * word) / word;
+        copied += got;
+        count = got < more ? copied : count;
+    }
+    put_word(draft, copied * word);
+    draft->at += copied;
+    put_word(draft, copied * word);
+}
+
+/* In the layout of a perf event's sample. The collector unwinds it. */
+static void put_sample(struct draft *draft, const void *context)
+{
+    struct registers registers =
+        registers_of_context((const uint64_t *)context + REGISTERS_IN_CONTEXT / sizeof(uint64_t));
+    bool may_peek = seccomp_last_allowed(SECCOMP_PEEK);
+    uint64_t bytes = may_peek ? stack_bytes(registers.of[REGISTER_SP]) : 0;
+    uint64_t room = min_u64(MOST_STACK_BYTES, (draft->end - draft->at) * sizeof bytes - 2 * KIB);
+    put_word(draft, clock_ns(CLOCK_MONOTONIC));
+    put_chain(draft, &registers, bytes > room ? MAX_CHAIN_FRAMES : 1);
+    put_word(draft, PERF_REGISTERS_64);
+    for (size_t i = 0; i < REGISTERS; i++)
+        put_word(draft, registers.of[i]);
+    put_stack(draft, registers.of[REGISTER_SP], min_u64(bytes, room));
 }
 
 /* Our signal is lost if the thread has one of the host's pending, so it repeats, slowly. */
@@ -74,18 +123,20 @@ static void on_timer(int signal, siginfo_t *information, void *context)
         information->si_timerid == load_relaxed(&buffer->timer) ? pass_periods(buffer) : 0;
     if (!periods)
         return;
-    struct perf_record record = {PERF_TIMER_SAMPLE, (uint16_t)min_u64(periods, UINT16_MAX)};
-    record.words[0] = clock_ns(CLOCK_MONOTONIC);
-    record.words[1] = unwind(&((const ucontext_t *)context)->uc_mcontext, record.words + 2);
-    record.bytes = (uint16_t)((3 + record.words[1]) * sizeof(uint64_t));
-    if (head - tail + record.bytes > buffer->data_bytes)
+    uint64_t word, room = buffer->data_bytes - (head - tail);
+    if (room < 3 * KIB) {
+        add_relaxed(&buffer->lost, periods);
         return;
-    uint64_t *data = (uint64_t *)page + sample_buffer_bytes(0) / sizeof *data, word;
-    for (size_t at = 0; at < record.bytes; at += sizeof word) {
-        memcpy(&word, (const char *)&record + at, sizeof word);
-        store_relaxed(&data[(head + at) % buffer->data_bytes / sizeof word], word);
     }
-    store_release(&page->head, head + record.bytes); /* order(buffer) */
+    struct draft draft = {(uint64_t *)page + sample_buffer_bytes(0) / sizeof word,
+                          buffer->data_bytes / sizeof word - 1, head / sizeof word + 1,
+                          (head + room) / sizeof word};
+    put_sample(&draft, context);
+    struct perf_header header = {PERF_TIMER_SAMPLE, (uint16_t)min_u64(periods, UINT16_MAX),
+                                 (uint16_t)(draft.at * sizeof word - head)};
+    memcpy(&word, &header, sizeof word);
+    store_relaxed(&draft.data[head / sizeof word & draft.mask], word);
+    store_release(&page->head, head + header.bytes); /* order(buffer) */
 }
 
 static bool is_ours(struct sigaction *action)
@@ -120,13 +171,14 @@ bool cpu_timer_signal_is_blocked(uint32_t tid)
 int cpu_timer_open(struct sample_buffer *buffer, uint32_t tid, uint32_t hz)
 {
     if (!buffer->page) {
-        struct perf_page *page = os_map(sample_buffer_bytes(buffer->data_bytes));
+        struct perf_page *page = pages_map(sample_buffer_bytes(buffer->data_bytes));
         if (!page)
             return -ENOMEM;
         madvise(page, sample_buffer_bytes(buffer->data_bytes), MADV_DONTFORK);
         store_release(&buffer->page, page); /* order(buffer) */
     }
-    store_relaxed(&buffer->page->tail, load_relaxed(&buffer->page->head));
+    buffer->read = load_relaxed(&buffer->page->head);
+    store_relaxed(&buffer->page->tail, buffer->read);
     struct {
         void *value;
         int signal, how, tid, unused[11];

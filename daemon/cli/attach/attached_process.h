@@ -1,0 +1,42 @@
+/* One process that is sampled from outside, into a segment of its own. Callers: `attach`. */
+#pragma once
+
+#include "core/format/items.h"
+#include "core/sampler/sampler.h"
+#include "util/blob.h"
+#include "util/list.h"
+
+struct attached_process {
+    struct sampler sampler; /* first, so that its address is ours */
+    struct list_link link;
+    struct segment segment;
+    int segment_file;
+    int socket;            /* to the daemon, or -1 */
+    uint32_t greetings;    /* that it has sent there */
+    uint32_t kept_modules; /* how many of its modules the results have looked at */
+    uint64_t check_due_ns;
+    uint64_t lost_seen;
+};
+
+struct attach_settings {
+    uint32_t hz, cap_bytes;
+    void (*on_child)(struct sampler *sampler, pid_t child);
+};
+
+static inline struct process_info *attached_info(const struct attached_process *process)
+{
+    return &process->segment.header->info;
+}
+
+/* Gives 0, or the negative errno for which it cannot be sampled. */
+int attached_open(struct attached_process **opened, pid_t pid, const char *name,
+                  struct attach_settings settings);
+
+void attached_set_rate(struct attached_process *process, uint32_t hz);
+
+/* Takes its samples. Gives when to call again, or 0 if the process has ended. */
+uint64_t attached_read(struct attached_process *process, uint64_t now_ns);
+
+int attached_snapshot(struct attached_process *process, enum detail detail, struct blob **snapshot);
+
+void attached_close(struct attached_process *process);

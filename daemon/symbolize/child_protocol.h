@@ -1,0 +1,27 @@
+/* The messages between the symbolizer and its child, in the envelope of host_protocol.h. Callers:
+ * both. */
+#pragma once
+
+#include "core/format/host_protocol.h"
+
+#define SYMBOLIZER_FLAG "--look-up-symbols"
+
+enum child_message {
+    /* To the child: a file with a snapshot, a live host's pid or 0 as the value, and as the serial
+     * whether to look again at frames that have a name but no line. The answer's value says whether
+     * the file now holds a better snapshot. */
+    CHILD_SNAPSHOT = 1,
+    /* From the child, with a module's identity as the text. The answer has a file if there is one.
+     */
+    CHILD_MODULE,
+    CHILD_DEBUG_FILE,
+    CHILD_KERNEL,
+    CHILD_VDSO,
+};
+
+/* What the child may do besides reading what it is sent. It can never write, run or connect. */
+enum child_rights {
+    CHILD_OPENS_NOTHING,
+    CHILD_READS_AS_USER,
+    CHILD_READS_ALL,
+};

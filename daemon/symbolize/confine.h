@@ -1,0 +1,8 @@
+/* Takes away every right that parsing other people's files can do without. Callers: the
+ * symbolizer's child. */
+#pragma once
+
+#include "symbolize/child_protocol.h"
+
+/* Root becomes that user. False if the process would be left with more than was meant. */
+bool confine(uid_t uid, gid_t gid, enum child_rights rights);

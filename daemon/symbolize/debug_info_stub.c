@@ -1,0 +1,42 @@
+/* Stands in for debug_info.c in a build without libdw. */
+#include "symbolize/debug_info.h"
+
+bool debug_info_is_possible(void)
+{
+    return false;
+}
+
+struct debug_info *debug_info_open(int fd, const char *path, const char *identity,
+                                   int (*open_debug)(const char *identity))
+{
+    (void)fd, (void)path, (void)identity, (void)open_debug;
+    return NULL;
+}
+
+void debug_info_close(struct debug_info *file)
+{
+    (void)file;
+}
+
+void debug_info_add_symbols(struct debug_info *file, struct symtab *symtab)
+{
+    (void)file, (void)symtab;
+}
+
+bool debug_info_has_lines(struct debug_info *file)
+{
+    (void)file;
+    return false;
+}
+
+uint32_t debug_info_lines(struct debug_info *file, uint64_t address,
+                          struct source_line lines[MOST_INLINED])
+{
+    (void)file, (void)address, (void)lines;
+    return 0;
+}
+
+char *debug_info_demangle(const char *name)
+{
+    return strdup(name);
+}

@@ -1,0 +1,264 @@
+#include "symbolize/module_cache.h"
+
+#include "core/unwind/eh_frame.h"
+#include "core/unwind/module_tables.h"
+#include "core/util/clock.h"
+#include "util/hash_index.h"
+#include "util/list.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define MOST_MODULES 1024
+#define MOST_LOCATIONS (1024 * KIB)
+/* An open file keeps its file system busy. */
+#define UNUSED_NS (45 * NS_PER_S)
+/* Debug symbols may have been installed meanwhile. */
+#define RETRY_LINES_NS (300 * NS_PER_S)
+#define INDEX_BYTES (64 * (size_t)MIB)
+#define PERF_MAP_SLACK_NS (2 * NS_PER_S)
+
+struct cached_module {
+    struct list_link link;
+    char identity[IDENTITY_BYTES];
+    uint32_t path_hash; /* a build id may leave out the symbols, so it alone is not enough */
+    uint64_t opened_ns, used_ns, sought_round;
+    bool is_found;
+    struct stat list_status; /* of a perf map, which grows */
+    struct symtab symtab;
+    struct debug_info *file;
+    struct module_tables tables;
+    ARRAY(struct code_location) locations;
+    struct hash_index lookup;
+};
+
+static struct list modules;
+static uint32_t module_count;
+static uint64_t round_number = 1;
+static int (*ask_parent)(enum child_message what, const char *identity);
+
+static struct table_block blocks[256];
+static const struct table_cache table_cache = {blocks, COUNT_OF(blocks)};
+
+static void forget_locations(struct cached_module *module)
+{
+    for (uint32_t i = 0; i < module->locations.count; i++) {
+        struct code_location *location = &module->locations.at[i];
+        for (uint32_t at = 0; at < location->line_count; at++) {
+            free(location->lines[at].function);
+            free(location->lines[at].file);
+        }
+        free(location->lines);
+        free(location->function);
+    }
+    free(module->locations.at);
+    free(module->lookup.entries);
+    memset(&module->locations, 0, sizeof module->locations);
+    module->lookup = (struct hash_index){0};
+}
+
+/* Opening a device or a pipe could wait, or act. */
+static int open_regular(const char *path, int flags)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode)
+               ? open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | flags)
+               : -1;
+}
+
+static int open_debug(const char *identity)
+{
+    return ask_parent(CHILD_DEBUG_FILE, identity);
+}
+
+/* Takes `fd` over. */
+static bool try_file(struct cached_module *module, int fd, const char *path)
+{
+    static uint64_t last_key;
+    if (fd < 0)
+        return false;
+    if (!(module->file = debug_info_open(fd, path, module->identity, open_debug))) {
+        close(fd);
+        return false;
+    }
+    debug_info_add_symbols(module->file, &module->symtab);
+    struct elf_source source = elf_source_of_file(fd);
+    elf_read_headers(&source, &module->tables.elf);
+    module->tables.fd = fd;
+    module_tables_open(&module->tables, ++last_key);
+    if (!module->tables.table.base)
+        module_tables_index(&module->tables, &table_cache, fd, INDEX_BYTES);
+    return true;
+}
+
+static bool find_file(struct cached_module *module, pid_t pid, const char *path)
+{
+    char inside[2 * NAME_MAX_BYTES], running[64];
+    snprintf(inside, sizeof inside, "/proc/%ld/root%s", (long)pid, path);
+    snprintf(running, sizeof running, "/proc/%ld/exe", (long)pid);
+    return try_file(module, open_regular(path, 0), path) ||
+           try_file(module, ask_parent(CHILD_MODULE, module->identity), path) ||
+           (pid && (try_file(module, open_regular(inside, 0), path) ||
+                    try_file(module, open_regular(running, 0), path))) ||
+           try_file(module, open_debug(module->identity), path);
+}
+
+/* One that is found by its path may be of another process that has had the pid. */
+static int open_perf_map(const struct module_search *search, unsigned long inner_pid)
+{
+    const struct process_info *info = &search->info;
+    char path[96];
+    struct stat status;
+    int length = search->pid ? snprintf(path, sizeof path, "/proc/%ld/root", (long)search->pid) : 0;
+    snprintf(path + length, sizeof path - (size_t)length, "/tmp/perf-%lu.map", inner_pid);
+    int fd = search->pid || info->pid == inner_pid ? open_regular(path, O_NOFOLLOW) : -1;
+    if (fd < 0 || fstat(fd, &status) != 0)
+        return fd;
+    uint64_t changed_ns = (uint64_t)status.st_mtim.tv_sec * NS_PER_S;
+    if ((!status.st_uid || status.st_uid == info->uid) &&
+        (info->is_attached || changed_ns + PERF_MAP_SLACK_NS >= info->started_unix_ns) &&
+        (info->state < PROCESS_EXITED || changed_ns <= info->taken_unix_ns + PERF_MAP_SLACK_NS))
+        return fd;
+    close(fd);
+    return -1;
+}
+
+/* Its identity is the pid, the address that its frames count from, and the process's instance. */
+static void read_perf_map(struct cached_module *module, const struct module_search *search)
+{
+    char *rest;
+    unsigned long inner_pid = strtoul(module->identity, &rest, 16);
+    struct stat status;
+    int fd = ask_parent(CHILD_MODULE, module->identity);
+    fd = fd < 0 ? open_perf_map(search, inner_pid) : fd;
+    if (fd < 0)
+        return;
+    if (*rest && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
+        (status.st_size != module->list_status.st_size ||
+         status.st_mtim.tv_sec != module->list_status.st_mtim.tv_sec)) {
+        module->list_status = status;
+        forget_locations(module);
+        symtab_close(&module->symtab);
+        symtab_read_perf_map(&module->symtab, fd, strtoull(rest + 1, NULL, 16));
+    }
+    close(fd);
+}
+
+static bool read_kernel_symbols(struct cached_module *module)
+{
+    int fd = ask_parent(CHILD_KERNEL, module->identity);
+    if (fd < 0)
+        return false;
+    symtab_read_kallsyms(&module->symtab, fd);
+    close(fd);
+    return true;
+}
+
+static void seek(struct cached_module *module, const struct module_search *search, const char *path)
+{
+    if (strcmp(path, MODULE_ANONYMOUS) == 0)
+        read_perf_map(module, search);
+    else if (strcmp(path, MODULE_KERNEL) == 0)
+        module->is_found = read_kernel_symbols(module);
+    else if (strcmp(path, MODULE_VDSO) == 0)
+        module->is_found = try_file(module, ask_parent(CHILD_VDSO, module->identity), path);
+    else if (path[0] == '/')
+        module->is_found = find_file(module, search->pid, path);
+    if (module->is_found)
+        forget_locations(module);
+}
+
+struct cached_module *module_cache_find(const struct module_search *search, const char *text,
+                                        size_t length)
+{
+    char path[NAME_MAX_BYTES + 2] = "";
+    memcpy(path, text, min_u64(length, NAME_MAX_BYTES));
+    const char *identity = path + strlen(path) + 1;
+    if (!identity[0] || identity[strspn(identity, "0123456789abcdef-")] ||
+        strlen(identity) >= IDENTITY_BYTES)
+        return NULL;
+    struct cached_module *module = LIST_FIRST_OF(&modules, struct cached_module);
+    uint32_t path_hash = hash_index_hash(path, strlen(path), 0);
+    while (module && (module->path_hash != path_hash || strcmp(module->identity, identity) != 0))
+        module = LIST_AFTER(module);
+    if (!module) {
+        if (module_count == MOST_MODULES || !(module = calloc(1, sizeof *module)))
+            return NULL;
+        module->tables.fd = -1;
+        module->path_hash = path_hash;
+        module->opened_ns = clock_ns(CLOCK_MONOTONIC);
+        memcpy(module->identity, identity, strlen(identity));
+        list_append(&modules, &module->link);
+        module_count++;
+    }
+    ask_parent = search->ask_parent;
+    if (!module->is_found && module->sought_round != round_number)
+        seek(module, search, path);
+    module->sought_round = round_number;
+    module->used_ns = clock_ns(CLOCK_MONOTONIC);
+    return module;
+}
+
+static struct code_location *add_location(struct cached_module *module, uint64_t address,
+                                          uint32_t hash)
+{
+    const struct symbol *symbol = symtab_find(&module->symtab, address);
+    struct frame_entry entry;
+    struct code_location *location = array_add(&module->locations);
+    if (!location || !hash_index_add(&module->lookup, hash, module->locations.count - 1))
+        return NULL;
+    location->address = address;
+    if (symbol)
+        location->function = debug_info_demangle(symbol->name);
+    else if (module->file && eh_frame_find(&table_cache, &module->tables.table, address, &entry))
+        location->start = entry.start;
+    return location;
+}
+
+struct code_location *module_cache_locate(struct cached_module *module, uint64_t address,
+                                          bool wants_lines)
+{
+    uint32_t hash = hash_index_hash(&address, sizeof address, 0), step = 0, index;
+    while ((index = hash_index_next(&module->lookup, hash, &step)) != NONE &&
+           module->locations.at[index].address != address)
+        continue;
+    struct code_location *location =
+        index == NONE ? add_location(module, address, hash) : &module->locations.at[index];
+    if (!location || !wants_lines || location->has_sought_lines || !module->file ||
+        !location->function)
+        return location;
+    struct source_line lines[MOST_INLINED];
+    uint32_t count = debug_info_lines(module->file, address, lines);
+    location->has_sought_lines = true;
+    if (count && (location->lines = malloc(count * sizeof *lines))) {
+        memcpy(location->lines, lines, count * sizeof *lines);
+        location->line_count = count;
+    }
+    return location;
+}
+
+void module_cache_trim(void)
+{
+    uint64_t now_ns = clock_ns(CLOCK_MONOTONIC), locations = 0;
+    bool is_full = module_count == MOST_MODULES;
+    round_number++;
+    LIST_EACH (struct cached_module, module, &modules) {
+        bool may_gain_lines = module->file && now_ns - module->opened_ns > RETRY_LINES_NS &&
+                              !debug_info_has_lines(module->file);
+        if ((locations += module->locations.count) > MOST_LOCATIONS)
+            forget_locations(module);
+        if (!is_full && !may_gain_lines && now_ns - module->used_ns < UNUSED_NS)
+            continue;
+        forget_locations(module);
+        symtab_close(&module->symtab);
+        debug_info_close(module->file);
+        module_tables_close(&module->tables);
+        if (module->tables.fd >= 0)
+            close(module->tables.fd);
+        list_remove(&modules, &module->link);
+        module_count--;
+        free(module);
+    }
+}

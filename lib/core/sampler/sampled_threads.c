@@ -1,0 +1,315 @@
+#include "core/sampler/sampled_threads.h"
+
+#include "core/util/pages.h"
+
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#define SMALL_BUFFER_BYTES (8 * KIB)
+#define SMALL_TIMER_BUFFER_BYTES (16 * KIB)
+#define LEAST_STACK_BUFFER_BYTES (64 * KIB)
+#define MOST_STACK_BUFFER_BYTES (2 * MIB)
+/* A buffer of full size lasts this long, and a smaller one holds at least this many stacks. */
+#define BUFFER_LASTS_MS 50
+#define LEAST_STACKS 6
+#define LONGEST_PATIENCE_NS (20 * NS_PER_MS)
+#define IDLE_AFTER_NS NS_PER_S
+/* Later threads merge by name, or a server that keeps making them would fill the cap. */
+#define THREADS_TOLD_APART 512
+#define STACK_PAGE_BYTES (4 * KIB)
+#define STACK_PAGES_MAPPED 16
+
+/* Ninths of the segment that all buffers may take: for stacks before a thread has had a sample, for
+ * stacks at all, and in all. */
+enum share { SHARE_AT_ONCE = 1, SHARE_STACKS = 2, SHARE_ALL = 3 };
+
+struct sampled_thread *sampled_threads_find(const struct sampled_threads *threads, uint32_t tid)
+{
+    for (uint32_t i = 0; i < threads->count; i++) {
+        if (threads->all[i].tid == tid)
+            return &threads->all[i];
+    }
+    return NULL;
+}
+
+static uint32_t full_buffer_bytes(uint32_t hz)
+{
+    uint32_t bytes = LEAST_STACK_BUFFER_BYTES;
+    while (bytes < MOST_STACK_BUFFER_BYTES &&
+           bytes / MAX_STACK_COPY_BYTES < max_u64(LEAST_STACKS, 2 + hz * BUFFER_LASTS_MS / 1000))
+        bytes *= 2;
+    return bytes;
+}
+
+uint64_t sampled_threads_patience_ns(const struct sampled_threads *threads)
+{
+    uint64_t stacks = full_buffer_bytes(threads->hz) / MAX_STACK_COPY_BYTES;
+    return min_u64(LONGEST_PATIENCE_NS, stacks * NS_PER_S / threads->hz / 3);
+}
+
+static bool make_room(struct sampled_threads *threads, uint32_t data_bytes, enum share share)
+{
+    uint64_t bytes = threads->used_bytes + sample_buffer_bytes(data_bytes);
+    uint64_t more =
+        (excess_u64(bytes, threads->charged_bytes) + BLOCK_BYTES - 1) / BLOCK_BYTES * BLOCK_BYTES;
+    if (bytes > (uint64_t)threads->target->segment->geometry.bytes / 9 * share ||
+        (more && !target_charge(threads->target, more)))
+        return false;
+    threads->charged_bytes += more;
+    return true;
+}
+
+static int open_perf(struct sampled_threads *threads, struct sampled_thread *thread, uint64_t way,
+                     uint32_t bytes, enum share share)
+{
+    struct sample_buffer *buffer = &thread->buffer;
+    buffer->data_bytes = (uint32_t)max_u64(bytes, sample_buffer_bytes(0));
+    buffer->stack_bytes =
+        share == SHARE_ALL ? 0
+                           : (uint32_t)min_u64(MAX_STACK_COPY_BYTES, bytes / LEAST_STACKS / 8 * 8);
+    int error = !threads->target->may_use_perf ? -EPERM
+                : !make_room(threads, buffer->data_bytes, share)
+                    ? -ENOMEM
+                    : sample_buffer_open_perf(buffer, (struct perf_choice){thread->tid, threads->hz,
+                                                                           way == SAMPLER_PERF,
+                                                                           !threads->target->pid});
+    threads->used_bytes += error ? 0 : sample_buffer_bytes(buffer->data_bytes);
+    return error;
+}
+
+/* The more of the room is in use, the smaller the buffer. */
+static int open_largest(struct sampled_threads *threads, struct sampled_thread *thread,
+                        uint64_t way)
+{
+    uint32_t bytes = full_buffer_bytes(threads->hz);
+    int error = open_perf(threads, thread, way, bytes, SHARE_AT_ONCE);
+    bool wants_stacks = thread->wants_stacks || !threads->used_bytes;
+    for (bytes /= 2; error == -ENOMEM && wants_stacks && bytes >= LEAST_STACK_BUFFER_BYTES;
+         bytes /= 2)
+        error = open_perf(threads, thread, way, bytes, SHARE_STACKS);
+    return error == -ENOMEM ? open_perf(threads, thread, way, SMALL_BUFFER_BYTES, SHARE_ALL)
+                            : error;
+}
+
+/* A timer copies no more than the stack holds. Its buffer stays for the next thread. */
+static int open_timer(struct sampled_threads *threads, struct sampled_thread *thread)
+{
+    struct sample_buffer *buffer = &thread->buffer;
+    bool is_new = !buffer->page;
+    if (is_new) {
+        uint32_t bytes = full_buffer_bytes(threads->hz) / 2;
+        bytes = make_room(threads, bytes, SHARE_AT_ONCE) ? bytes : SMALL_TIMER_BUFFER_BYTES;
+        buffer->data_bytes = bytes;
+        if (!make_room(threads, bytes, SHARE_ALL))
+            return -ENOMEM;
+    }
+    int error = threads->open_timer(buffer, thread->tid, threads->hz);
+    threads->used_bytes += is_new && buffer->page ? sample_buffer_bytes(buffer->data_bytes) : 0;
+    return error;
+}
+
+static int open_buffer(struct sampled_threads *threads, struct sampled_thread *thread)
+{
+    uint64_t *sampler = &threads->target->segment->header->info.sampler;
+    uint64_t last = threads->open_timer ? SAMPLER_TIMERS : SAMPLER_PERF_USER;
+    /* The first thread settles which way works; the ways are in order of preference. */
+    bool is_settled = *sampler != SAMPLER_NONE;
+    int error = threads->error;
+    for (uint64_t way = is_settled ? *sampler : SAMPLER_PERF; way <= last; way++) {
+        error = way == SAMPLER_TIMERS ? open_timer(threads, thread)
+                                      : open_largest(threads, thread, way);
+        if (!error || error == -EAGAIN)
+            *sampler = way;
+        if (!error || error == -EAGAIN || error == -ESRCH || is_settled)
+            return error;
+    }
+    *sampler = SAMPLER_REFUSED;
+    return error;
+}
+
+static void close_buffers(struct sampled_threads *threads, struct sampled_thread *first,
+                          uint32_t count)
+{
+    for (struct sampled_thread *thread = first; thread < first + count; thread++) {
+        if (thread->buffer.is_perf)
+            threads->used_bytes -= sample_buffer_bytes(thread->buffer.data_bytes);
+        if (!threads->close_buffers)
+            sample_buffer_close(&thread->buffer, false);
+    }
+    if (threads->close_buffers)
+        threads->close_buffers(first, count);
+}
+
+static void touch_pages(pid_t pid, uint64_t address, int64_t step)
+{
+    char bytes[STACK_PAGES_MAPPED];
+    struct iovec pages[STACK_PAGES_MAPPED];
+    for (size_t i = 0; i < STACK_PAGES_MAPPED; i++, address += (uint64_t)step)
+        pages[i] = (struct iovec){(void *)(uintptr_t)address, 1};
+    syscall(SYS_process_vm_readv, pid ? pid : syscall(SYS_gettid),
+            &(struct iovec){bytes, sizeof bytes}, 1UL, pages, COUNT_OF(pages), 0UL);
+}
+
+/* Downwards too, for the calls that the thread will make; but a main thread's stack would grow. */
+void sampled_threads_map_stack(const struct sampled_threads *threads, struct sampled_thread *thread,
+                               uint64_t sp)
+{
+    const struct target *target = threads->target;
+    if (!target->may_peek)
+        return;
+    touch_pages(target->pid, sp, STACK_PAGE_BYTES);
+    if (!thread->is_stack_mapped && thread->tid != target->segment->header->info.pid)
+        touch_pages(target->pid, sp, -(int64_t)STACK_PAGE_BYTES);
+    thread->is_stack_mapped = true;
+}
+
+/* The kernel tells a waiting thread's call, its arguments, and then its sp and its pc. */
+static void map_waiting_stack(const struct sampled_threads *threads, struct sampled_thread *thread)
+{
+    char text[256], *space;
+    if (!proc_read_text(proc_path(threads->target->pid, "task/%u/syscall", thread->tid).text, text,
+                        sizeof text) ||
+        !(space = strrchr(text, ' ')))
+        return;
+    *space = '\0';
+    if ((space = strrchr(text, ' ')))
+        sampled_threads_map_stack(threads, thread, strtoull(space, NULL, 16));
+}
+
+/* Frees the entry if that fails. */
+static bool start_thread(struct sampled_threads *threads, struct sampled_thread *thread)
+{
+    char name[PROC_NAME_BYTES];
+    threads->error = open_buffer(threads, thread);
+    thread->wants_stacks = false;
+    if (threads->error) {
+        thread->tid = 0;
+        return false;
+    }
+    bool runs = proc_thread_state(threads->target->pid, thread->tid, name) == 'R';
+    thread->pause = runs ? PAUSE_UNKNOWN : PAUSE_BLOCKED;
+    thread->paused_ns = clock_ns(CLOCK_MONOTONIC);
+    if (!runs && thread->buffer.is_perf && thread->buffer.stack_bytes && !thread->is_stack_mapped)
+        map_waiting_stack(threads, thread);
+    return true;
+}
+
+/* Makes the large buffer of the thread that has gone longest without a sample a small one. */
+static bool shrink_one(struct sampled_threads *threads, uint64_t sampled_before_ns)
+{
+    struct sampled_thread *idlest = NULL;
+    for (struct sampled_thread *at = threads->all; at < threads->all + threads->count; at++) {
+        if (at->tid && at->buffer.is_perf && at->buffer.stack_bytes &&
+            at->sampled_ns < (idlest ? idlest->sampled_ns : sampled_before_ns))
+            idlest = at;
+    }
+    if (!idlest)
+        return false;
+    close_buffers(threads, idlest, 1);
+    if (open_perf(threads, idlest, threads->target->segment->header->info.sampler,
+                  SMALL_BUFFER_BYTES, SHARE_ALL) != 0)
+        idlest->tid = 0;
+    return true;
+}
+
+struct scan {
+    struct sampled_threads *threads;
+    bool has_found;
+};
+
+static bool take_thread(uint32_t tid, void *context)
+{
+    struct scan *scan = context;
+    struct sampled_threads *threads = scan->threads;
+    struct sampled_thread *thread = sampled_threads_find(threads, tid);
+    char name[PROC_NAME_BYTES];
+    if (thread)
+        thread->is_listed = true;
+    if (thread || !proc_thread_state(threads->target->pid, tid, name))
+        return true;
+    thread = sampled_threads_find(threads, 0);
+    if (!thread && threads->count < threads->capacity)
+        thread = &threads->all[threads->count++];
+    bool is_started = false;
+    /* That every thread is sampled comes before that any has whole stacks. */
+    while (thread && !is_started) {
+        /* Not as a whole, since a timer's handler may still be looking at the buffer. */
+        thread->tid = tid;
+        thread->has_ended = thread->is_stack_mapped = false;
+        is_started = start_thread(threads, thread);
+        if (!is_started && (threads->error != -ENOMEM || !shrink_one(threads, UINT64_MAX)))
+            thread = NULL;
+    }
+    if (!thread) {
+        threads->target->segment->header->info.unsampled_threads += threads->error != -ESRCH;
+        return true;
+    }
+    thread->is_listed = thread->name_is_old = scan->has_found = true;
+    thread->name = target_name(threads->target, name, strlen(name));
+    thread->attached_ns = thread->sampled_ns = thread->paused_ns;
+    thread->shown_tid = threads->threads_seen++ < THREADS_TOLD_APART ? tid : 0;
+    return true;
+}
+
+bool sampled_threads_scan(struct sampled_threads *threads)
+{
+    struct scan scan = {threads};
+    struct process_info *info = &threads->target->segment->header->info;
+    if (!threads->all) {
+        threads->capacity = threads->target->segment->geometry.slot_capacity;
+        threads->all = pages_map(threads->capacity * sizeof *threads->all);
+    }
+    if (!threads->all) {
+        info->sampler = SAMPLER_REFUSED;
+        return false;
+    }
+    for (uint32_t i = 0; i < threads->count; i++)
+        threads->all[i].is_listed = false;
+    info->unsampled_threads = 0;
+    bool is_whole = proc_each_thread(threads->target->pid, take_thread, &scan);
+    for (uint32_t i = 0; i < threads->count && is_whole; i++)
+        threads->all[i].has_ended |= !threads->all[i].is_listed;
+    if (!is_whole && !threads->count)
+        info->sampler = SAMPLER_REFUSED;
+    return scan.has_found;
+}
+
+static void enlarge(struct sampled_threads *threads, struct sampled_thread *thread, uint64_t now_ns)
+{
+    if (!make_room(threads, full_buffer_bytes(threads->hz), SHARE_AT_ONCE))
+        shrink_one(threads, excess_u64(now_ns, IDLE_AFTER_NS));
+    close_buffers(threads, thread, 1);
+    if (!start_thread(threads, thread) || !thread->buffer.stack_bytes)
+        threads->swap_due_ns = now_ns + IDLE_AFTER_NS;
+}
+
+void sampled_threads_settle(struct sampled_threads *threads, uint64_t now_ns)
+{
+    for (struct sampled_thread *at = threads->all; at && at < threads->all + threads->count; at++) {
+        if (at->tid && at->has_ended) {
+            close_buffers(threads, at, 1);
+            at->tid = 0;
+        } else if (at->tid && at->wants_stacks && now_ns >= threads->swap_due_ns) {
+            enlarge(threads, at, now_ns);
+        }
+        at->wants_stacks = false;
+    }
+}
+
+void sampled_threads_close_all(struct sampled_threads *threads)
+{
+    if (threads->count)
+        close_buffers(threads, threads->all, threads->count);
+    for (uint32_t i = 0; i < threads->count; i++)
+        threads->all[i].tid = 0;
+}
+
+void sampled_threads_free(struct sampled_threads *threads)
+{
+    if (threads->all)
+        munmap(threads->all, threads->capacity * sizeof *threads->all);
+    *threads =
+        (struct sampled_threads){threads->target, threads->open_timer, threads->close_buffers};
+}

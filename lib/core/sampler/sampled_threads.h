@@ -1,0 +1,66 @@
+/* Finds the threads to sample, and gives each a buffer. Callers: the sampler and its owners.
+ *
+ * A buffer that has room for copies of the stack is large, and must be locked in memory. So only
+ * the first threads get one at once. Any other gets one when it has had a sample, if need be from a
+ * thread that has long had none. */
+#pragma once
+
+#include "core/sampler/sample_buffer.h"
+#include "core/sampler/target.h"
+
+enum pause { PAUSE_UNKNOWN, PAUSE_NONE, PAUSE_BLOCKED, PAUSE_PREEMPTED };
+
+struct sampled_thread {
+    uint32_t tid; /* 0 if this entry is free */
+    struct sample_buffer buffer;
+    bool is_listed, has_ended;
+    bool wants_stacks, is_stack_mapped;
+    uint64_t attached_ns, sampled_ns;
+    uint32_t name; /* the kernel's for the thread */
+    bool name_is_old;
+    uint32_t shown_tid;
+
+    /* For a host, which joins samples with scopes. */
+    struct writer *writer;  /* one that has been told to watch the buffer, or NULL */
+    uint32_t writer_serial; /* of its slot */
+    bool is_drained;        /* in this pass */
+    enum pause pause;
+    uint64_t paused_ns; /* from when the pause has yet to be added up */
+};
+
+struct sampled_threads {
+    struct target *target;
+    /* Only a host has these two. The second closes the buffers once no probe looks at them. */
+    int (*open_timer)(struct sample_buffer *buffer, uint32_t tid, uint32_t hz);
+    void (*close_buffers)(struct sampled_thread *first, uint32_t count);
+
+    uint32_t hz;
+    int error; /* why the last thread could not be sampled */
+    struct sampled_thread *all;
+    uint32_t count; /* of entries that have been used */
+    uint32_t capacity, threads_seen;
+    uint64_t used_bytes, charged_bytes, swap_due_ns;
+};
+
+struct sampled_thread *sampled_threads_find(const struct sampled_threads *threads, uint32_t tid);
+
+/* Gives each new thread a buffer, and marks those that have ended. Sets the process info of
+ * sampling, and gives whether there was a new one. */
+bool sampled_threads_scan(struct sampled_threads *threads);
+
+/* Once the buffers have been read: closes those of ended threads, and enlarges those that are
+ * wanted. */
+void sampled_threads_settle(struct sampled_threads *threads, uint64_t now_ns);
+
+/* The kernel's copy of a stack ends at the first page that was never touched. This maps such pages
+ * near `sp` to the page of zeros, as a read by the thread itself would. */
+void sampled_threads_map_stack(const struct sampled_threads *threads, struct sampled_thread *thread,
+                               uint64_t sp);
+
+/* How long the buffers may be left unread. */
+uint64_t sampled_threads_patience_ns(const struct sampled_threads *threads);
+
+void sampled_threads_close_all(struct sampled_threads *threads);
+
+/* After that, or in the child of a fork, which has none of the buffers. */
+void sampled_threads_free(struct sampled_threads *threads);

@@ -1,0 +1,192 @@
+#include "core/sampler/sampler.h"
+
+#include "core/aggregate/sample_tree.h"
+#include "core/format/sample_kind.h"
+
+/* Timers tell of no new thread or mapping, so with them we look more often. */
+#define PERF_SCAN_NS NS_PER_S
+#define TIMER_SCAN_NS (100 * NS_PER_MS)
+
+static struct process_info *info_of(const struct sampler *sampler)
+{
+    return &sampler->target.segment->header->info;
+}
+
+bool sampler_prepare(struct sampler *sampler)
+{
+    sampler->threads.target = &sampler->target;
+    return sampler->space.modules || address_space_open(&sampler->space, &sampler->target);
+}
+
+static bool hears_of_mappings(const struct sampler *sampler)
+{
+    return info_of(sampler)->sampler != SAMPLER_TIMERS && !info_of(sampler)->unsampled_threads;
+}
+
+static void note_mappings(struct sampler *sampler)
+{
+    char path[PATH_BYTES];
+    struct mapping mapping;
+    for (uint32_t i = 0; i < sampler->threads.count; i++) {
+        struct sample_buffer *buffer = &sampler->threads.all[i].buffer;
+        for (uint64_t ns;
+             buffer->is_perf && (ns = sample_buffer_next_mapping(buffer, &mapping, path));)
+            code_map_note_mapping(&sampler->space.map, &mapping, ns);
+    }
+}
+
+/* Afterwards the map, with its changes, holds for every sample so far. */
+static void catch_up(struct sampler *sampler)
+{
+    sampler->mapped_ns = clock_ns(CLOCK_MONOTONIC);
+    note_mappings(sampler);
+    if (!hears_of_mappings(sampler))
+        address_space_check(&sampler->space, sampler->mapped_ns);
+    if (address_space_refresh(&sampler->space))
+        note_mappings(sampler);
+}
+
+static uint32_t kernel_name(struct sampler *sampler, struct sampled_thread *thread)
+{
+    char name[PROC_NAME_BYTES];
+    if (thread->name_is_old &&
+        proc_read_text(proc_path(sampler->target.pid, "task/%u/comm", thread->tid).text, name,
+                       sizeof name))
+        thread->name = target_name(&sampler->target, name, strlen(name));
+    thread->name_is_old = false;
+    return thread->name;
+}
+
+static void find_frames(struct sampler *sampler, struct sampled_thread *thread,
+                        const struct perf_record *sample, struct stack_keys *frames)
+{
+    struct code_map *map = &sampler->space.map;
+    uint32_t stack_bytes = thread->buffer.is_perf ? thread->buffer.stack_bytes : 0;
+    if (sample->ns > sampler->mapped_ns)
+        catch_up(sampler);
+    stack_keys_make(frames, &sampler->space, &sampler->roots, sample, stack_bytes);
+    /* Code may have come unheard of. A stack that is merely cut short is too common to tell. */
+    if (frames->is_unknown && map->read_from_ns < sample->ns) {
+        map->is_stale = true;
+        catch_up(sampler);
+        stack_keys_make(frames, &sampler->space, &sampler->roots, sample, stack_bytes);
+    }
+    if (frames->short_copy_sp)
+        sampled_threads_map_stack(&sampler->threads, thread, frames->short_copy_sp);
+    thread->wants_stacks |= thread->buffer.is_perf && !stack_bytes;
+    thread->sampled_ns = sample->ns;
+}
+
+static uint64_t add_sample(struct sampler *sampler, struct sampled_thread *thread,
+                           const struct sample_context *context, const struct perf_record *sample)
+{
+    uint64_t keys[2 + MAX_DEPTH + MAX_STACK_KEYS];
+    uint32_t count = 0;
+    keys[count++] = sample_key(SAMPLE_NODE_THREAD,
+                               context && context->thread_name ? context->thread_name
+                                                               : kernel_name(sampler, thread),
+                               thread->shown_tid);
+    for (uint32_t i = 0; context && i < context->scope_count; i++)
+        keys[count++] = sample_key(SAMPLE_NODE_SCOPE, context->scopes[i], 0);
+    struct stack_keys frames;
+    frames.exact = keys + count;
+    find_frames(sampler, thread, sample, &frames);
+    uint64_t weight = sample->type == PERF_TIMER_SAMPLE ? sample->misc : 1,
+             ns = weight * (NS_PER_S / sampler->threads.hz);
+    sample_tree_add(sampler->target.segment, &(struct sample){SAMPLE_KIND_CPU, weight, ns, keys,
+                                                              count, count + frames.exact_count,
+                                                              frames.coarse, frames.coarse_count});
+    info_of(sampler)->sampled_ns += ns;
+    return ns;
+}
+
+uint64_t sampler_take(struct sampler *sampler, struct sampled_thread *thread,
+                      const struct sample_context *context, const struct perf_record *record)
+{
+    /* A fork's first word is the child's pid and then its parent's. */
+    uint64_t pids = perf_record_word(record, 0);
+    switch (record->type) {
+    case PERF_SAMPLE:
+    case PERF_TIMER_SAMPLE:
+        return add_sample(sampler, thread, context, record);
+    case PERF_LOST:
+        info_of(sampler)->samples_lost += perf_record_word(record, 1);
+        sampler->space.map.is_stale = true;
+        break;
+    case PERF_MAPPING:
+        note_mappings(sampler);
+        break;
+    case PERF_RENAME:
+        sampler->names_due_ns = 0;
+        thread->name_is_old = true;
+        break;
+    case PERF_FORK:
+        if ((uint32_t)pids == pids >> 32)
+            sampler->scan_due_ns = 0;
+        else if (sampler->on_child)
+            sampler->on_child(sampler, (pid_t)(uint32_t)pids);
+        break;
+    default:
+        thread->has_ended |= record->type == PERF_EXIT;
+    }
+    return 0;
+}
+
+void sampler_take_rest(struct sampler *sampler, uint64_t until_ns)
+{
+    struct perf_record record;
+    for (uint32_t i = 0; i < sampler->threads.count; i++) {
+        struct sampled_thread *thread = &sampler->threads.all[i];
+        while (thread->tid && !thread->is_drained &&
+               sample_buffer_next(&thread->buffer, until_ns, &record))
+            sampler_take(sampler, thread, NULL, &record);
+        thread->is_drained = false;
+        if (load_relaxed(&thread->buffer.lost))
+            info_of(sampler)->samples_lost += exchange_seq_cst(&thread->buffer.lost, 0);
+    }
+    sampled_threads_settle(&sampler->threads, until_ns);
+}
+
+void sampler_set_rate(struct sampler *sampler, uint32_t hz)
+{
+    struct process_info *info = info_of(sampler);
+    sampled_threads_close_all(&sampler->threads);
+    /* A filter may have come since the way was settled. */
+    if (hz && info->sampler != SAMPLER_TIMERS)
+        info->sampler = SAMPLER_NONE;
+    if (hz && (!sampler->target.cache || !sampler_prepare(sampler)))
+        info->sampler = SAMPLER_REFUSED;
+    info->unsampled_threads = 0;
+    sampler->threads.hz = hz;
+    sampler->space.map.is_stale = true;
+    sampler->scan_due_ns = sampler->mapped_ns = 0;
+}
+
+uint64_t sampler_review(struct sampler *sampler, uint64_t now_ns)
+{
+    struct process_info *info = info_of(sampler);
+    if (!sampler->threads.hz || info->sampler == SAMPLER_REFUSED)
+        return UINT64_MAX;
+    uint64_t patience_ns = sampled_threads_patience_ns(&sampler->threads);
+    /* A thread that we have just found may have started others unseen, or loaded code. */
+    if (now_ns >= sampler->scan_due_ns) {
+        bool has_found = sampled_threads_scan(&sampler->threads);
+        sampler->space.map.is_stale |= has_found;
+        sampler->scan_due_ns = now_ns + (has_found                         ? patience_ns
+                                         : info->sampler == SAMPLER_TIMERS ? TIMER_SCAN_NS
+                                                                           : PERF_SCAN_NS);
+    }
+    if (now_ns >= sampler->names_due_ns) {
+        sampler->names_due_ns = now_ns + NS_PER_S;
+        for (uint32_t i = 0; i < sampler->threads.count; i++)
+            sampler->threads.all[i].name_is_old = true;
+        sampler->space.map.is_stale |= !hears_of_mappings(sampler);
+    }
+    return now_ns + patience_ns;
+}
+
+void sampler_free(struct sampler *sampler)
+{
+    sampled_threads_free(&sampler->threads);
+    address_space_close(&sampler->space);
+}

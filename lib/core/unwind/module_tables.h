@@ -1,0 +1,28 @@
+/* The unwind table of an executable or library, read from its file or from a process's memory.
+ * Callers: the sampler and the symbolizer. */
+#pragma once
+
+#include "core/format/elf_headers.h"
+#include "core/unwind/table_reader.h"
+
+#include <sys/types.h>
+
+struct module_tables {
+    struct unwind_table table; /* first, so that its address is ours */
+    struct elf_headers elf;
+    int fd;    /* if it is not negative the table is read from here, */
+    pid_t pid; /* and otherwise from this process, at this bias */
+    uint64_t bias;
+    size_t index_bytes;
+};
+
+/* Set `elf`, `fd`, `pid` and `bias` before. */
+void module_tables_open(struct module_tables *module, uint64_t key);
+
+/* A static program has no .eh_frame_hdr, so its table is found in its file and sorted here, in at
+ * most that much memory. */
+void module_tables_index(struct module_tables *module, const struct table_cache *cache, int fd,
+                         size_t most_bytes);
+
+/* Leaves `fd` open. */
+void module_tables_close(struct module_tables *module);

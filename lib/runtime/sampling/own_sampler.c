@@ -1,0 +1,248 @@
+#include "runtime/sampling/own_sampler.h"
+
+#include "core/aggregate/call_tree.h"
+#include "core/sampler/sampler.h"
+#include "core/shm/open_calls.h"
+#include "core/shm/ring.h"
+#include "core/slowlog/recent_calls.h"
+#include "runtime/process/os.h"
+#include "runtime/process/seccomp.h"
+#include "runtime/record/names.h"
+#include "runtime/sampling/buffer_watch.h"
+#include "runtime/sampling/cpu_timer.h"
+
+/* The unwinder's cache is this part of the segment's size. */
+#define CACHE_PART 64
+/* What calls `main` has no public name, but lies this near to one that has. */
+#define MAIN_CALLER_SLACK 512
+
+extern int __libc_start_main(void); /* NOLINT(bugprone-reserved-identifier) */
+
+static struct sampler sampler;
+static struct unwind_cache cache;
+static size_t cache_bytes;
+
+void own_sampler_introduce(uintptr_t thread_start)
+{
+    stack_roots_add(&sampler.roots, (struct stack_root){{thread_start - 1}});
+    stack_roots_add(&sampler.roots,
+                    (struct stack_root){{(uintptr_t)__libc_start_main}, MAIN_CALLER_SLACK});
+}
+
+static uint32_t note_name(struct target *target, const char *text, size_t length)
+{
+    (void)target;
+    return names_note(text, length);
+}
+
+/* The handler runs under the thread's own filters. */
+static int open_timer(struct sample_buffer *buffer, uint32_t tid, uint32_t hz)
+{
+    uint64_t *refusal = &sampler.target.segment->header->info.refusal;
+    *refusal = !seccomp_last_allowed(SECCOMP_TIMERS) ? REFUSAL_FILTER
+               : !cpu_timer_hold_signal()            ? REFUSAL_SIGNAL
+                                                     : REFUSAL_UNKNOWN;
+    if (*refusal)
+        return -EBUSY;
+    return cpu_timer_signal_is_blocked(tid) || !seccomp_covers(tid)
+               ? -EAGAIN
+               : cpu_timer_open(buffer, tid, hz);
+}
+
+/* The host may have added a filter since the last time. */
+static void prepare(struct segment *segment)
+{
+    struct target *target = &sampler.target;
+    target->segment = segment;
+    target->note_name = note_name;
+    target->may_use_perf = seccomp_allows(SECCOMP_PERF);
+    target->may_peek = seccomp_last_allowed(SECCOMP_PEEK);
+    sampler.threads.open_timer = open_timer;
+    sampler.threads.close_buffers = buffer_watch_end;
+    size_t bytes = segment->geometry.bytes / CACHE_PART;
+    void *memory = !target->cache && target_charge(target, bytes) ? pages_map(bytes) : NULL;
+    if (memory) {
+        cache = unwind_cache_make(memory, cache_bytes = bytes);
+        target->cache = &cache;
+    }
+}
+
+/* Where a thread was at the moment that has been drained up to. */
+struct context {
+    struct slot *slot;
+    struct open_calls open; /* its untimed calls count only after its last record */
+};
+
+static uint32_t name_at(const struct segment *segment, const struct context *context,
+                        uint32_t depth)
+{
+    return word_name(open_calls_word(&context->open, slot_frames(segment, context->slot), depth));
+}
+
+/* Of the innermost call, or NULL. */
+static struct node *node_of(struct segment *segment, const struct context *context)
+{
+    if (!open_calls_count(&context->open))
+        return NULL;
+    uint32_t node = slot_frames(segment, context->slot)[context->open.depth].node;
+    for (uint32_t depth = context->open.depth + 1;
+         node && depth <= open_calls_count(&context->open); depth++)
+        node = tree_child(segment, segment_node(segment, node), name_at(segment, context, depth),
+                          context->slot->index != 0);
+    return node ? segment_node(segment, node) : NULL;
+}
+
+static void add_sample(struct segment *segment, struct sampled_thread *sampled,
+                       const struct context *context, const struct perf_record *sample)
+{
+    char label[LABEL_BYTES] = "";
+    struct sample_context known;
+    copy_shared(label, context->slot->label, LABEL_BYTES - 1);
+    known.thread_name = label[0] ? target_name(&sampler.target, label, strlen(label)) : 0;
+    known.scope_count = (uint32_t)min_u64(open_calls_count(&context->open), MAX_DEPTH);
+    for (uint32_t i = 0; i < known.scope_count; i++)
+        known.scopes[i] = name_at(segment, context, i + 1);
+    uint64_t ns = sampler_take(&sampler, sampled, &known, sample);
+    struct node *node = sample->type == PERF_TIMER_SAMPLE ? node_of(segment, context) : NULL;
+    if (node)
+        node->sampled_ns += ns;
+}
+
+/* A thread that is not running enters and leaves nothing, so all of the pause is one node's. */
+static void add_pause(struct segment *segment, struct sampled_thread *sampled,
+                      const struct context *context, uint64_t ns)
+{
+    bool counts =
+        sampled->pause >= PAUSE_BLOCKED && segment->header->info.sampler != SAMPLER_TIMERS;
+    struct node *node = counts ? node_of(segment, context) : NULL;
+    if (node) {
+        bool was_blocked = sampled->pause == PAUSE_BLOCKED;
+        uint64_t paused_ns = excess_u64(ns, sampled->paused_ns);
+        *(was_blocked ? &node->blocked_ns : &node->preempted_ns) += paused_ns;
+        recent_add_pause(segment, context->slot, paused_ns, was_blocked);
+        if (context->open.untimed_count)
+            recent_keep_pause(context->slot, paused_ns, was_blocked);
+    }
+    sampled->paused_ns = max_u64(sampled->paused_ns, ns);
+}
+
+static void take_record(struct segment *segment, struct sampled_thread *sampled,
+                        const struct context *context, const struct perf_record *record)
+{
+    bool comes_back = record->type == PERF_SWITCH && !(record->misc & PERF_MISC_OUT);
+    if (comes_back && sampled->pause == PAUSE_UNKNOWN)
+        sampled->pause = PAUSE_PREEMPTED;
+    /* Any other record shows that the thread has been running. */
+    if (!comes_back)
+        sampled->pause = PAUSE_NONE;
+    add_pause(segment, sampled, context, record->ns);
+    sampled->pause = PAUSE_NONE;
+    if (record->type == PERF_SAMPLE || record->type == PERF_TIMER_SAMPLE)
+        add_sample(segment, sampled, context, record);
+    else if (record->type != PERF_SWITCH)
+        sampler_take(&sampler, sampled, NULL, record);
+    else if (!comes_back)
+        sampled->pause = record->misc & PERF_MISC_PREEMPTED ? PAUSE_PREEMPTED : PAUSE_BLOCKED;
+}
+
+static struct sampled_thread *sampled_thread_of(struct slot *slot)
+{
+    const struct sampled_threads *threads = &sampler.threads;
+    if (slot->sampled < threads->count && threads->all[slot->sampled].tid == slot->tid)
+        return &threads->all[slot->sampled];
+    struct sampled_thread *sampled = sampled_threads_find(threads, slot->tid);
+    slot->sampled = sampled ? (uint32_t)(sampled - threads->all) : 0;
+    return sampled;
+}
+
+void own_sampler_join(struct drain *drain)
+{
+    struct sampled_thread *sampled =
+        sampler.threads.hz && !drain->slot->is_fiber ? sampled_thread_of(drain->slot) : NULL;
+    struct perf_record record;
+    uint64_t until_ns = drain->window.to.ns;
+    if (sampled && !drain->slot->is_sampled)
+        drain_to(drain, sampled->attached_ns);
+    sampled_time_switch(drain->segment, drain->slot, sampled != NULL,
+                        sampled ? sampled->attached_ns : drain->slot->drained.ns);
+    if (!sampled)
+        return;
+    buffer_watch_begin(sampled, drain->slot);
+    sampled->is_drained = true;
+
+    /* A probe that follows a sample records the untimed calls, as of before it. So the ring tells
+     * of all samples up to its last record, and the thread's own stack of those since. */
+    struct context context = {drain->slot};
+    for (uint64_t last_ns = drain_last_ns(drain);
+         sample_buffer_next(&sampled->buffer, last_ns, &record);) {
+        drain_to(drain, record.ns);
+        context.open.depth = slot_depth(drain->slot);
+        take_record(drain->segment, sampled, &context, &record);
+    }
+    bool has_run = ring_tail(drain->slot) != drain->head;
+    drain_to(drain, UINT64_MAX);
+    /* Records after the last switch show that the news of its return was lost. */
+    if (has_run)
+        sampled->pause = PAUSE_NONE;
+    open_calls_read(drain->segment, drain->slot, &context.open);
+    if (!context.open.is_current)
+        return;
+    while (sample_buffer_next(&sampled->buffer, until_ns, &record))
+        take_record(drain->segment, sampled, &context, &record);
+    add_pause(drain->segment, sampled, &context, until_ns);
+}
+
+void own_sampler_take_rest(uint64_t until_ns)
+{
+    if (sampler.threads.hz)
+        sampler_take_rest(&sampler, until_ns);
+}
+
+static void change_rate(struct segment *segment, uint32_t hz, uint64_t now_ns)
+{
+    if (hz)
+        prepare(segment);
+    sampler_set_rate(&sampler, hz);
+    EACH_LIVE_SLOT (slot, segment)
+        sampled_time_switch(segment, slot, false, now_ns);
+    cpu_timer_release_signal();
+}
+
+uint64_t own_sampler_review(struct segment *segment, uint32_t hz, uint64_t now_ns)
+{
+    struct process_info *info = &segment->header->info;
+    bool uses_timers = hz && info->sampler == SAMPLER_TIMERS;
+    if (hz != sampler.threads.hz)
+        change_rate(segment, hz, now_ns);
+    else if (hz && now_ns >= sampler.scan_due_ns && info->sampler != SAMPLER_REFUSED)
+        prepare(segment);
+    if (uses_timers && !cpu_timer_hold_signal()) {
+        change_rate(segment, hz, now_ns);
+        info->sampler = SAMPLER_REFUSED;
+        info->refusal = REFUSAL_SIGNAL;
+    }
+    for (uint32_t i = 0; uses_timers && now_ns >= sampler.names_due_ns && i < sampler.threads.count;
+         i++) {
+        struct sampled_thread *thread = &sampler.threads.all[i];
+        thread->has_ended |= thread->tid && cpu_timer_signal_is_blocked(thread->tid);
+    }
+    return hz ? sampler_review(&sampler, now_ns) : UINT64_MAX;
+}
+
+struct address_space *own_sampler_modules(struct segment *segment, bool finds_all)
+{
+    if (finds_all)
+        prepare(segment);
+    if (finds_all && sampler.target.cache && sampler_prepare(&sampler))
+        address_space_find_all(&sampler.space);
+    return &sampler.space;
+}
+
+void own_sampler_forget(void)
+{
+    cpu_timer_release_signal();
+    sampler_free(&sampler);
+    if (sampler.target.cache)
+        munmap(cache.tables.blocks, cache_bytes);
+    sampler = (struct sampler){.roots = sampler.roots};
+}

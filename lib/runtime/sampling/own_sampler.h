@@ -1,0 +1,25 @@
+/* Runs the sampler on the host itself, and joins each thread's samples and context switches with
+ * its scopes. Callers: the collector. */
+#pragma once
+
+#include "core/aggregate/drain.h"
+#include "core/sampler/address_space.h"
+
+/* `thread_start` is where a thread's function returns to, which ends a chain of frame pointers. */
+void own_sampler_introduce(uintptr_t thread_start);
+
+/* After a drain: follows the setting and the threads. Gives the time by which it must be called
+ * again, or UINT64_MAX. */
+uint64_t own_sampler_review(struct segment *segment, uint32_t hz, uint64_t now_ns);
+
+/* Takes the thread's samples up to the drain's end, moving the drain along with them. */
+void own_sampler_join(struct drain *drain);
+
+/* After the rings: takes the samples of the threads that have none. */
+void own_sampler_take_rest(uint64_t until_ns);
+
+/* The modules that have had samples; with `finds_all`, every one. It may be empty. */
+struct address_space *own_sampler_modules(struct segment *segment, bool finds_all);
+
+/* In the child of a fork, and when the segment goes. */
+void own_sampler_forget(void);
