@@ -1,5 +1,5 @@
 # What a fuzzer has found is kept in found/TARGET, and runs in every build.
-foreach(target request segment snapshot)
+foreach(target request segment snapshot unwind)
     add_executable(fuzz_${target} fuzz_${target}.c fuzz.c)
     ringprof_configure(fuzz_${target})
     target_link_libraries(fuzz_${target} PRIVATE rig)

@@ -11,7 +11,7 @@ import unicodedata
 from harness import Case, calls_of
 
 COMMANDS = ("ps", "report", "tree", "now", "slow", "recent", "hits", "diff", "dump", "export",
-            "top", "enable", "disable", "set", "run", "doctor")
+            "top", "enable", "disable", "set", "run", "attach", "doctor")
 
 
 def width(line):

@@ -1,32 +1,12 @@
 """Samples, their scopes and their symbols; and `ringprof run`."""
-import json
 import os
 import re
 import shutil
 import signal
 import unittest
 
-from harness import (HOSTS, SANITIZER, SOURCE, Case, as_user, follows_forks, needs_root,
-                     unsanitized, wait_for)
-
-TIMERS = [HOSTS / "refuse_perf"]
-SPLIT = ["gcc", "-O2", "-D_GNU_SOURCE", "-pthread", SOURCE / "tests/hosts/split.c"]
-
-
-def samples_of(reply):
-    return {hit["name"]: hit["samples"] for hit in reply["hits"]}
-
-
-class Sampling(Case):
-    def hits(self, target=None, *options):
-        return samples_of(self.json("hits", target or self.output, *options))
-
-    def await_samples(self, pid, count, **filters):
-        wait_for(lambda: self.ask("hits", pid, **filters).get("samples", 0) >= count)
-
-    def ways(self):
-        """TSan runs a handler long after its signal, so timers tell it nothing."""
-        return [[]] if SANITIZER == "thread" else [[], TIMERS]
+from harness import HOSTS, SANITIZER, as_user, follows_forks, needs_root, unsanitized, wait_for
+from stacks import Sampling, samples_of
 
 
 class Live(Sampling):
@@ -159,32 +139,21 @@ class Live(Sampling):
 @unsanitized
 class Run(Sampling):
     def build(self, *flags, name="split"):
-        self.start([*SPLIT, *flags, "-o", name]).finish()
+        self.compile(*flags, source="split.c", name=name)
 
     def run_split(self, rounds, **options):
-        return json.loads(self.cli("run", "--sample", 997, "-o", self.output, "--json", "--",
-                                   "./split", rounds, **options).stdout)
+        return self.sample("./split", rounds, **options)
 
     def test_seventy_and_thirty_percent_are_reported_within_three_points(self):
         # Timers fire on the kernel's tick. Turns of many ticks leave chance little to decide.
-        self.build("-fno-omit-frame-pointer", "-DSTRETCH=20L")
+        self.build("-DSTRETCH=20L")
         for prefix in self.ways():
             hits = samples_of(self.run_split(30 if prefix else 12, prefix=prefix))
             # The rest is the kernel's, and grows with the load on the machine.
             both = hits["seventy"] + hits["thirty"]
             self.assertGreater(both, 0.9 * sum(hits.values()))
             self.assertAlmostEqual(100 * hits["seventy"] / both, 70, delta=3)
-            stacks = self.json("hits", self.output, "--stacks", "--thread=worker")["hits"]
-            self.assertEqual([(hit["name"], hit["parent"]) for hit in stacks[:2]],
-                             [("work", None), ("seventy", 0)])
-
-    def test_without_frame_pointers_stacks_are_marked_as_cut(self):
-        self.build("-fomit-frame-pointer")
-        self.run_split(20)
-        reply = self.json("hits", self.output, "--stacks", "--function=seventy")
-        self.assertEqual((reply["hits"][0]["name"], reply["cut_short"]),
-                         ("(cut short)", reply["samples"]))
-        self.assertIn("-fno-omit-frame-pointer", self.cli("hits", self.output, "--stacks").stdout)
+            self.assert_stacks("work", "seventy")
 
     def test_names_come_from_a_separate_debug_file_and_without_a_build_id(self):
         self.build("-g")
@@ -194,7 +163,7 @@ class Run(Sampling):
         (self.folder / "split.debug").unlink()
         self.assertRegex(self.run_split(20)["hits"][0]["name"], r"^split\+0x[0-9a-f]+$")
         self.assertRegex(self.cli("hits", self.output, "-n", 1).stdout,
-                         r"more rows? past the limit.\n.* is stripped")
+                         r"more rows? past the limit.\n.* stripped file")
         self.build("-no-pie", "-Wl,--build-id=none")
         self.assertIn("seventy", samples_of(self.run_split(20)))
 
@@ -237,7 +206,7 @@ class Run(Sampling):
                         "exec sleep 60 >/dev/null 2>&1").stderr
         pid = int(re.search(r"pid (\d+) runs on as a daemon", text)[1])
         os.kill(pid, signal.SIGKILL)
-        self.assertEqual(self.cli("run", "--", "sh", "-c", "true & wait").stderr, "")
+        self.assertEqual(self.cli("run", "--", "sh", "-c", "/bin/true & wait").stderr, "")
 
     def test_what_cannot_be_run_gets_a_message(self):
         self.build("-static", name="static")
@@ -247,6 +216,19 @@ class Run(Sampling):
                 (["-o", "missing/x", "touch", "ran"], 1, "cannot write")):
             self.assertIn(words, self.cli("run", *arguments, status=status).stderr)
         self.assertFalse((self.folder / "ran").exists())
+
+    def test_a_program_with_gccs_address_sanitizer_runs(self):
+        self.build("-fsanitize=address")
+        self.assertIn("seventy", samples_of(self.run_split(10)))
+
+    @needs_root
+    def test_workers_that_give_up_root_are_in_the_report(self):
+        self.share_folder()
+        self.build()
+        shutil.copytree(HOSTS / "../../lib", self.folder / "lib", symlinks=True,
+                        ignore=shutil.ignore_patterns("CMakeFiles", "*.[ao]"))
+        self.assertIn("seventy", samples_of(self.sample(
+            "sh", "-c", "chroot --userspec=61001:61001 --skip-chdir / ./split 10; true")))
 
     @needs_root
     def test_a_setuid_command_gets_a_message(self):

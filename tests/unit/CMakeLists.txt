@@ -3,6 +3,12 @@ ringprof_configure(rig)
 target_include_directories(rig PUBLIC .)
 target_link_libraries(rig PUBLIC ringprof_server)
 
+if(TARGET PkgConfig::LIBDW)
+    add_executable(unwind_oracle unwind_oracle.c)
+    ringprof_configure(unwind_oracle)
+    target_link_libraries(unwind_oracle PRIVATE ringprof_reader PkgConfig::LIBDW)
+endif()
+
 find_package(PkgConfig)
 pkg_check_modules(CMOCKA IMPORTED_TARGET cmocka)
 if(NOT CMOCKA_FOUND)

@@ -1,0 +1,67 @@
+/* The input is an executable or library. Its last bytes are also the registers and the stack of a
+ * sample, and all of it a perf map. */
+#include "core/unwind/module_tables.h"
+#include "core/unwind/unwind.h"
+#include "fuzz.h"
+#include "symbolize/symtab.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define STACK_WORDS 256
+#define STARTS 16
+
+/* Every address is in its code, so that a stack of any bytes leads somewhere. */
+static bool find(void *context, uint64_t address, struct unwind_module *module)
+{
+    const struct module_tables *tables = context;
+    struct elf_segment code = {0, 0, 1};
+    for (uint32_t i = 0; i < tables->elf.segment_count; i++)
+        code = tables->elf.segments[i].is_code && tables->elf.segments[i].bytes
+                   ? tables->elf.segments[i]
+                   : code;
+    *module = (struct unwind_module){&tables->table, address - code.address - address % code.bytes};
+    return address % 61;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static struct unwind_stack stack;
+    static uint64_t memory[1024], key;
+    static int fd = -1;
+    struct {
+        struct registers registers;
+        uint64_t words[STACK_WORDS];
+    } sample = {0};
+    size_t bytes = min_u64(size, sizeof sample);
+    memcpy(&sample, data + size - bytes, bytes);
+    fd = fd < 0 ? memfd_create("module", 0) : fd;
+    if (ftruncate(fd, 0) != 0 || pwrite(fd, data, size, 0) != (ssize_t)size)
+        abort();
+
+    struct symtab symtab = {0};
+    symtab_read_perf_map(&symtab, fd, 0);
+    symtab_find(&symtab, sample.registers.of[REGISTER_PC]);
+    symtab_close(&symtab);
+
+    struct unwind_cache cache = unwind_cache_make(memory, sizeof memory);
+    struct module_tables tables = {.fd = fd};
+    struct elf_source source = elf_source_of_file(fd);
+    if (!elf_read_headers(&source, &tables.elf))
+        return 0;
+    module_tables_open(&tables, ++key);
+    if (!tables.table.base)
+        module_tables_index(&tables, &cache.tables, fd, 64 * KIB);
+    sample.registers.of[REGISTER_SP] &= ~UINT64_C(7);
+    struct stack_copy copy = {sample.registers.of[REGISTER_SP], sizeof sample.words, sample.words,
+                              size, STACK_WORDS - 1};
+    for (uint64_t i = 0; i < STARTS; i++) {
+        sample.registers.of[REGISTER_PC] += 37 * i;
+        sample.registers.of[REGISTER_FP] = i % 2 ? copy.address + 8 * i : sample.words[i];
+        unwind(&(struct unwinder){&cache, find, &tables}, &sample.registers, &copy, &stack);
+        if (!stack.count || stack.count > MAX_STACK_FRAMES)
+            abort();
+    }
+    module_tables_close(&tables);
+    return 0;
+}
