@@ -1,6 +1,6 @@
-/* drive SOCKET BATCHES: loads memcached over four connections with pipelined batches of 100
- * requests: 85 gets of one key, 10 sets and 5 deletes. With 0 it runs until its input is closed.
- * Prints how many requests it made. */
+/* drive SOCKET BATCHES [http]: loads memcached over four connections with pipelined batches of 100
+ * requests: 85 gets of one key, 10 sets and 5 deletes. A web server is asked for /, and then for
+ * /end. With 0 it runs until its input is closed. Prints how many requests it made. */
 #include <poll.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -36,6 +36,14 @@ static void fill(struct batch *batch, unsigned *seed)
     batch->length += strlen("mn\r\n");
 }
 
+static void fill_with_http(struct batch *batch)
+{
+    for (int i = 1; i <= REQUESTS; i++)
+        batch->length += (size_t)snprintf(
+            batch->text + batch->length, sizeof batch->text - batch->length,
+            "GET /%s HTTP/1.1\r\nHost: a\r\n\r\n", i == REQUESTS ? "end" : "");
+}
+
 static bool await_replies(int connection)
 {
     char replies[32768];
@@ -59,11 +67,15 @@ int main(int count, char **arguments)
     int connections[CONNECTIONS];
     unsigned seed = 1;
     long sent = 0;
-    if (count != 3)
+    if (count < 3)
         return 2;
     snprintf(address.sun_path, sizeof address.sun_path, "%s", arguments[1]);
-    for (int i = 0; i < KINDS; i++)
-        fill(&batches[i], &seed);
+    for (int i = 0; i < KINDS; i++) {
+        if (count > 3)
+            fill_with_http(&batches[i]);
+        else
+            fill(&batches[i], &seed);
+    }
     for (int i = 0; i < CONNECTIONS; i++) {
         connections[i] = socket(AF_UNIX, SOCK_STREAM, 0);
         if (connect(connections[i], (struct sockaddr *)&address, sizeof address) != 0) {

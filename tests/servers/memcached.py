@@ -12,17 +12,21 @@ class Memcached(Case):
         program = program or SOURCE / f"build/memcached/{kind}/memcached"
         server = self.start([*prefix, program, "-t", 4, "-s", path, "-u", getpass.getuser()],
                             **settings)
-        server.socket = path
+        return self.await_socket(server, path)
 
+    def await_socket(self, server, path):
         def listens():
+            self.assertIsNone(server.popen.poll(), server.stderr())
             with socket.socket(socket.AF_UNIX) as probe:
                 return probe.connect_ex(str(path)) == 0
 
         wait_for(listens)
+        server.socket = path
         return server
 
-    def drive(self, server, batches, prefix=()):
-        return self.start([*prefix, BUILD / "tests/servers/drive", server.socket, batches])
+    def drive(self, server, batches, prefix=(), protocol=()):
+        return self.start([*prefix, BUILD / "tests/servers/drive", server.socket, batches,
+                           *protocol])
 
     def counters(self, server):
         """What memcached itself has counted, by the scope that must agree."""

@@ -1,0 +1,57 @@
+"""The stacks that `perf record --call-graph dwarf` sees, with the functions named as binutils do."""
+import bisect
+import functools
+import re
+import subprocess
+from collections import Counter, defaultdict
+from pathlib import Path
+
+# Its default of 8 KiB is too little for memcached.
+RECORD = ["perf", "record", "-q", "-N", "--no-bpf-event", "--call-graph", "dwarf,20480"]
+
+
+def output(*command):
+    return subprocess.run(command, text=True, capture_output=True).stdout
+
+
+class Module:
+    """perf has no name for a stripped function, so the bounds come from the unwind table."""
+
+    def __init__(self, path):
+        self.name = Path(path).name
+        self.bounds = sorted((int(start, 16), int(end, 16)) for start, end in re.findall(
+            r" pc=(\w+)\.\.(\w+)", output("readelf", "--debug-dump=frames,no-follow-links", path)))
+        debug = [f"/usr/lib/debug/.build-id/{a}/{b}.debug" for a, b in
+                 re.findall(r"Build ID: (..)(\w+)", output("readelf", "-n", path))]
+        self.symbols = defaultdict(set)
+        for address, name in re.findall(r"^(\w+) [tTwWi] ([^@\s]+)", output("nm", "-D", path)
+                                        + output("nm", path, *debug), re.MULTILINE):
+            self.symbols[int(address, 16)].add(name)
+
+    def names(self, address):
+        start, end = self.bounds[bisect.bisect(self.bounds, (address + 1,)) - 1]
+        if not start <= address < end:
+            return set()
+        return self.symbols[start] or {f"{self.name}+{start:#x}"}
+
+
+def stacks(data, known, with_kernel):
+    """Outermost first. Of a function's aliases it takes one that is `known`."""
+    module = functools.cache(Module)
+
+    @functools.cache
+    def name_of(line):
+        address, symbol, path = re.fullmatch(r"\s*(\w+) (.*) \((.*)\)", line).groups()
+        if address.startswith("ffff"):
+            return symbol if with_kernel and "kernel" in path else None
+        is_named = not path.startswith("/") or symbol.endswith("@plt")
+        names = not is_named and module(path).names(int(address, 16)) or {symbol}
+        return min(names & known or names)
+
+    found = Counter()
+    for sample in output("perf", "script", "-i", data, "--no-inline",
+                         "-Fcomm,ip,sym,dso").strip().split("\n\n"):
+        thread, *frames = sample.strip().splitlines()
+        if not thread.startswith("ringprof"):
+            found[tuple(filter(None, map(name_of, reversed(frames))))] += 1
+    return found
