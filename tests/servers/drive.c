@@ -39,9 +39,9 @@ static void fill(struct batch *batch, unsigned *seed)
 static void fill_with_http(struct batch *batch)
 {
     for (int i = 1; i <= REQUESTS; i++)
-        batch->length += (size_t)snprintf(
-            batch->text + batch->length, sizeof batch->text - batch->length,
-            "GET /%s HTTP/1.1\r\nHost: a\r\n\r\n", i == REQUESTS ? "end" : "");
+        batch->length +=
+            (size_t)snprintf(batch->text + batch->length, sizeof batch->text - batch->length,
+                             "GET /%s HTTP/1.1\r\nHost: a\r\n\r\n", i == REQUESTS ? "end" : "");
 }
 
 static bool await_replies(int connection)

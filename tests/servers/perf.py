@@ -1,4 +1,4 @@
-"""The stacks that `perf record --call-graph dwarf` sees, with the functions named as binutils do."""
+"""The stacks that `perf record --call-graph dwarf` sees, with functions named as binutils do."""
 import bisect
 import functools
 import re
