@@ -3,7 +3,7 @@ import bisect
 import functools
 import re
 import subprocess
-from collections import Counter, defaultdict
+from collections import Counter
 from pathlib import Path
 
 # Its default of 8 KiB is too little for memcached.
@@ -23,16 +23,14 @@ class Module:
             r" pc=(\w+)\.\.(\w+)", output("readelf", "--debug-dump=frames,no-follow-links", path)))
         debug = [f"/usr/lib/debug/.build-id/{a}/{b}.debug" for a, b in
                  re.findall(r"Build ID: (..)(\w+)", output("readelf", "-n", path))]
-        self.symbols = defaultdict(set)
-        for address, name in re.findall(r"^(\w+) [tTwWi] ([^@\s]+)", output("nm", "-D", path)
-                                        + output("nm", path, *debug), re.MULTILINE):
-            self.symbols[int(address, 16)].add(name)
+        self.symbols = [(int(start, 16), int(size, 16), name) for start, size, name in re.findall(
+            r"^(\w+) (\w+) [tTwWi] ([^@\s]+)",
+            output("nm", "-DS", path) + output("nm", "-S", path, *debug), re.MULTILINE)]
 
     def names(self, address):
         start, end = self.bounds[bisect.bisect(self.bounds, (address + 1,)) - 1]
-        if not start <= address < end:
-            return set()
-        return self.symbols[start] or {f"{self.name}+{start:#x}"}
+        return ({name for first, size, name in self.symbols if first <= address < first + size}
+                or start <= address < end and {f"{self.name}+{start:#x}"})
 
 
 def stacks(data, known, with_kernel):
