@@ -50,6 +50,8 @@ def shares(stacks):
 
 
 class Ways:
+    load_prefix, workers = [], 4
+
     def setUp(self):
         super().setUp()
         self.share_folder()
@@ -65,7 +67,7 @@ class Ways:
         recorder = self.start([*perf.RECORD, "-e", "cpu-clock" + ("" if with_kernel else ":u"),
                                "-F", hz + 14, "-p", ",".join(map(str, pids)), "-o", "perf.data"])
         wait_for((self.folder / "perf.data").exists)
-        load = self.drive(server, 0, protocol=self.protocol)
+        load = self.drive(server, 0, self.load_prefix, self.protocol)
         for second in range(1, 1 + SAMPLES // hz + 1):
             wait_for(lambda: cpu_s(pids, with_kernel) >= min(second, SAMPLES / hz), every_s=0.05)
         load.finish()
@@ -112,7 +114,11 @@ class Ways:
         self.check_run(USER, "perf-user", 2999)
 
     def test_run_with_perf_events_refused(self):
-        self.check_run([*USER, self.bin / "refuse_perf"], "timers", 249)
+        """The kernel's tick and perf's timer disagree about the time around a switch of threads.
+        So here the server has a core to itself, and memcached has one worker for it."""
+        own, self.load_prefix = (["taskset", "-c", core] for core in [*os.sched_getaffinity(0)][:2])
+        self.workers = 1
+        self.check_run([*own, *USER, self.bin / "refuse_perf"], "timers", 249)
 
 
 @needs_root
@@ -120,7 +126,7 @@ class StockMemcached(Ways, Memcached):
     protocol = []
 
     def serve(self, prefix):
-        return self.memcached(prefix=prefix, program=self.bin / "memcached")
+        return self.memcached(prefix=prefix, program=self.bin / "memcached", workers=self.workers)
 
 
 @needs_root
