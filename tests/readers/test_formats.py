@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from harness import Case, series_of, wait_for
+from harness import SOURCE, Case, series_of, wait_for
 
 HERE = Path(__file__).parent
 UNITS = {"ns": 1, "µs": 1e3, "ms": 1e6, "s": 1e9, "": 1}
@@ -52,6 +52,21 @@ class Formats(Case):
             self.report["total_ns"] + self.report["idle_ns"])
         self.assertEqual(self.pprof(self.export("c.pb.gz", "--samples"), "samples"),
                          dict(self.hits))
+
+    def test_pprof_lists_the_source_of_an_inlined_function_without_the_program(self):
+        self.shell("gcc", "-O2", "-g", "-D_GNU_SOURCE", "-pthread", "-o", "unwound",
+                   SOURCE / "tests/hosts/unwound.c")
+        self.cli("run", "--sample", 997, "-o", self.output, "--", "./unwound", "plain", 200)
+        (self.folder / "unwound").unlink()
+        lines = {int(hit["name"].rpartition(":")[2]): hit["samples"]
+                 for hit in self.json("hits", self.output, "--by=line")["hits"]
+                 if hit["function"] == "inlined"}
+        text = self.shell("go", "tool", "pprof", "-list=^inlined$", "-sample_index=samples",
+                          self.export("a.pb.gz"), PPROF_TMPDIR=self.folder, GOCACHE=self.folder)
+        self.assertEqual({int(number): int(samples) for samples, number in
+                          re.findall(r"^ *(\d+) +\d+ +(\d+):", text, re.MULTILINE)}, lines)
+        self.assertGreater(sum(lines.values()), 100)
+        self.assertIn("the hot line", text)
 
     def test_pprof_straight_from_the_url(self):
         daemon = self.http_daemon()

@@ -1,9 +1,9 @@
-"""The package's unit under a real systemd, booted in a container with a network of its own."""
+"""The package's units under a real systemd, booted in a container with a network of its own."""
 import json
 import shutil
 import subprocess
 
-from harness import BUILD, HOSTS, Case, calls_of, needs_namespaces, scopes_of, wait_for
+from harness import BUILD, HOSTS, SOURCE, Case, calls_of, needs_namespaces, scopes_of, wait_for
 
 ADDRESS = "192.0.2.7"
 HARDENED = """[Service]
@@ -22,6 +22,12 @@ RestrictNamespaces=yes
 RestrictRealtime=yes
 SystemCallFilter=@system-service seccomp
 SystemCallFilter=~@resources
+"""
+UNAWARE = """[Service]
+ExecStart=/opt/test/private/unwound plain 0
+StandardInput=file:/opt/test/orders
+StandardOutput=null
+User=nobody
 """
 
 
@@ -43,10 +49,17 @@ class Systemd(Case):
         (root / "opt/test/orders").write_text("\n" * 3000)
         (root / "etc/default/ringprofd").write_text(f"RINGPROFD_OPTIONS=--http {ADDRESS}:9464\n")
         (root / "etc/systemd/system/hardened.service").write_text(HARDENED)
+        (root / "etc/systemd/system/unaware.service").write_text(UNAWARE)
+        (root / "opt/test/private").mkdir(0o700)
+        shutil.chown(root / "opt/test/private", "nobody")
+        self.shell("gcc", "-O2", "-D_GNU_SOURCE", "-pthread", SOURCE / "tests/hosts/unwound.c",
+                   "-o", root / "opt/test/private/unwound")
         machine = self.start(["unshare", "--mount", "sh", "-ec", """
             mount -t tmpfs none /run
             mount -t overlay -o lowerdir=package/usr:/usr none root/usr
             exec systemd-nspawn -qbD root --private-network --register=no --keep-unit \
+                --capability=CAP_PERFMON,CAP_CHECKPOINT_RESTORE,CAP_IPC_LOCK \
+                --system-call-filter=perf_event_open \
                 --console=passive systemd.unit=basic.target systemd.firstboot=off"""])
 
         def find_init():
@@ -86,3 +99,19 @@ class Systemd(Case):
         self.inside("systemctl", "restart", "ringprofd")
         report = wait_for(lambda: (reply := self.ringprof("report", pid)).get("scopes") and reply)
         self.assertEqual((calls_of(scopes_of(report)), list(calls)), (calls, ["burn"]))
+
+    def test_the_template_keeps_a_service_attached_and_the_daemon_names_its_functions(self):
+        self.boot()
+        self.inside("ip", "address", "add", ADDRESS, "dev", "lo")
+        self.inside("systemctl", "enable", "ringprof-attach@unaware")
+        for order in ("start", "restart"):
+            self.inside("systemctl", order, "unaware")
+            pid = self.unit("unaware", "MainPID")
+            reply = wait_for(lambda: (found := self.ringprof("hits", pid)).get("samples", 0) > 50
+                             and found, every_s=0.2)
+            self.assertEqual((reply["hits"][0]["name"], reply["cut_short"]), ("leaf", 0))
+            answer = self.inside("sh", "-c", f"""echo '{{"query":"hits","target":{pid}}}' |
+                                                 socat -t5 - UNIX:/run/ringprof/query.sock""")
+            self.assertEqual(json.loads(answer)["hits"][0]["name"], "leaf")
+        self.inside("systemctl", "stop", "unaware")
+        wait_for(lambda: self.unit("ringprof-attach@unaware", "ActiveState") == "inactive", 0.1)
