@@ -13,6 +13,7 @@ from harness import BUILD, MIB, scopes_of, status_bytes
 from outward import exports, metrics, page
 from past import diff, history
 from profilers import BUILDS, Loop, Missing, cpu_ns
+from sampling import sampling
 from tables import against, heading, row, scratch, slowest_ms
 
 
@@ -95,12 +96,10 @@ def budget():
 def memcached():
     """Both servers run at once on one core and their loads on another, so both see one machine."""
     heading("memcached, pipelined", "CPU a request over plain", "target", "quartiles", "untimed")
-    preloaded = {"LD_PRELOAD": BUILD / "lib/libringprof.so.0", "sample": 99}
     for title, kind, settings in (("plain against itself", "plain", {}),
                                   ("RINGPROF=off", "scoped", {"RINGPROF": "off"}),
                                   ("default budget", "scoped", {}),
                                   ("every call timed", "scoped", {"budget": "100%"}),
-                                  ("plain, sampled at 99 Hz", "plain", preloaded),
                                   ("sleds off, over plain clang", "sleds", {}),
                                   ("`enable '*'`, over plain clang", "sleds", {"name": "all"})):
         ratios, untimed = [], []
@@ -193,8 +192,8 @@ def memory():
 
 
 PARTS = {part.__name__: part
-         for part in (peers, probes, budget, estimates, memcached, queries, memory, history,
-                      diff, exports, metrics, page, crowds)}
+         for part in (peers, probes, budget, estimates, memcached, sampling, queries, memory,
+                      history, diff, exports, metrics, page, crowds)}
 
 if __name__ == "__main__":
     if not set(sys.argv[1:]) <= set(PARTS):
