@@ -1,6 +1,6 @@
 /* unwinding PID HZ SAMPLES: samples that process as `ringprof attach` does, and times the step from
- * each record to its frames. The caches are as cold as the rate leaves them. Prints one line for each
- * sample: the nanoseconds, and the frames. */
+ * each record to its frames. The caches are as cold as the rate leaves them. Prints one line for
+ * each sample: the nanoseconds, and the frames. */
 #include "core/sampler/sampler.h"
 #include "core/util/pages.h"
 

@@ -5,6 +5,9 @@
 #include "rig.h"
 #include "unit.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 static struct blob *sample(void)
 {
     struct rig rig;
@@ -178,6 +181,43 @@ TEST(folding_ever_new_paths_takes_bounded_room_and_loses_no_call)
     blob_drop(both[0]);
 }
 
+static struct blob *stored(const char *path)
+{
+    struct blob *snapshot;
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    assert_int_equal(blob_read(&snapshot, MIB, fd), 0);
+    close(fd);
+    return snapshot;
+}
+
+static uint64_t samples_of(const struct profile *profile, const char *function)
+{
+    uint64_t sum = 0;
+    for (uint32_t i = 0; i < profile->samples.nodes.count; i++) {
+        const struct sample_node *node = &profile->samples.nodes.at[i];
+        sum += strcmp(profile->names.list.at[node->name].text, function) ? 0 : node->samples;
+    }
+    return sum;
+}
+
+/* Two points of one host. The daemon of version 0.1 wrote the first, whose frames have only names:
+ * 259, 104 and 2 samples in these. The second has addresses, and 526, 205 and 10. */
+TEST(a_window_across_an_upgrade_has_only_its_own_samples)
+{
+    struct blob *before = stored(FORMATS "/upgrade-before.ringprof"),
+                *after = stored(FORMATS "/upgrade-after.ringprof");
+    struct profile window;
+    assert_int_equal(merge_load(&window, FOLD_THREADS, &after, 1), 0);
+    assert_int_equal(profile_subtract(&window, before), 0);
+    assert_int_equal(samples_of(&window, "seventy"), 267);
+    assert_int_equal(samples_of(&window, "thirty"), 101);
+    assert_int_equal(samples_of(&window, "[kernel]"), 8);
+    assert_int_equal(samples_in(&window), 377);
+    profile_free(&window);
+    blob_drop(before);
+    blob_drop(after);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -187,6 +227,7 @@ int main(void)
         cmocka_unit_test(ever_new_stacks_stay_under_the_cap_and_lose_no_sample),
         cmocka_unit_test(a_fold_has_the_numbers_of_its_parts),
         cmocka_unit_test(folding_ever_new_paths_takes_bounded_room_and_loses_no_call),
+        cmocka_unit_test(a_window_across_an_upgrade_has_only_its_own_samples),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
