@@ -441,11 +441,31 @@ int profile_add(struct profile *profile, const struct blob *untrusted_snapshot)
     return load_items((struct load){profile}, untrusted_snapshot);
 }
 
+/* Version 0.1 had no names in the vDSO or a PLT, and gave each address without one its own. */
+static bool name_as_version_1(struct profile *profile)
+{
+    char location[PRINT_LOCATION_BYTES], hex[16];
+    for (uint32_t i = 0; i < profile->samples.nodes.count; i++) {
+        struct sample_node *node = &profile->samples.nodes.at[i];
+        if (node->type != SAMPLE_NODE_FRAME || !node->key.address)
+            continue;
+        const struct name_entry *module = &profile->names.list.at[node->key.module];
+        if (node->has_symbol && strcmp(module->text, MODULE_VDSO) != 0 &&
+            !strstr(profile->names.list.at[node->name].text, "@plt"))
+            continue;
+        print_location(location, module->text, module->length, hex,
+                       print_hex(hex, node->key.address, 1));
+        if ((node->name = intern_text(profile, location)) == NONE)
+            return false;
+    }
+    return samples_merge_by_name(&profile->samples);
+}
+
 int profile_subtract(struct profile *profile, const struct blob *untrusted_snapshot)
 {
     bool is_by_name = untrusted_snapshot->length >= SNAPSHOT_HEADER_BYTES &&
                       snapshot_version(untrusted_snapshot->bytes) == 1;
-    if (is_by_name && !samples_merge_by_name(&profile->samples))
+    if (is_by_name && !name_as_version_1(profile))
         return -ENOMEM;
     return load_items((struct load){profile, true}, untrusted_snapshot);
 }

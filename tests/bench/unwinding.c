@@ -37,8 +37,7 @@ int main(int count, char **arguments)
     segment_view(&segment, pages_map(CAP_BYTES), CAP_BYTES);
     segment_format(&segment, CAP_BYTES, CAP_BYTES);
     struct unwind_cache cache = unwind_cache_make(pages_map(CACHE_BYTES), CACHE_BYTES);
-    struct sampler sampler = {
-        {(pid_t)strtol(arguments[1], NULL, 10), &segment, &cache, note_name, true, true}};
+    struct sampler sampler = {{(pid_t)strtol(arguments[1], NULL, 10), &segment, &cache, note_name}};
     sampler_set_rate(&sampler, (uint32_t)strtoul(arguments[2], NULL, 10));
     address_space_refresh(&sampler.space);
     while (segment.header->info.samples < strtoul(arguments[3], NULL, 10)) {

@@ -39,6 +39,19 @@ SCENARIO(filters_itself)
     CHECK(waitid(P_ALL, 0, &child, WEXITED | WNOHANG) < 0 && errno == ECHILD);
 }
 
+/* Says "ready" before the filter too, and afterwards runs code that no sample has seen. */
+SCENARIO(filters_itself_later)
+{
+    char text[64];
+    burn_ms(50);
+    checkpoint();
+    CHECK(filter_install(text_argument(0), FILTER_ALL_THREADS));
+    do {
+        for (int i = 0; i < 200000; i++)
+            snprintf(text, sizeof text, "%g", strtod("1.25e7", NULL) * i);
+    } while (checkpoint());
+}
+
 static volatile sig_atomic_t strays;
 
 static void count_stray(int number)

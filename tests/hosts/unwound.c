@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <poll.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -101,14 +102,30 @@ static FUNCTION void deep(void)
     BARRIER();
 }
 
+static void (*find_spin(void *plugin))(long rounds)
+{
+    void (*spin)(long rounds), *symbol = dlsym(plugin, "plugin_spin");
+    memcpy((void *)&spin, (void *)&symbol, sizeof spin);
+    return spin;
+}
+
 /* Two libraries take turns at one address. */
 static FUNCTION void plugins(void)
 {
     for (int i = 0; i < 2; i++) {
-        void *plugin = dlopen(words[i], RTLD_NOW), *symbol = dlsym(plugin, "plugin_spin");
-        void (*spin)(long rounds);
-        memcpy((void *)&spin, (void *)&symbol, sizeof spin);
-        spin(rounds * (i ? 1000 : 3000));
+        void *plugin = dlopen(words[i], RTLD_NOW);
+        find_spin(plugin)(rounds * (i ? 1000 : 3000));
+        dlclose(plugin);
+    }
+}
+
+/* Loads one path anew at each line of input. */
+static FUNCTION void reloaded(void)
+{
+    while (getchar() != EOF) {
+        void *plugin = dlopen(words[0], RTLD_NOW);
+        while (poll(&(struct pollfd){STDIN_FILENO, POLLIN}, 1, 0) == 0)
+            find_spin(plugin)(rounds);
         dlclose(plugin);
     }
 }
@@ -219,6 +236,37 @@ static void family(void)
     exit(0);
 }
 
+#define POOL_THREADS 24
+#define POOL_BURSTS 4
+static sem_t turns[POOL_THREADS];
+
+static void *take_turns(void *own)
+{
+    for (int i = 0; i < POOL_BURSTS; i++) {
+        sem_wait(own);
+        for (clock_t end =
+                 clock() + milliseconds * (CLOCKS_PER_SEC / 1000) / POOL_THREADS / POOL_BURSTS;
+             clock() < end;)
+            plain();
+        sem_post(&turns[((sem_t *)own - turns + 1) % POOL_THREADS]);
+    }
+    return NULL;
+}
+
+/* Threads that run one after the other, and rest in between. */
+static void pool(void)
+{
+    pthread_t threads[POOL_THREADS];
+    for (int i = 0; i < POOL_THREADS; i++)
+        sem_init(&turns[i], 0, 0);
+    for (int i = 0; i < POOL_THREADS; i++)
+        pthread_create(&threads[i], NULL, take_turns, &turns[i]);
+    sem_post(turns);
+    for (int i = 0; i < POOL_THREADS; i++)
+        pthread_join(threads[i], NULL);
+    exit(0);
+}
+
 /* Once, briefly, for one who follows each instruction. */
 static void steps(void)
 {
@@ -245,8 +293,10 @@ int main(int count, char **arguments)
         WORK(plt),
         WORK(deep),
         WORK(plugins),
+        WORK(reloaded),
         WORK(moved),
         WORK(family),
+        WORK(pool),
         WORK(steps),
 #if defined(__x86_64__)
         WORK(assembly),

@@ -39,6 +39,16 @@ class Filters(Case):
                     self.assertEqual(self.await_samples(host), sampler)
                     host.finish()
 
+    def test_a_filter_may_come_while_perf_events_sample(self):
+        host = self.host("filters_itself_later", "perf_event_open,process_vm_readv,pread64",
+                         sample=997).ready()
+        self.await_state(host.pid)
+        if self.facts(host.pid)["sampler"] == "timers":
+            self.skipTest("needs perf events")
+        wait_for(lambda: (before := self.facts(host.pid)["samples"]) and host.go().ready()
+                 and self.facts(host.pid)["samples"] > max(before, 200))
+        host.finish()
+
     def test_perf_events_are_used_under_a_filter_that_allows_them(self):
         free = self.host("nothing", sample=99).ready()
         filtered = self.host("filters_itself", "", 1, sample=997,

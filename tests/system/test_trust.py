@@ -79,9 +79,9 @@ class Trust(Case):
         self.assertEqual(self.connect_as(VICTIM).ask("ps"), {"processes": []})
         answered = select.select([connection.socket for connection in flood], [], [], 0)[0]
         codes = [connection.reply().get("error", {}).get("code") for connection in flood
-                 if connection.socket in answered]
+                 if connection.socket in answered or connection is flood[-1]]
         self.assertLess(codes.count(None), 100)
-        self.assertEqual(flood[-1].reply()["error"]["code"], "busy")
+        self.assertEqual(codes[-1], "busy")
 
     def test_connections_that_all_wait_for_replies_leave_room_for_another_users(self):
         self.daemon(prefix=["prlimit", "--nofile=100"])

@@ -13,6 +13,7 @@ from harness import (BUILD, HOSTS, SOURCE, as_user, needs_namespaces, needs_root
 from stacks import Sampling, samples_of, stacks_of
 
 x86_only = unittest.skipUnless(platform.machine() == "x86_64", "has machine code of x86-64")
+LINKERS = ("bfd", "gold", "lld", "mold")
 LIBRARY = [BUILD / "lib/libringprof.a", "-Wl,--undefined=ringprof_start"]
 
 
@@ -39,15 +40,24 @@ class Stacks(Sampling):
         self.assertEqual(counts["different"], 0)
         self.assertGreater(counts["whole"], max(3000, 0.99 * counts["stacks"]))
 
-    def test_a_signal_handler_and_the_vdso_and_a_plt(self):
+    def test_a_signal_handler_and_the_vdso(self):
         self.compile()
         self.check("./unwound", "signalled", 300,
                    calls=[("main", "turn", "signalled", "handler", "leaf")])
         self.check("./unwound", "vdso", 300, calls=[("main", "turn", "vdso")])
         self.assertLessEqual(len(self.hits(self.output, "--module", "*vdso*")), 3)
         self.assertNotIn("stripped", self.cli("hits", self.output).stdout)
-        self.sample("./unwound", "plt", 400)
-        self.assert_stacks("main", "turn", "plt", "pthread_testcancel@plt")
+
+    def test_the_plt_of_each_linker(self):
+        """How many samples land on its one jump depends on the processor."""
+        self.daemon()
+        for linker in LINKERS:
+            self.compile(f"-fuse-ld={linker}")
+            host = self.start(["./unwound", "plt", 0], sample=4999, output=self.output,
+                              LD_PRELOAD=BUILD / "lib/libringprof.so.0").ready()
+            self.await_samples(host.pid, 10, function="pthread_testcancel@plt")
+            host.finish()
+            self.assert_stacks("main", "turn", "plt", "pthread_testcancel@plt")
 
     @x86_only
     def test_assembly_with_an_expression_with_a_frame_pointer_and_with_nothing(self):
@@ -74,6 +84,13 @@ class Stacks(Sampling):
         self.assertEqual({stack[:2] for stack in stacks_of(reply)}, {("(cut short)", "recurse")})
         self.assertIn("Frame pointers help", self.cli("hits", self.output, "--stacks").stdout)
 
+    def test_threads_that_trade_their_buffers_lose_no_time(self):
+        """At its end each of the 24 leaves a period uncounted on average, which makes 5%."""
+        self.compile()
+        self.run_host("pool", 5000, program=self.folder / "unwound", sample=99, memory="4M",
+                      LD_PRELOAD=BUILD / "lib/libringprof.so.0")
+        self.assertGreater(self.json("hits", self.output)["value"], 0.92 * 5e9)
+
     def test_plugins_that_take_turns_at_one_address_keep_their_own_names(self):
         self.compile()
         for name in ("longer", "shorter"):
@@ -89,6 +106,21 @@ class Stacks(Sampling):
                 self.assertIn(("main", "turn", "plugins", "plugin_spin", name), {
                     stack[-5:] for stack in stacks_of(self.json("hits", self.output, "--stacks"))})
 
+    def test_and_so_do_two_builds_at_one_path(self):
+        self.compile()
+        for name in ("longer", "shorter"):
+            self.compile("-shared", "-fPIC", f"-DSPINNER={name}", source="spinner.c", name=name)
+        self.daemon()
+        for prefix in self.ways():
+            host = self.start([*prefix, "./unwound", "reloaded", 0, "./plugin"], sample=997,
+                              LD_PRELOAD=BUILD / "lib/libringprof.so.0").ready()
+            for name in ("longer", "shorter"):
+                shutil.copy(self.folder / name, self.folder / "next")
+                (self.folder / "next").rename(self.folder / "plugin")
+                host.go()
+                self.await_samples(host.pid, 50, function=name)
+            host.finish()
+
 
 @unsanitized
 class Names(Sampling):
@@ -97,15 +129,13 @@ class Names(Sampling):
         self.assertGreater(hits.get(name, 0), 0.6 * sum(hits.values()), hits)
 
     def test_small_programs_and_plugins_of_each_linker(self):
-        for linker in ("bfd", "gold", "lld", "mold"):
+        for linker in LINKERS:
             self.compile(f"-fuse-ld={linker}", source="split.c", name="split")
             self.assertEqual(self.sample("./split", 10)["hits"][0]["name"], "seventy", linker)
             self.compile(f"-fuse-ld={linker}")
             self.compile(f"-fuse-ld={linker}", "-shared", "-fPIC", source="spinner.c",
                          name="plugin")
             self.assert_top("spinner", "./unwound", "plugins", 300, "./plugin", "./plugin")
-            hits = samples_of(self.sample("./unwound", "plt", 300))
-            self.assertIn("pthread_testcancel@plt", hits, linker)
 
     @x86_only
     def test_a_jit_with_thousands_of_mappings(self):

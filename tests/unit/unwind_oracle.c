@@ -135,7 +135,7 @@ int main(int count, char **arguments)
     segment_view(&segment, pages_map(CAP_BYTES), CAP_BYTES);
     segment_format(&segment, CAP_BYTES, CAP_BYTES);
     struct unwind_cache cache = unwind_cache_make(pages_map(CACHE_BYTES), CACHE_BYTES);
-    struct target target = {child, &segment, &cache, note_name, false, true};
+    struct target target = {child, &segment, &cache, note_name};
     if (!address_space_open(&space, &target))
         return 1;
     Dwfl *session = look_again(&space, NULL);

@@ -111,8 +111,7 @@ int attached_open(struct attached_process **opened, pid_t pid, const char *name,
     if (!process)
         return -ENOMEM;
     process->socket = -1;
-    process->sampler.target =
-        (struct target){pid, &process->segment, &cache, note_name, true, true};
+    process->sampler.target = (struct target){pid, &process->segment, &cache, note_name};
     process->sampler.on_child = settings.on_child;
     int error = make_segment(process, settings.cap_bytes);
     if (!error) {

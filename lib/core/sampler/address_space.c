@@ -117,10 +117,11 @@ static bool read_headers(const struct target *target, const struct mapped_file *
                                 is_vdso ? getauxval(AT_SYSINFO_EHDR) : file->first.start,
                                 is_vdso ? 0 : target->pid};
     *tables = (struct module_tables){.fd = target->pid ? mapped_file_open(target->pid, file) : -1,
-                                     .pid = source.handle};
+                                     .pid = source.handle,
+                                     .may_read = target->may_peek};
     if (tables->fd >= 0)
         source = elf_source_of_file(tables->fd);
-    bool is_read = (tables->fd >= 0 || (target->may_peek && !file->first.offset)) &&
+    bool is_read = (tables->fd >= 0 || (!file->first.offset && target_may_peek(target))) &&
                    elf_read_headers(&source, &tables->elf);
     tables->bias = source.header - tables->elf.header;
     return is_read;
@@ -234,9 +235,24 @@ void address_space_find_all(struct address_space *space)
     }
 }
 
+/* The same path at the same address is code that was patched, or a new build of it. */
+void address_space_note_mapping(struct address_space *space, const struct mapping *mapping,
+                                uint64_t ns)
+{
+    struct code_range *range = code_map_note_mapping(&space->map, mapping, ns);
+    const struct module *before = range ? range->module : NULL;
+    if (!before)
+        return;
+    range->module = NULL;
+    if (resolve(space, range) != before)
+        code_map_note_change(&space->map,
+                             (struct code_change){mapping->start, mapping->end, ns, ns});
+}
+
 void address_space_check(struct address_space *space, uint64_t now_ns)
 {
-    for (uint32_t i = 0; i < space->map.count && space->target->may_peek; i++) {
+    bool may_peek = target_may_peek(space->target);
+    for (uint32_t i = 0; i < space->map.count && may_peek; i++) {
         const struct code_range *range = &space->map.ranges[i];
         const struct elf_headers *elf = range->module ? &range->module->tables.elf : NULL;
         uint8_t id[sizeof elf->build_id];

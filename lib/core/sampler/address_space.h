@@ -35,6 +35,10 @@ void address_space_close(struct address_space *space);
 /* Between samples. Gives whether the map was read again. */
 bool address_space_refresh(struct address_space *space);
 
+/* The kernel has told of new code at that time. */
+void address_space_note_mapping(struct address_space *space, const struct mapping *mapping,
+                                uint64_t ns);
+
 /* For when the kernel does not tell of new mappings: sees whether each module is still there. */
 void address_space_check(struct address_space *space, uint64_t now_ns);
 

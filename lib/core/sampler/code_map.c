@@ -136,10 +136,11 @@ void code_map_note_change(struct code_map *map, struct code_change change)
         min_u64(nearest->from_ns, change.from_ns), max_u64(nearest->to_ns, change.to_ns)};
 }
 
-void code_map_note_mapping(struct code_map *map, const struct mapping *mapping, uint64_t ns)
+struct code_range *code_map_note_mapping(struct code_map *map, const struct mapping *mapping,
+                                         uint64_t ns)
 {
-    const struct code_range *same = code_map_find(map, mapping->start, ns),
-                            *next = search(map, mapping->start);
+    struct code_range *same = code_map_find(map, mapping->start, ns);
+    const struct code_range *next = search(map, mapping->start);
     bool is_anonymous = !mapping->path[0];
     /* Patching code, as a JIT or XRay does, tells of it again. */
     if (same && ns > map->read_to_ns &&
@@ -147,8 +148,9 @@ void code_map_note_mapping(struct code_map *map, const struct mapping *mapping, 
              ? !same->file && mapping->end <= same->end
              : same->file && same->start - same->offset == mapping->start - mapping->offset &&
                    strcmp(mapping->path, same->file->first.path) == 0))
-        return;
+        return is_anonymous ? NULL : same;
     map->is_stale = true;
     if (!is_anonymous || (next && next->file && next->start < mapping->end))
         code_map_note_change(map, (struct code_change){mapping->start, mapping->end, ns, ns});
+    return NULL;
 }

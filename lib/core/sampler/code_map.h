@@ -40,8 +40,10 @@ void code_map_start(struct code_map *map, void *memory, size_t bytes);
 /* Reads it again if it is stale, unless that has lately taken too much time. */
 bool code_map_refresh(struct code_map *map, pid_t pid);
 
-/* The kernel has told of new code at that time. */
-void code_map_note_mapping(struct code_map *map, const struct mapping *mapping, uint64_t ns);
+/* The kernel has told of new code at that time. If a range has that path there already, the map
+ * stays as it is, and this gives the range. */
+struct code_range *code_map_note_mapping(struct code_map *map, const struct mapping *mapping,
+                                         uint64_t ns);
 void code_map_note_change(struct code_map *map, struct code_change change);
 
 /* The range that held the address at that time, or NULL if that is not known. */

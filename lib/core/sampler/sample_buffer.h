@@ -82,7 +82,8 @@ struct perf_choice {
 /* Set the two sizes before. Gives 0 or a negative errno, -ENOMEM if the buffer is too large. */
 int sample_buffer_open_perf(struct sample_buffer *buffer, struct perf_choice choice);
 
-/* If the head of the buffer may still be read, a page stays in its place for good. */
+/* If the head of the buffer may still be read, a page stays in its place for the caller to unmap.
+ */
 void sample_buffer_close(struct sample_buffer *buffer, bool may_be_read);
 
 /* Takes the next record, if it is no later than `until_ns`. It lasts until the next call. */

@@ -65,12 +65,14 @@ static int open_perf(struct sampled_threads *threads, struct sampled_thread *thr
                      uint32_t bytes, enum share share)
 {
     struct sample_buffer *buffer = &thread->buffer;
+    /* A timer's buffer that has stayed must keep its size. */
+    if (buffer->page || !target_may_use_perf(threads->target))
+        return -EPERM;
     buffer->data_bytes = (uint32_t)max_u64(bytes, sample_buffer_bytes(0));
     buffer->stack_bytes =
         share == SHARE_ALL ? 0
                            : (uint32_t)min_u64(MAX_STACK_COPY_BYTES, bytes / LEAST_STACKS / 8 * 8);
-    int error = !threads->target->may_use_perf ? -EPERM
-                : !make_room(threads, buffer->data_bytes, share)
+    int error = !make_room(threads, buffer->data_bytes, share)
                     ? -ENOMEM
                     : sample_buffer_open_perf(buffer, (struct perf_choice){thread->tid, threads->hz,
                                                                            way == SAMPLER_PERF,
@@ -157,7 +159,7 @@ void sampled_threads_map_stack(const struct sampled_threads *threads, struct sam
                                uint64_t sp)
 {
     const struct target *target = threads->target;
-    if (!target->may_peek)
+    if (!target_may_peek(target))
         return;
     touch_pages(target->pid, sp, STACK_PAGE_BYTES);
     if (!thread->is_stack_mapped && thread->tid != target->segment->header->info.pid)
@@ -176,6 +178,27 @@ static void map_waiting_stack(const struct sampled_threads *threads, struct samp
     *space = '\0';
     if ((space = strrchr(text, ' ')))
         sampled_threads_map_stack(threads, thread, strtoull(space, NULL, 16));
+}
+
+/* 0 if the kernel does not tell. */
+static uint64_t cpu_time_ns(const struct sampled_threads *threads,
+                            const struct sampled_thread *thread)
+{
+    char text[64];
+    return proc_read_text(proc_path(threads->target->pid, "task/%u/schedstat", thread->tid).text,
+                          text, sizeof text)
+               ? strtoull(text, NULL, 10)
+               : 0;
+}
+
+/* A new event starts its period afresh, so what had passed of the old one's goes to the next
+ * sample. Otherwise threads that run in short bursts would count for too little. */
+static void close_for_swap(struct sampled_threads *threads, struct sampled_thread *thread)
+{
+    close_buffers(threads, thread, 1);
+    uint64_t cpu_ns = cpu_time_ns(threads, thread);
+    thread->owed_ns += excess_u64(cpu_ns, thread->opened_cpu_ns) % (NS_PER_S / threads->hz);
+    thread->opened_cpu_ns = cpu_ns;
 }
 
 /* Frees the entry if that fails. */
@@ -205,9 +228,9 @@ static bool shrink_one(struct sampled_threads *threads, uint64_t sampled_before_
             at->sampled_ns < (idlest ? idlest->sampled_ns : sampled_before_ns))
             idlest = at;
     }
-    if (!idlest)
+    if (!idlest || !target_may_use_perf(threads->target))
         return false;
-    close_buffers(threads, idlest, 1);
+    close_for_swap(threads, idlest);
     if (open_perf(threads, idlest, threads->target->segment->header->info.sampler,
                   SMALL_BUFFER_BYTES, SHARE_ALL) != 0)
         idlest->tid = 0;
@@ -248,6 +271,8 @@ static bool take_thread(uint32_t tid, void *context)
     }
     thread->is_listed = thread->name_is_old = scan->has_found = true;
     thread->name = target_name(threads->target, name, strlen(name));
+    thread->opened_cpu_ns = thread->buffer.is_perf ? cpu_time_ns(threads, thread) : 0;
+    thread->owed_ns = 0;
     thread->attached_ns = thread->sampled_ns = thread->paused_ns;
     thread->shown_tid = threads->threads_seen++ < THREADS_TOLD_APART ? tid : 0;
     return true;
@@ -276,13 +301,28 @@ bool sampled_threads_scan(struct sampled_threads *threads)
     return scan.has_found;
 }
 
+/* A thread with a sample only now and then would lose the buffer again before its next. */
 static void enlarge(struct sampled_threads *threads, struct sampled_thread *thread, uint64_t now_ns)
 {
-    if (!make_room(threads, full_buffer_bytes(threads->hz), SHARE_AT_ONCE))
+    if (thread->is_busy && !make_room(threads, full_buffer_bytes(threads->hz), SHARE_AT_ONCE))
         shrink_one(threads, excess_u64(now_ns, IDLE_AFTER_NS));
-    close_buffers(threads, thread, 1);
+    if (!make_room(threads, LEAST_STACK_BUFFER_BYTES, SHARE_STACKS) ||
+        !target_may_use_perf(threads->target))
+        return;
+    close_for_swap(threads, thread);
     if (!start_thread(threads, thread) || !thread->buffer.stack_bytes)
         threads->swap_due_ns = now_ns + IDLE_AFTER_NS;
+}
+
+uint64_t sampled_threads_note_sample(const struct sampled_threads *threads,
+                                     struct sampled_thread *thread, uint64_t ns)
+{
+    uint64_t period_ns = NS_PER_S / threads->hz, owed_periods = thread->owed_ns / period_ns;
+    thread->owed_ns %= period_ns;
+    thread->wants_stacks |= thread->buffer.is_perf && !thread->buffer.stack_bytes;
+    thread->is_busy = ns < thread->sampled_ns + IDLE_AFTER_NS;
+    thread->sampled_ns = ns;
+    return owed_periods;
 }
 
 void sampled_threads_settle(struct sampled_threads *threads, uint64_t now_ns)

@@ -14,9 +14,11 @@ struct sampled_thread {
     uint32_t tid; /* 0 if this entry is free */
     struct sample_buffer buffer;
     bool is_listed, has_ended;
-    bool wants_stacks, is_stack_mapped;
+    bool wants_stacks, is_stack_mapped, is_busy;
     uint64_t attached_ns, sampled_ns;
-    uint32_t name; /* the kernel's for the thread */
+    uint64_t opened_cpu_ns; /* its CPU time when it got this buffer */
+    uint64_t owed_ns;       /* CPU time that earlier buffers took no sample for */
+    uint32_t name;          /* the kernel's for the thread */
     bool name_is_old;
     uint32_t shown_tid;
 
@@ -47,6 +49,10 @@ struct sampled_thread *sampled_threads_find(const struct sampled_threads *thread
 /* Gives each new thread a buffer, and marks those that have ended. Sets the process info of
  * sampling, and gives whether there was a new one. */
 bool sampled_threads_scan(struct sampled_threads *threads);
+
+/* Gives how many periods that sample stands for besides its own. */
+uint64_t sampled_threads_note_sample(const struct sampled_threads *threads,
+                                     struct sampled_thread *thread, uint64_t ns);
 
 /* Once the buffers have been read: closes those of ended threads, and enlarges those that are
  * wanted. */

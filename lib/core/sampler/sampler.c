@@ -31,7 +31,7 @@ static void note_mappings(struct sampler *sampler)
         struct sample_buffer *buffer = &sampler->threads.all[i].buffer;
         for (uint64_t ns;
              buffer->is_perf && (ns = sample_buffer_next_mapping(buffer, &mapping, path));)
-            code_map_note_mapping(&sampler->space.map, &mapping, ns);
+            address_space_note_mapping(&sampler->space, &mapping, ns);
     }
 }
 
@@ -73,8 +73,6 @@ static void find_frames(struct sampler *sampler, struct sampled_thread *thread,
     }
     if (frames->short_copy_sp)
         sampled_threads_map_stack(&sampler->threads, thread, frames->short_copy_sp);
-    thread->wants_stacks |= thread->buffer.is_perf && !stack_bytes;
-    thread->sampled_ns = sample->ns;
 }
 
 static uint64_t add_sample(struct sampler *sampler, struct sampled_thread *thread,
@@ -91,7 +89,8 @@ static uint64_t add_sample(struct sampler *sampler, struct sampled_thread *threa
     struct stack_keys frames;
     frames.exact = keys + count;
     find_frames(sampler, thread, sample, &frames);
-    uint64_t weight = sample->type == PERF_TIMER_SAMPLE ? sample->misc : 1,
+    uint64_t weight = (sample->type == PERF_TIMER_SAMPLE ? sample->misc : 1) +
+                      sampled_threads_note_sample(&sampler->threads, thread, sample->ns),
              ns = weight * (NS_PER_S / sampler->threads.hz);
     sample_tree_add(sampler->target.segment, &(struct sample){SAMPLE_KIND_CPU, weight, ns, keys,
                                                               count, count + frames.exact_count,

@@ -13,9 +13,19 @@ struct target {
     const struct unwind_cache *cache;
     /* The id of a name in the segment, or one below NAME_FIRST_FREE if there is no room. */
     uint32_t (*note_name)(struct target *target, const char *text, size_t length);
-    /* False where a seccomp filter would kill for the calls. */
-    bool may_use_perf, may_peek;
+    /* Asked just before the calls, for which a seccomp filter might kill. Either may be NULL. */
+    bool (*may_use_perf)(void), (*may_peek)(void);
 };
+
+static inline bool target_may_use_perf(const struct target *target)
+{
+    return !target->may_use_perf || target->may_use_perf();
+}
+
+static inline bool target_may_peek(const struct target *target)
+{
+    return !target->may_peek || target->may_peek();
+}
 
 static inline uint32_t target_name(struct target *target, const char *text, size_t length)
 {

@@ -12,6 +12,8 @@
 static bool read_table(const struct unwind_table *table, void *to, uint64_t address, size_t bytes)
 {
     const struct module_tables *module = (const struct module_tables *)table;
+    if (module->may_read && !module->may_read())
+        return false;
     for (uint32_t i = 0; i < module->elf.segment_count; i++) {
         const struct elf_segment *segment = &module->elf.segments[i];
         uint64_t offset = address - segment->address + segment->offset;
@@ -41,11 +43,13 @@ void module_tables_index(struct module_tables *module, const struct table_cache 
     struct table_entry *index = capacity ? pages_map(capacity * sizeof *index) : NULL;
     if (!index)
         return;
-    module->index_bytes = capacity * sizeof *index;
     module->table.base = section.address;
     module->table.index_count =
         eh_frame_index(cache, &module->table, section.bytes, index, capacity);
     module->table.index = index;
+    /* Last, since the child of a fork unmaps what it finds here. */
+    program_order();
+    module->index_bytes = capacity * sizeof *index;
 }
 
 void module_tables_close(struct module_tables *module)

@@ -13,6 +13,7 @@ struct module_tables {
     int fd;    /* if it is not negative the table is read from here, */
     pid_t pid; /* and otherwise from this process, at this bias */
     uint64_t bias;
+    bool (*may_read)(void); /* asked before each read, unless it is NULL */
     size_t index_bytes;
 };
 

@@ -207,6 +207,9 @@ static enum step take_frame(struct walk *walk, struct unwind_stack *stack)
         return step_by_rules(walk, table, &cached->rules);
     if (cached->kind == RULES_OF_SIGNAL)
         return step_over_signal(walk);
+    /* There a stale return address would pass for the caller, since frame pointers lead on. */
+    if (walk->has_guessed && stack->count == 2 && (HAS_LINK_REGISTER || !table->base))
+        return STEP_FAILED;
     if (table->entry_point && address - table->entry_point < ENTRY_CODE_BYTES && stack->count > 1)
         return STEP_AT_START;
     return walk->is_interrupted && walk->guesses_leaf ? step_from_leaf(walk)

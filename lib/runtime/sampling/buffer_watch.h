@@ -9,3 +9,6 @@ void buffer_watch_begin(struct sampled_thread *thread, const struct slot *slot);
 
 /* Closes the buffers too. */
 void buffer_watch_end(struct sampled_thread *first, uint32_t count);
+
+/* For when the writers are gone. */
+void buffer_watch_forget(void);

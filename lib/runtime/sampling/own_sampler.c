@@ -15,12 +15,14 @@
 #define CACHE_PART 64
 /* What calls `main` has no public name, but lies this near to one that has. */
 #define MAIN_CALLER_SLACK 512
+#define FILTERS_HOLD_NS (100 * NS_PER_US)
 
 extern int __libc_start_main(void); /* NOLINT(bugprone-reserved-identifier) */
 
 static struct sampler sampler;
 static struct unwind_cache cache;
 static size_t cache_bytes;
+static uint64_t filters_due_ns;
 
 void own_sampler_introduce(uintptr_t thread_start)
 {
@@ -49,14 +51,36 @@ static int open_timer(struct sample_buffer *buffer, uint32_t tid, uint32_t hz)
                : cpu_timer_open(buffer, tid, hz);
 }
 
-/* The host may have added a filter since the last time. */
+/* The host may add a filter at any time. Timers make their calls on its own threads, so for them
+ * one look in each scan is all that helps. */
+static bool allows(enum seccomp_need need)
+{
+    if (sampler.target.segment->header->info.sampler == SAMPLER_TIMERS ||
+        clock_ns(CLOCK_MONOTONIC) < filters_due_ns)
+        return seccomp_last_allowed(need);
+    bool is_allowed = seccomp_allows(need);
+    filters_due_ns = clock_ns(CLOCK_MONOTONIC) + FILTERS_HOLD_NS;
+    return is_allowed;
+}
+
+static bool may_use_perf(void)
+{
+    return allows(SECCOMP_PERF);
+}
+
+static bool may_peek(void)
+{
+    return allows(SECCOMP_PEEK);
+}
+
 static void prepare(struct segment *segment)
 {
     struct target *target = &sampler.target;
+    seccomp_allows(SECCOMP_TIMERS);
     target->segment = segment;
     target->note_name = note_name;
-    target->may_use_perf = seccomp_allows(SECCOMP_PERF);
-    target->may_peek = seccomp_last_allowed(SECCOMP_PEEK);
+    target->may_use_perf = may_use_perf;
+    target->may_peek = may_peek;
     sampler.threads.open_timer = open_timer;
     sampler.threads.close_buffers = buffer_watch_end;
     size_t bytes = segment->geometry.bytes / CACHE_PART;
@@ -241,6 +265,7 @@ struct address_space *own_sampler_modules(struct segment *segment, bool finds_al
 void own_sampler_forget(void)
 {
     cpu_timer_release_signal();
+    buffer_watch_forget();
     sampler_free(&sampler);
     if (sampler.target.cache)
         munmap(cache.tables.blocks, cache_bytes);
