@@ -45,7 +45,7 @@ static bool rewrite(int fd, const struct protocol_message *request, uint64_t pat
 {
     struct blob *snapshot = NULL, *named = NULL;
     struct symbolize_options options = {{ask_parent, (pid_t)request->value},
-                                        request->serial,
+                                        (enum lines_wanted)request->serial,
                                         clock_ns(CLOCK_MONOTONIC) + patience_ms * NS_PER_MS / 5};
     bool is_done =
         lseek(fd, 0, SEEK_SET) == 0 && blob_read(&snapshot, SNAPSHOT_LIMIT_BYTES, fd) == 0 &&

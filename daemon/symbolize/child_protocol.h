@@ -8,7 +8,7 @@
 
 enum child_message {
     /* To the child: a file with a snapshot, a live host's pid or 0 as the value, and as the serial
-     * whether to look again at frames that have a name but no line. The answer's value says whether
+     * the lines that are wanted. The answer's value says whether
      * the file now holds a better snapshot. */
     CHILD_SNAPSHOT = 1,
     /* From the child, with a module's identity as the text. The answer has a file if there is one.
@@ -18,6 +18,9 @@ enum child_message {
     CHILD_KERNEL,
     CHILD_VDSO,
 };
+
+/* For which frames. Lines cost far more than names. */
+enum lines_wanted { LINES_OF_NAMELESS, LINES_OF_ALL, LINES_OF_NONE };
 
 /* What the child may do besides reading what it is sent. It can never write, run or connect. */
 enum child_rights {

@@ -92,9 +92,10 @@ static uint64_t put_lines(struct naming *naming, struct code_location *location)
 static void name_frame(struct naming *naming, struct item_sample *frame)
 {
     struct item_sample before = *frame;
-    struct code_location *location = locate(
-        naming, frame->name, frame->detail,
-        !frame->is_coarse && clock_ns(CLOCK_MONOTONIC_COARSE) < naming->options.lines_until_ns);
+    struct code_location *location =
+        locate(naming, frame->name, frame->detail,
+               !frame->is_coarse && naming->options.lines != LINES_OF_NONE &&
+                   clock_ns(CLOCK_MONOTONIC_COARSE) < naming->options.lines_until_ns);
     if (!location)
         return;
     if (!frame->function) {
@@ -158,7 +159,7 @@ static int copy_item(void *context, const struct item *original)
                 : item.type == ITEM_NAME    ? take_name(naming, &item)
                                             : 0;
     if (!error && is_frame(&item) &&
-        (!item.sample.function || (naming->options.wants_lines_of_named && !item.sample.line)))
+        (!item.sample.function || (naming->options.lines == LINES_OF_ALL && !item.sample.line)))
         name_frame(naming, &item.sample);
     return error ? error : snapshot_put(&naming->writer, &item);
 }

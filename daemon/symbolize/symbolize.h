@@ -10,7 +10,7 @@ bool symbolize_could_name(const struct item *item);
 
 struct symbolize_options {
     struct module_search search;
-    bool wants_lines_of_named;
+    enum lines_wanted lines;
     uint64_t lines_until_ns; /* lines take long to find, so those left by then wait for next time */
 };
 

@@ -97,8 +97,8 @@ static bool is_stopped(pid_t child)
 static enum outcome converse(const struct symbolizer *symbolizer, int file,
                              struct module_source source)
 {
-    struct protocol_message message = protocol_message((enum protocol_type)CHILD_SNAPSHOT,
-                                                       source.wants_lines_of_named, source.pid);
+    struct protocol_message message =
+        protocol_message((enum protocol_type)CHILD_SNAPSHOT, source.lines, source.pid);
     uint64_t due_ns = clock_ns(CLOCK_MONOTONIC) + symbolizer->patience_ms * NS_PER_MS;
     int error = protocol_send(symbolizer->socket, &message, file, NULL);
     while (!error || (error == -EAGAIN && !is_stopped(symbolizer->child))) {
@@ -112,7 +112,7 @@ static enum outcome converse(const struct symbolizer *symbolizer, int file,
         uint64_t asked_ns = clock_ns(CLOCK_MONOTONIC);
         int fd = open_for_child(source, &message);
         /* A download may take any time. */
-        due_ns += source.wants_lines_of_named ? clock_ns(CLOCK_MONOTONIC) - asked_ns : 0;
+        due_ns += source.lines == LINES_OF_ALL ? clock_ns(CLOCK_MONOTONIC) - asked_ns : 0;
         error = protocol_send(symbolizer->socket, &message, fd, NULL) ? -EPIPE : 0;
         if (fd >= 0)
             close(fd);

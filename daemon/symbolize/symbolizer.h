@@ -20,7 +20,7 @@ struct module_source {
     int (*open)(void *context, enum child_message what, const char *identity);
     void *context;
     pid_t pid; /* of a live host, or 0 */
-    bool wants_lines_of_named;
+    enum lines_wanted lines;
 };
 
 /* Gives a file in memory with the better snapshot, which is untrusted; or -1 if there is none. */

@@ -20,9 +20,13 @@ def attach(case, server, hz=99):
     return [case.bin / "ringprof", "attach", server.pid, "--sample", hz]
 
 
-def record(case, server):
+def record_flat(case, server):
     return [*perf.RECORD, "-e", "cpu-clock", "-F", 99, "-p", server.pid, "-o",
             case.folder / "perf.data"]
+
+
+def record(case, server):
+    return [*record_flat(case, server), *perf.WITH_STACKS]
 
 
 def cost_over_plain(profiler, prefix, settings):
@@ -58,8 +62,10 @@ def costs():
                                 ("preloaded, perf events", 1.015, None, [], PRELOADED),
                                 ("preloaded, timers", 1.015, None, [HOSTS / "refuse_perf"],
                                  PRELOADED),
+                                ("`perf record`, no stacks", None, record_flat, [], {}),
                                 ("`perf record --call-graph dwarf`", None, record, [], {})):
-        low, middle, high = statistics.quantiles([cost_over_plain(*way) for _ in range(ROUNDS)], n=4)
+        ratios = [cost_over_plain(*way) for _ in range(ROUNDS)]
+        low, middle, high = statistics.quantiles(ratios, n=4)
         row(title, *(against(middle, target, 3) if target else (f"{middle:.3f}", "-")),
             f"{low:.3f} to {high:.3f}")
 
@@ -75,13 +81,14 @@ def cpu_ms(command):
 
 
 def to_a_report(case, server):
-    ours, theirs = map(statistics.median, zip(*(
-        (cpu_ms([*attach(case, server), "--for", RUN_S]),
-         cpu_ms([*record(case, server), "--", "sleep", RUN_S])
-         + cpu_ms(["perf", "report", "--stdio", "-i", case.folder / "perf.data"]))
-        for _ in range(3))))
-    row(f"{RUN_S} s and a report, our CPU over perf's ({ours:.0f} and {theirs:.0f} ms)",
-        *against(ours / theirs, 0.2))
+    for seconds, rounds in ((RUN_S, 3), (6 * RUN_S, 1)):
+        ours, theirs = map(statistics.median, zip(*(
+            (cpu_ms([*attach(case, server), "--for", seconds]),
+             cpu_ms([*record(case, server), "--", "sleep", seconds])
+             + cpu_ms(["perf", "report", "--stdio", "-i", case.folder / "perf.data"]))
+            for _ in range(rounds))))
+        row(f"{seconds} s and a report, our CPU over perf's ({ours:.0f} and {theirs:.0f} ms)",
+            *against(ours / theirs, 0.2))
 
 
 def unwinding(case, server):

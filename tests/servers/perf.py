@@ -6,8 +6,9 @@ import subprocess
 from collections import Counter
 from pathlib import Path
 
+RECORD = ["perf", "record", "-q", "-N", "--no-bpf-event"]
 # Its default of 8 KiB is too little for memcached.
-RECORD = ["perf", "record", "-q", "-N", "--no-bpf-event", "--call-graph", "dwarf,20480"]
+WITH_STACKS = ["--call-graph", "dwarf,20480"]
 
 
 def output(*command):

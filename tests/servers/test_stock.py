@@ -64,8 +64,9 @@ class Ways:
     def compare(self, server, ringprof, pids, sampler, hz):
         """Timers put the kernel's time on its caller, and an ordinary user sees none of it."""
         with_kernel = sampler != "perf-user"
-        recorder = self.start([*perf.RECORD, "-e", "cpu-clock" + ("" if with_kernel else ":u"),
-                               "-F", hz + 14, "-p", ",".join(map(str, pids)), "-o", "perf.data"])
+        recorder = self.start([*perf.RECORD, *perf.WITH_STACKS, "-F", hz + 14, "-o", "perf.data",
+                               "-e", "cpu-clock" + ("" if with_kernel else ":u"),
+                               "-p", ",".join(map(str, pids))])
         wait_for((self.folder / "perf.data").exists)
         load = self.drive(server, 0, self.load_prefix, self.protocol)
         for second in range(1, 1 + SAMPLES // hz + 1):

@@ -273,7 +273,7 @@ bool command_attach(const struct invocation *invocation, const struct screen *sc
         end(LIST_FIRST_OF(&own.processes, struct attached_process), false);
     release_signals(&signals);
     tell_refusals();
-    int error = results_finish(&snapshot);
+    int error = results_finish(&snapshot, request->output);
     is_done = error ? fail_to_answer(failure, error)
                     : final_report_put(invocation, screen, snapshot, true, failure);
     blob_drop(snapshot);

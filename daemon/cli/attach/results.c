@@ -82,7 +82,7 @@ static int open_module(const char *identity)
     return file ? fcntl(file->fd, F_DUPFD_CLOEXEC, 0) : -1;
 }
 
-int results_finish(struct blob **snapshot)
+int results_finish(struct blob **snapshot, bool wants_lines)
 {
     int error = 0;
     for (uint32_t i = 0; i < folds.count; i++) {
@@ -93,7 +93,7 @@ int results_finish(struct blob **snapshot)
     *snapshot = NULL;
     error = error ? error : merge_side_by_side(snapshots.at, snapshots.count, snapshot);
     if (!error)
-        *snapshot = name_lookup_apply(*snapshot, open_module);
+        *snapshot = name_lookup_apply(*snapshot, wants_lines, open_module);
     while (snapshots.count)
         blob_drop(snapshots.at[--snapshots.count]);
     while (files.count)

@@ -12,4 +12,4 @@ void results_keep_modules(struct attached_process *process, bool is_thorough);
 int results_add(struct attached_process *process, bool may_fold);
 
 /* Makes one snapshot of it all, with names, and frees the rest. */
-int results_finish(struct blob **snapshot);
+int results_finish(struct blob **snapshot, bool wants_lines);

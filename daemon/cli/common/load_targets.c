@@ -63,7 +63,7 @@ static bool is_repeat(const struct loaded_targets *sources, const struct blob *s
 static bool add(struct loaded_targets *sources, const char *origin, struct blob *snapshot,
                 struct failure *failure)
 {
-    snapshot = name_lookup_apply(snapshot, NULL);
+    snapshot = name_lookup_apply(snapshot, true, NULL);
     if (is_repeat(sources, snapshot)) {
         blob_drop(snapshot);
         return true;

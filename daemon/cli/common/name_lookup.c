@@ -93,7 +93,8 @@ static int find_work(void *context, const struct item *item)
                : 0;
 }
 
-struct blob *name_lookup_apply(struct blob *snapshot, int (*open_module)(const char *identity))
+struct blob *name_lookup_apply(struct blob *snapshot, bool wants_lines,
+                               int (*open_module)(const char *identity))
 {
     static struct lookup lookup;
     if (!symbolizer.patience_ms) {
@@ -104,12 +105,14 @@ struct blob *name_lookup_apply(struct blob *snapshot, int (*open_module)(const c
         lookup.may_download = may_download();
     }
     lookup.open_module = open_module;
+    enum lines_wanted lines = lookup.may_download ? LINES_OF_ALL
+                              : wants_lines       ? LINES_OF_NAMELESS
+                                                  : LINES_OF_NONE;
     struct blob *named = NULL;
-    int file =
-        blob_read_items(snapshot, find_work, &lookup) == -EALREADY
-            ? symbolizer_run(&symbolizer, snapshot,
-                             (struct module_source){open_file, &lookup, 0, lookup.may_download})
-            : -1;
+    int file = blob_read_items(snapshot, find_work, &lookup) == -EALREADY
+                   ? symbolizer_run(&symbolizer, snapshot,
+                                    (struct module_source){open_file, &lookup, 0, lines})
+                   : -1;
     if (file < 0)
         return snapshot;
     blob_read(&named, SNAPSHOT_LIMIT_BYTES, file);

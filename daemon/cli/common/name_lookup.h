@@ -6,6 +6,7 @@
 
 /* Takes the snapshot over, and gives it or a better one. `open_module` may be NULL; it gives a new
  * descriptor of the file with that identity, or -1. */
-struct blob *name_lookup_apply(struct blob *snapshot, int (*open_module)(const char *identity));
+struct blob *name_lookup_apply(struct blob *snapshot, bool wants_lines,
+                               int (*open_module)(const char *identity));
 
 void name_lookup_stop(void);

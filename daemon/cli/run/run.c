@@ -127,12 +127,14 @@ bool command_run(const struct invocation *invocation, const struct screen *scree
         tell_ending(&spawn);
         failure->status = WIFSIGNALED(spawn.wait_status) ? 128 + WTERMSIG(spawn.wait_status)
                                                          : WEXITSTATUS(spawn.wait_status);
-        is_done = gather(folder, &spawn, &all) == 0
-                      ? final_report_put(invocation, screen, all = name_lookup_apply(all, NULL),
-                                         invocation->request.run.sample, failure)
-                      : fail(failure, "no_profile",
-                             "the command left no profile. It may have ended at once without "
-                             "running its exit handlers, or have cleared its environment.");
+        is_done =
+            gather(folder, &spawn, &all) == 0
+                ? final_report_put(invocation, screen,
+                                   all = name_lookup_apply(all, invocation->request.output, NULL),
+                                   invocation->request.run.sample, failure)
+                : fail(failure, "no_profile",
+                       "the command left no profile. It may have ended at once without "
+                       "running its exit handlers, or have cleared its environment.");
     }
     blob_drop(all);
     rmdir(folder);
