@@ -4,7 +4,10 @@
  * A cycle has three parts. First calls are timed, for their paths and durations, which slows a
  * program severalfold. Then they are only counted, which still slows it by a good part. Last a few
  * functions go on being counted alone, and their pace shows by how much. That gives each function's
- * calls for a nanosecond of the host's CPU time, which holds until the next cycle. */
+ * calls for a nanosecond of the host's CPU time, which holds until the next cycle.
+ *
+ * A few milliseconds tell the mix of calls well, but their rate only to a quarter. So while the mix
+ * is steady, fewer pacers stay on for the whole rest, and all others are scaled by their count. */
 #pragma once
 
 #include "core/shm/segment.h"
