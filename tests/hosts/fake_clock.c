@@ -75,11 +75,6 @@ void clock_start(unsigned seed)
     pass(draw(SECOND));
 }
 
-uint64_t clock_reading_ns(void)
-{
-    return 0;
-}
-
 /* Any setting waits for the collector to catch up. */
 void clock_sleep(uint64_t ns)
 {

@@ -5,11 +5,8 @@
 #include <stdlib.h>
 #include <time.h>
 
-#define READINGS 1000
-
 #define ROUNDS 100000
 
-static uint64_t reading_ns;
 static double rounds_per_ns;
 
 static __attribute__((noinline)) void compute(uint64_t rounds)
@@ -30,22 +27,12 @@ uint64_t clock_now_ns(void)
 void clock_start(unsigned seed)
 {
     (void)seed;
-    reading_ns = UINT64_MAX;
     for (int try = 0; try < 10; try++) {
-        uint64_t start_ns = clock_now_ns(), ns = 0;
-        for (int i = 0; i < READINGS; i++)
-            ns = (clock_now_ns() - start_ns) / READINGS;
-        reading_ns = ns < reading_ns ? ns : reading_ns;
-        start_ns = clock_now_ns();
+        uint64_t start_ns = clock_now_ns();
         compute(ROUNDS);
         double rate = ROUNDS / (double)(clock_now_ns() - start_ns);
         rounds_per_ns = rate > rounds_per_ns ? rate : rounds_per_ns;
     }
-}
-
-uint64_t clock_reading_ns(void)
-{
-    return reading_ns;
 }
 
 /* A fixed amount of work. Spinning up to a deadline would swallow the machine's interruptions. */

@@ -46,11 +46,13 @@ struct load {
 
 static uint64_t end_ns, busy_ns = 500;
 
-/* The probes lie between the two pairs of readings, and so do half of the interruptions there. */
-static void note(struct load *load, enum path path, uint64_t inside_ns, uint64_t outside_ns)
+/* The probes lie between the two pairs of readings, and so do half of the interruptions there. The
+ * inner pair leaves out half of each of its readings, so one is measured along with the call. */
+static void note(struct load *load, enum path path, uint64_t inside_ns, uint64_t outside_ns,
+                 uint64_t reading_ns)
 {
     struct truth *truth = &load->truths[path];
-    uint64_t ns = inside_ns + clock_reading_ns();
+    uint64_t ns = inside_ns + reading_ns;
     truth->calls++;
     truth->total_ns += (inside_ns + outside_ns) / 2;
     truth->steps[ns < STEPS * FINE_NS
@@ -58,16 +60,17 @@ static void note(struct load *load, enum path path, uint64_t inside_ns, uint64_t
                      : STEPS + (ns < STEPS * COARSE_NS ? ns / COARSE_NS : STEPS - 1)]++;
 }
 
-#define MEASURED(load, path, name, ...)                          \
-    do {                                                         \
-        uint64_t inside_ns, before_ns = clock_now_ns();          \
-        {                                                        \
-            RINGPROF_SCOPE(name);                                \
-            uint64_t start_ns = clock_now_ns();                  \
-            __VA_ARGS__;                                         \
-            inside_ns = clock_now_ns() - start_ns;               \
-        }                                                        \
-        note(load, path, inside_ns, clock_now_ns() - before_ns); \
+#define MEASURED(load, path, name, ...)                                      \
+    do {                                                                     \
+        uint64_t inside_ns, reading_ns, before_ns = clock_now_ns();          \
+        {                                                                    \
+            RINGPROF_SCOPE(name);                                            \
+            uint64_t start_ns = clock_now_ns();                              \
+            reading_ns = clock_now_ns() - start_ns;                          \
+            __VA_ARGS__;                                                     \
+            inside_ns = clock_now_ns() - start_ns;                           \
+        }                                                                    \
+        note(load, path, inside_ns, clock_now_ns() - before_ns, reading_ns); \
     } while (0)
 
 static __attribute__((noinline)) void get(struct load *load, enum path path, uint64_t ns)

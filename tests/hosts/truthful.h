@@ -7,9 +7,6 @@
 void clock_start(unsigned seed);
 uint64_t clock_now_ns(void);
 
-/* What clock_now_ns takes. */
-uint64_t clock_reading_ns(void);
-
 void clock_work(uint64_t ns);
 void clock_sleep(uint64_t ns);
 
