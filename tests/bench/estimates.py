@@ -40,18 +40,26 @@ def shares_of(tree):
             for field in ("total_ns", "self_ns")}
 
 
+def gap_to_exact(**settings):
+    """The largest difference in a share between an `exact` server and one with these settings."""
+    pin = ["taskset", "-c", "0"]
+    with scratch() as first, scratch() as second:
+        first.daemon()
+        second.daemon()
+        servers = [first.memcached(prefix=pin, budget="exact"),
+                   second.memcached(prefix=pin, **settings)]
+        load_memcached(first, servers)
+        exact, other = (shares_of(case.ask("tree", server.pid))
+                        for case, server in zip((first, second), servers))
+        return max(100 * abs(other.get(key, 0) - share) for key, share in exact.items())
+
+
 def memcached():
     heading(f"memcached, the worst of {ROUNDS} runs of {SECONDS} s", "measured", "target")
-    pin, shares, calls = ["taskset", "-c", "0"], [], []
+    shares, noise, calls = [], [], []
     for _ in range(ROUNDS):
-        with scratch() as first, scratch() as second:
-            first.daemon()
-            second.daemon()
-            servers = [first.memcached(prefix=pin, budget="exact"), second.memcached(prefix=pin)]
-            load_memcached(first, servers)
-            exact, estimated = (shares_of(case.ask("tree", server.pid))
-                                for case, server in zip((first, second), servers))
-            shares += [100 * abs(estimated.get(key, 0) - share) for key, share in exact.items()]
+        shares.append(gap_to_exact())
+        noise.append(gap_to_exact(budget="exact"))
         with scratch() as case:
             case.daemon()
             server = case.memcached("sleds")
@@ -62,6 +70,7 @@ def memcached():
             calls += [100 * abs(scopes[name]["calls"] / count - 1)
                       for name, count in counters.items() if name in scopes]
     row("shares against `exact`, points", *against(max(shares), 5, 1))
+    row("the same for a second `exact` server", f"{max(noise):.1f}", "-")
     row("calls with `enable '*'` against its own counters, %", *against(max(calls), 10, 1))
 
 
