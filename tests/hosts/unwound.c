@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -57,6 +58,25 @@ static FUNCTION void signalled(void)
     signal(SIGUSR1, handler);
     raise(SIGUSR1);
     BARRIER();
+}
+
+static volatile sig_atomic_t is_handled;
+
+static FUNCTION void on_alarm(int signal)
+{
+    for (int i = 0; i < 50; i++)
+        leaf(); /* NOLINT(bugprone-signal-handler) */
+    is_handled = signal;
+}
+
+/* The signal comes in the program's own code, since musl's has no tables. */
+static FUNCTION void interrupted(void)
+{
+    is_handled = 0;
+    signal(SIGALRM, on_alarm);
+    setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 1000}, NULL);
+    while (!is_handled)
+        BARRIER();
 }
 
 static int compare(const void *a, const void *b)
@@ -288,6 +308,7 @@ int main(int count, char **arguments)
     } works[] = {
         WORK(plain),
         WORK(signalled),
+        WORK(interrupted),
         WORK(libc),
         WORK(vdso),
         WORK(plt),

@@ -13,4 +13,4 @@ class Unwinding(Sampling):
         self.check("plain", "plain", "leaf")
 
     def test_through_a_signal_handler(self):
-        self.check("signalled", "signalled", "handler", "leaf")
+        self.check("interrupted", "interrupted", "on_alarm", "leaf")
