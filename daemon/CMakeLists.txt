@@ -13,12 +13,14 @@ add_library(ringprof_views STATIC
     export/prometheus_state.c export/speedscope.c export/trace_nesting.c profile/call_paths.c
     profile/estimates.c profile/finish.c profile/flame_tree.c profile/load.c profile/merge.c
     profile/name_table.c profile/profile.c profile/sample_tree.c profile/save.c profile/self_time.c
-    profile/significance.c profile/source_lines.c profile/slow_calls.c profile/stats.c profile/validate.c query/option.c
+    profile/significance.c profile/source_lines.c profile/slow_calls.c profile/stacks.c
+    profile/stats.c profile/validate.c query/option.c
     query/parse.c query/table.c request/baseline.c request/request.c symbolize/child.c symbolize/confine.c
     symbolize/module_cache.c symbolize/symbolize.c symbolize/symbolizer.c
     symbolize/symtab.c text/columns.c text/grid.c text/heading.c text/time_text.c text/units.c
     util/array.c util/blob.c util/elf_inspect.c util/failure.c util/fair_queue.c util/hash_index.c
     util/json_writer.c util/log.c util/procfs.c views/diff.c views/health.c views/hits.c views/now.c
+    views/now_stacks.c views/stack_groups.c views/stack_parts.c
     views/ps.c views/recent.c views/report.c views/slow.c views/slow_analysis.c views/tree.c
     web/embed.c)
 file(GLOB web_files CONFIGURE_DEPENDS web/*.html web/*.css web/*.js web/tabs/*.js)
@@ -91,7 +93,7 @@ add_executable(ringprof_cli
     cli/doctor/findings.c cli/doctor/not_attached.c cli/run/run.c cli/run/spawn.c
     cli/common/final_report.c cli/common/name_lookup.c cli/attach/attach.c
     cli/attach/attached_process.c cli/attach/daemon_link.c cli/attach/find_processes.c
-    cli/attach/refusal.c cli/attach/results.c)
+    cli/attach/now.c cli/attach/refusal.c cli/attach/results.c)
 pkg_check_modules(NCURSES IMPORTED_TARGET GLOBAL ncursesw)
 if(NCURSES_FOUND)
     target_sources(ringprof_cli PRIVATE

@@ -14,7 +14,10 @@ add_library(ringprof_core OBJECT
     core/sampler/mapped_file.c core/sampler/module_offer.c core/sampler/sample_buffer.c
     core/sampler/sampled_threads.c core/sampler/sampler.c core/sampler/stack_keys.c
     core/unwind/eh_frame.c core/unwind/expression.c core/unwind/frame_rules.c
-    core/unwind/module_tables.c core/unwind/table_reader.c core/unwind/unwind.c core/util/proc.c)
+    core/unwind/module_tables.c core/unwind/table_reader.c core/unwind/unwind.c core/util/proc.c
+    core/sampler/blocked_call.c core/sampler/live_stack.c core/sampler/lock_wait.c
+    core/sampler/look.c core/sampler/look_all.c core/sampler/sample_context.c
+    core/sampler/wait_sampler.c core/shm/thread_stack.c core/slowlog/causes.c)
 add_library(ringprof_runtime OBJECT
     runtime/api/classic.c runtime/api/control.c runtime/api/lifecycle.c runtime/api/span.c
     runtime/api/tag.c runtime/budget/controller.c runtime/budget/name_filter.c
@@ -28,7 +31,9 @@ add_library(ringprof_runtime OBJECT
     runtime/record/cxx_name.c runtime/record/fiber.c runtime/record/kernel_tick.c
     runtime/record/module_names.c runtime/record/names.c runtime/record/probe_slow.c
     runtime/record/untimed_stack.c runtime/record/writer.c runtime/record/writer_fork.c
-    runtime/sampling/buffer_watch.c runtime/sampling/cpu_timer.c runtime/sampling/own_sampler.c)
+    runtime/sampling/buffer_watch.c runtime/sampling/cpu_timer.c runtime/sampling/own_sampler.c
+    runtime/collector/crash_note.c runtime/collector/crash_signal.c runtime/process/signal_stack.c
+    runtime/sampling/hangs.c)
 add_library(ringprof-xray STATIC xray/glue.c)
 set_target_properties(ringprof-xray PROPERTIES ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 foreach(part ringprof_core ringprof_runtime ringprof-xray)

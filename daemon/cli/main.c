@@ -41,7 +41,8 @@ static command *command_of(const struct query *query)
         command *run;
     } commands[] = {{"dump", command_dump}, {"export", command_export},
                     {"top", command_top},   {"doctor", command_doctor},
-                    {"run", command_run},   {"attach", command_attach}};
+                    {"run", command_run},   {"attach", command_attach},
+                    {"now", command_now}};
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         if (strcmp(commands[i].query, query->name) == 0)
             return commands[i].run;

@@ -6,7 +6,8 @@ _ringprof() {
     case ${COMP_WORDS[COMP_CWORD - 1]} in
     -o | --output | --state-dir) return ;;
     -f | --format) choices="pprof folded speedscope trace prometheus html" ;;
-    --by) choices="function line module thread scope" ;;
+    --by) choices="function line module thread scope holder" ;;
+    --kind) choices="cpu wait idle" ;;
     --sort | --metric) choices="self total calls min mean p50 p90 p99 p999 max" ;;
     *)
         if [[ $program == *ringprofd ]]; then

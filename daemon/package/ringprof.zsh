@@ -6,7 +6,8 @@ local -a choices
 case $words[CURRENT-1] in
 -o | --output | --state-dir) _files ;;
 -f | --format) compadd pprof folded speedscope trace prometheus html ;;
---by) compadd function line module thread scope ;;
+--by) compadd function line module thread scope holder ;;
+--kind) compadd cpu wait idle ;;
 --sort | --metric) compadd self total calls min mean p50 p90 p99 p999 max ;;
 *)
     if [[ $service == ringprofd ]]; then

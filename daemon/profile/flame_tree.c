@@ -1,5 +1,7 @@
 #include "profile/flame_tree.h"
 
+#include <stdio.h>
+
 static uint32_t child_of(struct paths *stacks, uint32_t parent, uint32_t scope)
 {
     if (parent == NONE || scope == NONE)
@@ -51,6 +53,26 @@ static uint32_t name_with_line(struct profile *profile, const struct sample_node
                              true);
 }
 
+/* NAME_NONE if the node has no level of its own. A wait stands under its scopes and its holder,
+ * since the same few functions do all the waiting. */
+static uint32_t level_of(struct profile *profile, const struct sample_node *node,
+                         struct flame_tree_choice choice)
+{
+    if (node->type == SAMPLE_NODE_THREAD)
+        return choice.threads ? node->name : NAME_NONE;
+    if (node->type >= SAMPLE_NODE_FRAME && samples_is_repeat(&profile->samples, node))
+        return NAME_NONE;
+    if (node->type >= SAMPLE_NODE_FRAME)
+        return choice.has_lines && node->line ? name_with_line(profile, node) : node->name;
+    if (node->kind == SAMPLE_KIND_CPU)
+        return NAME_NONE;
+    if (!node->key.address)
+        return profile->names.list.at[node->name].plain;
+    char text[NAME_MAX_BYTES + 16];
+    snprintf(text, sizeof text, "held by %s", profile->names.list.at[node->name].text);
+    return name_table_intern(&profile->names, &(struct name_entry){text, strlen(text)}, true);
+}
+
 static int add_samples(struct paths *stacks, struct profile *profile,
                        struct flame_tree_choice choice)
 {
@@ -62,11 +84,8 @@ static int add_samples(struct paths *stacks, struct profile *profile,
             continue;
         bool is_frame = node->type >= SAMPLE_NODE_FRAME;
         at = node->parent == NONE ? 0 : places[node->parent];
-        if (is_frame ? !samples_is_repeat(samples, node)
-                     : choice.threads && node->type == SAMPLE_NODE_THREAD)
-            at = child_of(stacks, at,
-                          choice.has_lines && node->line ? name_with_line(profile, node)
-                                                         : node->name);
+        uint32_t level = level_of(profile, node, choice);
+        at = level == NAME_NONE ? at : child_of(stacks, at, level);
         places[i] = at;
         if (node->samples && !is_frame)
             at = child_of(stacks, at, NAME_OTHER);

@@ -13,7 +13,9 @@
 
 struct load {
     struct profile *profile;
-    bool subtracts;
+    bool subtracts, takes_only_stacks;
+    uint32_t process;
+    bool takes_frames; /* of the last stack */
     struct validator sequence;
     uint64_t pid;
     uint64_t sample_ns;            /* the mean, for samples that have no values of their own */
@@ -74,6 +76,8 @@ static int add_process(struct load *load, const struct process_info *info)
     load->pid = info->pid;
     load->sample_ns =
         info->samples && info->sampled_ns ? info->sampled_ns / info->samples : NS_PER_S / 99;
+    if (load->takes_only_stacks)
+        return 0;
     if (load->subtracts) {
         subtract_process(profile, info);
         return 0;
@@ -87,6 +91,7 @@ static int add_process(struct load *load, const struct process_info *info)
         fold_info(&profile->processes.at[0], info, profile->folding);
     else
         profile->processes.at[profile->processes.count - 1] = *info;
+    load->process = profile->processes.count - 1;
     return 0;
 }
 
@@ -214,6 +219,9 @@ static int add_sample(struct load *load, const struct item_sample *sample)
                 : (uint32_t)sample->detail & INT32_MAX;
     } else if (sample->type >= SAMPLE_NODE_FRAME) {
         describe_frame(load, sample, &node);
+    } else if (sample->detail) {
+        node.key.address =
+            profile->folding == FOLD_ENDED || profile->folding == FOLD_ALL ? 1 : sample->detail;
     }
     bool may_add =
         profile->folding != FOLD_ENDED || profile->samples.nodes.count < FOLDED_SAMPLE_NODES;
@@ -356,6 +364,36 @@ static int add_slow(struct load *load, struct item item)
     return slow_calls_add(&load->profile->slows, &item) ? 0 : -ENOMEM;
 }
 
+static int add_stack(struct load *load, const struct item *item)
+{
+    struct profile *profile = load->profile;
+    uint64_t role = item->stack.role;
+    load->takes_frames =
+        !load->subtracts &&
+        (load->takes_only_stacks ? role == STACK_NOW : role >= STACK_CAUSE || !profile->folding);
+    if (!load->takes_frames)
+        return 0;
+    if (!stacks_add(&profile->stacks, item, load->process, load->pid))
+        return -ENOMEM;
+    if (role >= STACK_CAUSE) {
+        struct slow_entry *call = &profile->slows.calls.at[profile->slows.calls.count - 1];
+        *(role == STACK_CAUSE ? &call->cause : &call->holder) = profile->stacks.list.count;
+    }
+    return 0;
+}
+
+static int add_frame(struct load *load, const struct item_sample *frame)
+{
+    struct sample_node node = {.key.type = SAMPLE_NODE_FRAME};
+    if (!load->takes_frames)
+        return 0;
+    describe_frame(load, frame, &node);
+    return node.name != NONE && node.detail != NONE &&
+                   stacks_add_frame(&load->profile->stacks, node)
+               ? 0
+               : -ENOMEM;
+}
+
 static int add_span(struct load *load, const struct item *item)
 {
     struct open_span *span = array_add(&load->profile->spans);
@@ -399,10 +437,18 @@ static int add_item(void *context, const struct item *untrusted_item)
     if (profile->by_thread.list.count + profile->names.list.count + profile->events.count +
             profile->open.count + profile->samples.nodes.count + profile->lines.list.count +
             profile->spans.count + profile->slows.calls.count + profile->slows.tracks.count +
-            profile->slows.slices.count >
+            profile->slows.slices.count + profile->stacks.list.count +
+            profile->stacks.frames.count >
         PROFILE_MAX_ITEMS)
         return -EFBIG;
+    if (load->takes_only_stacks && untrusted_item->type > ITEM_NAME &&
+        untrusted_item->type < ITEM_LINE)
+        return 0;
     switch (untrusted_item->type) {
+    case ITEM_STACK:
+        return add_stack(load, untrusted_item);
+    case ITEM_FRAME:
+        return add_frame(load, &untrusted_item->sample);
     case ITEM_PROCESS:
         return add_process(load, untrusted_item->info);
     case ITEM_NAME:
@@ -439,6 +485,13 @@ static int load_items(struct load load, const struct blob *untrusted_snapshot)
 int profile_add(struct profile *profile, const struct blob *untrusted_snapshot)
 {
     return load_items((struct load){profile}, untrusted_snapshot);
+}
+
+int profile_add_stacks(struct profile *profile, uint32_t process,
+                       const struct blob *untrusted_snapshot)
+{
+    return load_items((struct load){profile, .takes_only_stacks = true, process},
+                      untrusted_snapshot);
 }
 
 /* Version 0.1 had no names in the vDSO or a PLT, and gave each address without one its own. */

@@ -74,3 +74,14 @@ int merge_first_info(const struct blob *snapshot, struct process_info *info)
     int error = blob_read_items(snapshot, take_info, info);
     return error == -EALREADY ? 0 : error ? error : -EBADMSG;
 }
+
+static int stop_at_slow_call(void *context, const struct item *item)
+{
+    (void)context;
+    return item->type == ITEM_SLOW ? -EALREADY : 0;
+}
+
+bool merge_has_slow_calls(const struct blob *snapshot)
+{
+    return blob_read_items(snapshot, stop_at_slow_call, NULL) == -EALREADY;
+}

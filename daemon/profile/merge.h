@@ -20,3 +20,5 @@ enum saved { SAVE_TOTALS = 1, SAVE_SLOW_CALLS = 2 };
 
 /* `parts` is one of those or both. */
 int save_profile(const struct profile *profile, unsigned parts, struct blob **result);
+
+bool merge_has_slow_calls(const struct blob *snapshot);

@@ -11,6 +11,7 @@ void profile_free(struct profile *profile)
     paths_free(&profile->merged);
     paths_free(&profile->by_thread);
     samples_free(&profile->samples);
+    stacks_free(&profile->stacks);
     source_lines_free(&profile->lines);
     name_table_free(&profile->names);
     slow_calls_free(&profile->slows);

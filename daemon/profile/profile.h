@@ -6,6 +6,7 @@
 #include "profile/sample_tree.h"
 #include "profile/slow_calls.h"
 #include "profile/source_lines.h"
+#include "profile/stacks.h"
 #include "util/blob.h"
 
 #define SNAPSHOT_LIMIT_BYTES (512 * (size_t)MIB)
@@ -51,6 +52,7 @@ struct profile {
     struct name_table names;
     struct samples samples;
     struct source_lines lines;
+    struct stacks stacks;
     struct paths by_thread;
     struct paths merged; /* its base is path 0; made by profile_finish */
 
@@ -68,6 +70,10 @@ int profile_start(struct profile *profile);
 
 /* Gives the errors of snapshot_read, -ENOMEM, or -EFBIG past PROFILE_MAX_ITEMS. */
 int profile_add(struct profile *profile, const struct blob *untrusted_snapshot);
+
+/* Takes only the present stacks from a snapshot, for that process of the profile. */
+int profile_add_stacks(struct profile *profile, uint32_t process,
+                       const struct blob *untrusted_snapshot);
 
 /* After the last profile_add: takes out an earlier snapshot of the same processes, which leaves the
  * time between the two. Unless threads are folded, only the live ones come out right. */

@@ -60,7 +60,9 @@ uint32_t samples_intern(struct samples *samples, struct sample_node wanted, bool
     if (wanted.parent != NONE) {
         const struct sample_node *parent = &samples->nodes.at[wanted.parent];
         wanted.thread = parent->thread;
-        wanted.scope = wanted.type == SAMPLE_NODE_SCOPE ? wanted.name : parent->scope;
+        bool is_holder = wanted.type == SAMPLE_NODE_SCOPE && wanted.key.address;
+        wanted.scope = wanted.type == SAMPLE_NODE_SCOPE && !is_holder ? wanted.name : parent->scope;
+        wanted.holder = is_holder ? index : parent->holder;
     }
     return array_push(&samples->nodes, wanted) &&
                    hash_index_add(&samples->lookup, hash_of(&wanted.key), index)

@@ -14,7 +14,7 @@ struct sample_key {
     uint16_t is_coarse;
     uint32_t name;    /* as `name` below, but for a frame with an address 0 */
     uint32_t module;  /* a frame's: its path and identity; with no address, as `detail` below */
-    uint64_t address; /* in the module; or a thread's id */
+    uint64_t address; /* in the module; or a thread's id, or a holder's plus one */
 };
 
 /* Names are scopes' indexes. Parents come before their children. */
@@ -34,6 +34,7 @@ struct sample_node {
 
     uint32_t thread;  /* the node at the top */
     uint32_t scope;   /* the innermost; NAME_NONE if there is none */
+    uint32_t holder;  /* the node of the lock's holder above it, or 0 */
     uint32_t process; /* of a thread: the first that had it */
     uint64_t samples, value;
 };

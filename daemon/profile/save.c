@@ -7,6 +7,7 @@ struct saving {
     const struct profile *profile;
     unsigned parts;
     bool *is_named; /* by scope */
+    bool *is_lined; /* by line */
     struct snapshot_writer writer;
 };
 
@@ -57,17 +58,27 @@ static void put_thread(struct saving *saving, const struct thread *thread)
     }
 }
 
-static void put_line(struct saving *saving, uint32_t id)
+/* Likewise, after its callers. Gives its id, or 0. */
+static uint32_t lined(struct saving *saving, uint32_t wanted)
 {
-    const struct inlined_line *line = source_lines_at(&saving->profile->lines, id);
-    struct item item = {ITEM_LINE, .line = {id, named(saving, line->function),
-                                            .number = line->number, line->caller}};
-    item.line.file = named(saving, line->file);
-    snapshot_put(&saving->writer, &item);
+    const struct source_lines *lines = &saving->profile->lines;
+    wanted = wanted < WORD_NAME_LIMIT ? wanted : 0;
+    while (!saving->is_lined[wanted]) {
+        uint32_t id = wanted;
+        while (!saving->is_lined[source_lines_at(lines, id)->caller])
+            id = source_lines_at(lines, id)->caller;
+        const struct inlined_line *line = source_lines_at(lines, id);
+        struct item item = {ITEM_LINE, .line = {id, named(saving, line->function),
+                                                .number = line->number, line->caller}};
+        item.line.file = named(saving, line->file);
+        snapshot_put(&saving->writer, &item);
+        saving->is_lined[id] = true;
+    }
+    return wanted;
 }
 
 /* A frame keeps its module's identity and its address, so that it can be named later. */
-static void put_sample(struct saving *saving, const struct sample_node *node)
+static void put_sample(struct saving *saving, enum item_type type, const struct sample_node *node)
 {
     bool is_frame = node->type >= SAMPLE_NODE_FRAME;
     struct item_sample sample = {node->parent + 1U,
@@ -78,11 +89,23 @@ static void put_sample(struct saving *saving, const struct sample_node *node)
                                  .kind = node->type == SAMPLE_NODE_THREAD ? node->kind : 0,
                                  node->value,
                                  node->key.is_coarse,
-                                 node->line < WORD_NAME_LIMIT ? node->line : 0,
-                                 node->start};
+                                 .start = node->start};
+    sample.line = lined(saving, node->line);
     if (is_frame && (node->has_symbol || !node->key.address))
         sample.function = named(saving, node->name);
-    snapshot_put(&saving->writer, &(struct item){ITEM_SAMPLE, .sample = sample});
+    snapshot_put(&saving->writer, &(struct item){type, .sample = sample});
+}
+
+static void put_stack(struct saving *saving, uint32_t id)
+{
+    const struct stack_entry *stack = stacks_at(&saving->profile->stacks, id);
+    char text[sizeof *stack];
+    if (!stack)
+        return;
+    struct item item = stacks_item(stack, text);
+    snapshot_put(&saving->writer, &item);
+    for (uint32_t i = 0; i < stack->count; i++)
+        put_sample(saving, ITEM_FRAME, &saving->profile->stacks.frames.at[stack->first + i]);
 }
 
 static void put_slow_call(struct saving *saving, const struct slow_entry *call)
@@ -103,6 +126,8 @@ static void put_slow_call(struct saving *saving, const struct slow_entry *call)
             snapshot_put(&saving->writer, &item);
         }
     }
+    put_stack(saving, call->cause);
+    put_stack(saving, call->holder);
 }
 
 static int put_items(struct sink *sink, void *context)
@@ -117,22 +142,24 @@ static int put_items(struct sink *sink, void *context)
         put_thread(saving, &profile->threads.at[i]);
     for (uint32_t i = 0; saving->parts & SAVE_SLOW_CALLS && i < profile->slows.calls.count; i++)
         put_slow_call(saving, &profile->slows.calls.at[i]);
-    for (uint32_t id = 1; has_totals && id <= profile->lines.list.count && id < WORD_NAME_LIMIT;
-         id++)
-        put_line(saving, id);
     for (uint32_t i = 0; has_totals && i < profile->samples.nodes.count; i++)
-        put_sample(saving, &profile->samples.nodes.at[i]);
+        put_sample(saving, ITEM_SAMPLE, &profile->samples.nodes.at[i]);
     return snapshot_finish(&saving->writer);
 }
 
 int save_profile(const struct profile *profile, unsigned parts, struct blob **result)
 {
-    struct saving saving = {profile, parts, calloc(profile->names.list.count, sizeof(bool))};
+    struct saving saving = {profile, parts, calloc(profile->names.list.count, sizeof(bool)),
+                            calloc(profile->lines.list.count + 1, sizeof(bool))};
     *result = NULL;
-    int error =
-        saving.is_named ? blob_fill(result, SNAPSHOT_LIMIT_BYTES, put_items, &saving) : -ENOMEM;
+    if (saving.is_lined)
+        saving.is_lined[0] = true;
+    int error = saving.is_named && saving.is_lined
+                    ? blob_fill(result, SNAPSHOT_LIMIT_BYTES, put_items, &saving)
+                    : -ENOMEM;
     if (!error)
         (*result)->is_checked = true;
     free(saving.is_named);
+    free(saving.is_lined);
     return error;
 }

@@ -5,6 +5,7 @@
 
 /* What thinning allows for each call that it may keep. */
 #define SLICES_A_CALL 14
+#define WORK_PART 8
 
 struct tag slow_calls_tag(const struct item *item)
 {
@@ -65,29 +66,41 @@ static int compare_calls(const void *first, const void *second)
     return order ? order : compare_u64(b->is.flags, a->is.flags);
 }
 
-/* A thread that worked for a span is in its timeline already. */
+/* What a thread did for a span is in its timeline already, and so are the calls around that. */
 static bool is_in_timeline(const struct slow_calls *slows, const struct slow_entry *call,
-                           const struct slow_track *track)
+                           const struct item_slice *other)
 {
     struct range own = slow_calls_own_track(slows, call)->slices;
-    for (uint32_t i = 0; i < own.count && track->slices.count; i++) {
-        const struct item_slice *a = &slows->slices.at[own.first + i];
-        const struct item_slice *b = &slows->slices.at[track->slices.first];
-        if (a->tid == b->tid && a->name == b->name && a->duration_ns == b->duration_ns)
+    uint64_t other_end_ns = excess_u64(other->start_ns + other->duration_ns, other->early_ns);
+    for (uint32_t i = 0; i < own.count; i++) {
+        const struct item_slice *slice = &slows->slices.at[own.first + i];
+        uint64_t both_ns = excess_u64(min_u64(slice->start_ns + slice->duration_ns, other_end_ns),
+                                      max_u64(slice->start_ns, other->start_ns));
+        if (slice->tid == other->tid &&
+            both_ns > min_u64(slice->duration_ns, other->duration_ns) / 2)
             return true;
     }
     return false;
 }
 
-static void drop_own_tracks(struct slow_calls *slows, struct slow_entry *call)
+/* Fibers on one thread are the exception, since each has calls of its own open. */
+static void drop_own_work(struct slow_calls *slows, struct slow_entry *call)
 {
     uint32_t kept = 1;
-    for (uint32_t i = 1; i < call->tracks.count; i++) {
-        struct slow_track *tracks = &slows->tracks.at[call->tracks.first];
-        if (!is_in_timeline(slows, call, &tracks[i]))
-            tracks[kept++] = tracks[i];
+    for (uint32_t i = 1; i < call->tracks.count && !(call->is.flags & SLOW_IN_FIBER); i++) {
+        struct slow_track *tracks = &slows->tracks.at[call->tracks.first], track = tracks[i];
+        struct item_slice *slices =
+            track.slices.count ? &slows->slices.at[track.slices.first] : NULL;
+        track.slices.count = 0;
+        for (uint32_t at = 0; at < tracks[i].slices.count; at++) {
+            if (!is_in_timeline(slows, call, &slices[at]))
+                slices[track.slices.count++] = slices[at];
+        }
+        if (track.slices.count)
+            tracks[kept++] = track;
     }
-    call->tracks.count = (uint32_t)min_u64(call->tracks.count, kept);
+    if (!(call->is.flags & SLOW_IN_FIBER))
+        call->tracks.count = (uint32_t)min_u64(call->tracks.count, kept);
 }
 
 void slow_calls_settle(struct slow_calls *slows)
@@ -97,7 +110,7 @@ void slow_calls_settle(struct slow_calls *slows)
     if (calls)
         qsort(calls, slows->calls.count, sizeof *calls, compare_calls);
     for (uint32_t i = 0; calls && i < slows->calls.count; i++) {
-        drop_own_tracks(slows, &calls[i]);
+        drop_own_work(slows, &calls[i]);
         if (!kept || compare_identities(&calls[kept - 1].is, &calls[i].is))
             calls[kept++] = calls[i];
     }
@@ -144,12 +157,31 @@ static uint32_t slices_of(const struct slow_calls *slows, const struct slow_entr
     return count;
 }
 
-/* Half of the room goes to the slowest calls, and the rest first to names that have none. */
+/* Chooses up to that many by their work, of those for which that is not all their time. Gives how
+ * many. */
+static uint32_t choose_by_work(struct slow_calls *slows, uint32_t most)
+{
+    for (uint32_t count = 0;; count++) {
+        struct slow_entry *best = NULL;
+        for (uint32_t i = 0; i < slows->calls.count && count < most; i++) {
+            struct slow_entry *call = &slows->calls.at[i];
+            if (!call->is_chosen && call->is.blocked_ns &&
+                item_slow_work_ns(&call->is) > (best ? item_slow_work_ns(&best->is) : 0))
+                best = call;
+        }
+        if (!best)
+            return count;
+        best->is_chosen = true;
+    }
+}
+
+/* A part of the room goes by work. The slowest calls fill it up to half, and the rest goes first to
+ * names that have none. */
 void slow_calls_thin(struct slow_calls *slows, uint32_t most)
 {
     struct slow_entry *calls = slows->calls.at;
     uint64_t names[1024] = {0}; /* a bit for each, shared beyond 65,536 */
-    uint32_t kept = 0, slices = 0;
+    uint32_t kept = choose_by_work(slows, most / WORK_PART), slices = 0;
     for (uint32_t round = 0; round < 3; round++) {
         uint32_t room = round ? most : most / 2;
         for (uint32_t i = 0; i < slows->calls.count && kept < room && slices < room * SLICES_A_CALL;

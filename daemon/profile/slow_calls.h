@@ -17,8 +17,9 @@ struct tag {
 struct slow_entry {
     struct item_slow is;
     struct tag tag;
-    struct range tracks; /* its own thread's, and then those of others */
-    bool is_chosen;      /* while thinning */
+    struct range tracks;    /* its own thread's, and then those of others */
+    uint32_t cause, holder; /* ids of stacks */
+    bool is_chosen;         /* while thinning */
 };
 
 struct slow_track {
@@ -51,7 +52,8 @@ bool slow_calls_is_match(const struct name_entry *scope, struct tag tag, const c
 void slow_calls_match(struct slow_calls *slows, const struct name_table *scopes, const char *name,
                       const char *tag);
 
-/* Once settled: keeps a small number, which has as many of the names as it can, and the slowest. */
+/* Once settled: keeps a small number, which has as many of the names as it can, the slowest, and
+ * those with the most work of their own. */
 void slow_calls_thin(struct slow_calls *slows, uint32_t most);
 
 /* A call without tracks has an empty one. */

@@ -11,7 +11,17 @@ static bool fits(struct validator *sequence, const struct item *item)
         sequence->in_slow_call = false;
         sequence->tracks = 0;
     }
+    if (item->type != ITEM_NAME && item->type != ITEM_LINE && item->type != ITEM_FRAME)
+        sequence->frames_left = 0;
     switch (item->type) {
+    case ITEM_STACK:
+        sequence->frames_left = MOST_KEPT_FRAMES;
+        return sequence->in_process && item->stack.role < STACK_ROLES &&
+               item->stack.wait < WAIT_KINDS &&
+               (item->stack.role < STACK_CAUSE || sequence->in_slow_call);
+    case ITEM_FRAME:
+        return sequence->frames_left && sequence->frames_left-- &&
+               item->sample.type == SAMPLE_NODE_FRAME;
     case ITEM_PROCESS:
         *sequence = (struct validator){.in_process = true};
         return item->info->state < PROCESS_STATES;

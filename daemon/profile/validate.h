@@ -9,6 +9,7 @@ struct validator {
     uint64_t depth, sample_nodes;
     bool in_slow_call;
     uint32_t tracks, slices;
+    uint32_t frames_left; /* that the last stack may still have */
 };
 
 /* 0, or -EBADMSG. */

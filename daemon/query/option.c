@@ -11,7 +11,7 @@
                        __attribute__((unused)) const struct query_option *option, \
                        __attribute__((unused)) struct failure *failure)
 
-const char *const option_details[] = {"facts", "totals", "all"};
+const char *const option_details[] = {"facts", "totals", "all", "stacks"};
 
 struct word {
     char text[WORD_BYTES];
@@ -137,7 +137,8 @@ READER(detail)
         if (strcmp(word_of(value).text, option_details[*detail]) == 0)
             return true;
     }
-    return fail(failure, "bad_request", "`detail` is facts, totals or all, not \"%.100s\".", value);
+    return fail(failure, "bad_request", "`detail` is facts, totals, all or stacks, not \"%.100s\".",
+                value);
 }
 
 READER(budget)
@@ -169,15 +170,17 @@ static bool is_word(const char *value, const char *name)
 
 READER(dimension)
 {
-    static const char *const names[DIMENSIONS] = {"function", "module", "thread", "scope", "line"};
+    static const char *const names[DIMENSIONS] = {"function", "module", "thread",
+                                                  "scope",    "line",   "holder"};
     enum dimension *dimension = field;
     for (*dimension = 0; *dimension < DIMENSIONS; ++*dimension) {
         if (is_word(value, names[*dimension]))
             return true;
     }
-    return fail(failure, "bad_request",
-                "cannot count by \"%.100s\". Use one of: function, line, module, thread, scope.",
-                value);
+    return fail(
+        failure, "bad_request",
+        "cannot count by \"%.100s\". Use one of: function, line, module, thread, scope, holder.",
+        value);
 }
 
 READER(sample_kind)

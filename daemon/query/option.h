@@ -26,7 +26,7 @@ struct query_option {
     char letter;
 };
 
-extern const char *const option_details[DETAIL_ALL + 1];
+extern const char *const option_details[DETAIL_STACKS + 1];
 
 static inline bool option_set(struct request *request, const struct query_option *option,
                               const char *value, struct failure *failure)

@@ -36,8 +36,10 @@ OPTION(attach_rate, "sample", "HZ", BOTH, rate, attach.sample,
 OPTION(duration, "for", "TIME", BOTH, duration, attach.duration_ns,
        "stop after that long, such as 30s");
 OPTION(by, "by", "SIDE", BOTH, dimension, hits.by,
-       "function (the default), line, module, thread or scope");
+       "function (the default), line, module, thread, scope or holder");
 OPTION(stacks, "stacks", NULL, BOTH, switch, hits.stacks, "show the tree of stacks");
+OPTION(now_stacks, "stacks", NULL, BOTH, switch, now.stacks,
+       "with every thread's stack, and what it waits for");
 OPTION(function, "function", "GLOB", BOTH, pattern, hits.only[DIMENSION_FUNCTION],
        "count only the samples in these functions");
 OPTION(module, "module", "GLOB", BOTH, pattern, hits.only[DIMENSION_MODULE],
@@ -46,7 +48,7 @@ OPTION(thread, "thread", "GLOB", BOTH, pattern, hits.only[DIMENSION_THREAD],
        "count only those of these threads, by name or id");
 OPTION(scope, "scope", "GLOB", BOTH, pattern, hits.only[DIMENSION_SCOPE],
        "count only those in these scopes' self time");
-OPTION(kind, "kind", "KIND", BOTH, sample_kind, sample_kind, "the kind of sample; cpu");
+OPTION(kind, "kind", "KIND", BOTH, sample_kind, sample_kind, "cpu (the default), wait or idle");
 OPTION(tag, "tag", "GLOB", BOTH, pattern, tag, "show only the calls with such a tag");
 OPTION(metric, "metric", "COLUMN", BOTH, metric, diff.metric,
        "mean (the default), p50, p99, self, calls, ...");
@@ -118,6 +120,12 @@ CHECK(export)
     return true;
 }
 
+CHECK(now)
+{
+    request->detail = request->now.stacks ? DETAIL_STACKS : DETAIL_ALL;
+    return true;
+}
+
 CHECK(trend)
 {
     return request_has_window(request) ||
@@ -180,11 +188,12 @@ const struct query queries[] = {
      "[TARGET...]", "show time by call path",
      "--match and --limit keep the callers of every row that they keep.",
      "ringprof tree 4120 --threads", tree_put_json, tree_put_text},
-    {"now", ALL, DETAIL_ALL, {&match, &limit},
+    {"now", ALL, DETAIL_ALL, {&match, &limit, &now_stacks},
      "[TARGET...]", "show what every thread is inside at this moment",
      "For a process that died, that is the moment of its death. --match keeps the threads whose "
-     "name or one of whose open scopes matches.", "ringprof now memcached", now_put_json,
-     now_put_text},
+     "name or one of whose open scopes matches. --stacks stops no thread, names deadlocks, and "
+     "works on any process that you may read, with no daemon.", "ringprof now memcached --stacks",
+     now_put_json, now_put_text, .check = check_now},
     {"slow", ALL, DETAIL_ALL, {&match, &limit, &tag, RANGE},
      "[TARGET...]", "show the slowest calls, and what ran inside and beside each",
      "Each name keeps its slowest calls since the start and of late. Without --limit it prints 5,"

@@ -16,6 +16,7 @@ enum dimension {
     DIMENSION_THREAD,
     DIMENSION_SCOPE,
     DIMENSION_LINE,
+    DIMENSION_HOLDER,
     DIMENSIONS
 };
 
@@ -43,6 +44,9 @@ struct request {
         struct {
             bool classic;
         } report;
+        struct {
+            bool stacks;
+        } now;
         struct {
             enum dimension by;
             const char *only[DIMENSIONS];

@@ -31,7 +31,8 @@ static uint64_t stamp;
 
 static bool is_frame(const struct item *item)
 {
-    return item->type == ITEM_SAMPLE && item->sample.name >= NAME_FIRST_FREE &&
+    return (item->type == ITEM_SAMPLE || item->type == ITEM_FRAME) &&
+           item->sample.name >= NAME_FIRST_FREE &&
            (item->sample.type == SAMPLE_NODE_FRAME || item->sample.type == SAMPLE_NODE_KERNEL);
 }
 

@@ -16,8 +16,12 @@ static void put_one(const struct screen *screen, const struct process_info *info
 {
     if (info->window_unix_ns)
         screen_say(screen, TONE_BOLD, "%s, pid %" PRIu64, info->name, info->pid);
+    else if (info->is_attached && !info->sampler)
+        screen_say(screen, TONE_BOLD, "%s, pid %" PRIu64 ", at %s", info->name, info->pid,
+                   time_show_moment(info->taken_unix_ns, false).text);
     else
-        screen_say(screen, TONE_BOLD, "%s, pid %" PRIu64 ", up %s, %s at %s", info->name, info->pid,
+        screen_say(screen, TONE_BOLD, "%s, pid %" PRIu64 ", %s %s, %s at %s", info->name, info->pid,
+                   info->is_attached ? "sampled for" : "up",
                    units_time(excess_u64(info->taken_unix_ns, info->started_unix_ns)).text,
                    heading_state(info), time_show_moment(info->taken_unix_ns, false).text);
 }

@@ -4,6 +4,7 @@
 #include "text/heading.h"
 #include "text/units.h"
 
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -115,6 +116,37 @@ const char *health_refusal(const struct process_info *info)
                  "SIGURG.";
 }
 
+const char *health_look_refusal(const struct process_info *info)
+{
+    if (info->look_refusal == LOOK_FILTERED)
+        return "The stacks of its blocked threads cannot be read. Its seccomp filter, or a "
+               "security module, must allow process_vm_readv.";
+    if (info->look_refusal == LOOK_UNTRIED)
+        return "Its hung calls have no stacks, since its seccomp filter has not been tried. "
+               "Sampling, RINGPROF_CRASH=on or one `ringprof now --stacks` tries it.";
+    if (info->look_refusal != LOOK_NOT_PERMITTED)
+        return NULL;
+    return info->is_attached ? "Its threads may not be looked at. That takes root, CAP_SYS_PTRACE, "
+                               "or its own user with kernel.yama.ptrace_scope at 0."
+                             : "It may not look at its own threads, since it has changed its user "
+                               "or made itself undumpable. Root may, with `ringprof now --stacks` "
+                               "or `ringprof attach`; or it can call prctl(PR_SET_DUMPABLE, 1).";
+}
+
+const char *health_crash_advice(const struct process_info *info)
+{
+    uint64_t signal = info->exit_signal;
+    if (info->state != PROCESS_DIED || info->crash_signal || info->is_attached ||
+        (signal != SIGSEGV && signal != SIGBUS && signal != SIGILL && signal != SIGFPE &&
+         signal != SIGABRT))
+        return NULL;
+    return info->catches_crashes
+               ? "Where it crashed is not known. The stack of a thread without scopes may have "
+                 "overflowed, or it had only just set a handler of its own."
+               : "Where it crashed is not known. With RINGPROF_CRASH=on, this would have the "
+                 "thread and its stack.";
+}
+
 static void check_counts(const struct process_info *info, struct health *health)
 {
     if (info->stray_ends)
@@ -147,6 +179,8 @@ void health_check(const struct profile *profile, const struct process_info *info
 {
     health->count = 0;
     check_reach(info, health);
+    if (health_crash_advice(info))
+        warn(health, "crash_not_caught", "%s", health_crash_advice(info));
     if (health_refusal(info))
         warn(health, "sampling_refused", "%s", health_refusal(info));
     if (info->state < PROCESS_EXITED)

@@ -14,6 +14,12 @@ struct health {
     } warnings[HEALTH_MAX_WARNINGS];
 };
 
+/* Why its blocked threads cannot be looked at, or NULL. */
+const char *health_look_refusal(const struct process_info *info);
+
+/* What would have told where it crashed, or NULL. */
+const char *health_crash_advice(const struct process_info *info);
+
 /* Why it was to be sampled and is not, or NULL. */
 const char *health_refusal(const struct process_info *info);
 

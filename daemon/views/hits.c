@@ -53,6 +53,11 @@ static uint32_t name_in(struct profile *profile, const struct sample_node *node,
 {
     if (dimension == DIMENSION_LINE)
         return line_name(profile, node, detail);
+    if (dimension == DIMENSION_HOLDER) {
+        const struct sample_node *holder = &profile->samples.nodes.at[node->holder];
+        *detail = node->holder ? (uint32_t)(holder->key.address - 1) & INT32_MAX : 0;
+        return node->holder ? holder->name : NAME_NONE;
+    }
     const struct sample_node *thread = &profile->samples.nodes.at[node->thread];
     bool has_function = node->type >= SAMPLE_NODE_FRAME;
     uint32_t module = has_function ? node->detail : NAME_OTHER;
@@ -203,7 +208,9 @@ static struct name_entry name_of(const struct hits *hits, const struct path *pat
 {
     uint32_t name =
         hits->request->hits.stacks ? path->scope : hits->paths.list.at[path->parent].scope;
-    char *none = hits->request->hits.by == DIMENSION_LINE ? "(no line)" : "(no scope)";
+    char *none = hits->request->hits.by == DIMENSION_LINE     ? "(no line)"
+                 : hits->request->hits.by == DIMENSION_HOLDER ? "(no holder)"
+                                                              : "(no scope)";
     return name == NAME_NONE ? (struct name_entry){none, strlen(none)}
                              : hits->profile->names.list.at[name];
 }
@@ -231,7 +238,7 @@ int hits_put_json(struct profile *profile, const struct request *request, struct
             json_number(json, "id", i);
             json_number_or_null(json, "parent", hits.sums.at[path->parent].row_plus_one - 1,
                                 path->depth > 1);
-        } else if (request->hits.by == DIMENSION_THREAD) {
+        } else if (request->hits.by == DIMENSION_THREAD || request->hits.by == DIMENSION_HOLDER) {
             json_number_or_null(json, "tid", path->scope, path->scope);
         } else if (request->hits.by == DIMENSION_FUNCTION || request->hits.by == DIMENSION_LINE) {
             json_string(json, request->hits.by == DIMENSION_LINE ? "function" : "module",
@@ -248,26 +255,40 @@ static void put_summary(const struct hits *hits, const struct screen *screen)
 {
     const struct profile *profile = hits->profile;
     uint64_t sampler = SAMPLER_NONE;
-    const char *refusal = NULL;
+    const char *refusal = NULL, *blindness = NULL;
+    uint32_t kind = hits->request->sample_kind;
+    bool has_kind = samples_sum(&profile->samples, kind).samples;
     for (uint32_t i = 0; i < profile->processes.count; i++) {
         sampler = max_u64(sampler, profile->processes.at[i].sampler);
         refusal = refusal ? refusal : health_refusal(&profile->processes.at[i]);
+        blindness = blindness ? blindness : health_look_refusal(&profile->processes.at[i]);
     }
     heading_put(screen, profile);
     if (refusal)
         screen_say(screen, TONE_WARNING, "%s", refusal);
-    if (hits->all.samples)
+    if (blindness && kind != SAMPLE_KIND_CPU)
+        screen_say(screen, TONE_WARNING, "%s", blindness);
+    if (hits->all.samples && kind != SAMPLE_KIND_CPU)
+        screen_say(screen, TONE_PLAIN, "%s in %s sample%s", units_value(kind, hits->all.value).text,
+                   units_count(hits->all.samples).text, units_plural(hits->all.samples));
+    else if (hits->all.samples)
         screen_say(screen, TONE_PLAIN, "%s sample%s%s", units_count(hits->all.samples).text,
                    units_plural(hits->all.samples),
                    sampler == SAMPLER_PERF_USER ? ", of time outside the kernel only" : "");
-    else if (profile->samples.nodes.count || (sampler && !refusal))
+    else if (has_kind || (sampler && !refusal))
         screen_say(screen, TONE_PLAIN, "%s",
-                   profile->samples.nodes.count
-                       ? "No sample matches."
-                       : "No samples yet: they come only while a thread runs.");
+                   has_kind                  ? "No sample matches."
+                   : kind == SAMPLE_KIND_CPU ? "No samples yet: they come only while a thread runs."
+                                             : "No samples of that kind yet.");
     else if (profile->processes.count && !refusal)
         screen_say(screen, TONE_PLAIN,
                    "No samples. Start sampling with `ringprof set TARGET sample=99`.");
+    uint64_t idle_ns =
+        kind == SAMPLE_KIND_WAIT ? samples_sum(&profile->samples, SAMPLE_KIND_IDLE).value : 0;
+    if (idle_ns)
+        screen_say(screen, TONE_FAINT,
+                   "Not counted: %s in idle scopes or outside any, which --kind idle shows.",
+                   units_time(idle_ns).text);
     if (hits->all.samples && !debug_info_is_possible())
         screen_say(screen, TONE_WARNING,
                    "This ringprof was built without libdw-dev and libiberty-dev, so it cannot "
@@ -316,11 +337,10 @@ static void put_notes(const struct hits *hits, const struct screen *screen)
 int hits_put_text(struct profile *profile, const struct request *request,
                   const struct screen *screen)
 {
-    static const char *const titles[DIMENSIONS][2] = {[DIMENSION_FUNCTION] = {"FUNCTION", "MODULE"},
-                                                      [DIMENSION_MODULE] = {"MODULE"},
-                                                      [DIMENSION_THREAD] = {"THREAD", "TID"},
-                                                      [DIMENSION_SCOPE] = {"SCOPE"},
-                                                      [DIMENSION_LINE] = {"LINE", "FUNCTION"}};
+    static const char *const titles[DIMENSIONS][2] = {
+        [DIMENSION_FUNCTION] = {"FUNCTION", "MODULE"}, [DIMENSION_MODULE] = {"MODULE"},
+        [DIMENSION_THREAD] = {"THREAD", "TID"},        [DIMENSION_SCOPE] = {"SCOPE"},
+        [DIMENSION_LINE] = {"LINE", "FUNCTION"},       [DIMENSION_HOLDER] = {"HOLDER", "TID"}};
     uint32_t kind = request->sample_kind;
     bool stacks = request->hits.stacks, is_count = sample_kinds[kind].is_shown_as_count;
     const struct grid_column columns[] = {
@@ -338,7 +358,11 @@ int hits_put_text(struct profile *profile, const struct request *request,
         const struct path *path = &hits.paths.list.at[hits.rows.at[i]];
         const struct path_sum *sum = &hits.sums.at[hits.rows.at[i]];
         char tid[16];
-        snprintf(tid, sizeof tid, path->scope ? "%" PRIu32 : "several", path->scope);
+        snprintf(tid, sizeof tid,
+                 path->scope                              ? "%" PRIu32
+                 : hits.paths.list.at[path->parent].scope ? "several"
+                                                          : "-",
+                 path->scope);
         grid_add(&grid, units_count(sum->total.samples).text);
         grid_add(&grid, units_value(kind, sum->total.value).text);
         grid_add(&grid, units_share(samples_weight(&sum->total), samples_weight(&hits.all)).text);

@@ -1,12 +1,16 @@
 /* What every thread is inside, and the spans that are open. */
+#include "views/now.h"
+
 #include "text/heading.h"
 #include "text/units.h"
-#include "views/views.h"
+#include "views/health.h"
+#include "views/stack_parts.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
 #define SPANS_BY_DEFAULT 20
+#define CRASH_FRAMES 40
 
 static const struct open_call *open_call(const struct profile *profile, const struct thread *thread,
                                          uint32_t index)
@@ -14,8 +18,8 @@ static const struct open_call *open_call(const struct profile *profile, const st
     return &profile->open.at[thread->open.first + index];
 }
 
-static bool is_shown(const struct profile *profile, const struct request *request,
-                     const struct thread *thread)
+bool now_thread_matches(const struct profile *profile, const struct request *request,
+                        const struct thread *thread)
 {
     bool matches = request_matches(request, thread->name, strlen(thread->name));
     for (uint32_t i = 0; i < thread->open.count && !matches; i++) {
@@ -23,7 +27,14 @@ static bool is_shown(const struct profile *profile, const struct request *reques
             &profile->names.list.at[open_call(profile, thread, i)->is.name];
         matches = request_matches(request, scope->text, scope->length);
     }
-    return matches && heading_thread_is_current(profile, thread) &&
+    return matches;
+}
+
+static bool is_shown(const struct profile *profile, const struct request *request,
+                     const struct thread *thread)
+{
+    return now_thread_matches(profile, request, thread) &&
+           heading_thread_is_current(profile, thread) &&
            (thread->open.count || thread->is.kind != THREAD_FIBER);
 }
 
@@ -93,33 +104,63 @@ static int put_spans_text(struct profile *profile, const struct request *request
     return error;
 }
 
-int now_put_json(struct profile *profile, const struct request *request, struct json *json)
+void now_put_open_json(struct json *json, const struct profile *profile,
+                       const struct thread *thread)
 {
-    heading_put_gaps_json(json, profile);
+    json_open(json, "open", '[');
+    for (uint32_t i = 0; thread && i < thread->open.count; i++) {
+        const struct open_call *open = open_call(profile, thread, i);
+        const struct name_entry *scope = &profile->names.list.at[open->is.name];
+        json_open(json, NULL, '{');
+        json_text(json, "name", scope->text, scope->length);
+        json_string(json, "kind", name_table_kind(&profile->names, (uint32_t)open->is.name));
+        json_number_or_null(json, "age_ns", open->is.age_ns, open->is.timed || open->is.age_ns);
+        json_bool(json, "approximate", !open->is.timed && open->is.age_ns);
+        json_text(json, "tag", open->tag.length ? open->tag.text : NULL, open->tag.length);
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+}
+
+static void put_threads_json(const struct profile *profile, const struct request *request,
+                             struct json *json)
+{
     json_open(json, "threads", '[');
     for (uint64_t index = 0, shown = 0; index < profile->threads.count; index++) {
         const struct thread *thread = &profile->threads.at[index];
         if (!is_shown(profile, request, thread) || shown++ >= request->limit)
             continue;
         heading_open_thread_json(json, profile, thread);
-        json_open(json, "open", '[');
-        for (uint32_t i = 0; i < thread->open.count; i++) {
-            const struct open_call *open = open_call(profile, thread, i);
-            const struct name_entry *scope = &profile->names.list.at[open->is.name];
-            json_open(json, NULL, '{');
-            json_text(json, "name", scope->text, scope->length);
-            json_string(json, "kind", name_table_kind(&profile->names, (uint32_t)open->is.name));
-            json_number_or_null(json, "age_ns", open->is.age_ns, open->is.timed || open->is.age_ns);
-            json_bool(json, "approximate", !open->is.timed && open->is.age_ns);
-            json_text(json, "tag", open->tag.length ? open->tag.text : NULL, open->tag.length);
-            json_close(json, '}');
-        }
-        json_close(json, ']');
+        now_put_open_json(json, profile, thread);
         json_close(json, '}');
     }
     json_close(json, ']');
+}
+
+/* The process that crashed last, or NONE. */
+static uint32_t last_crashed(const struct profile *profile)
+{
+    const struct process_info *all = profile->processes.at;
+    uint32_t last = NONE;
+    for (uint32_t i = 0; i < profile->processes.count; i++) {
+        if (crash_is_known(&all[i]) &&
+            (last == NONE || all[i].taken_unix_ns > all[last].taken_unix_ns))
+            last = i;
+    }
+    return last;
+}
+
+int now_put_json(struct profile *profile, const struct request *request, struct json *json)
+{
+    int error = 0;
+    heading_put_gaps_json(json, profile);
+    if (request->detail == DETAIL_STACKS)
+        error = now_stacks_put_json(profile, request, json);
+    else
+        put_threads_json(profile, request, json);
     put_spans_json(profile, request, json);
-    return 0;
+    crash_put_json(json, profile, last_crashed(profile));
+    return error;
 }
 
 static void add_thread(struct grid *grid, const struct profile *profile,
@@ -149,9 +190,36 @@ static void add_thread(struct grid *grid, const struct profile *profile,
     }
 }
 
+static void put_crashes_text(const struct profile *profile, const struct screen *screen)
+{
+    const char *advice = NULL;
+    for (uint32_t i = 0; i < profile->processes.count; i++) {
+        crash_put_text(screen, profile, i, CRASH_FRAMES);
+        advice = advice ? advice : health_crash_advice(&profile->processes.at[i]);
+    }
+    if (advice)
+        screen_say(screen, TONE_WARNING, "%s", advice);
+}
+
+static bool has_live_process(const struct profile *profile)
+{
+    for (uint32_t i = 0; i < profile->processes.count; i++) {
+        if (profile->processes.at[i].state < PROCESS_EXITED)
+            return true;
+    }
+    return false;
+}
+
 int now_put_text(struct profile *profile, const struct request *request,
                  const struct screen *screen)
 {
+    if (request->detail == DETAIL_STACKS && has_live_process(profile)) {
+        heading_put(screen, profile);
+        put_crashes_text(profile, screen);
+        choose_spans(profile, request);
+        int error = now_stacks_put_text(profile, request, screen);
+        return error ? error : put_spans_text(profile, request, screen);
+    }
     struct grid_column columns[] = {{"THREAD", true}, {"FOR"}, {"INSIDE", true}, {NULL, true}};
     struct grid grid = {columns, COUNT_OF(columns)};
     bool has_died = false;
@@ -177,5 +245,6 @@ int now_put_text(struct profile *profile, const struct request *request,
                    "FOR runs until the daemon saw the death, which is usually some tens of "
                    "milliseconds too long.");
     }
+    put_crashes_text(profile, screen);
     return error;
 }

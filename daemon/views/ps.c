@@ -3,11 +3,16 @@
 #include "text/heading.h"
 #include "text/units.h"
 #include "views/health.h"
+#include "views/stack_parts.h"
 #include "views/views.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
+
+/* `now` has them all, and whole. */
+#define CRASHES_IN_TEXT 3
+#define CRASH_FRAMES 5
 
 static bool is_shown(const struct request *request, const struct process_info *info,
                      uint64_t *shown)
@@ -99,6 +104,7 @@ int ps_put_json(struct profile *profile, const struct request *request, struct j
         json_time(json, "time", info->taken_unix_ns);
         put_settings_json(json, info);
         put_health_json(json, profile, info);
+        crash_put_json(json, profile, i);
         json_close(json, '}');
     }
     json_close(json, ']');
@@ -248,5 +254,12 @@ int ps_put_text(struct profile *profile, const struct request *request, const st
             take_notes(&notes, profile, &profile->processes.at[i]);
     }
     int notes_error = put_notes(&notes, screen);
+    shown = 0;
+    for (uint32_t i = 0, crashes = 0; i < profile->processes.count && crashes < CRASHES_IN_TEXT;
+         i++) {
+        if (is_shown(request, &profile->processes.at[i], &shown) &&
+            crash_is_known(&profile->processes.at[i]) && ++crashes)
+            crash_put_text(screen, profile, i, CRASH_FRAMES);
+    }
     return error ? error : notes_error;
 }

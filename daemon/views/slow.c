@@ -2,7 +2,9 @@
 #include "core/util/utf8.h"
 #include "text/heading.h"
 #include "text/units.h"
+#include "views/health.h"
 #include "views/slow_analysis.h"
+#include "views/stack_parts.h"
 #include "views/views.h"
 
 #include <inttypes.h>
@@ -12,11 +14,13 @@
 #define OF_ONE_NAME_BY_DEFAULT 2
 #define ROWS_IN_TEXT 12
 #define TRACKS_IN_TEXT 3
+#define FRAMES_IN_TEXT 20
 #define OVERDUE_NS (100 * NS_PER_MS)
 
 struct view {
     const struct profile *profile;
     struct stats *sums;
+    struct threshold threshold;
 };
 
 static const struct name_entry *scope_of(const struct view *view, uint64_t name)
@@ -26,8 +30,11 @@ static const struct name_entry *scope_of(const struct view *view, uint64_t name)
 
 static struct view open_view(struct profile *profile, const struct request *request)
 {
-    slow_calls_match(&profile->slows, &profile->names, request->match, request->tag);
-    return (struct view){profile, paths_sum(&profile->merged, profile->names.list.count)};
+    slow_calls_match(&profile->slows, &profile->names, request->match, NULL);
+    struct threshold threshold = request->tag ? timeline_threshold(profile) : (struct threshold){0};
+    slow_calls_match(&profile->slows, &profile->names, NULL, request->tag);
+    return (struct view){profile, paths_sum(&profile->merged, profile->names.list.count),
+                         profile->slows.calls.count ? (struct threshold){0} : threshold};
 }
 
 static const struct slow_track *track_of(const struct view *view, const struct slow_entry *call,
@@ -89,6 +96,25 @@ static void put_tracks_json(struct json *json, const struct view *view,
     json_close(json, ']');
 }
 
+static void put_cause_json(struct json *json, const struct profile *profile,
+                           const struct slow_entry *call)
+{
+    const struct stack_entry *cause = stacks_at(&profile->stacks, call->cause),
+                             *holder = stacks_at(&profile->stacks, call->holder);
+    stack_put_json(json, profile, cause);
+    wait_put_json(json, cause);
+    if (!holder) {
+        json_string(json, "holder", NULL);
+        return;
+    }
+    json_open(json, "holder", '{');
+    json_number(json, "tid", holder->is.tid);
+    json_string(json, "name", holder->name);
+    stack_put_json(json, profile, holder);
+    wait_put_json(json, holder);
+    json_close(json, '}');
+}
+
 static void put_call_json(struct json *json, const struct view *view, const struct slow_entry *call)
 {
     struct timeline timeline;
@@ -105,6 +131,9 @@ static void put_call_json(struct json *json, const struct view *view, const stru
     json_bool(json, "approximate", call->is.flags & SLOW_TICK);
     json_number_or_null(json, "blocked_ns", call->is.blocked_ns, is_sampled);
     json_number_or_null(json, "preempted_ns", call->is.preempted_ns, is_sampled);
+    json_number_or_null(json, "work_ns", item_slow_work_ns(&call->is),
+                        call->is.flags & (SLOW_SAMPLED | SLOW_RESUMED));
+    put_cause_json(json, view->profile, call);
     json_number(json, "omitted_calls", timeline.omitted_calls);
     json_number(json, "omitted_ns", timeline.omitted_ns);
     json_number_or_null(json, "cause", timeline.cause - 1, timeline.cause);
@@ -132,6 +161,8 @@ int slow_put_json(struct profile *profile, const struct request *request, struct
          i++)
         put_call_json(json, &view, &profile->slows.calls.at[i]);
     json_close(json, ']');
+    json_number_or_null(json, "sure_to_keep_ns", view.threshold.duration_ns,
+                        view.threshold.duration_ns);
     paths_free_sums(view.sums, profile->names.list.count);
     return 0;
 }
@@ -211,6 +242,43 @@ static void add_tracks(struct grid *grid, const struct view *view, const struct 
     }
 }
 
+static void put_cause_text(const struct screen *screen, const struct profile *profile,
+                           const struct slow_entry *call)
+{
+    const struct stack_entry *cause = stacks_at(&profile->stacks, call->cause),
+                             *holder = stacks_at(&profile->stacks, call->holder);
+    if (!cause)
+        return;
+    screen_say(screen, TONE_WARNING, "It %s%s:", cause->is.wait ? "waited " : "mostly ran here",
+               cause->is.wait ? wait_in_words(cause).text : "");
+    stack_put_text(screen, profile, cause, FRAMES_IN_TEXT);
+    const char *refusal = health_look_refusal(&profile->processes.at[cause->process]);
+    if (refusal && !cause->count)
+        screen_say(screen, TONE_FAINT, "    %s", refusal);
+    if (!holder && cause->is.holder_tid)
+        screen_say(screen, TONE_WARNING, "Thread %" PRIu64 " held it.", cause->is.holder_tid);
+    if (!holder)
+        return;
+    screen_say(screen, TONE_WARNING, "%s (tid %" PRIu64 ") held it, and was %s%s%s", holder->name,
+               holder->is.tid, holder->is.wait ? "waiting " : "running",
+               holder->is.wait ? wait_in_words(holder).text : "", holder->count ? ":" : ".");
+    stack_put_text(screen, profile, holder, FRAMES_IN_TEXT);
+}
+
+static void put_threshold(const struct screen *screen, const struct view *view)
+{
+    char work[96] = "";
+    if (view->threshold.work_ns)
+        snprintf(work, sizeof work, ", or to have %s of work of its own",
+                 units_time(view->threshold.work_ns).text);
+    if (view->threshold.duration_ns)
+        screen_say(screen, TONE_PLAIN,
+                   "Only the slowest calls are kept. To be sure of a place, a call of %s had to "
+                   "take %s%s.",
+                   scope_of(view, view->threshold.name)->text,
+                   units_time(view->threshold.duration_ns).text, work);
+}
+
 static int put_call_text(const struct screen *screen, const struct view *view,
                          const struct slow_entry *call)
 {
@@ -232,11 +300,15 @@ static int put_call_text(const struct screen *screen, const struct view *view,
     if (call->is.flags & SLOW_SAMPLED)
         screen_say(screen, TONE_PLAIN, "Its thread was blocked for %s and preempted for %s.",
                    units_time(call->is.blocked_ns).text, units_time(call->is.preempted_ns).text);
+    if (call->is.flags & SLOW_RESUMED)
+        screen_say(screen, TONE_PLAIN, "Threads worked on it for %s.",
+                   units_time(item_slow_work_ns(&call->is)).text);
     add_timeline(&grid, view, call);
     add_tracks(&grid, view, call);
     int error = grid_finish(&grid, screen);
     if (call->tracks.count > TRACKS_IN_TEXT + 1)
         screen_say(screen, TONE_FAINT, "--json has further threads.");
+    put_cause_text(screen, view->profile, call);
     return error;
 }
 
@@ -304,6 +376,7 @@ int slow_put_text(struct profile *profile, const struct request *request,
                        ? "No call matches. Open calls and those of idle scopes are not kept here."
                    : profile_is_window(profile) ? "No timed call ended in that time."
                                                 : "No timed call has ended.");
+    put_threshold(screen, &view);
     if (!error)
         put_shedding(screen, &view);
     free(chosen);

@@ -106,3 +106,37 @@ void timeline_choose(const struct slow_calls *slows, const struct slow_entry **c
         chosen[at] = call;
     }
 }
+
+static uint64_t most_tagged_name(const struct profile *profile)
+{
+    uint32_t *counts = calloc(profile->names.list.count, sizeof *counts);
+    uint64_t best = NAME_NONE;
+    for (uint32_t i = 0; counts && i < profile->slows.calls.count; i++) {
+        const struct slow_entry *call = &profile->slows.calls.at[i];
+        bool is_span = profile->names.list.at[call->is.name].kind == NAME_SPAN;
+        counts[call->is.name] += call->tag.length ? (is_span ? 8U : 2U) * SLOW_PLACES : 1U;
+        best = counts[call->is.name] > counts[best] ? call->is.name : best;
+    }
+    free(counts);
+    return best;
+}
+
+struct threshold timeline_threshold(const struct profile *profile)
+{
+    struct threshold threshold = {most_tagged_name(profile)};
+    uint64_t works_ns[SLOW_WORK_RANKS + 1] = {0}, count = 0;
+    bool has_waits = false;
+    for (uint32_t i = 0; i < profile->slows.calls.count; i++) {
+        const struct item_slow *call = &profile->slows.calls.at[i].is;
+        if (call->name != threshold.name)
+            continue;
+        threshold.duration_ns = ++count == SLOW_RANKS ? call->duration_ns : threshold.duration_ns;
+        has_waits |= call->blocked_ns != 0;
+        uint32_t rank = SLOW_WORK_RANKS;
+        for (; rank && works_ns[rank - 1] < item_slow_work_ns(call); rank--)
+            works_ns[rank] = works_ns[rank - 1];
+        works_ns[rank] = item_slow_work_ns(call);
+    }
+    threshold.work_ns = has_waits ? max_u64(works_ns[SLOW_WORK_RANKS - 1], SLOW_LEAST_WORK_NS) : 0;
+    return threshold;
+}

@@ -27,3 +27,12 @@ void timeline_choose(const struct slow_calls *slows, const struct slow_entry **c
 
 /* The median; false if no call of that name was timed. */
 bool timeline_usual_ns(const struct stats *sums, uint64_t scope, uint64_t *ns);
+
+/* What a call of one name had to take, or to have in work of its own, to be among those that are
+ * kept whatever its neighbours in time. All zero if no name has had to drop one. */
+struct threshold {
+    uint64_t name, duration_ns, work_ns;
+};
+
+/* Once they are settled. It is of the name that has the most calls with tags; rather a span. */
+struct threshold timeline_threshold(const struct profile *profile);

@@ -13,9 +13,14 @@
  * @typedef {{ name: string, depth: number, start_ns: number, duration_ns: number, open: boolean,
  *   untimed: boolean, approximate: boolean, usual_ns?: number | null, age_ns?: number, tid?: number }} CallEvent
  * @typedef {{ name: string, tid: number, events: CallEvent[] }} Lane
- * @typedef {{ name: string, kind: string, tag: string | null, pid: number, tid: number, thread: string,
+ * @typedef {{ function: string | null, module: string | null, file: string | null,
+ *   line: number | null, offset: number | null }} Frame
+ * @typedef {{ stack: Frame[] | null, cut_short: boolean,
+ *   wait: { kind: string, syscall: string | null, path: string | null } | null }} Look
+ * @typedef {Look & { name: string, kind: string, tag: string | null, pid: number, tid: number, thread: string,
  *   time: string, duration_ns: number, usual_ns: number | null, untimed: boolean, approximate: boolean,
  *   blocked_ns: number | null, preempted_ns: number | null, omitted_calls: number,
+ *   holder: (Look & { tid: number, name: string }) | null,
  *   omitted_ns: number, cause: number | null, events: CallEvent[], meanwhile: Lane[] | null }} SlowCall
  * @typedef {{ name: string, tag?: string | null, kind?: string, age_ns: number | null,
  *   approximate?: boolean }} OpenCall

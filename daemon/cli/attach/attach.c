@@ -17,7 +17,6 @@
 #include <unistd.h>
 
 #define DEFAULT_HZ 99
-#define DEFAULT_CAP_BYTES (64 * MIB)
 /* Listing all processes may take one part in this many of the time. */
 #define LISTING_SHARE 1000
 #define LISTINGS_AT_START 4
@@ -115,7 +114,7 @@ static bool add_target(const char *target, struct failure *failure)
 static void end(struct attached_process *process, bool has_exited)
 {
     attached_info(process)->state = has_exited ? PROCESS_EXITED : PROCESS_LIVE;
-    int error = results_add(process, has_exited && attached_info(process)->forked);
+    int error = results_add(process, DETAIL_TOTALS, has_exited && attached_info(process)->forked);
     own.error = own.error ? own.error : error;
     daemon_link_close(process);
     list_remove(&own.processes, &process->link);
@@ -187,7 +186,7 @@ static void follow(uint64_t end_ns)
 static bool prepare(const struct request *request, const sigset_t *signals, struct failure *failure)
 {
     const char *memory = getenv("RINGPROF_MEMORY");
-    uint64_t cap_bytes = DEFAULT_CAP_BYTES;
+    uint64_t cap_bytes = ATTACHED_CAP_BYTES;
     struct rlimit files;
     if (memory && memory[0] &&
         (!parse_bytes(memory, &cap_bytes) || cap_bytes < SEGMENT_MIN_CAP_BYTES ||

@@ -2,6 +2,8 @@
 
 #include "core/aggregate/serialize.h"
 #include "core/format/snapshot.h"
+#include "core/sampler/look_all.h"
+#include "core/sampler/wait_sampler.h"
 #include "core/util/pages.h"
 #include "profile/profile.h"
 
@@ -11,6 +13,8 @@
 #include <unistd.h>
 
 #define CACHE_BYTES (2 * MIB)
+/* Half of a host's by default, since it is for each process of a family. */
+#define WAITS_BUDGET_PPM 10000
 
 /* Its entries go by a module's identity, so all processes share it. */
 static struct unwind_cache cache;
@@ -138,6 +142,7 @@ uint64_t attached_read(struct attached_process *process, uint64_t now_ns)
     struct process_info *info = attached_info(process);
     process->segment.header->unix_offset_ns = clock_unix_offset_ns();
     sampler_take_rest(sampler, now_ns);
+    wait_sampler_pass(sampler, WAITS_BUDGET_PPM);
     uint64_t due_ns = sampler_review(sampler, now_ns);
     info->threads = count_threads(&sampler->threads);
     if (info->threads)
@@ -157,6 +162,7 @@ uint64_t attached_read(struct attached_process *process, uint64_t now_ns)
 struct job {
     struct segment *segment;
     enum detail detail;
+    struct all_stacks stacks;
 };
 
 static int put_snapshot(struct sink *sink, void *context)
@@ -168,13 +174,17 @@ static int put_snapshot(struct sink *sink, void *context)
     serialize_info(job->segment, now_ns, &info);
     snapshot_begin(&writer, sink);
     int error = serialize_segment(job->segment, &info, now_ns, job->detail, snapshot_put, &writer);
+    error = error ? error : look_all_serialize(&job->stacks, job->segment, snapshot_put, &writer);
     return error ? error : snapshot_finish(&writer);
 }
 
 int attached_snapshot(struct attached_process *process, enum detail detail, struct blob **snapshot)
 {
-    int error = blob_fill(snapshot, SNAPSHOT_LIMIT_BYTES, put_snapshot,
-                          &(struct job){&process->segment, detail});
+    struct job job = {&process->segment, detail};
+    if (detail == DETAIL_STACKS)
+        look_all(&process->sampler, &job.stacks);
+    int error = blob_fill(snapshot, SNAPSHOT_LIMIT_BYTES, put_snapshot, &job);
+    look_all_free(&job.stacks);
     if (!error)
         (*snapshot)->is_checked = true;
     return error;

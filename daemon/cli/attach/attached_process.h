@@ -6,6 +6,8 @@
 #include "util/blob.h"
 #include "util/list.h"
 
+#define ATTACHED_CAP_BYTES (64 * MIB) /* by default */
+
 struct attached_process {
     struct sampler sampler; /* first, so that its address is ours */
     struct list_link link;

@@ -59,8 +59,8 @@ static int snapshot_file(struct attached_process *process, enum detail detail)
 {
     struct blob *snapshot;
     sampler_take_rest(&process->sampler, clock_ns(CLOCK_MONOTONIC));
-    module_offer_announce(&process->sampler.space, process->socket, detail != DETAIL_INFO);
     int error = attached_snapshot(process, detail, &snapshot);
+    module_offer_announce(&process->sampler.space, process->socket, detail != DETAIL_INFO);
     int fd = error ? -1 : memfd_create("snapshot", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (fd >= 0 && (blob_write(snapshot, fd) != 0 || fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK) != 0))
         fd = close(fd) - 1;
@@ -87,7 +87,10 @@ static int answer(struct attached_process *process,
     struct protocol_message reply = protocol_message(type, untrusted_question->serial, 0);
     int fd = -1;
     if (type == PROTOCOL_SNAPSHOT || type == PROTOCOL_TOTALS || type == PROTOCOL_INFO)
-        fd = snapshot_file(process, type == PROTOCOL_INFO ? DETAIL_INFO : DETAIL_TOTALS);
+        fd = snapshot_file(process, type == PROTOCOL_INFO ? DETAIL_INFO
+                                    : strcmp(untrusted_question->text, PROTOCOL_STACKS) == 0
+                                        ? DETAIL_STACKS
+                                        : DETAIL_TOTALS);
     else if (type == PROTOCOL_MODULE)
         module_offer_send(&process->sampler.space, process->socket, untrusted_question->text);
     else if (type == PROTOCOL_SET)

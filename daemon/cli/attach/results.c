@@ -58,14 +58,14 @@ static int fold(const struct blob *snapshot, const char *name)
     return profile_add(profile, snapshot);
 }
 
-int results_add(struct attached_process *process, bool may_fold)
+int results_add(struct attached_process *process, enum detail detail, bool may_fold)
 {
     const struct process_info *info = attached_info(process);
     struct blob *snapshot;
     if (info->forked && !info->samples)
         return 0;
+    int error = attached_snapshot(process, detail, &snapshot);
     results_keep_modules(process, true);
-    int error = attached_snapshot(process, DETAIL_TOTALS, &snapshot);
     if (error)
         return error;
     if (may_fold && snapshots.count >= KEPT_APART)
@@ -101,5 +101,8 @@ int results_finish(struct blob **snapshot, bool wants_lines)
     free(snapshots.at);
     free(folds.at);
     free(files.at);
+    memset(&snapshots, 0, sizeof snapshots);
+    memset(&folds, 0, sizeof folds);
+    memset(&files, 0, sizeof files);
     return error;
 }

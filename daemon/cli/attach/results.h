@@ -9,7 +9,7 @@
 void results_keep_modules(struct attached_process *process, bool is_thorough);
 
 /* Past the first few, those that `may_fold` become one for each name. */
-int results_add(struct attached_process *process, bool may_fold);
+int results_add(struct attached_process *process, enum detail detail, bool may_fold);
 
 /* Makes one snapshot of it all, with names, and frees the rest. */
 int results_finish(struct blob **snapshot, bool wants_lines);

@@ -8,4 +8,4 @@ typedef bool command(const struct invocation *invocation, const struct screen *s
                      struct failure *failure);
 
 command command_view, command_dump, command_export, command_top, command_control, command_doctor,
-    command_run, command_attach;
+    command_run, command_attach, command_now;

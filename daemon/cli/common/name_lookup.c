@@ -88,7 +88,8 @@ static int open_file(void *context, enum child_message what, const char *identit
 static int find_work(void *context, const struct item *item)
 {
     const struct lookup *lookup = context;
-    return symbolize_could_name(item) || (lookup->may_download && item->type == ITEM_SAMPLE)
+    return symbolize_could_name(item) ||
+                   (lookup->may_download && (item->type == ITEM_SAMPLE || item->type == ITEM_FRAME))
                ? -EALREADY
                : 0;
 }

@@ -92,16 +92,20 @@ struct filter {
     const struct range_query *query;
     uint64_t floor_ns;
     uint64_t longest_ns[4096]; /* by name, shared beyond that many */
+    uint64_t most_work_ns;
 };
 
 static bool could_stay(void *context, const struct profile *profile, const struct item *call)
 {
     struct filter *filter = context;
     uint64_t *longest_ns = &filter->longest_ns[call->slow.name % COUNT_OF(filter->longest_ns)];
-    if (call->slow.duration_ns < min_u64(filter->floor_ns, *longest_ns) ||
+    uint64_t work_ns = call->slow.blocked_ns ? item_slow_work_ns(&call->slow) : 0;
+    if ((call->slow.duration_ns < min_u64(filter->floor_ns, *longest_ns) &&
+         work_ns <= filter->most_work_ns / 2) ||
         !slow_calls_is_match(&profile->names.list.at[call->slow.name], slow_calls_tag(call),
                              filter->query->match, filter->query->tag))
         return false;
+    filter->most_work_ns = max_u64(filter->most_work_ns, work_ns);
     *longest_ns = max_u64(*longest_ns, call->slow.duration_ns);
     return true;
 }

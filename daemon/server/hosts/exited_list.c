@@ -77,6 +77,7 @@ static bool add(struct exited wanted, const struct process_info *info)
     *entry = wanted;
     entry->identity.state = (enum process_state)info->state;
     entry->processes = info->processes;
+    entry->has_crashed = info->crash_signal;
     blob_keep(entry->snapshot);
     blob_keep(entry->info);
     list_append(&exited_list, &entry->link);

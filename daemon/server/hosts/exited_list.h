@@ -20,6 +20,7 @@ struct exited {
     struct blob *snapshot, *info;
     uint64_t processes;
     bool is_sum;
+    bool has_crashed; /* and has said where, which `info` lacks */
     bool is_restored; /* an earlier daemon saw it die */
     bool may_return;  /* the process runs on, and would bring these numbers back with it */
     bool is_being_folded;

@@ -8,6 +8,8 @@
 
 #define TICK_MS 2
 #define ANSWER_TIMEOUT_MS 100
+/* A replay has no stacks. */
+#define STACKS_TIMEOUT_MS 700
 #define REPLAY_AGAIN_MS 50
 #define STALE_AFTER_MS 850
 /* A host that has lost its segment's descriptor cannot be woken, but looks once a second. */
@@ -178,7 +180,8 @@ static void begin_next(struct host *host)
     fetch->answer = -1;
     fetch->is_fresh = false;
     fetch->started_ms = now_ms();
-    fetch->replay_due_ms = fetch->started_ms + ANSWER_TIMEOUT_MS;
+    fetch->replay_due_ms = fetch->started_ms +
+                           (fetch->detail == DETAIL_STACKS ? STACKS_TIMEOUT_MS : ANSWER_TIMEOUT_MS);
 }
 
 static void on_tick(uv_timer_t *timer)
@@ -221,8 +224,9 @@ static void advance(struct host *host)
     /* One question at a time, so that a stopped host does not wake to a pile of them. */
     if (!fetch->serial && !fetch->is_fresh && !host->is_refused) {
         static const enum protocol_type questions[] = {PROTOCOL_INFO, PROTOCOL_TOTALS,
-                                                       PROTOCOL_SNAPSHOT};
-        fetch->serial = host_ask(host, questions[fetch->detail], "", -1);
+                                                       PROTOCOL_SNAPSHOT, PROTOCOL_SNAPSHOT};
+        fetch->serial = host_ask(host, questions[fetch->detail],
+                                 fetch->detail == DETAIL_STACKS ? PROTOCOL_STACKS : "", -1);
         fetch->is_fresh = fetch->serial != 0;
     } else if (fetch->serial) {
         host_wake(host);

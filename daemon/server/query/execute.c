@@ -55,7 +55,7 @@ static bool find_input(struct input *input, const struct gathered_side *side,
                                   ahead_ns};
     input->query = (struct range_query){window,
                                         clock_ns(CLOCK_REALTIME) + ahead_ns,
-                                        request->detail == DETAIL_ALL,
+                                        request->detail >= DETAIL_ALL,
                                         request->match,
                                         request->tag,
                                         is_meant,
@@ -67,6 +67,12 @@ static bool find_input(struct input *input, const struct gathered_side *side,
     if (execute_responder(request->query)->reads_history_only)
         return true;
     int error = range_query_run(recorder_history(), &input->query, &input->window);
+    /* The view then says how slow the calls are that were kept. */
+    if (!error && request->tag && !merge_has_slow_calls(input->window)) {
+        blob_drop(input->window);
+        input->query.tag = NULL;
+        error = range_query_run(recorder_history(), &input->query, &input->window);
+    }
     input->snapshots = &input->window;
     input->count = 1;
     return !error || (error == -ENODATA ? fail_for_emptiness(request, failure)

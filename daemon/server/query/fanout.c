@@ -47,7 +47,7 @@ bool fanout_start(struct fanout *fanout, const struct selection *selection)
     for (uint32_t i = 0; i < selection->ended.count; i++) {
         const struct exited *entry = selection->ended.at[i];
         fanout->snapshots[fanout->count++] =
-            blob_keep(fanout->detail ? entry->snapshot : entry->info);
+            blob_keep(fanout->detail || entry->has_crashed ? entry->snapshot : entry->info);
     }
     for (size_t i = 0; i < host_count; i++) {
         fanout->parts[i] =

@@ -41,6 +41,25 @@ function groupRow(text) {
   return make("tr", { class: "group" }, make("td", { colspan: 4 }, text));
 }
 
+/** @param {Frame} frame */
+function showFrame(frame) {
+  const name = frame.function ?? `${frame.module ?? "?"}+0x${frame.offset?.toString(16)}`;
+  return showName(frame.file ? `${name}  ${frame.file.split("/").pop()}:${frame.line}` : name);
+}
+
+/** @param {string} subject @param {Look} look */
+function showLook(subject, { stack, wait, cut_short }) {
+  if (!stack && !wait) return false;
+  const what = wait && [wait.kind, wait.syscall, wait.path].filter(Boolean).join(", ");
+  const frames = (stack ?? []).map(showFrame).reverse();
+  return make(
+    "div",
+    { class: "scroll look" },
+    make("p", {}, what ? `${subject} waited (${showName(what)}):` : `${subject} ran here:`),
+    make("pre", {}, [...frames, ...(cut_short ? ["(cut short)"] : [])].join("\n")),
+  );
+}
+
 /** @param {SlowCall} call */
 function showTimeline(call) {
   const rows = [{ ...call, depth: 0, start_ns: 0, open: false }, ...call.events].map((event, i) =>
@@ -87,6 +106,9 @@ function showTimeline(call) {
       { class: "scroll" },
       make("table", {}, make("thead", {}, make("tr", {}, ...titles)), make("tbody", {}, ...rows)),
     ),
+    showLook("It mostly", call),
+    call.holder &&
+      showLook(`The holder, ${showName(call.holder.name)} ${call.holder.tid},`, call.holder),
     call.meanwhile?.length === 0 && advice("No other thread was in a long call meanwhile.", "note"),
   );
 }

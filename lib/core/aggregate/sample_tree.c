@@ -1,5 +1,6 @@
 #include "core/aggregate/sample_tree.h"
 
+#include "core/format/sample_kind.h"
 #include "core/shm/slab.h"
 
 /* Shares of the segment: for exact stacks that could be coarse, for whole stacks, for innermost
@@ -25,11 +26,12 @@ static struct sample_tree_node *child(struct segment *segment,
                                       uint32_t percent)
 {
     struct header *header = segment->header;
-    uint32_t parent_id = parent ? parent->id : 0, *bucket = bucket_of(segment, parent_id, key);
+    uint32_t parent_at = parent ? segment_offset(segment, parent) : 0,
+             *bucket = bucket_of(segment, parent_at, key);
     struct sample_tree_node *node, *last = segment_at(segment, header->last_sample);
     for (uint32_t at = bucket ? *bucket : 0; at; at = node->chain) {
         node = segment_at(segment, at);
-        if (node->key == key && node->parent == parent_id)
+        if (node->key == key && node->parent == parent_at)
             return node;
     }
     uint32_t count = header->last_sample ? last->id : 0;
@@ -39,7 +41,7 @@ static struct sample_tree_node *child(struct segment *segment,
     if (!at)
         return NULL;
     node = segment_at(segment, at);
-    *node = (struct sample_tree_node){key, .parent = parent_id, .id = count + 1, .chain = *bucket};
+    *node = (struct sample_tree_node){key, .parent = parent_at, .id = count + 1, .chain = *bucket};
     header->sample_bytes += sizeof *node;
     segment_note_progress(segment);
     *(count ? &last->next : &header->first_sample) = at;
@@ -55,7 +57,7 @@ static struct sample_tree_node *descend(struct segment *segment, struct sample_t
     return from;
 }
 
-void sample_tree_add(struct segment *segment, const struct sample *sample)
+uint32_t sample_tree_add(struct segment *segment, const struct sample *sample)
 {
     const uint64_t other = sample_key(SAMPLE_NODE_FRAME, NAME_OTHER, 0), *keys = sample->keys;
     const uint64_t kind = (uint64_t)sample->kind << KIND_SHIFT;
@@ -71,9 +73,11 @@ void sample_tree_add(struct segment *segment, const struct sample *sample)
     else
         context =
             child(segment, NULL, sample_key(SAMPLE_NODE_THREAD, NAME_OTHER, kind), LAST_PERCENT);
-    *(context ? &info->samples : &info->samples_lost) += sample->count;
-    if (!context)
-        return;
+    if (!context) {
+        info->samples_lost += sample->count;
+        return 0;
+    }
+    info->samples += sample->kind == SAMPLE_KIND_CPU ? sample->count : 0;
     if (!node && sample->coarse_count)
         node =
             descend(segment, context, sample->coarse_frames, sample->coarse_count, STACKS_PERCENT);
@@ -88,21 +92,25 @@ void sample_tree_add(struct segment *segment, const struct sample *sample)
     node = node ? node : context;
     node->samples += sample->count;
     node->value += sample->value;
+    return segment_offset(segment, node);
 }
 
 struct item_sample sample_tree_item(const struct segment *segment,
                                     const struct sample_tree_node *node)
 {
-    uint64_t detail = node->key & SAMPLE_DETAIL_MASK,
-             kind = node->parent ? 0 : detail >> KIND_SHIFT;
-    bool is_coarse = node->parent && detail & SAMPLE_IS_COARSE;
-    detail -= is_coarse ? SAMPLE_IS_COARSE : 0;
-    return (struct item_sample){node->parent,
-                                node->key >> 60,
-                                node->key >> 40 & (WORD_NAME_LIMIT - 1),
-                                detail - (kind << KIND_SHIFT),
-                                node->samples,
-                                .kind = kind,
-                                segment->header->version > 1 ? node->value : 0,
-                                is_coarse};
+    const struct sample_tree_node *parent = segment_at(segment, node->parent);
+    bool is_first_version = segment->header->version == 1;
+    struct item_sample item = sample_key_item(node->key);
+    item.parent = is_first_version || !node->parent ? node->parent : parent->id;
+    item.samples = node->samples;
+    item.value = is_first_version ? 0 : node->value;
+    if (!node->parent) {
+        item.kind = (node->key & SAMPLE_DETAIL_MASK) >> KIND_SHIFT;
+        /* Only scopes tell a wait for work from one within it. */
+        if (item.kind == SAMPLE_KIND_IDLE && !load_relaxed(&segment->header->slot_count))
+            item.kind = SAMPLE_KIND_WAIT;
+        item.detail = (uint32_t)node->key;
+        item.is_coarse = false;
+    }
+    return item;
 }

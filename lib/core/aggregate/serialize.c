@@ -8,6 +8,8 @@
 #include "core/slowlog/recent_calls.h"
 #include "core/slowlog/slow_calls.h"
 
+#include <stdio.h>
+
 struct serializer {
     struct segment *segment;
     uint64_t now_ns;
@@ -354,9 +356,43 @@ static void emit_track(struct serializer *serializer, uint64_t tid, const char *
     }
 }
 
+static void emit_stack(struct serializer *serializer, const struct thread_stack *stack,
+                       enum stack_role role)
+{
+    char text[sizeof stack->name + sizeof stack->call + sizeof stack->path];
+    int length = snprintf(text, sizeof text, "%.*s%c%.*s%c%.*s", LABEL_BYTES - 1, stack->name, 0,
+                          WAIT_CALL_BYTES - 1, stack->call, 0, WAIT_PATH_BYTES - 1, stack->path);
+    struct item item = {ITEM_STACK, .stack = stack->is, .text = text,
+                        .text_length = (size_t)length};
+    item.stack.role = role;
+    emit(serializer, &item);
+    for (uint64_t i = 0; i < stack->count; i++) {
+        item = (struct item){ITEM_FRAME, .sample = sample_key_item(stack->frames[i])};
+        item.sample.type = SAMPLE_NODE_FRAME;
+        emit(serializer, &item);
+    }
+}
+
+static void emit_kept_stack(struct serializer *serializer, uint32_t at, enum stack_role role)
+{
+    struct thread_stack stack;
+    if (!at)
+        return;
+    thread_stack_get(serializer->segment, at, &stack);
+    emit_stack(serializer, &stack, role);
+}
+
+int serialize_stack(struct segment *segment, const struct thread_stack *stack,
+                    item_consumer consume, void *context)
+{
+    struct serializer serializer = {segment, .consume = consume, .context = context};
+    emit_stack(&serializer, stack, STACK_NOW);
+    return serializer.error;
+}
+
 static void emit_slow_calls(struct serializer *serializer, uint32_t name)
 {
-    uint32_t calls[SLOW_ROWS * SLOW_RANKS];
+    uint32_t calls[SLOW_PLACES];
     struct slow_call call;
     struct track tracks[MOST_TRACKS];
     for (uint32_t i = slow_list(serializer->segment, name, calls); i-- > 0 && !serializer->error;) {
@@ -368,6 +404,8 @@ static void emit_slow_calls(struct serializer *serializer, uint32_t name)
         for (const struct track *track = tracks; track < tracks + track_count; track++)
             emit_track(serializer, track->tid, track->label, track->at,
                        (uint32_t)min_u64(track->count, TRACK_SLICES), call.start_ns);
+        emit_kept_stack(serializer, call.cause, STACK_CAUSE);
+        emit_kept_stack(serializer, call.holder, STACK_HOLDER);
     }
 }
 
@@ -416,7 +454,7 @@ int serialize_segment(struct segment *segment, const struct process_info *info, 
         .now_ns = now_ns,
         .name_count = (uint32_t)min_u64(load_relaxed(&segment->header->name_count),
                                         segment->geometry.name_capacity),
-        .detail = detail,
+        .detail = detail == DETAIL_STACKS ? DETAIL_ALL : detail,
         .consume = consume,
         .context = context,
     };
@@ -424,6 +462,7 @@ int serialize_segment(struct segment *segment, const struct process_info *info, 
     if (detail == DETAIL_INFO)
         return serializer.error;
     emit_names(&serializer);
+    emit_kept_stack(&serializer, segment->header->crash_stack, STACK_CRASH);
     for (struct slot *slot = slot_first(segment); slot && segment_spend(segment, 8);
          slot = slot_at(segment, slot->next)) {
         uint32_t state = load_acquire(&slot->state); /* order(state) */
@@ -439,7 +478,7 @@ int serialize_segment(struct segment *segment, const struct process_info *info, 
         emit_tree(&serializer, &group->root, NULL);
     }
     emit_shared(&serializer);
-    for (uint32_t name = NAME_OTHER; detail == DETAIL_ALL && name < serializer.name_count; name++)
+    for (uint32_t name = NAME_OTHER; detail >= DETAIL_ALL && name < serializer.name_count; name++)
         emit_slow_calls(&serializer, name);
     emit_samples(&serializer);
     return serializer.error;

@@ -13,8 +13,15 @@ static void keep(struct segment *segment, const struct span *span, const struct 
         call.timeline.at[i] = slices[i];
         call.timeline.at[i].start_ns = excess_u64(slices[i].start_ns, copy->start_ns);
     }
-    call.is = (struct item_slow){copy->name, copy->tid, .duration_ns = span_duration_ns(span),
-                                 .children_ns = span->children_ns, .calls = span->calls};
+    call.is = (struct item_slow){copy->name,
+                                 copy->tid,
+                                 span->work_us ? SLOW_RESUMED : 0,
+                                 .duration_ns = span_duration_ns(span),
+                                 .children_ns = span->children_ns,
+                                 .calls = span->calls,
+                                 .blocked_ns =
+                                     excess_u64(span_duration_ns(span), span->work_us * NS_PER_US)};
+    call.cause = call.holder = 0;
     call.start_ns = copy->start_ns;
     call.tag_length = copy->tag_length;
     memcpy(call.tag, copy->tag, copy->tag_length);
@@ -50,7 +57,7 @@ static void count(struct segment *segment, struct span *span, const struct span 
     }
     segment_note_call_rate(segment, copy->name, ns);
     segment->timed_spans++;
-    if (ns >= slow_least_ns(segment, copy->name))
+    if (slow_is_wanted(segment, copy->name, ns, span->work_us * NS_PER_US))
         keep(segment, span, copy);
 }
 
@@ -66,7 +73,7 @@ static bool take(struct segment *segment, uint32_t position, uint64_t until_ns)
     if (span_read(segment, position, &copy))
         count(segment, span, &copy);
     top_k_free(segment, &span->longest);
-    span->calls = span->children_ns = 0;
+    span->children_ns = span->calls = span->work_us = 0;
     segment->header->spans_gone++;
     /* order(span): release, or the next span could overwrite what we are still reading. */
     store_release(&span->state, state & ~(uint64_t)SPAN_STATES);
@@ -127,7 +134,7 @@ void span_stats_count(struct segment *segment, uint64_t until_ns)
                 span_mark_ended(segment, position);
         }
     }
-    segment->timeline_spans = segment->timeline_ns = 0;
+    segment->timeline_spans = segment->timeline_ns = segment->timeline_work_ns = 0;
     uint64_t begun = load_relaxed(&header->spans_begun);
     if (span_table_at(segment) &&
         excess_u64(begun, header->spans_gone) > span_capacity(segment) / 4 * 3 &&

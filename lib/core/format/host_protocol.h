@@ -22,6 +22,7 @@
 #define PROTOCOL_VERSION 1
 #define PROTOCOL_TEXT_BYTES 256
 #define PROTOCOL_PID_AT 64
+#define PROTOCOL_STACKS "stacks"
 #define PROTOCOL_TAIL_BYTES (64 * KIB)
 
 enum protocol_type {
@@ -29,8 +30,10 @@ enum protocol_type {
      * counts its greetings; carries the segment unless that is lost or must not wait. From
      * `ringprof attach`, the text goes on at PROTOCOL_PID_AT with the pid that it speaks for */
     PROTOCOL_HELLO = 1,
-    PROTOCOL_SNAPSHOT, /* daemon asks; the answer carries a sealed file */
-    PROTOCOL_INFO,     /* the same, but the snapshot holds the process item alone */
+    /* daemon asks, for DETAIL_STACKS with PROTOCOL_STACKS as the `text`; the answer carries a
+       sealed file */
+    PROTOCOL_SNAPSHOT,
+    PROTOCOL_INFO, /* the same, but the snapshot holds the process item alone */
     /* daemon: `text` is a pattern, and a file may have a bit for each function that matches; the
      * answer's value is how many names and functions do */
     PROTOCOL_ENABLE,

@@ -1,9 +1,10 @@
 /* The items that a snapshot is a sequence of. Callers: the serializer and the snapshot reader,
  * which make them, and all that reads a snapshot.
  *
- *   process, its names, then for each thread: thread, nodes (parents first), open calls, events;
- *   then its open spans; its slow calls, each with its tracks, each with its slices; and its
- * samples (parents first) */
+ *   process, its names, the stack of its crash;
+ *   for each thread: thread, nodes (parents first), open calls, events;
+ *   its open spans; its slow calls, each with its tracks, each with its slices, and its stacks;
+ *   its samples (parents first); and the present stacks of its threads, each with its frames */
 #pragma once
 
 #include "core/format/histogram.h"
@@ -25,6 +26,8 @@ enum item_type {
     ITEM_TRACK,
     ITEM_SLICE,
     ITEM_LINE,
+    ITEM_STACK,
+    ITEM_FRAME, /* has the numbers of a sample node */
     ITEM_TYPES
 };
 
@@ -41,6 +44,7 @@ enum detail {
     DETAIL_INFO,
     DETAIL_TOTALS, /* also names, nodes and samples */
     DETAIL_ALL,
+    DETAIL_STACKS, /* and a look at every thread, which only a live host can take */
 };
 
 /* Snapshots hold each item's numbers in this order, so the structs only grow at their ends. */
@@ -75,7 +79,7 @@ struct item_node {
 
 enum sample_node_type {
     SAMPLE_NODE_THREAD,
-    SAMPLE_NODE_SCOPE,
+    SAMPLE_NODE_SCOPE, /* with a detail it is a lock's holder, whose id is one less */
     SAMPLE_NODE_FRAME,
     SAMPLE_NODE_KERNEL,
     SAMPLE_NODE_CUT, /* stands for the outer frames of a stack that could not be followed */
@@ -86,7 +90,7 @@ struct item_sample {
     uint64_t parent; /* its index among the process's sample items, from 1; 0 for a thread */
     uint64_t type;
     uint64_t name;   /* of the thread, the scope or the frame's module */
-    uint64_t detail; /* the thread's id, or the frame's address */
+    uint64_t detail; /* the thread's id, or the frame's address; see SAMPLE_NODE_SCOPE too */
     uint64_t samples;
     uint64_t function;  /* a frame's, once symbols have been looked up */
     uint64_t kind;      /* of the samples under a thread */
@@ -138,16 +142,23 @@ enum slow_flag {
     SLOW_SAMPLED = 2,    /* the time off the processor is known */
     SLOW_HAS_TRACKS = 4, /* the other threads were looked at */
     SLOW_IN_FIBER = 8,
-    SLOW_TICK = 16, /* the duration is right to within a kernel tick */
+    SLOW_TICK = 16,    /* the duration is right to within a kernel tick */
+    SLOW_RESUMED = 32, /* a span for which threads have worked, so that its work is known */
 };
 
 struct item_slow {
     uint64_t name, tid, flags;
     uint64_t start_unix_ns, duration_ns;
     uint64_t children_ns, calls; /* of all that ran inside it, in its timeline or not */
-    uint64_t blocked_ns, preempted_ns;
+    uint64_t blocked_ns;         /* of a span: the time in which no thread worked for it */
+    uint64_t preempted_ns;
     uint64_t pid; /* if it is not its process's */
 };
+
+static inline uint64_t item_slow_work_ns(const struct item_slow *call)
+{
+    return excess_u64(call->duration_ns, call->blocked_ns);
+}
 
 /* A slow call's first track is its own. */
 struct item_track {
@@ -158,6 +169,40 @@ struct item_slice {
     uint64_t name, depth, flags, tid;
     uint64_t start_ns, early_ns; /* after the slow call's start, or before it */
     uint64_t duration_ns, children_ns;
+};
+
+enum stack_role {
+    STACK_NOW,
+    STACK_CRASH,
+    STACK_CAUSE,  /* of the slow call before: its longest wait, or where it mostly ran */
+    STACK_HOLDER, /* of the lock in that wait */
+    STACK_ROLES
+};
+
+enum wait_kind {
+    WAIT_NONE,
+    WAIT_MUTEX,
+    WAIT_RWLOCK,
+    WAIT_CONDITION,
+    WAIT_SLEEP,
+    WAIT_POLL,
+    WAIT_IO,
+    WAIT_OTHER,
+    WAIT_KINDS
+};
+
+enum stack_flag {
+    STACK_CUT = 1,       /* its outer frames are missing */
+    STACK_FORBIDDEN = 2, /* the system allowed no look */
+    STACK_TIMED = 4,     /* the wait has a time limit */
+    STACK_STUCK = 8,     /* all with this flag waited for their holders at one moment */
+};
+
+/* Its text is the thread's name, the system call and the descriptor's path, with zeros between. */
+struct item_stack {
+    uint64_t role, tid, wait, holder_tid, flags;
+    uint64_t waited_ns;   /* at least; 0 if that is not known */
+    uint64_t last_ran_ns; /* on the scheduler's clock, which is good for an order only; or 0 */
 };
 
 struct item {
@@ -175,6 +220,7 @@ struct item {
         struct item_track track;
         struct item_slice slice;
         struct item_line line;
+        struct item_stack stack;
     };
     const struct process_info *info; /* of a process */
     const char *text;                /* a name, a thread's or track's, or a tag; any bytes */
@@ -185,7 +231,7 @@ struct item {
 
 static inline bool item_has_text(enum item_type type)
 {
-    return type == ITEM_NAME || type == ITEM_THREAD || type == ITEM_OPEN ||
+    return type == ITEM_NAME || type == ITEM_THREAD || type == ITEM_OPEN || type == ITEM_STACK ||
            (type >= ITEM_SPAN && type <= ITEM_TRACK);
 }
 

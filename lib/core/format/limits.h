@@ -4,9 +4,18 @@
 #define MAX_DEPTH 500
 #define MAX_BEGUN 256
 #define TAG_BYTES 64
+/* A name keeps so many slow calls by their length, and by their work, for each of so many times. */
+#define SLOW_RANKS 8
+#define SLOW_WORK_RANKS 4
+#define SLOW_LEAST_WORK_NS UINT64_C(100000)
+#define SLOW_ROWS 5
+#define SLOW_PLACES (SLOW_ROWS * (SLOW_RANKS + SLOW_WORK_RANKS))
 #define MOST_TRACKS 6
 #define MOST_SLICES 63
 #define MOST_INLINED 32
+#define MOST_KEPT_FRAMES 128
+#define WAIT_CALL_BYTES 24
+#define WAIT_PATH_BYTES 128
 #define WORD_NAME_LIMIT (UINT32_C(1) << 20)
 
 enum { NAME_NONE, NAME_OTHER, NAME_UNTIMED, NAME_FIRST_FREE };

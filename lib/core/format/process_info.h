@@ -14,6 +14,8 @@ enum sampler_kind {
 };
 /* Why timers cannot stand in for perf events. */
 enum refusal { REFUSAL_UNKNOWN, REFUSAL_SIGNAL, REFUSAL_FILTER };
+/* Why the stacks of blocked threads cannot be had. */
+enum look_refusal { LOOK_ALLOWED, LOOK_NOT_PERMITTED, LOOK_FILTERED, LOOK_UNTRIED };
 enum clock_kind { CLOCK_KIND_MONOTONIC, CLOCK_KIND_TSC, CLOCK_KIND_CNTVCT };
 
 #define BUDGET_ALL_PPM UINT32_C(1000000)
@@ -72,7 +74,13 @@ enum clock_kind { CLOCK_KIND_MONOTONIC, CLOCK_KIND_TSC, CLOCK_KIND_CNTVCT };
     X(attached_unix_ns)  /* when the daemon first heard of it */                                   \
     X(missing_processes) /* of `processes`, those whose numbers the daemon did not get */          \
     X(is_attached)       /* it is sampled from outside, and has no library */                      \
-    X(unknown_code)      /* it has more mappings of code than there is room for */
+    X(unknown_code)      /* it has more mappings of code than there is room for */                 \
+    X(look_refusal)      /* an enum look_refusal */                                                \
+    X(unseen_threads)    /* for which the last look at all of them had no room */                  \
+    X(catches_crashes)                                                                             \
+    X(crash_signal)                                                                                \
+    X(crash_tid)                                                                                   \
+    X(crash_address)
 
 struct process_info {
 #define X(field) uint64_t field;

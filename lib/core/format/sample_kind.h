@@ -4,7 +4,7 @@
 #include "core/util/base.h"
 
 /* A kind's number is its row. Snapshots hold it, so the table grows only at its end. */
-enum { SAMPLE_KIND_CPU, SAMPLE_KINDS_MOST = 256 };
+enum { SAMPLE_KIND_CPU, SAMPLE_KIND_WAIT, SAMPLE_KIND_IDLE, SAMPLE_KINDS_MOST = 256 };
 
 enum sample_unit { SAMPLE_UNIT_NS, SAMPLE_UNIT_BYTES };
 

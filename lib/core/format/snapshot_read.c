@@ -135,11 +135,12 @@ int snapshot_reread(const unsigned char *bytes, size_t length, item_consumer con
     int outcome = 0;
     for (uint64_t type; outcome >= 0 && (type = take_number(&reader)) != ITEM_END;) {
         struct reader body = take_part(&reader);
-        bool is_track = type == ITEM_TRACK || type == ITEM_SLICE;
+        bool is_track =
+            type == ITEM_TRACK || type == ITEM_SLICE || type == ITEM_STACK || type == ITEM_FRAME;
         if (type >= ITEM_TYPES || (is_track && outcome == SNAPSHOT_SKIP_TRACKS))
             continue;
         int result = read_item((enum item_type)type, body, consume, context);
-        outcome = type == ITEM_NAME && !result ? outcome : result;
+        outcome = (type == ITEM_NAME || type == ITEM_LINE) && !result ? outcome : result;
     }
     return outcome < 0 ? outcome : 0;
 }

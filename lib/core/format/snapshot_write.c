@@ -55,6 +55,8 @@ size_t snapshot_number_count(enum item_type type)
         [ITEM_TRACK] = sizeof(struct item_track),
         [ITEM_SLICE] = sizeof(struct item_slice),
         [ITEM_LINE] = sizeof(struct item_line),
+        [ITEM_STACK] = sizeof(struct item_stack),
+        [ITEM_FRAME] = sizeof(struct item_sample),
     };
     return bytes[type] / sizeof(uint64_t);
 }

@@ -20,15 +20,6 @@
 #define REGION_BYTES (UINT64_C(1) << 38)
 #define KERNEL_LINES_TRIED 2000
 
-/* The kernel lists the process's pid in each namespace, its own last. */
-static bool take_inner_pid(char *line, void *pid)
-{
-    if (strncmp(line, "NSpid:\t", strlen("NSpid:\t")) != 0)
-        return true;
-    *(pid_t *)pid = (pid_t)strtol(strrchr(line, '\t'), NULL, 10);
-    return false;
-}
-
 bool address_space_open(struct address_space *space, struct target *target)
 {
     size_t whole = target->segment->geometry.bytes, map_bytes = whole / MAP_PART;
@@ -40,9 +31,8 @@ bool address_space_open(struct address_space *space, struct target *target)
         return false;
     space->modules = (struct module *)memory;
     code_map_start(&space->map, space->modules + space->capacity, map_bytes);
-    space->inner_pid = target->pid ? target->pid : getpid();
-    if (target->pid)
-        proc_each_line(proc_path(target->pid, "status").text, take_inner_pid, &space->inner_pid);
+    space->inner_pid =
+        target->pid ? (pid_t)proc_inner_id(target->pid, (uint32_t)target->pid) : getpid();
     return true;
 }
 

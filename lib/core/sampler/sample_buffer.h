@@ -10,7 +10,9 @@
 
 /* The kernel's layout, as far as we use it. The data starts on the next page. */
 struct perf_page {
-    unsigned char unused[1024];
+    uint32_t versions[2];
+    uint32_t updates; /* changes each time that the thread gets a processor */
+    unsigned char unused[1012];
     uint64_t head, tail;
 };
 

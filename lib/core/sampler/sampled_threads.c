@@ -1,5 +1,6 @@
 #include "core/sampler/sampled_threads.h"
 
+#include "core/sampler/blocked_call.h"
 #include "core/util/pages.h"
 
 #include <stdlib.h>
@@ -167,19 +168,6 @@ void sampled_threads_map_stack(const struct sampled_threads *threads, struct sam
     thread->is_stack_mapped = true;
 }
 
-/* The kernel tells a waiting thread's call, its arguments, and then its sp and its pc. */
-static void map_waiting_stack(const struct sampled_threads *threads, struct sampled_thread *thread)
-{
-    char text[256], *space;
-    if (!proc_read_text(proc_path(threads->target->pid, "task/%u/syscall", thread->tid).text, text,
-                        sizeof text) ||
-        !(space = strrchr(text, ' ')))
-        return;
-    *space = '\0';
-    if ((space = strrchr(text, ' ')))
-        sampled_threads_map_stack(threads, thread, strtoull(space, NULL, 16));
-}
-
 /* 0 if the kernel does not tell. */
 static uint64_t cpu_time_ns(const struct sampled_threads *threads,
                             const struct sampled_thread *thread)
@@ -199,6 +187,7 @@ static void close_for_swap(struct sampled_threads *threads, struct sampled_threa
     uint64_t cpu_ns = cpu_time_ns(threads, thread);
     thread->owed_ns += excess_u64(cpu_ns, thread->opened_cpu_ns) % (NS_PER_S / threads->hz);
     thread->opened_cpu_ns = cpu_ns;
+    thread->wait.switched_ns = 0;
 }
 
 /* Frees the entry if that fails. */
@@ -214,8 +203,10 @@ static bool start_thread(struct sampled_threads *threads, struct sampled_thread 
     bool runs = proc_thread_state(threads->target->pid, thread->tid, name) == 'R';
     thread->pause = runs ? PAUSE_UNKNOWN : PAUSE_BLOCKED;
     thread->paused_ns = clock_ns(CLOCK_MONOTONIC);
-    if (!runs && thread->buffer.is_perf && thread->buffer.stack_bytes && !thread->is_stack_mapped)
-        map_waiting_stack(threads, thread);
+    struct blocked_call call;
+    if (!runs && thread->buffer.is_perf && thread->buffer.stack_bytes && !thread->is_stack_mapped &&
+        blocked_call_read(threads->target->pid, thread->tid, &call) == THREAD_BLOCKED)
+        sampled_threads_map_stack(threads, thread, call.sp);
     return true;
 }
 
@@ -272,7 +263,9 @@ static bool take_thread(uint32_t tid, void *context)
     thread->is_listed = thread->name_is_old = scan->has_found = true;
     thread->name = target_name(threads->target, name, strlen(name));
     thread->opened_cpu_ns = thread->buffer.is_perf ? cpu_time_ns(threads, thread) : 0;
-    thread->owed_ns = 0;
+    thread->owed_ns = thread->last_node = 0;
+    thread->slot = NULL;
+    thread->wait = (struct thread_wait){0};
     thread->attached_ns = thread->sampled_ns = thread->paused_ns;
     thread->shown_tid = threads->threads_seen++ < THREADS_TOLD_APART ? tid : 0;
     return true;

@@ -10,6 +10,18 @@
 
 enum pause { PAUSE_UNKNOWN, PAUSE_NONE, PAUSE_BLOCKED, PAUSE_PREEMPTED };
 
+/* For wait_sampler.c. */
+struct thread_wait {
+    uint64_t runs;        /* changes whenever the thread gets a processor */
+    uint64_t still_ns;    /* since when it has not; or 0 before the first pass */
+    uint64_t switched_ns; /* when it blocked, UINT64_MAX if it has not, or 0 if that is not known */
+    uint64_t looked_ns;
+    uint64_t seen_ns; /* when its wait was noted */
+    uint32_t node;    /* of the sample tree; 0 until the present wait has been looked at */
+    uint8_t urgency;
+    bool has_moved, was_running;
+};
+
 struct sampled_thread {
     uint32_t tid; /* 0 if this entry is free */
     struct sample_buffer buffer;
@@ -21,8 +33,11 @@ struct sampled_thread {
     uint32_t name;          /* the kernel's for the thread */
     bool name_is_old;
     uint32_t shown_tid;
+    uint32_t last_node; /* of its last sample */
+    struct thread_wait wait;
 
     /* For a host, which joins samples with scopes. */
+    struct slot *slot;
     struct writer *writer;  /* one that has been told to watch the buffer, or NULL */
     uint32_t writer_serial; /* of its slot */
     bool is_drained;        /* in this pass */

@@ -2,6 +2,7 @@
 
 #include "core/aggregate/sample_tree.h"
 #include "core/format/sample_kind.h"
+#include "core/slowlog/causes.h"
 
 /* Timers tell of no new thread or mapping, so with them we look more often. */
 #define PERF_SCAN_NS NS_PER_S
@@ -35,8 +36,7 @@ static void note_mappings(struct sampler *sampler)
     }
 }
 
-/* Afterwards the map, with its changes, holds for every sample so far. */
-static void catch_up(struct sampler *sampler)
+void sampler_catch_up(struct sampler *sampler)
 {
     sampler->mapped_ns = clock_ns(CLOCK_MONOTONIC);
     note_mappings(sampler);
@@ -46,9 +46,12 @@ static void catch_up(struct sampler *sampler)
         note_mappings(sampler);
 }
 
-static uint32_t kernel_name(struct sampler *sampler, struct sampled_thread *thread)
+uint32_t sampler_thread_name(struct sampler *sampler, struct sampled_thread *thread,
+                             const struct sample_context *context)
 {
     char name[PROC_NAME_BYTES];
+    if (context && context->label[0])
+        return target_name(&sampler->target, context->label, strlen(context->label));
     if (thread->name_is_old &&
         proc_read_text(proc_path(sampler->target.pid, "task/%u/comm", thread->tid).text, name,
                        sizeof name))
@@ -63,39 +66,57 @@ static void find_frames(struct sampler *sampler, struct sampled_thread *thread,
     struct code_map *map = &sampler->space.map;
     uint32_t stack_bytes = thread->buffer.is_perf ? thread->buffer.stack_bytes : 0;
     if (sample->ns > sampler->mapped_ns)
-        catch_up(sampler);
+        sampler_catch_up(sampler);
     stack_keys_make(frames, &sampler->space, &sampler->roots, sample, stack_bytes);
     /* Code may have come unheard of. A stack that is merely cut short is too common to tell. */
     if (frames->is_unknown && map->read_from_ns < sample->ns) {
         map->is_stale = true;
-        catch_up(sampler);
+        sampler_catch_up(sampler);
         stack_keys_make(frames, &sampler->space, &sampler->roots, sample, stack_bytes);
     }
     if (frames->short_copy_sp)
         sampled_threads_map_stack(&sampler->threads, thread, frames->short_copy_sp);
 }
 
+uint32_t sampler_context_keys(struct sampler *sampler, struct sampled_thread *thread,
+                              const struct sample_context *context, uint64_t *keys)
+{
+    uint32_t count = 0;
+    keys[count++] = sample_key(SAMPLE_NODE_THREAD, sampler_thread_name(sampler, thread, context),
+                               thread->shown_tid);
+    for (uint32_t i = 0; context && i < context->scope_count; i++)
+        keys[count++] = sample_key(SAMPLE_NODE_SCOPE, context->scopes[i], 0);
+    return count;
+}
+
+static uint32_t group_of(const struct stack_keys *frames)
+{
+    uint64_t hash = 0;
+    for (uint32_t i = 0;
+         i < frames->coarse_count && sample_key_type(frames->coarse[i]) != SAMPLE_NODE_KERNEL; i++)
+        hash = (hash ^ hash >> 29 ^ frames->coarse[i]) * UINT64_C(0x9e3779b97f4a7c15);
+    return (uint32_t)(hash >> 32);
+}
+
 static uint64_t add_sample(struct sampler *sampler, struct sampled_thread *thread,
                            const struct sample_context *context, const struct perf_record *sample)
 {
     uint64_t keys[2 + MAX_DEPTH + MAX_STACK_KEYS];
-    uint32_t count = 0;
-    keys[count++] = sample_key(SAMPLE_NODE_THREAD,
-                               context && context->thread_name ? context->thread_name
-                                                               : kernel_name(sampler, thread),
-                               thread->shown_tid);
-    for (uint32_t i = 0; context && i < context->scope_count; i++)
-        keys[count++] = sample_key(SAMPLE_NODE_SCOPE, context->scopes[i], 0);
+    uint32_t count = sampler_context_keys(sampler, thread, context, keys);
     struct stack_keys frames;
     frames.exact = keys + count;
     find_frames(sampler, thread, sample, &frames);
     uint64_t weight = (sample->type == PERF_TIMER_SAMPLE ? sample->misc : 1) +
                       sampled_threads_note_sample(&sampler->threads, thread, sample->ns),
              ns = weight * (NS_PER_S / sampler->threads.hz);
-    sample_tree_add(sampler->target.segment, &(struct sample){SAMPLE_KIND_CPU, weight, ns, keys,
-                                                              count, count + frames.exact_count,
-                                                              frames.coarse, frames.coarse_count});
+    thread->last_node = sample_tree_add(sampler->target.segment,
+                                        &(struct sample){SAMPLE_KIND_CPU, weight, ns, keys, count,
+                                                         count + frames.exact_count, frames.coarse,
+                                                         frames.coarse_count});
     info_of(sampler)->sampled_ns += ns;
+    if (context && context->scope_count && !context->is_idle)
+        causes_note_run(sampler->target.segment, thread->slot,
+                        (struct noted_run){sample->ns, thread->last_node, group_of(&frames), ns});
     return ns;
 }
 
@@ -108,7 +129,13 @@ uint64_t sampler_take(struct sampler *sampler, struct sampled_thread *thread,
     case PERF_SAMPLE:
     case PERF_TIMER_SAMPLE:
         return add_sample(sampler, thread, context, record);
+    case PERF_SWITCH:
+        thread->wait.switched_ns =
+            record->misc & PERF_MISC_OUT && !(record->misc & PERF_MISC_PREEMPTED) ? record->ns
+                                                                                  : UINT64_MAX;
+        break;
     case PERF_LOST:
+        thread->wait.switched_ns = 0;
         info_of(sampler)->samples_lost += perf_record_word(record, 1);
         sampler->space.map.is_stale = true;
         break;

@@ -2,8 +2,15 @@
  * its own process, and `ringprof attach` for others. */
 #pragma once
 
+#include "core/sampler/sample_context.h"
 #include "core/sampler/sampled_threads.h"
 #include "core/sampler/stack_keys.h"
+
+/* For wait_sampler.c. */
+struct wait_passes {
+    uint64_t passed_ns, due_ns, random;
+    double debt_ns, cost_ns; /* CPU time that has yet to be earned, and what a look takes */
+};
 
 /* All zero but for `target` is one that has not begun. */
 struct sampler {
@@ -11,6 +18,9 @@ struct sampler {
     struct sampled_threads threads;
     struct address_space space;
     struct stack_roots roots;
+    struct wait_passes waits;
+    bool is_filter_untried; /* which is why the target may not peek */
+    uint32_t last_holder;   /* see blocked_call_describe */
     /* If set, it is told of each new child process. */
     void (*on_child)(struct sampler *sampler, pid_t child);
     uint64_t scan_due_ns, names_due_ns, mapped_ns;
@@ -25,12 +35,15 @@ void sampler_set_rate(struct sampler *sampler, uint32_t hz);
 /* Follows the threads. Gives the time by which the buffers must be read, or UINT64_MAX. */
 uint64_t sampler_review(struct sampler *sampler, uint64_t now_ns);
 
-/* What a host knows of a thread at the moment of a record. */
-struct sample_context {
-    uint32_t thread_name; /* 0 for the kernel's */
-    uint32_t scope_count;
-    uint32_t scopes[MAX_DEPTH + 1]; /* outermost first */
-};
+/* Afterwards the map of code holds for every sample so far. */
+void sampler_catch_up(struct sampler *sampler);
+
+uint32_t sampler_thread_name(struct sampler *sampler, struct sampled_thread *thread,
+                             const struct sample_context *context);
+
+/* Writes the keys of the thread and of its scopes, and gives how many. */
+uint32_t sampler_context_keys(struct sampler *sampler, struct sampled_thread *thread,
+                              const struct sample_context *context, uint64_t *keys);
 
 /* Gives the CPU time that the record stands for. `context` may be NULL. */
 uint64_t sampler_take(struct sampler *sampler, struct sampled_thread *thread,

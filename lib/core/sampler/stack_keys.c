@@ -129,6 +129,19 @@ static void add_kernel_frames(struct stack_keys *keys, struct address_space *spa
     keys->coarse[keys->coarse_count++] = key;
 }
 
+void stack_keys_of(struct stack_keys *keys, const struct unwind_stack *stack)
+{
+    keys->is_whole = stack->is_whole;
+    keys->exact_count = 0;
+    if (!stack->is_whole)
+        keys->coarse[0] = keys->exact[keys->exact_count++] = sample_key(SAMPLE_NODE_CUT, 0, 0);
+    for (uint32_t i = stack->count; i-- > 0; keys->exact_count++) {
+        keys->exact[keys->exact_count] = frame_key(&stack->frames[i], false);
+        keys->coarse[keys->exact_count] = frame_key(&stack->frames[i], true);
+    }
+    keys->coarse_count = keys->exact_count;
+}
+
 void stack_keys_make(struct stack_keys *keys, struct address_space *space,
                      struct stack_roots *roots, const struct perf_record *sample,
                      uint32_t stack_bytes)
@@ -152,15 +165,7 @@ void stack_keys_make(struct stack_keys *keys, struct address_space *space,
         follow_chain(&stack, &moment, sample, chains);
         finish_at_root(&stack, &moment, roots);
     }
-    keys->is_whole = stack.is_whole;
-    keys->exact_count = 0;
-    if (!stack.is_whole)
-        keys->coarse[0] = keys->exact[keys->exact_count++] = sample_key(SAMPLE_NODE_CUT, 0, 0);
-    for (uint32_t i = stack.count; i-- > 0; keys->exact_count++) {
-        keys->exact[keys->exact_count] = frame_key(&stack.frames[i], false);
-        keys->coarse[keys->exact_count] = frame_key(&stack.frames[i], true);
-    }
-    keys->coarse_count = keys->exact_count;
+    stack_keys_of(keys, &stack);
     if (sample->type == PERF_SAMPLE && PERF_MISC_IN_KERNEL(sample->misc))
         add_kernel_frames(keys, space, sample, chains);
 }

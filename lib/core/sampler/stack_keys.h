@@ -28,6 +28,8 @@ struct stack_keys {
     uint64_t short_copy_sp;    /* not 0 if the kernel copied less than it might have */
 };
 
+void stack_keys_of(struct stack_keys *keys, const struct unwind_stack *stack);
+
 void stack_keys_make(struct stack_keys *keys, struct address_space *space,
                      struct stack_roots *roots, const struct perf_record *sample,
                      uint32_t stack_bytes);

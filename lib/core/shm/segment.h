@@ -13,7 +13,7 @@
  *   header.groups  -> ended threads of one name -> ...
  *   header.first_sample -> sample node -> sample node -> ...
  *   header.span_table: the spans that are open, or wait to be counted
- *   name.top_list -> slow call -> its timeline, and what other threads did meanwhile
+ *   name.top_list -> slow call -> its timeline, its cause, and what other threads did meanwhile
  *
  * References are offsets from the start, and 0 is none. The collector may be killed or stopped at
  * any instruction, so each of its changes is either safe to repeat or goes through the journal.
@@ -93,7 +93,7 @@ struct header {
     uint32_t span_table;
     uint32_t fiber_slots;
     uint32_t sample_bytes; /* of the slabs */
-    uint32_t reserved;
+    uint32_t crash_stack;
 
     /* The collector's own. */
     struct node spans;    /* the root of every span's name */
@@ -146,8 +146,9 @@ struct segment {
     /* If set, the drain adds up the timed calls here by name, for the budget. */
     struct call_rate *call_rates;
     uint32_t call_rate_mask;
-    uint64_t timed_calls, timed_spans;    /* the first includes the second */
-    uint64_t timeline_spans, timeline_ns; /* the ended spans that this pass has given a timeline */
+    uint64_t timed_calls, timed_spans; /* the first includes the second */
+    /* The ended spans that this pass has given a timeline. */
+    uint64_t timeline_spans, timeline_ns, timeline_work_ns;
     /* While the records of a cycle of the resting functions are drained: how many calls each of
      * theirs stands for, and what each record has cost beyond a scope's. Otherwise 0. */
     struct {

@@ -37,8 +37,9 @@ struct span {
     uint16_t stands_for; /* how many other spans */
 
     /* Written by the collector. */
-    uint32_t longest; /* of the calls made for it */
-    uint64_t calls, children_ns;
+    uint32_t longest;        /* of the calls made for it */
+    uint32_t calls, work_us; /* the second: while threads worked for it */
+    uint64_t children_ns;
     uint64_t counted; /* the state in which it was last counted */
 };
 _Static_assert(sizeof(struct span) == 128, "spans share no cache line");

@@ -15,6 +15,7 @@ struct current_span {
     uint64_t start_ns, start_net_ns;
     uint64_t next_event; /* those before it have been handed over */
     uint32_t depth;      /* of the calls that were open before, and still are */
+    uint32_t work_us;    /* that has been handed over */
 };
 
 /* One thread's untimed calls of one name. */
@@ -43,6 +44,17 @@ struct untimed_tags {
 struct begun {
     uint64_t words[MAX_BEGUN]; /* without a kind if there is nothing to end */
     uint32_t depths[MAX_BEGUN];
+};
+
+/* Where a thread has lately waited and run, for its calls that turn out slow. */
+struct causes {
+    /* Each is later and shorter than the one before, but for the last, which may still grow. */
+    struct noted_wait {
+        uint64_t from_ns, to_ns;
+        uint32_t stack, holder;
+    } waits[4];
+    uint32_t wait_count, run_count, runs;
+    uint64_t hang_seen_ns; /* when the thread was last looked at for making no record */
 };
 
 enum slot_state { SLOT_FREE, SLOT_LIVE, SLOT_RETIRING };
@@ -99,6 +111,7 @@ struct slot {
         uint64_t blocked_ns, preempted_ns, clock_ns;
     } untimed_pauses;
     uint32_t tick_us; /* of the last pause that had one */
+    struct causes causes;
 };
 _Static_assert(sizeof(struct slot) <= BLOCK_BYTES, "a slot is one block");
 _Static_assert(offsetof(struct slot, root) % 64 == 0, "the two sides share no cache line");

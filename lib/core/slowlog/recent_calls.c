@@ -2,7 +2,7 @@
 
 #include "core/shm/slab.h"
 #include "core/shm/span_table.h"
-#include "core/slowlog/slow_calls.h"
+#include "core/slowlog/causes.h"
 
 #define CYCLE_NS (250 * NS_PER_MS)
 /* What is shorter is too small a part of any call that has tracks. */
@@ -59,17 +59,22 @@ static struct notes read_notes(const struct frame *frame)
     return frame && frame->flags & FRAME_NOTED ? frame->notes : (struct notes){0};
 }
 
-void recent_tag(struct segment *segment, struct slot *slot, const char *text, size_t length)
+static void tag_frame(struct segment *segment, struct frame *frame, const char *text, size_t length)
 {
-    struct frame *top = &slot_frames(segment, slot)[slot_depth(slot)];
-    if (!slot_depth(slot) || top->flags & FRAME_FULL)
+    if (frame->flags & FRAME_FULL)
         return;
-    struct notes *notes = notes_of(top);
+    struct notes *notes = notes_of(frame);
     if (!notes->tag)
         notes->tag = slab_take(segment, TAG_BYTES, NEED_VITAL);
-    top->tag_length = (uint8_t)length;
+    frame->tag_length = (uint8_t)length;
     if (notes->tag)
         memcpy(segment_at(segment, notes->tag), text, length);
+}
+
+void recent_tag(struct segment *segment, struct slot *slot, const char *text, size_t length)
+{
+    if (slot_depth(slot))
+        tag_frame(segment, &slot_frames(segment, slot)[slot_depth(slot)], text, length);
 }
 
 const char *recent_own_tag(const struct segment *segment, const struct frame *frame, size_t *length)
@@ -103,7 +108,15 @@ void recent_take_pauses(const struct slot *slot, struct frame *frame)
     notes_of(frame)->preempted_ns = slot->untimed_pauses.preempted_ns;
 }
 
-/* A call without a tag has that of the innermost call around it. */
+static bool read_current_span(const struct segment *segment, const struct slot *slot,
+                              struct span *copy)
+{
+    uint64_t id = slot->current_span.span, state;
+    return id && span_find(segment, id, &state) &&
+           span_read(segment, (uint32_t)(id % span_capacity(segment)), copy);
+}
+
+/* A call without a tag has that of the innermost call around it, or else of its span. */
 static void find_tag(const struct segment *segment, const struct slot *slot,
                      const struct frame *frame, struct slow_call *call)
 {
@@ -111,6 +124,12 @@ static void find_tag(const struct segment *segment, const struct slot *slot,
         frame = &slot_frames(segment, slot)[depth];
     size_t length;
     const char *tag = recent_own_tag(segment, frame, &length);
+    struct span span;
+    if (!length && slot_depth(slot) >= slot->current_span.depth &&
+        read_current_span(segment, slot, &span)) {
+        tag = span.tag;
+        length = span.tag_length;
+    }
     memcpy(call->tag, tag, length);
     call->tag_length = (uint32_t)length;
 }
@@ -163,6 +182,8 @@ static void keep(struct segment *segment, const struct slot *slot, const struct 
     call.start_ns = event->start_ns;
     find_tag(segment, slot, closed, &call);
     slot_label(slot, call.label);
+    call.cause = call.holder = 0;
+    causes_explain(segment, slot, &call);
     slow_keep(segment, &call);
 }
 
@@ -185,7 +206,7 @@ static void hand_up(struct segment *segment, const struct slot *slot, struct fra
     recent_forget(segment, closed);
 }
 
-/* Of the slow calls' memory. Past it, only the longer spans get a timeline. */
+/* Of the slow calls' memory. Past it, only the longer or busier spans get a timeline. */
 #define ANY_TIMELINE_PERCENT 20
 
 /* The span, unless it is known not to be among the slowest. */
@@ -212,12 +233,16 @@ static bool span_gets_timeline(struct segment *segment, const struct span *span)
 {
     if (span->longest || !(load_acquire(&span->state) & SPAN_ENDED)) /* order(span) */
         return true;
-    uint64_t ns = span_duration_ns(span);
-    if (!slab_slow_is_under(segment, ANY_TIMELINE_PERCENT) &&
-        ns < segment->timeline_ns / max_u64(segment->timeline_spans, 1))
+    uint64_t ns = span_duration_ns(span), work_ns = span->work_us * NS_PER_US;
+    uint64_t spans = max_u64(segment->timeline_spans, 1);
+    if (ns < slow_least_ns(segment, load_relaxed(&span->name)))
+        return false;
+    if (!slab_slow_is_under(segment, ANY_TIMELINE_PERCENT) && ns < segment->timeline_ns / spans &&
+        work_ns < max_u64(segment->timeline_work_ns / spans, SLOW_LEAST_WORK_NS))
         return false;
     segment->timeline_spans++;
     segment->timeline_ns += ns;
+    segment->timeline_work_ns += work_ns;
     return true;
 }
 
@@ -240,8 +265,14 @@ static struct span *serve_span(struct segment *segment, struct slot *slot)
         current_span->span ? span_if_of_interest(segment, current_span->span) : NULL;
     uint64_t first = max_u64(current_span->next_event, recent_first_event(slot)),
              end = slot->event_count;
+    uint64_t work_ns = excess_u64(slot->clock.net_ns, current_span->start_net_ns);
+    uint32_t given_us = current_span->work_us;
     current_span->next_event = end;
+    current_span->work_us = (uint32_t)min_u64((work_ns + NS_PER_US - 1) / NS_PER_US, UINT32_MAX);
     program_order();
+    if (span)
+        span->work_us = (uint32_t)min_u64(
+            span->work_us + excess_u64(current_span->work_us, given_us), UINT32_MAX);
     for (uint64_t i = first; span && i < end; i++) {
         const struct event *event = recent_event(segment, slot, i);
         struct slice slice = recent_slice(segment, slot, event);
@@ -262,7 +293,13 @@ void recent_serve_span(struct segment *segment, struct slot *slot)
 void recent_set_current_span(struct segment *segment, struct slot *slot, uint64_t id)
 {
     struct span *span = serve_span(segment, slot);
-    const struct frame *frames = slot_frames(segment, slot);
+    struct frame *frames = slot_frames(segment, slot);
+    struct span copy;
+    /* Calls that began for the span keep its tag, though they outlast it. */
+    if (slot_depth(slot) > slot->current_span.depth &&
+        !read_notes(&frames[slot->current_span.depth + 1]).tag &&
+        read_current_span(segment, slot, &copy) && copy.tag_length)
+        tag_frame(segment, &frames[slot->current_span.depth + 1], copy.tag, copy.tag_length);
     uint32_t deepest = span ? slot_depth(slot) : 0;
     segment_spend(segment, excess_u64(deepest, slot->current_span.depth));
     for (uint32_t depth = deepest; depth > slot->current_span.depth; depth--)
@@ -338,7 +375,9 @@ void recent_after_close(struct segment *segment, struct slot *slot, struct frame
     bool is_unknown = closed && closed->word & WORD_LATE &&
                       !segment_is_stall(segment, event->duration_ns) &&
                       !(event->node & PRECISION_TICK);
-    if (slot->events && !is_unknown && event->duration_ns >= slow_least_ns(segment, name))
+    if (slot->events && !is_unknown &&
+        slow_is_wanted(segment, name, event->duration_ns,
+                       excess_u64(event->duration_ns, read_notes(closed).blocked_ns)))
         keep(segment, slot, closed, name);
     if (segment->call_rates)
         segment->call_rates[name & segment->call_rate_mask].slow_ns = slow_least_ns(segment, name);
@@ -354,6 +393,9 @@ void recent_rotate(struct segment *segment, struct slot *slot)
         return;
     uint32_t last = slot->lately[0];
     slot->rotated_ns = slot->drained.ns;
+    causes_forget(segment, slot,
+                  slot_depth(slot) ? slot_frames(segment, slot)[1].start_ns
+                                   : net_clock_last_ns(slot->clock));
     slot->lately[0] = 0;
     top_k_free(segment, &slot->lately[1]);
     slot->lately[1] = last;
@@ -362,6 +404,7 @@ void recent_rotate(struct segment *segment, struct slot *slot)
 void recent_release(struct segment *segment, struct slot *slot)
 {
     recent_set_current_span(segment, slot, 0);
+    causes_forget(segment, slot, UINT64_MAX);
     top_k_free(segment, &slot->lately[0]);
     top_k_free(segment, &slot->lately[1]);
 }

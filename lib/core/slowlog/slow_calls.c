@@ -13,11 +13,16 @@
 
 enum row { ROW_EVER, ROW_SHORT, ROW_LAST_SHORT, ROW_LONG, ROW_LAST_LONG };
 
+/* What a row ranks by. Calls that mostly wait must not crowd out those that are slow in their work.
+ */
+enum measure { BY_DURATION, BY_WORK, MEASURES };
+
 /* Each row is longest first. A call may stand in several, and goes when it has left them all. */
 struct top_list {
     uint32_t rows[SLOW_ROWS][SLOW_RANKS];
     uint64_t window;
     uint32_t is_pending, next_pending;
+    uint32_t work_rows[SLOW_ROWS][SLOW_WORK_RANKS];
 };
 _Static_assert(sizeof(struct top_list) <= TOP_LIST_BYTES, "a podium fits its size class");
 
@@ -26,7 +31,8 @@ struct kept {
     uint64_t start_ns;
     uint32_t body, tracks; /* chains */
     uint8_t tag_length, label_length, slice_count, track_count;
-    uint8_t is_pending;
+    uint8_t is_pending, padding[3];
+    uint32_t cause, holder;
 };
 _Static_assert(sizeof(struct kept) <= CELL_BYTES, "a call fits a cell");
 
@@ -44,33 +50,71 @@ static uint32_t ranks(const struct segment *segment)
                                                              : 1;
 }
 
-uint64_t slow_least_ns(const struct segment *segment, uint32_t name)
+static uint32_t places(enum measure measure)
+{
+    return measure == BY_WORK ? SLOW_WORK_RANKS : SLOW_RANKS;
+}
+
+static uint32_t *row_of(struct top_list *top_list, enum measure measure, enum row row)
+{
+    return measure == BY_WORK ? top_list->work_rows[row] : top_list->rows[row];
+}
+
+/* Of all rows, one after the other. */
+static uint32_t *place_at(struct top_list *top_list, uint32_t index)
+{
+    uint32_t later = index - SLOW_ROWS * SLOW_RANKS;
+    return index < SLOW_ROWS * SLOW_RANKS
+               ? &top_list->rows[index / SLOW_RANKS][index % SLOW_RANKS]
+               : &top_list->work_rows[later / SLOW_WORK_RANKS][later % SLOW_WORK_RANKS];
+}
+
+static uint64_t measure_ns(const struct segment *segment, uint32_t at, enum measure measure)
+{
+    const struct item_slow *call = &kept_at(segment, at)->is;
+    return measure == BY_WORK ? item_slow_work_ns(call) : call->duration_ns;
+}
+
+static uint64_t least_ns(const struct segment *segment, uint32_t name, enum measure measure)
 {
     const struct name *entry = segment_name(segment, name);
-    const struct top_list *top_list = segment_at(segment, entry->top_list);
+    struct top_list *top_list = segment_at(segment, entry->top_list);
     if (load_relaxed(&entry->kind) == NAME_IDLE)
         return UINT64_MAX;
-    uint32_t last = entry->top_list && top_list->window == segment->header->slow_window
-                        ? top_list->rows[ROW_SHORT][ranks(segment) - 1]
-                        : 0;
-    return max_u64(last ? kept_at(segment, last)->is.duration_ns + 1 : 0,
-                   segment->header->slow_floor_ns);
+    uint32_t last =
+        entry->top_list && top_list->window == segment->header->slow_window
+            ? row_of(top_list, measure, ROW_SHORT)[min_u64(ranks(segment), places(measure)) - 1]
+            : 0;
+    return max_u64(
+        last ? measure_ns(segment, last, measure) + 1 : 0,
+        max_u64(segment->header->slow_floor_ns, measure == BY_WORK ? SLOW_LEAST_WORK_NS : 0));
+}
+
+uint64_t slow_least_ns(const struct segment *segment, uint32_t name)
+{
+    return min_u64(least_ns(segment, name, BY_DURATION), least_ns(segment, name, BY_WORK));
+}
+
+bool slow_is_wanted(const struct segment *segment, uint32_t name, uint64_t duration_ns,
+                    uint64_t work_ns)
+{
+    return duration_ns >= least_ns(segment, name, BY_DURATION) ||
+           work_ns >= least_ns(segment, name, BY_WORK);
 }
 
 static void discard(struct segment *segment, uint32_t at)
 {
     cell_string_free(segment, kept_at(segment, at)->body);
     cell_string_free(segment, kept_at(segment, at)->tracks);
+    cell_string_free(segment, kept_at(segment, at)->cause);
+    cell_string_free(segment, kept_at(segment, at)->holder);
     slab_free_slow(segment, at, CELL_BYTES);
 }
 
-static void discard_if_unplaced(struct segment *segment, const struct top_list *top_list,
-                                uint32_t at)
+static void discard_if_unplaced(struct segment *segment, struct top_list *top_list, uint32_t at)
 {
-    for (int row = 0; row < SLOW_ROWS; row++) {
-        for (int rank = 0; rank < SLOW_RANKS && at; rank++)
-            at = top_list->rows[row][rank] == at ? 0 : at;
-    }
+    for (uint32_t i = 0; i < SLOW_PLACES && at; i++)
+        at = *place_at(top_list, i) == at ? 0 : at;
     if (at)
         discard(segment, at);
 }
@@ -85,9 +129,12 @@ static void replace(struct segment *segment, struct top_list *top_list, uint32_t
 
 static void age_row(struct segment *segment, struct top_list *top_list, enum row row)
 {
-    for (int rank = 0; rank < SLOW_RANKS; rank++) {
-        replace(segment, top_list, &top_list->rows[row + 1][rank], top_list->rows[row][rank]);
-        top_list->rows[row][rank] = 0;
+    for (enum measure measure = 0; measure < MEASURES; measure++) {
+        uint32_t *from = row_of(top_list, measure, row), *to = row_of(top_list, measure, row + 1);
+        for (uint32_t rank = 0; rank < places(measure); rank++) {
+            replace(segment, top_list, &to[rank], from[rank]);
+            from[rank] = 0;
+        }
     }
 }
 
@@ -96,9 +143,9 @@ static bool trim(struct segment *segment, struct top_list *top_list)
 {
     uint32_t kept = ranks(segment);
     bool has_call = false;
-    for (uint32_t i = 0; i < SLOW_ROWS * SLOW_RANKS; i++) {
-        uint32_t *rank = &top_list->rows[i / SLOW_RANKS][i % SLOW_RANKS];
-        if (*rank && (i % SLOW_RANKS >= kept ||
+    for (uint32_t i = 0; i < SLOW_PLACES; i++) {
+        uint32_t *rank = place_at(top_list, i);
+        if (*rank && (i % places(i < SLOW_ROWS * SLOW_RANKS ? BY_DURATION : BY_WORK) >= kept ||
                       kept_at(segment, *rank)->is.duration_ns < segment->header->slow_floor_ns))
             replace(segment, top_list, rank, 0);
         has_call |= *rank != 0;
@@ -137,22 +184,24 @@ static void catch_up(struct segment *segment, struct top_list *top_list)
     trim(segment, top_list);
 }
 
-static void enter_row(struct segment *segment, struct top_list *top_list, enum row row, uint32_t at,
-                      uint32_t count)
+static void enter_row(struct segment *segment, struct top_list *top_list, enum measure measure,
+                      enum row row, uint32_t at)
 {
-    uint32_t *calls = top_list->rows[row], rank = 0;
+    uint32_t *calls = row_of(top_list, measure, row), rank = 0, all = places(measure);
+    uint32_t count = (uint32_t)min_u64(ranks(segment), all);
     while (rank < count && calls[rank] &&
-           kept_at(segment, calls[rank])->is.duration_ns >= kept_at(segment, at)->is.duration_ns)
+           measure_ns(segment, calls[rank], measure) >= measure_ns(segment, at, measure))
         rank++;
-    if (rank == count)
+    if (rank == count ||
+        (measure == BY_WORK && measure_ns(segment, at, measure) < SLOW_LEAST_WORK_NS))
         return;
-    uint32_t last = calls[SLOW_RANKS - 1];
-    for (uint32_t i = SLOW_RANKS - 1; i > rank; i--)
+    uint32_t last = calls[all - 1];
+    for (uint32_t i = all - 1; i > rank; i--)
         store_relaxed(&calls[i], calls[i - 1]);
     store_relaxed(&calls[rank], at);
     program_order();
     discard_if_unplaced(segment, top_list, last);
-    if (count < SLOW_RANKS)
+    if (count < all)
         replace(segment, top_list, &calls[count], 0);
 }
 
@@ -164,7 +213,9 @@ static uint32_t store(struct segment *segment, const struct slow_call *call)
                         .tag_length = (uint8_t)min_u64(call->tag_length, TAG_BYTES),
                         .label_length = (uint8_t)strnlen(call->label, LABEL_BYTES - 1),
                         .slice_count = (uint8_t)call->timeline.count,
-                        .is_pending = call->is.duration_ns >= TRACKS_LEAST_NS};
+                        .is_pending = call->is.duration_ns >= TRACKS_LEAST_NS,
+                        .cause = call->cause,
+                        .holder = call->holder};
     size_t texts = kept.tag_length + (size_t)kept.label_length;
     size_t length = texts + kept.slice_count * sizeof(struct slice);
     memcpy(body, call->tag, kept.tag_length);
@@ -189,16 +240,21 @@ void slow_keep(struct segment *segment, const struct slow_call *call)
         make_room(segment);
     if (!name->top_list)
         name->top_list = slab_take_slow(segment, TOP_LIST_BYTES, 100);
-    if (!name->top_list || !segment_spend(segment, 32))
-        return;
     struct top_list *top_list = segment_at(segment, name->top_list);
-    catch_up(segment, top_list);
-    uint32_t count = ranks(segment), at = store(segment, call);
-    if (!at)
+    bool has_list = name->top_list && segment_spend(segment, 32);
+    if (has_list)
+        catch_up(segment, top_list);
+    uint32_t at = has_list ? store(segment, call) : 0;
+    if (!at) {
+        cell_string_free(segment, call->cause);
+        cell_string_free(segment, call->holder);
         return;
-    enter_row(segment, top_list, ROW_SHORT, at, count);
-    enter_row(segment, top_list, ROW_LONG, at, count);
-    enter_row(segment, top_list, ROW_EVER, at, count);
+    }
+    for (enum measure measure = 0; measure < MEASURES; measure++) {
+        enter_row(segment, top_list, measure, ROW_SHORT, at);
+        enter_row(segment, top_list, measure, ROW_LONG, at);
+        enter_row(segment, top_list, measure, ROW_EVER, at);
+    }
     if (kept_at(segment, at)->is_pending && !top_list->is_pending) {
         top_list->is_pending = true;
         top_list->next_pending = header->first_pending;
@@ -208,11 +264,11 @@ void slow_keep(struct segment *segment, const struct slow_call *call)
     discard_if_unplaced(segment, top_list, at);
 }
 
-static uint32_t list(const struct top_list *top_list, uint32_t calls[SLOW_ROWS * SLOW_RANKS])
+static uint32_t list(struct top_list *top_list, uint32_t calls[SLOW_PLACES])
 {
     uint32_t count = 0;
-    for (int i = 0; i < SLOW_ROWS * SLOW_RANKS; i++) {
-        uint32_t at = top_list->rows[i / SLOW_RANKS][i % SLOW_RANKS];
+    for (uint32_t i = 0; i < SLOW_PLACES; i++) {
+        uint32_t at = *place_at(top_list, i);
         for (uint32_t seen = 0; seen < count && at; seen++)
             at = calls[seen] == at ? 0 : at;
         if (at)
@@ -228,10 +284,9 @@ struct completion {
 };
 
 /* Gives whether some call has to wait. */
-static bool complete(struct segment *segment, const struct top_list *top_list,
-                     struct completion job)
+static bool complete(struct segment *segment, struct top_list *top_list, struct completion job)
 {
-    uint32_t calls[SLOW_ROWS * SLOW_RANKS];
+    uint32_t calls[SLOW_PLACES];
     struct track tracks[MOST_TRACKS];
     bool must_wait = false;
     for (uint32_t i = list(top_list, calls); i-- > 0;) {
@@ -286,8 +341,7 @@ void slow_rotate(struct segment *segment, uint64_t now_ns)
     }
 }
 
-uint32_t slow_list(const struct segment *segment, uint32_t name,
-                   uint32_t calls[SLOW_ROWS * SLOW_RANKS])
+uint32_t slow_list(const struct segment *segment, uint32_t name, uint32_t calls[SLOW_PLACES])
 {
     uint32_t top_list = segment_name(segment, name)->top_list;
     return top_list ? list(segment_at(segment, top_list), calls) : 0;
@@ -302,6 +356,8 @@ uint32_t slow_read(const struct segment *segment, uint32_t at, struct slow_call 
     uint32_t track_count = (uint32_t)min_u64(kept->track_count, MOST_TRACKS);
     call->is = kept->is;
     call->start_ns = kept->start_ns;
+    call->cause = kept->cause;
+    call->holder = kept->holder;
     if (clock_is_step(kept->start_ns + segment->header->unix_offset_ns - kept->is.start_unix_ns))
         call->is.start_unix_ns = kept->start_ns + segment->header->unix_offset_ns;
     call->tag_length = (uint32_t)min_u64(kept->tag_length, TAG_BYTES);

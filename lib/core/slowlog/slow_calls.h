@@ -1,12 +1,11 @@
 /* Keeps the slowest calls of each name: since the start, and in this window and the last, for
- * windows of ten seconds and of five minutes. Callers: the collector. */
+ * windows of ten seconds and of five minutes; and likewise those with the most work of their own.
+ * Callers: the collector. */
 #pragma once
 
 #include "core/format/items.h"
 #include "core/slowlog/top_k.h"
 
-#define SLOW_RANKS 8
-#define SLOW_ROWS 5
 #define SLOW_WINDOW_NS (10 * NS_PER_S)
 
 /* Shorter calls do without the other threads' side. */
@@ -26,11 +25,16 @@ struct slow_call {
     uint64_t start_ns;
     uint32_t tag_length;
     char tag[TAG_BYTES], label[LABEL_BYTES];
+    uint32_t cause, holder; /* stacks in the segment, or 0; slow_keep takes them over */
     struct top_k timeline;
 };
 
 /* A shorter call of that name would not be kept. */
 uint64_t slow_least_ns(const struct segment *segment, uint32_t name);
+
+/* Whether one would that took so long, and had that much work of its own. */
+bool slow_is_wanted(const struct segment *segment, uint32_t name, uint64_t duration_ns,
+                    uint64_t work_ns);
 
 void slow_keep(struct segment *segment, const struct slow_call *call);
 
@@ -45,8 +49,7 @@ void slow_complete(struct segment *segment, uint64_t until_ns, track_finder find
 void slow_rotate(struct segment *segment, uint64_t now_ns);
 
 /* Gives how many calls the name has. */
-uint32_t slow_list(const struct segment *segment, uint32_t name,
-                   uint32_t calls[SLOW_ROWS * SLOW_RANKS]);
+uint32_t slow_list(const struct segment *segment, uint32_t name, uint32_t calls[SLOW_PLACES]);
 
 /* Reads one of them, and gives how many tracks it has. */
 uint32_t slow_read(const struct segment *segment, uint32_t at, struct slow_call *call,

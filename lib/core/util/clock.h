@@ -57,6 +57,12 @@ HOT_INLINE uint64_t clock_hardware_ticks(void)
 #endif
 }
 
+/* The kernel's encoding of the CPU clock of one of our own threads. */
+static inline clockid_t clock_of_thread(uint32_t tid)
+{
+    return (clockid_t)(~tid << 3 | 6);
+}
+
 struct clock_pair clock_pair_now(bool hardware);
 
 void clock_rate_update(struct clock_rate *rate, struct clock_pair now);

@@ -110,6 +110,22 @@ char proc_thread_state(pid_t pid, uint32_t tid, char name[PROC_NAME_BYTES])
     return (char)(is_ours || end[2] == 'Z' ? 0 : end[2]);
 }
 
+/* The kernel lists the id in each namespace, the thread's own last. */
+static bool take_inner_id(char *line, void *id)
+{
+    if (strncmp(line, "NSpid:\t", strlen("NSpid:\t")) != 0)
+        return true;
+    *(uint32_t *)id = (uint32_t)strtoul(strrchr(line, '\t'), NULL, 10);
+    return false;
+}
+
+uint32_t proc_inner_id(pid_t pid, uint32_t tid)
+{
+    uint32_t id = tid;
+    proc_each_line(proc_path(pid, "task/%u/status", tid).text, take_inner_id, &id);
+    return id;
+}
+
 /* Not readdir, which allocates. */
 bool proc_each_thread(pid_t pid, bool (*take)(uint32_t tid, void *context), void *context)
 {

@@ -37,6 +37,9 @@ void proc_each_mapping(pid_t pid, void (*take)(const struct mapping *mapping, vo
  * one that has ended. */
 char proc_thread_state(pid_t pid, uint32_t tid, char name[PROC_NAME_BYTES]);
 
+/* A thread's id in its innermost pid namespace. */
+uint32_t proc_inner_id(pid_t pid, uint32_t tid);
+
 /* Until `take` gives false. False if the threads cannot be listed. */
 bool proc_each_thread(pid_t pid, bool (*take)(uint32_t tid, void *context), void *context);
 

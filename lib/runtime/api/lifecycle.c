@@ -2,10 +2,12 @@
 
 #include "runtime/collector/apply_settings.h"
 #include "runtime/collector/collector.h"
+#include "runtime/collector/crash_signal.h"
 #include "runtime/collector/daemon_connection.h"
 #include "runtime/collector/dump_signal.h"
 #include "runtime/process/os.h"
 #include "runtime/process/settings.h"
+#include "runtime/process/signal_stack.h"
 #include "runtime/record/names.h"
 #include "runtime/record/writer.h"
 
@@ -82,6 +84,12 @@ static bool watch_main_thread(void)
     return lifecycle.has_key && pthread_setspecific(lifecycle.main_key, &lifecycle) == 0;
 }
 
+static void disarm_signals(void)
+{
+    dump_signal_arm(0);
+    crash_signal_arm(false);
+}
+
 static void after_fork_in_child(void)
 {
     int saved = errno;
@@ -94,7 +102,7 @@ static void after_fork_in_child(void)
     lifecycle.is_barred |= !writer_in_child();
     if (!was_running || !settings.follow_forks || __tsan_init || lifecycle_start() != 0) {
         names_close();
-        dump_signal_arm(0);
+        disarm_signals();
     }
     errno = saved;
 }
@@ -107,6 +115,7 @@ int lifecycle_start(void)
         return -ENOTSUP;
     int error =
         collector_start((struct collector_options){lifecycle.is_forked, watch_main_thread()});
+    signal_stack_give(NO_SLOT);
     /* After the thread has been made: an allocator that set itself up for that has its handlers
      * ahead of ours, and so is usable again by the time that we need it in a child. */
     if (!lifecycle.has_fork_handlers)
@@ -120,7 +129,7 @@ void lifecycle_stop(void)
     if (lifecycle.pid != getpid())
         return;
     if (collector_stop(COLLECTOR_STOP, STOP_TIMEOUT_NS))
-        dump_signal_arm(0);
+        disarm_signals();
 }
 
 struct change {
@@ -171,6 +180,7 @@ int lifecycle_set(const char *name, const char *value)
     int error = collector_is_started() && session_is_running(session_get())
                     ? collector_run(change_while_running, &(struct change){name, value})
                     : settings_set(name, value, SOURCE_PROGRAM);
+    signal_stack_give(NO_SLOT);
     if (error || strcmp(name, "enabled") != 0 || settings_turned_off_by_environment())
         return error;
     if (settings.enabled)
@@ -236,10 +246,12 @@ __attribute__((destructor(101))) static void on_unload(void)
     }
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &guard.cancel_state);
     lifecycle.is_exiting = true;
+    crash_signal_await_course();
     if (!collector_is_started() && settings.output[0])
         collector_run(write_output, NULL);
     if (collector_stop(COLLECTOR_EXIT, EXIT_TIMEOUT_NS))
         dump_signal_arm(0);
+    crash_signal_await_course();
     if (lifecycle.has_key)
         pthread_key_delete(lifecycle.main_key);
     lifecycle_unlock(guard);

@@ -1,5 +1,6 @@
 #include "runtime/collector/apply_settings.h"
 
+#include "runtime/collector/crash_note.h"
 #include "runtime/collector/dump_signal.h"
 #include "runtime/process/os.h"
 #include "runtime/process/session.h"
@@ -59,6 +60,7 @@ void apply_settings(struct segment *segment)
     info->signal = (uint64_t)settings.signal;
     store_relaxed(&session_get()->exact, settings.budget_ppm == BUDGET_EXACT);
     dump_signal_arm(settings.signal);
+    crash_note_review(segment);
     apply_clock(segment);
     apply_refresh(segment);
 }

@@ -4,6 +4,7 @@
 #include "runtime/budget/name_filter.h"
 #include "runtime/collector/apply_settings.h"
 #include "runtime/collector/commands.h"
+#include "runtime/collector/crash_note.h"
 #include "runtime/collector/daemon_connection.h"
 #include "runtime/collector/drain_all.h"
 #include "runtime/collector/dump_signal.h"
@@ -14,9 +15,11 @@
 #include "runtime/process/priority.h"
 #include "runtime/process/race_detector.h"
 #include "runtime/process/settings.h"
+#include "runtime/process/signal_stack.h"
 #include "runtime/record/kernel_tick.h"
 #include "runtime/record/names.h"
 #include "runtime/record/writer.h"
+#include "runtime/sampling/hangs.h"
 #include "runtime/sampling/own_sampler.h"
 
 #define CHORE_PERIOD_NS NS_PER_S
@@ -33,7 +36,8 @@ static struct {
     uint32_t phase;
     int start_error;
     struct collector_options options;
-    uint32_t end; /* an enum collector_end plus one, once one is asked for */
+    uint32_t end;       /* an enum collector_end plus one, once one is asked for */
+    bool ends_in_crash; /* a handler of the host's has called exit */
     uint32_t job_is_due;
     collector_job job;
     const void *argument;
@@ -135,10 +139,13 @@ static void serve(void)
     bool has_job = load_acquire(&shared.job_is_due); /* order(shared) */
     /* One at a time, so that a daemon that never stops asking cannot keep us from the rings. */
     bool has_question = daemon_connection_receive(&question, &file);
-    if (!is_signalled && !has_job && !has_question)
+    const struct crash *crash = crash_signal_take();
+    if (!is_signalled && !has_job && !has_question && !crash)
         return;
     struct dump moment = take_moment();
     uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    if (crash)
+        crash_note(moment, crash);
     if (is_signalled)
         dump_snapshot(moment, NULL);
     if (has_question) {
@@ -181,6 +188,8 @@ static bool do_chores(uint64_t now_ns)
         tick_check(&own.segment);
         apply_refresh(&own.segment);
         daemon_connection_attach(&header->info, &own.file);
+        crash_note_review(&own.segment);
+        hangs_review(&own.segment, now_ns);
     }
     daemon_connection_offer_modules(&own.segment, are_due);
     return !(are_due || load_relaxed(&shared.watching)) || check_host_threads();
@@ -202,6 +211,11 @@ static void sleep_unless_rung(uint32_t bell, uint64_t now_ns, uint64_t review_du
 static void finish(enum collector_end end)
 {
     struct process_info *info = &own.segment.header->info;
+    crash_signal_arm(false);
+    if (!shared.ends_in_crash)
+        crash_note_forget(&own.segment);
+    if (crash_signal_take())
+        crash_note(take_moment(), crash_signal_take());
     own_sampler_review(&own.segment, 0, drain_all(&own.segment).ns);
     /* At exit the probes stay on: the daemon reads the rings once the last destructor has run. */
     if (end == COLLECTOR_EXIT) {
@@ -323,8 +337,10 @@ bool collector_stop(enum collector_end end, uint64_t timeout_ns)
         return true;
     if (load_acquire(&shared.phase) == PHASE_STARTING) /* order(shared) */
         return false;
-    if (!load_relaxed(&shared.end))
+    if (!load_relaxed(&shared.end)) {
+        shared.ends_in_crash = crash_signal_is_being_handled();
         store_release(&shared.end, end + 1); /* order(shared) */
+    }
     if (is_running())
         session_ring(session_get());
     /* A real-time thread that never sleeps may be keeping it from the processor. */
@@ -393,6 +409,8 @@ void collector_forget(void)
     own_sampler_forget();
     duty_cycle_reset();
     dump_signal_take();
+    crash_signal_after_fork();
+    signal_stack_forget();
     memset(&shared, 0, sizeof shared);
     memset(&own, 0, sizeof own);
 }

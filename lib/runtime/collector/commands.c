@@ -43,7 +43,7 @@ void commands_answer(const struct protocol_message *untrusted_question, int file
         daemon_connection_send_module(dump.segment, NULL);
     if (type == PROTOCOL_SNAPSHOT || type == PROTOCOL_TOTALS || type == PROTOCOL_INFO ||
         (type == PROTOCOL_FUNCTIONS && xray_exist())) {
-        fd = dump_to_memory(dump, type);
+        fd = dump_to_memory(dump, type, strcmp(untrusted_question->text, PROTOCOL_STACKS) == 0);
         value = fd < 0 ? fd : 0;
     } else if (type == PROTOCOL_ENABLE || type == PROTOCOL_DISABLE) {
         value = switch_names(untrusted_question->text, file, type == PROTOCOL_ENABLE, dump.segment);

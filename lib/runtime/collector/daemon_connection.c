@@ -127,6 +127,15 @@ bool daemon_connection_receive(struct protocol_message *untrusted_question, int 
     return !error;
 }
 
+bool daemon_connection_hand_over_modules(struct segment *segment)
+{
+    int socket = private_fd_get(&own.connection);
+    struct address_space *space = own_sampler_modules(segment, false);
+    for (uint32_t i = 0; socket >= 0 && i < space->count; i++)
+        module_offer_send(space, socket, space->modules[i].identity);
+    return socket >= 0;
+}
+
 void daemon_connection_answer(const struct protocol_message *question, int64_t value, int fd)
 {
     struct protocol_message answer = protocol_message(question->type, question->serial, value);
@@ -170,7 +179,7 @@ static struct iovec map_snapshot(struct dump dump, enum protocol_type content)
 {
     struct stat status;
     void *bytes = MAP_FAILED;
-    int fd = dump_to_memory(dump, content);
+    int fd = dump_to_memory(dump, content, false);
     if (fd >= 0 && fstat(fd, &status) == 0 && status.st_size <= PROTOCOL_TAIL_BYTES)
         bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
     if (fd >= 0)

@@ -19,6 +19,10 @@ void daemon_connection_offer_modules(struct segment *segment, bool is_thorough);
 /* Sends the file of the module with that identity; of the executable if that is NULL. */
 void daemon_connection_send_module(struct segment *segment, const char *identity);
 
+/* Sends the files of all modules unasked, for a host that will not hear the question. False if
+ * there is no daemon. */
+bool daemon_connection_hand_over_modules(struct segment *segment);
+
 /* Closes `fd`, if it is not negative. */
 void daemon_connection_answer(const struct protocol_message *question, int64_t value, int fd);
 

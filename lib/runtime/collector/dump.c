@@ -4,6 +4,7 @@
 #include "core/format/snapshot.h"
 #include "core/report/classic_sums.h"
 #include "core/report/classic_table.h"
+#include "core/sampler/look_all.h"
 #include "core/util/atomic_file.h"
 #include "core/util/print.h"
 #include "core/util/sort.h"
@@ -11,6 +12,7 @@
 #include "runtime/instrument/xray.h"
 #include "runtime/process/os.h"
 #include "runtime/process/settings.h"
+#include "runtime/sampling/own_sampler.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -23,12 +25,17 @@ struct job {
     struct process_info info;
     enum protocol_type content;
     bool numbered_only;
+    struct all_stacks stacks;
 };
 
 static void start_job(struct job *job, struct dump dump)
 {
     *job = (struct job){.dump = dump, .content = PROTOCOL_SNAPSHOT};
     serialize_info(dump.segment, dump.now_ns, &job->info);
+    if (dump.is_of_crash) {
+        job->info.state = PROCESS_DIED;
+        job->info.exit_signal = job->info.crash_signal;
+    }
 }
 
 static int fill_snapshot(struct sink *sink, void *context)
@@ -43,6 +50,8 @@ static int fill_snapshot(struct sink *sink, void *context)
                                   snapshot_put, &writer);
     if (!error && job->content == PROTOCOL_FUNCTIONS)
         error = xray_list(job->dump.segment, snapshot_put, &writer);
+    error =
+        error ? error : look_all_serialize(&job->stacks, job->dump.segment, snapshot_put, &writer);
     return error ? error : snapshot_finish(&writer);
 }
 
@@ -178,10 +187,19 @@ void dump_at_exit(struct dump dump)
         }
     }
     path[length] = '\0';
-    if (length && (!header->info.forked ||
+    if (length && (!header->info.forked || (has_pid && dump.is_of_crash) ||
                    (has_pid && (load_relaxed(&header->slot_count) ||
                                 load_relaxed(&header->span_table) || header->info.samples))))
         dump_snapshot(dump, path);
+}
+
+void dump_at_crash(struct dump dump)
+{
+    dump.is_of_crash = true;
+    if (settings.output[0])
+        dump_at_exit(dump);
+    else
+        dump_snapshot(dump, NULL);
 }
 
 int dump_classic(struct dump dump, const char *path)
@@ -192,17 +210,22 @@ int dump_classic(struct dump dump, const char *path)
     return note_outcome(dump, path, atomic_file_write(path, fill_table, &job));
 }
 
-int dump_to_memory(struct dump dump, enum protocol_type content)
+int dump_to_memory(struct dump dump, enum protocol_type content, bool with_stacks)
 {
     int fd = memfd_create("ringprof-snapshot", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (fd < 0)
         return -errno;
     struct job job;
     struct sink sink;
+    struct all_stacks stacks = {0};
+    if (with_stacks)
+        look_all(own_sampler_for_looks(dump.segment, true), &stacks);
     start_job(&job, dump);
     job.content = content;
+    job.stacks = stacks;
     sink_open_fd(&sink, fd);
     int error = fill_snapshot(&sink, &job);
+    look_all_free(&stacks);
     if (!error && fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE) != 0)
         error = -errno;
     if (error)

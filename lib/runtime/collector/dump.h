@@ -8,6 +8,7 @@
 struct dump {
     struct segment *segment;
     uint64_t now_ns;
+    bool is_of_crash;
 };
 
 /* With no path, writes a snapshot and its text report into the dump folder. */
@@ -16,8 +17,11 @@ int dump_snapshot(struct dump dump, const char *path);
 /* Writes the `output` setting's file, if there is one and it is this process's to write. */
 void dump_at_exit(struct dump dump);
 
+/* The same, or else a snapshot in the dump folder, of a process that is taken for dead. */
+void dump_at_crash(struct dump dump);
+
 /* The seven-column report of the numbered scopes. */
 int dump_classic(struct dump dump, const char *path);
 
 /* Gives a sealed file in memory that holds a snapshot, or a negative errno. */
-int dump_to_memory(struct dump dump, enum protocol_type content);
+int dump_to_memory(struct dump dump, enum protocol_type content, bool with_stacks);

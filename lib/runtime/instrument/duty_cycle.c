@@ -49,7 +49,7 @@ static uint64_t host_cpu_ns(void)
 static uint64_t exact_host_cpu_ns(const struct segment *segment)
 {
     EACH_LIVE_SLOT (slot, segment)
-        clock_ns(os_thread_clock(slot_tid(slot)));
+        clock_ns(clock_of_thread(slot_tid(slot)));
     return host_cpu_ns();
 }
 

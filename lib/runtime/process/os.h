@@ -16,12 +16,6 @@ bool os_on_signal_stack(void);
 
 bool os_thread_exists(uint32_t tid);
 
-/* The kernel's encoding of a thread's CPU clock. */
-static inline clockid_t os_thread_clock(uint32_t tid)
-{
-    return (clockid_t)(~tid << 3 | 6);
-}
-
 /* As pages_map, and zero again in the child of any fork or clone. */
 void *os_map_wiped(size_t bytes);
 

@@ -51,6 +51,11 @@ static bool read_trial(const char *value, struct settings *into)
     return parse_switch(value, &into->tries_filters);
 }
 
+static bool read_crash(const char *value, struct settings *into)
+{
+    return parse_switch(value, &into->catches_crashes);
+}
+
 static bool read_clock(const char *value, struct settings *into)
 {
     char word[WORD_BYTES];
@@ -133,6 +138,7 @@ static const struct setting {
     {"sample", "RINGPROF_SAMPLE", "0", "samples a second, from 0 to 10000", read_sample, true},
     {"clock", "RINGPROF_CLOCK", "auto", "auto or monotonic", read_clock, false},
     {"seccomp_trial", "RINGPROF_SECCOMP_TRIAL", "on", "on or off", read_trial, false},
+    {"crash", "RINGPROF_CRASH", "off", "on or off", read_crash, false},
 };
 
 static enum source sources[COUNT_OF(table)];

@@ -12,6 +12,7 @@ struct settings {
     bool follow_forks;
     bool hardware_clock;
     bool tries_filters;
+    bool catches_crashes;
     int signal;
     uint32_t budget_ppm;
     uint32_t memory_bytes;

@@ -3,6 +3,7 @@
 #include "core/shm/span_table.h"
 #include "core/util/utf8.h"
 #include "runtime/process/os.h"
+#include "runtime/process/signal_stack.h"
 #include "runtime/record/calibrate.h"
 
 #include <sys/prctl.h>
@@ -203,6 +204,8 @@ static struct writer *claim(struct session *session, uint64_t word)
     if (!slot)
         return NULL;
     describe(slot, session);
+    if (!slot->is_fiber)
+        signal_stack_give(slot->index);
     add_relaxed(&segment->header->fiber_slots, slot->is_fiber);
 
     /* Field by field, since the collector may be recalling this writer's limit. */

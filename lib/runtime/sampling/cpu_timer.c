@@ -184,12 +184,12 @@ int cpu_timer_open(struct sample_buffer *buffer, uint32_t tid, uint32_t hz)
         int signal, how, tid, unused[11];
     } event = {buffer, SIGURG, NOTIFY_THREAD, (int)tid};
     int timer;
-    if (syscall(SYS_timer_create, os_thread_clock(tid), &event, &timer) != 0)
+    if (syscall(SYS_timer_create, clock_of_thread(tid), &event, &timer) != 0)
         return -errno;
     buffer->has_timer = true;
     store_relaxed(&buffer->timer, timer);
     store_relaxed(&buffer->period_ns, NS_PER_S / hz);
-    store_relaxed(&buffer->due_ns, clock_ns(os_thread_clock(tid)) + NS_PER_S / hz);
+    store_relaxed(&buffer->due_ns, clock_ns(clock_of_thread(tid)) + NS_PER_S / hz);
     if (wind_up(buffer, NS_PER_S / hz))
         return 0;
     sample_buffer_close(buffer, false);

@@ -1,12 +1,13 @@
 #include "runtime/sampling/own_sampler.h"
 
 #include "core/aggregate/call_tree.h"
-#include "core/sampler/sampler.h"
+#include "core/sampler/wait_sampler.h"
 #include "core/shm/open_calls.h"
 #include "core/shm/ring.h"
 #include "core/slowlog/recent_calls.h"
 #include "runtime/process/os.h"
 #include "runtime/process/seccomp.h"
+#include "runtime/process/settings.h"
 #include "runtime/record/names.h"
 #include "runtime/sampling/buffer_watch.h"
 #include "runtime/sampling/cpu_timer.h"
@@ -23,6 +24,7 @@ static struct sampler sampler;
 static struct unwind_cache cache;
 static size_t cache_bytes;
 static uint64_t filters_due_ns;
+static bool holds_trials;
 
 void own_sampler_introduce(uintptr_t thread_start)
 {
@@ -55,12 +57,14 @@ static int open_timer(struct sample_buffer *buffer, uint32_t tid, uint32_t hz)
  * one look in each scan is all that helps. */
 static bool allows(enum seccomp_need need)
 {
-    if (sampler.target.segment->header->info.sampler == SAMPLER_TIMERS ||
-        clock_ns(CLOCK_MONOTONIC) < filters_due_ns)
-        return seccomp_last_allowed(need);
-    bool is_allowed = seccomp_allows(need);
-    filters_due_ns = clock_ns(CLOCK_MONOTONIC) + FILTERS_HOLD_NS;
-    return is_allowed;
+    if (sampler.target.segment->header->info.sampler != SAMPLER_TIMERS &&
+        clock_ns(CLOCK_MONOTONIC) >= filters_due_ns) {
+        sampler.is_filter_untried = !holds_trials && !seccomp_covers(os_tid());
+        if (holds_trials)
+            seccomp_allows(need);
+        filters_due_ns = clock_ns(CLOCK_MONOTONIC) + FILTERS_HOLD_NS;
+    }
+    return !sampler.is_filter_untried && seccomp_last_allowed(need);
 }
 
 static bool may_use_perf(void)
@@ -73,10 +77,14 @@ static bool may_peek(void)
     return allows(SECCOMP_PEEK);
 }
 
-static void prepare(struct segment *segment)
+static void prepare(struct segment *segment, bool may_hold_trial)
 {
     struct target *target = &sampler.target;
-    seccomp_allows(SECCOMP_TIMERS);
+    holds_trials = may_hold_trial;
+    sampler.is_filter_untried = false;
+    filters_due_ns = 0;
+    if (holds_trials)
+        seccomp_allows(SECCOMP_TIMERS);
     target->segment = segment;
     target->note_name = note_name;
     target->may_use_perf = may_use_perf;
@@ -119,13 +127,8 @@ static struct node *node_of(struct segment *segment, const struct context *conte
 static void add_sample(struct segment *segment, struct sampled_thread *sampled,
                        const struct context *context, const struct perf_record *sample)
 {
-    char label[LABEL_BYTES] = "";
     struct sample_context known;
-    copy_shared(label, context->slot->label, LABEL_BYTES - 1);
-    known.thread_name = label[0] ? target_name(&sampler.target, label, strlen(label)) : 0;
-    known.scope_count = (uint32_t)min_u64(open_calls_count(&context->open), MAX_DEPTH);
-    for (uint32_t i = 0; i < known.scope_count; i++)
-        known.scopes[i] = name_at(segment, context, i + 1);
+    sample_context_make(segment, context->slot, &context->open, &known);
     uint64_t ns = sampler_take(&sampler, sampled, &known, sample);
     struct node *node = sample->type == PERF_TIMER_SAMPLE ? node_of(segment, context) : NULL;
     if (node)
@@ -163,9 +166,9 @@ static void take_record(struct segment *segment, struct sampled_thread *sampled,
     sampled->pause = PAUSE_NONE;
     if (record->type == PERF_SAMPLE || record->type == PERF_TIMER_SAMPLE)
         add_sample(segment, sampled, context, record);
-    else if (record->type != PERF_SWITCH)
+    else
         sampler_take(&sampler, sampled, NULL, record);
-    else if (!comes_back)
+    if (record->type == PERF_SWITCH && !comes_back)
         sampled->pause = record->misc & PERF_MISC_PREEMPTED ? PAUSE_PREEMPTED : PAUSE_BLOCKED;
 }
 
@@ -192,6 +195,7 @@ void own_sampler_join(struct drain *drain)
     if (!sampled)
         return;
     buffer_watch_begin(sampled, drain->slot);
+    sampled->slot = drain->slot;
     sampled->is_drained = true;
 
     /* A probe that follows a sample records the untimed calls, as of before it. So the ring tells
@@ -218,14 +222,22 @@ void own_sampler_join(struct drain *drain)
 
 void own_sampler_take_rest(uint64_t until_ns)
 {
-    if (sampler.threads.hz)
-        sampler_take_rest(&sampler, until_ns);
+    if (!sampler.threads.hz)
+        return;
+    sampler_take_rest(&sampler, until_ns);
+    wait_sampler_pass(&sampler, settings.budget_ppm);
+}
+
+struct sampler *own_sampler_for_looks(struct segment *segment, bool may_hold_trial)
+{
+    prepare(segment, may_hold_trial || sampler.threads.hz);
+    return &sampler;
 }
 
 static void change_rate(struct segment *segment, uint32_t hz, uint64_t now_ns)
 {
     if (hz)
-        prepare(segment);
+        prepare(segment, true);
     sampler_set_rate(&sampler, hz);
     EACH_LIVE_SLOT (slot, segment)
         sampled_time_switch(segment, slot, false, now_ns);
@@ -239,7 +251,7 @@ uint64_t own_sampler_review(struct segment *segment, uint32_t hz, uint64_t now_n
     if (hz != sampler.threads.hz)
         change_rate(segment, hz, now_ns);
     else if (hz && now_ns >= sampler.scan_due_ns && info->sampler != SAMPLER_REFUSED)
-        prepare(segment);
+        prepare(segment, true);
     if (uses_timers && !cpu_timer_hold_signal()) {
         change_rate(segment, hz, now_ns);
         info->sampler = SAMPLER_REFUSED;
@@ -256,7 +268,7 @@ uint64_t own_sampler_review(struct segment *segment, uint32_t hz, uint64_t now_n
 struct address_space *own_sampler_modules(struct segment *segment, bool finds_all)
 {
     if (finds_all)
-        prepare(segment);
+        prepare(segment, true);
     if (finds_all && sampler.target.cache && sampler_prepare(&sampler))
         address_space_find_all(&sampler.space);
     return &sampler.space;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "core/aggregate/drain.h"
-#include "core/sampler/address_space.h"
+#include "core/sampler/sampler.h"
 
 /* `thread_start` is where a thread's function returns to, which ends a chain of frame pointers. */
 void own_sampler_introduce(uintptr_t thread_start);
@@ -15,8 +15,13 @@ uint64_t own_sampler_review(struct segment *segment, uint32_t hz, uint64_t now_n
 /* Takes the thread's samples up to the drain's end, moving the drain along with them. */
 void own_sampler_join(struct drain *drain);
 
-/* After the rings: takes the samples of the threads that have none. */
+/* After the rings: takes the samples of the threads that have none, and looks at those that
+ * are blocked. */
 void own_sampler_take_rest(uint64_t until_ns);
+
+/* Whether or not it is sampling. Under a seccomp filter that has had no trial, and may get none, it
+ * reads no memory. */
+struct sampler *own_sampler_for_looks(struct segment *segment, bool may_hold_trial);
 
 /* The modules that have had samples; with `finds_all`, every one. It may be empty. */
 struct address_space *own_sampler_modules(struct segment *segment, bool finds_all);

@@ -1,0 +1,12 @@
+/* Samples the threads that are blocked, into the sample tree and for slow calls. Callers: the
+ * sampler's owners.
+ *
+ * In each pass a blocked thread gets the time since the pass before. One that has not run since it
+ * was last looked at costs nothing. Of the others, as many are drawn as the budget allows, and
+ * stand for the rest; long waits inside scopes come first. */
+#pragma once
+
+#include "core/sampler/sampler.h"
+
+/* After the buffers have been read, and a host's rings drained. */
+void wait_sampler_pass(struct sampler *sampler, uint32_t budget_ppm);
