@@ -13,8 +13,8 @@ function(add_plugin name library)
 endfunction()
 
 add_library(scenarios OBJECT
-    explaining.c forking.c guarded.c host.c lifecycle.c measuring.c misuse.c observing.c sampled.c
-    shedding.c stalling.c)
+    crashing.c explaining.c forking.c guarded.c host.c lifecycle.c measuring.c misuse.c observing.c
+    sampled.c shedding.c stalling.c waiting.c)
 ringprof_configure(scenarios)
 add_host(host "ringprof::ringprof;m" $<TARGET_OBJECTS:scenarios>)
 add_host(host_static "ringprof::static;m" $<TARGET_OBJECTS:scenarios>)
@@ -58,7 +58,7 @@ if(CMAKE_CXX_COMPILER AND RINGPROF_DAEMON)
     set_target_properties(classes PROPERTIES CXX_STANDARD 11)
 endif()
 
-# The tests build the last seven again, with the flags that are being tested.
+# The tests build the last eight again, with the flags that are being tested.
 if(CMAKE_CXX_COMPILER AND RINGPROF_DAEMON)
     add_host(refuse_perf "" refuse_perf.c)
     add_host(forbid "" forbid.c)
@@ -74,4 +74,5 @@ if(CMAKE_CXX_COMPILER AND RINGPROF_DAEMON)
     add_host(whole "${CMAKE_DL_LIBS}" whole.cpp)
     add_host(threaded "" threaded.cpp)
     add_library(spinner MODULE spinner.c)
+    add_library(std_mutex OBJECT std_mutex.cpp)
 endif()

@@ -1,6 +1,6 @@
 /* loader TURNS PLUGIN...: a program without ringprof that loads plugins which have it, calls each
  * ten times from each of two threads, and unloads them at once. The last turn waits for a line
- * before it unloads. */
+ * before it unloads. If that starts with "abort", the program does so at its end. */
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -22,6 +22,7 @@ static void *use(void *plugin)
 int main(int count, char **arguments)
 {
     void *plugins[MAX_PLUGINS];
+    int answer = 0;
     int plugin_count = count - 2 < MAX_PLUGINS ? count - 2 : MAX_PLUGINS;
     for (long turn = strtol(arguments[1], NULL, 10); turn > 0; turn--) {
         for (int i = 0; i < plugin_count; i++) {
@@ -35,9 +36,11 @@ int main(int count, char **arguments)
             pthread_join(thread, NULL);
         }
         if (turn == 1 && puts("ready") >= 0 && fflush(stdout) == 0)
-            getchar();
+            answer = getchar();
         for (int i = 0; i < plugin_count; i++)
             dlclose(plugins[i]);
     }
+    if (answer == 'a')
+        abort();
     return 0;
 }

@@ -5,6 +5,8 @@ from collections import Counter
 from harness import HOSTS, SANITIZER, SOURCE, Case, wait_for
 
 TIMERS = [HOSTS / "refuse_perf"]
+# musl has no unwind tables, so stacks end in it.
+IS_GLIBC = b"ld-musl" not in (HOSTS / "host").read_bytes()
 
 
 def samples_of(reply):
@@ -18,6 +20,11 @@ def stacks_of(reply):
         paths[hit["id"]] = (*paths[hit["parent"]], hit["name"])
     return Counter({paths[hit["id"]]: hit["self_samples"] for hit in reply["hits"]
                     if hit["self_samples"]})
+
+
+def functions_of(owner):
+    """Of anything that has a `stack`; the outermost first."""
+    return [frame["function"] for frame in owner["stack"] or []]
 
 
 class Sampling(Case):
@@ -38,6 +45,10 @@ class Sampling(Case):
     def sample(self, *command, **options):
         return json.loads(self.cli("run", "--sample", 997, "-o", self.output, "--json", "--",
                                    *command, **options).stdout)
+
+    def assert_calls(self, owner, *calls):
+        """Its stack has those, in that order."""
+        self.assertEqual([name for name in functions_of(owner) if name in calls], list(calls), owner)
 
     def assert_stacks(self, *calls, target=None):
         """Nearly all stacks are whole. Those of the last of the calls come from the others."""

@@ -247,3 +247,33 @@ class FibersSlots(Case):
         steps, handled = map(int, self.run_host("fiber_signals"))
         self.assertEqual(calls_of(self.scopes()), {"step": steps, "handler": handled})
         self.assertLessEqual(len(self.json("recent", self.output)["threads"]), 4)
+
+
+class FindingTheRequest(Case):
+    def setUp(self):
+        super().setUp()
+        self.daemon()
+        self.server = self.host("throttled", output=self.output).ready()
+        self.await_state(self.server.pid)
+        self.server.finish()
+        self.await_state(self.server.pid, "exited")
+
+    def test_work_is_kept_beside_longer_waits_and_is_not_its_own_neighbour(self):
+        for source in ([self.output], ["host", "--last", "1h"]):
+            (call,) = self.json("slow", *source, "--match", "request", "--tag", "/search")["calls"]
+            self.assertEqual((outline(call["events"]), call["meanwhile"]),
+                             ([("handler", 1), ("work", 2)], []))
+            self.assertTrue(30 * MS <= call["work_ns"] <= call["duration_ns"], call)
+
+    def test_scopes_have_the_tag_of_their_span(self):
+        calls = self.json("slow", self.output, "--tag", "/search")["calls"]
+        self.assertEqual({call["name"] for call in calls}, {"request", "handler", "work"})
+
+    def test_a_tag_that_is_not_found_is_told_how_slow_a_call_had_to_be(self):
+        durations = [call["duration_ns"] for call in
+                     self.json("slow", self.output, "--match", "request")["calls"]]
+        for source in ([self.output], ["host", "--last", "1h"]):
+            reply = self.json("slow", *source, "--tag", "/other")
+            self.assertEqual((reply["calls"], reply["sure_to_keep_ns"]), ([], durations[7]))
+            self.assertRegex(self.cli("slow", *source, "--tag", "/other").stdout,
+                             r"a call of request had to take [\d.]+ ms, or to have .* of work")
