@@ -15,6 +15,7 @@ from past import diff, history
 from profilers import BUILDS, Loop, Missing, cpu_ns
 from sampling import sampling
 from tables import against, heading, row, scratch, slowest_ms
+from waits import waits
 
 
 def peers():
@@ -192,8 +193,8 @@ def memory():
 
 
 PARTS = {part.__name__: part
-         for part in (peers, probes, budget, estimates, memcached, sampling, queries, memory,
-                      history, diff, exports, metrics, page, crowds)}
+         for part in (peers, probes, budget, estimates, memcached, sampling, waits, queries,
+                      memory, history, diff, exports, metrics, page, crowds)}
 
 if __name__ == "__main__":
     if not set(sys.argv[1:]) <= set(PARTS):
