@@ -36,7 +36,7 @@ OPTION(attach_rate, "sample", "HZ", BOTH, rate, attach.sample,
 OPTION(duration, "for", "TIME", BOTH, duration, attach.duration_ns,
        "stop after that long, such as 30s");
 OPTION(by, "by", "SIDE", BOTH, dimension, hits.by,
-       "function (the default), line, module, thread, scope or holder");
+       "function (default), line, module, thread, scope, holder");
 OPTION(stacks, "stacks", NULL, BOTH, switch, hits.stacks, "show the tree of stacks");
 OPTION(now_stacks, "stacks", NULL, BOTH, switch, now.stacks,
        "with every thread's stack, and what it waits for");

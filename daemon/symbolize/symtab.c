@@ -72,7 +72,7 @@ void symtab_read_perf_map(struct symtab *symtab, int fd, uint64_t base)
             continue;
         }
         if (overlaps)
-            free(all[--kept].name);
+            free(all[--kept].name); /* NOLINT(clang-analyzer-unix.Malloc): it is another */
         all[kept++] = all[i];
     }
     symtab->symbols.count = kept;

@@ -48,7 +48,8 @@ class Sampling(Case):
 
     def assert_calls(self, owner, *calls):
         """Its stack has those, in that order."""
-        self.assertEqual([name for name in functions_of(owner) if name in calls], list(calls), owner)
+        found = [name for name in functions_of(owner) if name in calls]
+        self.assertEqual(found, list(calls), owner)
 
     def assert_stacks(self, *calls, target=None):
         """Nearly all stacks are whole. Those of the last of the calls come from the others."""

@@ -5,6 +5,7 @@
 #include "util/list.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #define MOST_MODULES 2048
@@ -37,7 +38,7 @@ static struct stored_module *find_or_make(uid_t uid, const char *identity)
         count < room && theirs < room / 2 ? malloc(sizeof *module) : NULL;
     if (module) {
         *module = (struct stored_module){.uid = uid, .fd = -1};
-        memcpy(module->identity, identity, strlen(identity));
+        snprintf(module->identity, sizeof module->identity, "%s", identity);
         list_append(&modules, &module->link);
     }
     return module;
