@@ -3,7 +3,7 @@ import bisect
 import functools
 import re
 import subprocess
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 RECORD = ["perf", "record", "-q", "-N", "--no-bpf-event"]
@@ -34,6 +34,15 @@ class Module:
                 or start <= address < end and {f"{self.name}+{start:#x}"})
 
 
+@functools.cache
+def kernel_aliases():
+    """For each of the kernel's symbols, all those at its address."""
+    at = defaultdict(set)
+    for address, _, name, *_ in map(str.split, Path("/proc/kallsyms").read_text().splitlines()):
+        at[address].add(name)
+    return {name: names for address, names in at.items() for name in names if int(address, 16)}
+
+
 def stacks(data, known, with_kernel):
     """Outermost first. Of a function's aliases it takes one that is `known`."""
     module = functools.cache(Module)
@@ -42,7 +51,8 @@ def stacks(data, known, with_kernel):
     def name_of(line):
         address, symbol, path = re.fullmatch(r"\s*(\w+) (.*) \((.*)\)", line).groups()
         if address.startswith("ffff"):
-            return symbol if with_kernel and "kernel" in path else None
+            names = kernel_aliases().get(symbol, set()) & known or {symbol}
+            return min(names) if with_kernel and "kernel" in path else None
         is_named = not path.startswith("/") or symbol.endswith("@plt")
         names = not is_named and module(path).names(int(address, 16)) or {symbol}
         return min(names & known or names)

@@ -50,10 +50,14 @@ def shares(stacks):
 
 
 class Ways:
-    load_prefix, workers = [], 4
+    """Two samplers on one thread take the samples around a switch of threads from each other: some
+    points' worth, one way or the other by the order in which the kernel starts their timers. So the
+    server has a core to itself, and memcached has one worker for it."""
 
     def setUp(self):
         super().setUp()
+        self.pin, self.load_prefix = (["taskset", "-c", core]
+                                      for core in [*os.sched_getaffinity(0)][:2])
         self.share_folder()
         self.folder.chmod(0o777)
         (self.folder / "lib").mkdir()
@@ -96,14 +100,14 @@ class Ways:
                                           theirs[side].most_common(12)))
 
     def check_attach(self, prefix, sampler):
-        server = self.serve(prefix)
+        server = self.serve([*self.pin, *prefix])
         attach = self.start([*prefix, self.bin / "ringprof", "attach", server.pid, "--sample=2999",
                              "-o", self.output])
         self.compare(server, attach, family(server.pid), sampler, 2999)
 
     def check_run(self, prefix, sampler, hz):
-        run = self.serve([*prefix, self.bin / "ringprof", "run", "--sample", hz, "-o", self.output,
-                          "--"])
+        run = self.serve([*self.pin, *prefix, self.bin / "ringprof", "run", "--sample", hz,
+                          "-o", self.output, "--"])
         self.compare(run, run, family(run.pid)[1:], sampler, hz)
 
     def test_attached(self):
@@ -115,11 +119,7 @@ class Ways:
         self.check_run(USER, "perf-user", 2999)
 
     def test_run_with_perf_events_refused(self):
-        """The kernel's tick and perf's timer disagree about the time around a switch of threads.
-        So here the server has a core to itself, and memcached has one worker for it."""
-        own, self.load_prefix = (["taskset", "-c", core] for core in [*os.sched_getaffinity(0)][:2])
-        self.workers = 1
-        self.check_run([*own, *USER, self.bin / "refuse_perf"], "timers", 249)
+        self.check_run([*USER, self.bin / "refuse_perf"], "timers", 249)
 
 
 @needs_root
@@ -127,7 +127,7 @@ class StockMemcached(Ways, Memcached):
     protocol = []
 
     def serve(self, prefix):
-        return self.memcached(prefix=prefix, program=self.bin / "memcached", workers=self.workers)
+        return self.memcached(prefix=prefix, program=self.bin / "memcached", workers=1)
 
 
 @needs_root
