@@ -89,8 +89,9 @@ static void drop_own_work(struct slow_calls *slows, struct slow_entry *call)
     uint32_t kept = 1;
     for (uint32_t i = 1; i < call->tracks.count && !(call->is.flags & SLOW_IN_FIBER); i++) {
         struct slow_track *tracks = &slows->tracks.at[call->tracks.first], track = tracks[i];
-        struct item_slice *slices =
-            track.slices.count ? &slows->slices.at[track.slices.first] : NULL;
+        if (!track.slices.count)
+            continue;
+        struct item_slice *slices = &slows->slices.at[track.slices.first];
         track.slices.count = 0;
         for (uint32_t at = 0; at < tracks[i].slices.count; at++) {
             if (!is_in_timeline(slows, call, &slices[at]))

@@ -89,12 +89,13 @@ void stack_put_text(const struct screen *screen, const struct profile *profile,
         const struct sample_node *frame = &profile->stacks.frames.at[stack->first + i];
         uint32_t count = places_of(profile, frame, places);
         for (const struct place *at = places; at < places + count && shown++ < most; at++) {
+            /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a profile has names */
+            const char *function = at->function->text;
             if (at->file)
-                screen_say(screen, TONE_PLAIN, "    %s  %s:%" PRIu32, at->function->text,
+                screen_say(screen, TONE_PLAIN, "    %s  %s:%" PRIu32, function,
                            basename(at->file->text), at->line);
             else
-                screen_say(screen, TONE_PLAIN, "    %s%s%s", at->function->text,
-                           at->has_name ? "  " : "",
+                screen_say(screen, TONE_PLAIN, "    %s%s%s", function, at->has_name ? "  " : "",
                            at->has_name ? profile->names.list.at[frame->detail].text : "");
         }
     }

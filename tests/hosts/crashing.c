@@ -22,7 +22,7 @@ static NOT_INLINED void give_up(void)
         abort();
 }
 
-static NOT_INLINED int recurse(const volatile char *outer)
+static NOT_INLINED int recurse(const volatile char *outer) /* NOLINT(misc-no-recursion) */
 {
     volatile char room[200] = {outer[0]};
     return goes_on ? recurse(room) + room[1] : 0;

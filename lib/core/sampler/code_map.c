@@ -40,7 +40,7 @@ static const struct mapped_file *take_file(struct code_map *map, const struct ma
         return NULL;
     }
     last = &map->files[map->file_count++];
-    *last = (struct mapped_file){*mapping};
+    *last = (struct mapped_file){*mapping}; /* NOLINT(clang-analyzer-core.NullDereference) */
     last->first.path = memcpy(map->paths + map->path_bytes, mapping->path, bytes);
     map->path_bytes += (uint32_t)bytes;
     return last;
