@@ -33,10 +33,22 @@ add_library(ringprof_runtime OBJECT
     runtime/record/untimed_stack.c runtime/record/writer.c runtime/record/writer_fork.c
     runtime/sampling/buffer_watch.c runtime/sampling/cpu_timer.c runtime/sampling/own_sampler.c
     runtime/collector/crash_note.c runtime/collector/crash_signal.c runtime/process/signal_stack.c
-    runtime/sampling/hangs.c)
+    runtime/sampling/hangs.c runtime/api/functions.c runtime/instrument/function_rules.c
+    runtime/instrument/function_samples.c runtime/instrument/function_switch.c
+    runtime/instrument/function_table.c runtime/instrument/gcc_sites.c runtime/process/rules.c)
 add_library(ringprof-xray STATIC xray/glue.c)
-set_target_properties(ringprof-xray PROPERTIES ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
-foreach(part ringprof_core ringprof_runtime ringprof-xray)
+set(glues ringprof-xray)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+    add_library(ringprof-gcc STATIC gcc/glue.c)
+    list(APPEND glues ringprof-gcc)
+    # Without the mark, a program that links it would lose its own protection.
+    target_compile_options(ringprof-gcc PRIVATE -fcf-protection)
+    target_sources(ringprof_runtime PRIVATE runtime/instrument/gcc_trampoline.c)
+    set_source_files_properties(runtime/instrument/gcc_trampoline.c runtime/instrument/shadow_stack.c
+        runtime/instrument/wide_registers.c PROPERTIES COMPILE_OPTIONS -mgeneral-regs-only)
+endif()
+set_target_properties(${glues} PROPERTIES ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+foreach(part ringprof_core ringprof_runtime ${glues})
     ringprof_configure(${part})
     set_target_properties(${part} PROPERTIES
         POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden INTERPROCEDURAL_OPTIMIZATION OFF)
@@ -50,10 +62,6 @@ endif()
 
 # The library's calls of its own public functions need not go through the loader's tables.
 target_compile_options(ringprof_runtime PRIVATE -fno-semantic-interposition)
-
-if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
-    set_source_files_properties(runtime/instrument/wide_registers.c PROPERTIES COMPILE_OPTIONS -mgeneral-regs-only)
-endif()
 
 # Intel's cores from Skylake to Cascade Lake decode a jump slowly if it touches a 32-byte boundary.
 include(CheckCCompilerFlag)
@@ -111,18 +119,37 @@ write_basic_package_version_file(ringprof-config-version.cmake COMPATIBILITY Any
 file(RELATIVE_PATH PKGCONFIG_TO_PREFIX ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
 string(REGEX REPLACE "/$" "" PKGCONFIG_TO_PREFIX ${PKGCONFIG_TO_PREFIX})
 configure_file(ringprof.pc.in ringprof.pc @ONLY)
+# gcc finds what the specs name through -B.
+set(gcc_dir ${CMAKE_INSTALL_LIBDIR}/ringprof)
+set(GCC_ONLY -ringprof-gcc-is-for-gcc.With-clang-use-ringprof-xray)
+set(flags -B$<INSTALL_PREFIX>/${gcc_dir} -specs=$<INSTALL_PREFIX>/${gcc_dir}/ringprof-gcc.specs)
+add_library(ringprof_gcc INTERFACE)
+set_target_properties(ringprof_gcc PROPERTIES EXPORT_NAME gcc)
+foreach(flag ${flags} ${GCC_ONLY})
+    target_compile_options(ringprof_gcc INTERFACE $<INSTALL_INTERFACE:$<$<COMPILE_LANGUAGE:C,CXX>:${flag}>>)
+endforeach()
+target_link_options(ringprof_gcc INTERFACE "$<INSTALL_INTERFACE:${flags}>" LINKER:-u,ringprof_gcc_entry_)
+if(TARGET ringprof-gcc)
+    target_link_libraries(ringprof_gcc INTERFACE ringprof-gcc ringprof)
+    set_target_properties(ringprof-gcc PROPERTIES EXPORT_NAME gcc_glue)
+    install(TARGETS ringprof-gcc EXPORT ringprof)
+    install(FILES gcc/ringprof-gcc.s gcc/ringprof-gcc.specs DESTINATION ${gcc_dir})
+else()
+    install(FILES gcc/elsewhere.specs DESTINATION ${gcc_dir} RENAME ringprof-gcc.specs)
+endif()
+configure_file(ringprof-gcc.pc.in ringprof-gcc.pc @ONLY)
 configure_file(ringprof-xray.pc.in ringprof-xray.pc @ONLY)
 foreach(option -rpath -rpath-link)
     configure_file(ringprof-rpath.pc.in with${option}/ringprof-rpath.pc @ONLY)
 endforeach()
 
-install(TARGETS ringprof ringprof_static EXPORT ringprof)
+install(TARGETS ringprof ringprof_static ringprof_gcc EXPORT ringprof)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ringprof TYPE INCLUDE)
 install(EXPORT ringprof NAMESPACE ringprof:: FILE ringprof-config.cmake DESTINATION ${package_dir})
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/ringprof-config-version.cmake DESTINATION ${package_dir})
 install(TARGETS ringprof-xray)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/ringprof.pc ${CMAKE_CURRENT_BINARY_DIR}/ringprof-xray.pc
-    DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+    ${CMAKE_CURRENT_BINARY_DIR}/ringprof-gcc.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 # In /usr the loader finds the library by itself. The prefix is known only when it is installed.
 install(CODE "
     set(option -rpath)

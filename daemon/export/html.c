@@ -81,6 +81,8 @@ static int put_flames(struct json *json, struct profile *profile, const struct r
     }
     json_open(json, "sample_kinds", '[');
     for (uint32_t kind = 0; sample_kinds[kind].name; kind++) {
+        if (!sample_kinds[kind].pprof_route)
+            continue;
         json_open(json, NULL, '{');
         json_string(json, "name", sample_kinds[kind].name);
         json_string(json, "unit",

@@ -188,6 +188,8 @@ READER(sample_kind)
     char known[FAILURE_LIST_BYTES] = "";
     uint32_t *kind = field;
     for (*kind = 0; sample_kinds[*kind].name; ++*kind) {
+        if (!sample_kinds[*kind].pprof_route)
+            continue;
         if (is_word(value, sample_kinds[*kind].name))
             return true;
         failure_list(known, "", sample_kinds[*kind].name);

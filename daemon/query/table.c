@@ -241,7 +241,7 @@ const struct query queries[] = {
     {"enable", BOTH, DETAIL_INFO, {&pattern},
      "TARGET PATTERN", "switch scopes or functions on while the process runs",
      "The pattern must match a scope that the process has entered, or a function of a program "
-     "built with the flags of ringprof-xray.", "ringprof enable memcached 'item_*'",
+     "built with the flags of ringprof-gcc or ringprof-xray.", "ringprof enable memcached 'item_*'",
      .check = check_control, PROTOCOL_ENABLE},
     {"disable", BOTH, DETAIL_INFO, {&pattern},
      "TARGET PATTERN", "switch scopes or functions off while the process runs",

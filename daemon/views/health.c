@@ -179,6 +179,14 @@ void health_check(const struct profile *profile, const struct process_info *info
 {
     health->count = 0;
     check_reach(info, health);
+    if (info->has_no_match)
+        warn(health, "no_match", "%s",
+             "RINGPROF_FUNCTIONS matches no function so far. Patterns other than * need symbols, "
+             "and a function that was not inlined.");
+    if (info->cannot_patch)
+        warn(health, "cannot_patch", "%s",
+             "Functions that were to be switched on are off: the system forbids it to patch its "
+             "code, as systemd's MemoryDenyWriteExecute does.");
     if (health_crash_advice(info))
         warn(health, "crash_not_caught", "%s", health_crash_advice(info));
     if (health_refusal(info))

@@ -17,6 +17,8 @@ struct xray {
     int (*patch)(int32_t id);
     int (*unpatch)(int32_t id);
     int (*set_handler)(void (*handler)(int32_t id, int event));
+    /* NULL in a C program. Version 0.1 has no such member. */
+    char *(*demangle)(const char *symbol, char *room, size_t *bytes, int *status);
 };
 
 __attribute__((visibility("default"))) void ringprof_xray_offer_(const struct xray *xray);

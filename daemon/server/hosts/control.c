@@ -174,7 +174,8 @@ static bool judge(const struct control *control, struct failure *failure)
     return has_match || !request->control.pattern ||
            fail(failure, "no_match",
                 "no scope matches \"%s\", nor any function, so nothing has changed. `ringprof "
-                "report` lists the scopes; functions need a build with the flags of ringprof-xray.",
+                "report` lists the scopes; functions need a build with the flags of ringprof-gcc "
+                "or ringprof-xray.",
                 request->control.pattern);
 }
 

@@ -13,18 +13,15 @@ struct choice {
     unsigned char bits[WORD_NAME_LIMIT / 8];
 };
 
-/* A C++ function matches with or without its parameters. One without a symbol matches only *. */
+/* A function without a symbol matches only *. */
 static int choose(void *context, const struct item *item)
 {
     struct choice *choice = context;
     if (item->type != ITEM_NAME || item->name.kind < NAME_ADDRESS)
         return 0;
-    const char *parameters = memrchr(item->text, '(', item->text_length);
     bool matches = item->name.kind == NAME_ADDRESS
                        ? strcmp(choice->pattern, "*") == 0
-                       : glob_matches(choice->pattern, item->text, item->text_length) ||
-                             (parameters && glob_matches(choice->pattern, item->text,
-                                                         (size_t)(parameters - item->text)));
+                       : glob_matches_function(choice->pattern, item->text, item->text_length);
     choice->bits[item->name.id / 8] |= (unsigned char)(matches << item->name.id % 8);
     return 0;
 }

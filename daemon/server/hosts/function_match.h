@@ -1,4 +1,4 @@
-/* Picks the XRay functions whose symbols match a pattern. Callers: control.c's worker. */
+/* Picks the functions whose symbols match a pattern. Callers: control.c's worker. */
 #pragma once
 
 #include "server/hosts/ingest.h"

@@ -33,7 +33,7 @@ bool routes_start(struct route *route, const char *untrusted_path, struct failur
     if (strcmp(untrusted_path, "/debug/pprof/wall") == 0)
         return start_pprof(route, NULL, failure);
     for (const struct sample_kind *kind = sample_kinds; kind->name; kind++) {
-        if (strcmp(untrusted_path, kind->pprof_route) == 0)
+        if (kind->pprof_route && strcmp(untrusted_path, kind->pprof_route) == 0)
             return start_pprof(route, kind, failure);
     }
     const char *name = strcmp(untrusted_path, "/metrics") == 0 ? "metrics"

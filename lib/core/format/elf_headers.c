@@ -65,8 +65,9 @@ bool elf_read_headers(const struct elf_source *source, struct elf_headers *heade
         if (part.p_type == PT_LOAD && !headers->segment_count)
             headers->header = part.p_vaddr - part.p_offset;
         if (part.p_type == PT_LOAD && headers->segment_count < COUNT_OF(headers->segments))
-            headers->segments[headers->segment_count++] = (struct elf_segment){
-                part.p_vaddr, part.p_offset, part.p_filesz, part.p_flags & PF_X};
+            headers->segments[headers->segment_count++] =
+                (struct elf_segment){part.p_vaddr, part.p_offset, part.p_filesz,
+                                     part.p_flags & PF_X, part.p_flags & PF_W};
         if (part.p_type == PT_NOTE && note_count < COUNT_OF(notes))
             notes[note_count++] = part;
         if (part.p_type == PT_GNU_EH_FRAME)

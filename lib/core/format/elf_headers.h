@@ -17,7 +17,7 @@ struct elf_source elf_source_of_file(int fd);
 
 struct elf_segment {
     uint64_t address, offset, bytes;
-    bool is_code;
+    bool is_code, is_writable;
 };
 
 /* Addresses are those of the file. */

@@ -80,7 +80,10 @@ enum clock_kind { CLOCK_KIND_MONOTONIC, CLOCK_KIND_TSC, CLOCK_KIND_CNTVCT };
     X(catches_crashes)                                                                             \
     X(crash_signal)                                                                                \
     X(crash_tid)                                                                                   \
-    X(crash_address)
+    X(crash_address)                                                                               \
+    X(has_all_functions) /* `enable *` is in force */                                              \
+    X(has_no_match)      /* the patterns of the setting have switched nothing on */                \
+    X(cannot_patch)      /* patterns that were to be applied in the host could not be */
 
 struct process_info {
 #define X(field) uint64_t field;

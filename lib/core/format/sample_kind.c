@@ -4,5 +4,6 @@ const struct sample_kind sample_kinds[] = {
     [SAMPLE_KIND_CPU] = {"cpu", SAMPLE_UNIT_NS, "/debug/pprof/profile", .is_shown_as_count = true},
     [SAMPLE_KIND_WAIT] = {"wait", SAMPLE_UNIT_NS, "/debug/pprof/block"},
     [SAMPLE_KIND_IDLE] = {"idle", SAMPLE_UNIT_NS, "/debug/pprof/idle"},
+    [SAMPLE_KIND_FUNCTIONS] = {"functions", SAMPLE_UNIT_NS},
     {NULL},
 };

@@ -4,15 +4,21 @@
 #include "core/util/base.h"
 
 /* A kind's number is its row. Snapshots hold it, so the table grows only at its end. */
-enum { SAMPLE_KIND_CPU, SAMPLE_KIND_WAIT, SAMPLE_KIND_IDLE, SAMPLE_KINDS_MOST = 256 };
+enum {
+    SAMPLE_KIND_CPU,
+    SAMPLE_KIND_WAIT,
+    SAMPLE_KIND_IDLE,
+    SAMPLE_KIND_FUNCTIONS,
+    SAMPLE_KINDS_MOST = 256
+};
 
 enum sample_unit { SAMPLE_UNIT_NS, SAMPLE_UNIT_BYTES };
 
 struct sample_kind {
     const char *name;
-    enum sample_unit unit; /* of a sample's value */
-    const char *pprof_route;
-    bool is_shown_as_count; /* its samples are all worth about the same, so views count them */
+    enum sample_unit unit;   /* of a sample's value */
+    const char *pprof_route; /* NULL for a kind that no view shows by itself */
+    bool is_shown_as_count;  /* its samples are all worth about the same, so views count them */
 };
 
 /* It ends with a row that has no name. */

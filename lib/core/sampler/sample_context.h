@@ -7,6 +7,7 @@
 struct sample_context {
     char label[LABEL_BYTES]; /* empty for the kernel's name */
     bool is_idle;            /* its innermost scope is */
+    bool has_own_scope;      /* one of them is no whole function */
     uint32_t scope_count;
     uint32_t scopes[MAX_DEPTH + 1]; /* outermost first */
 };

@@ -114,6 +114,8 @@ static uint64_t add_sample(struct sampler *sampler, struct sampled_thread *threa
                                                          count + frames.exact_count, frames.coarse,
                                                          frames.coarse_count});
     info_of(sampler)->sampled_ns += ns;
+    if (sampler->on_stack)
+        sampler->on_stack(sampler, &(struct seen_stack){keys, count, &frames, ns});
     if (context && context->scope_count && !context->is_idle)
         causes_note_run(sampler->target.segment, thread->slot,
                         (struct noted_run){sample->ns, thread->last_node, group_of(&frames), ns});

@@ -12,6 +12,13 @@ struct wait_passes {
     double debt_ns, cost_ns; /* CPU time that has yet to be earned, and what a look takes */
 };
 
+struct seen_stack {
+    const uint64_t *context; /* the keys of the thread and its scopes */
+    uint32_t context_count;
+    const struct stack_keys *frames;
+    uint64_t cpu_ns; /* 0 if the thread is blocked */
+};
+
 /* All zero but for `target` is one that has not begun. */
 struct sampler {
     struct target target; /* first, so that its address is ours */
@@ -23,6 +30,8 @@ struct sampler {
     uint32_t last_holder;   /* see blocked_call_describe */
     /* If set, it is told of each new child process. */
     void (*on_child)(struct sampler *sampler, pid_t child);
+    /* If set, it is told of each stack that has been sampled. */
+    void (*on_stack)(struct sampler *sampler, const struct seen_stack *seen);
     uint64_t scan_due_ns, names_due_ns, mapped_ns;
 };
 

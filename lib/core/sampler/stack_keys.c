@@ -132,12 +132,13 @@ static void add_kernel_frames(struct stack_keys *keys, struct address_space *spa
 void stack_keys_of(struct stack_keys *keys, const struct unwind_stack *stack)
 {
     keys->is_whole = stack->is_whole;
-    keys->exact_count = 0;
+    keys->exact_count = keys->start_count = 0;
     if (!stack->is_whole)
         keys->coarse[0] = keys->exact[keys->exact_count++] = sample_key(SAMPLE_NODE_CUT, 0, 0);
     for (uint32_t i = stack->count; i-- > 0; keys->exact_count++) {
         keys->exact[keys->exact_count] = frame_key(&stack->frames[i], false);
         keys->coarse[keys->exact_count] = frame_key(&stack->frames[i], true);
+        keys->starts[keys->start_count++] = stack->frames[i].function;
     }
     keys->coarse_count = keys->exact_count;
 }

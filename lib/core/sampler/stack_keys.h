@@ -23,7 +23,8 @@ void stack_roots_add(struct stack_roots *roots, struct stack_root root);
 struct stack_keys {
     uint64_t *exact; /* room for MAX_STACK_KEYS; outermost first */
     uint64_t coarse[MAX_STACK_FRAMES + 2];
-    uint32_t exact_count, coarse_count;
+    uint64_t starts[MAX_STACK_FRAMES]; /* of the frames' functions, in memory; outermost first */
+    uint32_t exact_count, coarse_count, start_count;
     bool is_whole, is_unknown; /* the second: no code is known at the innermost address */
     uint64_t short_copy_sp;    /* not 0 if the kernel copied less than it might have */
 };

@@ -90,7 +90,8 @@ static uint64_t holder_key(struct sampler *sampler, uint32_t tid)
 /* What a thread waits for outside every scope is mostly its next piece of work. */
 static uint32_t kind_of(const struct sample_context *context, uint64_t wait)
 {
-    return wait != WAIT_MUTEX && wait != WAIT_RWLOCK && (context->is_idle || !context->scope_count)
+    return wait != WAIT_MUTEX && wait != WAIT_RWLOCK &&
+                   (context->is_idle || !context->has_own_scope)
                ? SAMPLE_KIND_IDLE
                : SAMPLE_KIND_WAIT;
 }
@@ -111,6 +112,8 @@ static void look(struct sampler *sampler, struct sampled_thread *thread, uint64_
     if (wait->was_running || !sample_context_read(segment, thread->slot, thread->tid, &context))
         return;
     uint32_t count = sampler_context_keys(sampler, thread, &context, keys);
+    if (sampler->on_stack)
+        sampler->on_stack(sampler, &(struct seen_stack){keys, count, &frames});
     if (stack.is.holder_tid)
         keys[count++] = holder_key(sampler, (uint32_t)stack.is.holder_tid);
     memcpy(keys + count, exact, frames.exact_count * sizeof *exact);

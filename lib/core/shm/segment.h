@@ -189,6 +189,11 @@ static inline struct name *segment_name(const struct segment *segment, uint32_t 
     return segment_at(segment, segment->geometry.names_at + known * (uint32_t)sizeof(struct name));
 }
 
+static inline bool segment_is_function(const struct segment *segment, uint32_t name)
+{
+    return load_relaxed(&segment_name(segment, name)->kind) == NAME_ADDRESS;
+}
+
 static inline struct block_link *segment_link(const struct segment *segment, uint32_t block)
 {
     uint32_t index = block / BLOCK_BYTES;

@@ -46,7 +46,7 @@ static inline bool clock_is_step(uint64_t difference_ns)
 HOT_INLINE uint64_t clock_hardware_ticks(void)
 {
 #if defined(__x86_64__)
-    __builtin_ia32_lfence();
+    __asm__ volatile("lfence" ::: "memory");
     return __builtin_ia32_rdtsc();
 #elif defined(__aarch64__)
     uint64_t ticks;

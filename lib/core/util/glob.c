@@ -57,3 +57,11 @@ bool glob_matches(const char *pattern, const char *text, size_t length)
     }
     return pattern[strspn(pattern, "*")] == '\0';
 }
+
+bool glob_matches_function(const char *pattern, const char *text, size_t length)
+{
+    const char *end = memrchr(text, '(', length);
+    end = end ? end : memchr(text, '.', length);
+    return glob_matches(pattern, text, length) ||
+           (end && glob_matches(pattern, text, (size_t)(end - text)));
+}

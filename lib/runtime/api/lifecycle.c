@@ -107,6 +107,11 @@ static void after_fork_in_child(void)
     errno = saved;
 }
 
+bool lifecycle_is_in_own_process(void)
+{
+    return lifecycle.pid == getpid();
+}
+
 int lifecycle_start(void)
 {
     if (settings_turned_off_by_environment())

@@ -2,6 +2,8 @@
  * calls. */
 #pragma once
 
+#include <stdbool.h>
+
 /* What a public call puts back before it returns. */
 struct lifecycle_guard {
     int saved_errno;
@@ -11,6 +13,9 @@ struct lifecycle_guard {
 /* Loads the library first, if another constructor has got here before ours. */
 struct lifecycle_guard lifecycle_lock(void);
 void lifecycle_unlock(struct lifecycle_guard guard);
+
+/* False in a child that has not been through our fork handler, where any lock may be held. */
+bool lifecycle_is_in_own_process(void);
 
 /* For the holder of the lock. */
 int lifecycle_start(void);

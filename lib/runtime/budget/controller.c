@@ -3,7 +3,7 @@
 #include "core/shm/span_table.h"
 #include "runtime/budget/policy.h"
 #include "runtime/instrument/duty_cycle.h"
-#include "runtime/instrument/xray.h"
+#include "runtime/instrument/function_switch.h"
 #include "runtime/process/os.h"
 #include "runtime/process/settings.h"
 #include "runtime/record/kernel_tick.h"
@@ -122,7 +122,7 @@ void budget_excuse(uint64_t cpu_ns)
 static uint64_t timing_ns(const struct segment *segment)
 {
     const struct process_info *info = &segment->header->info;
-    uint64_t scope_ns = info->scope_cost_ns * (info->functions_on ? XRAY_COST_FACTOR : 1);
+    uint64_t scope_ns = info->scope_cost_ns * (info->functions_on ? FUNCTION_COST_FACTOR : 1);
     uint64_t calls = max_u64(segment->timed_calls, 1), spans = min_u64(segment->timed_spans, calls);
     return ((calls - spans) * scope_ns + spans * SPAN_COST_NS) / calls;
 }
@@ -184,7 +184,7 @@ static void close_window(struct segment *segment, uint64_t now_ns)
         is_shedding |= table.periods[i].period != 0;
     }
     shed_spans(segment, decision.count);
-    xray_follow_budget(segment);
+    functions_follow_budget(segment);
     info->shed_names = 0;
     for (uint32_t i = 0; i < decision.count; i++)
         info->shed_names += names_period(table.periods[i].name) != 0;

@@ -1,16 +1,11 @@
 #include "runtime/budget/name_filter.h"
 
-#include "core/format/host_protocol.h"
 #include "core/util/glob.h"
+#include "runtime/process/rules.h"
 #include "runtime/record/names.h"
 
-#include <stdio.h>
-
-static struct rule {
-    char pattern[PROTOCOL_TEXT_BYTES];
-    bool disables;
-} rules[MAX_RULES];
-static uint32_t rule_count, names_seen, disabled_count;
+static struct rules rules;
+static uint32_t names_seen, disabled_count;
 
 static bool matches(const char *pattern, uint32_t name)
 {
@@ -30,12 +25,12 @@ void name_filter_catch_up(struct process_info *info)
     uint32_t count = names_count();
     /* A name that was still being made last time is among the last few. */
     uint32_t first = (uint32_t)max_u64(excess_u64(names_seen, 64), NAME_FIRST_FREE);
-    for (uint32_t name = first; rule_count && name < count; name++) {
-        uint32_t at = rule_count;
-        while (at && !matches(rules[at - 1].pattern, name))
+    for (uint32_t name = first; rules.count && name < count; name++) {
+        uint32_t at = rules.count;
+        while (at && !matches(rules.all[at - 1].pattern, name))
             at--;
         if (at)
-            switch_name(name, rules[at - 1].disables);
+            switch_name(name, rules.all[at - 1].disables);
     }
     names_seen = count;
     info->disabled_names = disabled_count;
@@ -43,21 +38,14 @@ void name_filter_catch_up(struct process_info *info)
 
 int64_t name_filter_add(const char *pattern, bool disables, struct process_info *info)
 {
-    uint32_t count = names_count(), kept = 0;
+    uint32_t count = names_count();
     int64_t matched = 0;
     for (uint32_t name = NAME_OTHER; name < count; name++)
         matched += matches(pattern, name);
     if (!matched)
         return 0;
-    for (uint32_t i = 0; i < rule_count; i++) {
-        if (strcmp(pattern, "*") != 0 && strcmp(pattern, rules[i].pattern) != 0)
-            rules[kept++] = rules[i];
-    }
-    if (kept == MAX_RULES)
+    if (!rules_add(&rules, pattern, disables))
         return -ENOSPC;
-    rules[kept].disables = disables;
-    snprintf(rules[kept].pattern, sizeof rules[kept].pattern, "%s", pattern);
-    rule_count = kept + 1;
     for (uint32_t name = NAME_OTHER; name < count; name++) {
         if (matches(pattern, name))
             switch_name(name, disables);

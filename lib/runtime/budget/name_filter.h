@@ -4,8 +4,6 @@
 
 #include "core/format/process_info.h"
 
-#define MAX_RULES 32
-
 /* Gives how many names match, or -ENOSPC. A pattern that matches none changes nothing. */
 int64_t name_filter_add(const char *pattern, bool disables, struct process_info *info);
 

@@ -2,9 +2,11 @@
 
 #include "runtime/collector/crash_note.h"
 #include "runtime/collector/dump_signal.h"
+#include "runtime/instrument/function_samples.h"
 #include "runtime/process/os.h"
 #include "runtime/process/session.h"
 #include "runtime/process/settings.h"
+#include "runtime/sampling/own_sampler.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -56,7 +58,6 @@ void apply_settings(struct segment *segment)
     memcpy(info->name, settings.name, sizeof info->name);
     snprintf(info->dump_dir, sizeof info->dump_dir, "%.*s", INFO_PATH_BYTES - 1, settings.dump_dir);
     info->budget_ppm = settings.budget_ppm;
-    info->sample_hz = settings.sample_hz;
     info->signal = (uint64_t)settings.signal;
     store_relaxed(&session_get()->exact, settings.budget_ppm == BUDGET_EXACT);
     dump_signal_arm(settings.signal);
@@ -76,4 +77,11 @@ void apply_refresh(struct segment *segment)
         return;
     header->info.started_unix_ns += header->unix_offset_ns ? step_ns : 0;
     header->unix_offset_ns = offset_ns;
+}
+
+uint64_t apply_sampling(struct segment *segment, uint64_t now_ns)
+{
+    uint32_t hz = function_samples_hz(segment);
+    segment->header->info.sample_hz = hz;
+    return own_sampler_review(segment, hz, now_ns);
 }

@@ -15,3 +15,6 @@ void apply_clock(struct segment *segment);
 
 /* Updates the process info that change without our doing. */
 void apply_refresh(struct segment *segment);
+
+/* After each drain, and each change. Gives the time by which it must be called again. */
+uint64_t apply_sampling(struct segment *segment, uint64_t now_ns);

@@ -10,7 +10,9 @@
 #include "runtime/collector/dump_signal.h"
 #include "runtime/instrument/cyg_profile.h"
 #include "runtime/instrument/duty_cycle.h"
-#include "runtime/instrument/xray.h"
+#include "runtime/instrument/function_samples.h"
+#include "runtime/instrument/function_switch.h"
+#include "runtime/instrument/function_table.h"
 #include "runtime/process/os.h"
 #include "runtime/process/priority.h"
 #include "runtime/process/race_detector.h"
@@ -106,8 +108,8 @@ static int set_up(void)
     cyg_profile_prepare();
     names_open();
     session_run();
-    xray_start(&own.segment);
-    own_sampler_review(&own.segment, settings.sample_hz, clock_ns(CLOCK_MONOTONIC));
+    functions_start(&own.segment);
+    apply_sampling(&own.segment, clock_ns(CLOCK_MONOTONIC));
     return 0;
 }
 
@@ -156,6 +158,7 @@ static void serve(void)
     }
     if (has_job) {
         shared.result = shared.job(moment, shared.argument);
+        apply_sampling(&own.segment, clock_ns(CLOCK_MONOTONIC));
         daemon_connection_attach(&own.segment.header->info, &own.file);
         announce(&shared.job_is_due, 0);
     }
@@ -229,7 +232,7 @@ static void finish(enum collector_end end)
     struct dump last = take_moment();
     own.stopped_ns = last.now_ns;
     if (end != COLLECTOR_EXIT)
-        duty_cycle_break_off(&own.segment, xray_switch_resting);
+        duty_cycle_break_off(&own.segment, functions_switch_resting);
     if (dump_signal_take())
         dump_snapshot(last, NULL);
     if (end == COLLECTOR_EXIT)
@@ -261,8 +264,8 @@ static void run(void)
         if (!do_chores(now_ns))
             break;
         uint64_t due_ns = budget_review(&own.segment, now_ns);
-        due_ns = min_u64(due_ns, duty_cycle_review(&own.segment, xray_switch_resting));
-        due_ns = min_u64(due_ns, own_sampler_review(&own.segment, settings.sample_hz, now_ns));
+        due_ns = min_u64(due_ns, duty_cycle_review(&own.segment, functions_switch_resting));
+        due_ns = min_u64(due_ns, apply_sampling(&own.segment, now_ns));
         sleep_unless_rung(bell, clock_ns(CLOCK_MONOTONIC), due_ns);
     }
     finish(end ? (enum collector_end)(end - 1) : COLLECTOR_EXIT);
@@ -276,7 +279,7 @@ static void *collect(void *unused)
     writer_become(&writer_sentinels[WRITER_NEVER]);
     os_name_thread(PROTOCOL_COLLECTOR_NAME);
     shared.tid = os_tid();
-    own_sampler_introduce((uintptr_t)__builtin_return_address(0));
+    own_sampler_introduce((uintptr_t)__builtin_return_address(0), function_samples_add);
     shared.start_error = set_up();
     if (!shared.start_error)
         run();
@@ -410,6 +413,7 @@ void collector_forget(void)
     duty_cycle_reset();
     dump_signal_take();
     crash_signal_after_fork();
+    function_tables_after_fork();
     signal_stack_forget();
     memset(&shared, 0, sizeof shared);
     memset(&own, 0, sizeof own);

@@ -3,9 +3,8 @@
 #include "runtime/budget/name_filter.h"
 #include "runtime/collector/apply_settings.h"
 #include "runtime/collector/daemon_connection.h"
-#include "runtime/instrument/xray.h"
+#include "runtime/instrument/function_switch.h"
 #include "runtime/process/settings.h"
-#include "runtime/sampling/own_sampler.h"
 
 #include <unistd.h>
 
@@ -21,13 +20,14 @@ static int64_t change_settings(struct protocol_message question, struct segment 
         starts_sampling |= strcmp(name, "sample") == 0 && settings.sample_hz;
     }
     apply_settings(segment);
-    own_sampler_review(segment, settings.sample_hz, clock_ns(CLOCK_MONOTONIC));
+    apply_sampling(segment, clock_ns(CLOCK_MONOTONIC));
     return starts_sampling && segment->header->info.sampler == SAMPLER_REFUSED ? -EACCES : error;
 }
 
 static int64_t switch_names(const char *pattern, int chosen, bool on, struct segment *segment)
 {
-    int64_t functions = xray_switch(segment, chosen, on);
+    int64_t functions = functions_switch(segment, pattern, chosen, on);
+    apply_sampling(segment, clock_ns(CLOCK_MONOTONIC));
     int64_t scopes =
         functions < 0 ? functions : name_filter_add(pattern, !on, &segment->header->info);
     return scopes < 0 ? scopes : scopes + functions;
@@ -38,11 +38,11 @@ void commands_answer(const struct protocol_message *untrusted_question, int file
     uint32_t type = untrusted_question->type;
     int64_t value = -ENOSYS;
     int fd = -1;
-    /* The daemon needs the program's symbols as soon as it has the list. */
-    if (type == PROTOCOL_FUNCTIONS && xray_exist())
-        daemon_connection_send_module(dump.segment, NULL);
+    /* The daemon needs their symbols as soon as it has the list. */
+    if (type == PROTOCOL_FUNCTIONS && functions_exist())
+        daemon_connection_send_function_modules(dump.segment);
     if (type == PROTOCOL_SNAPSHOT || type == PROTOCOL_TOTALS || type == PROTOCOL_INFO ||
-        (type == PROTOCOL_FUNCTIONS && xray_exist())) {
+        (type == PROTOCOL_FUNCTIONS && functions_exist())) {
         fd = dump_to_memory(dump, type, strcmp(untrusted_question->text, PROTOCOL_STACKS) == 0);
         value = fd < 0 ? fd : 0;
     } else if (type == PROTOCOL_ENABLE || type == PROTOCOL_DISABLE) {

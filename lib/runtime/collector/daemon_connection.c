@@ -1,6 +1,7 @@
 #include "runtime/collector/daemon_connection.h"
 
 #include "core/sampler/module_offer.h"
+#include "runtime/instrument/function_switch.h"
 #include "runtime/process/os.h"
 #include "runtime/process/settings.h"
 #include "runtime/record/module_names.h"
@@ -12,6 +13,8 @@
 #include <unistd.h>
 
 /* Those who are alive try again every second. */
+/* So that they leave room in the socket for the answer. */
+#define MOST_UNASKED_MODULES 64
 #define GIVEN_UP_AFTER_NS (3 * NS_PER_S)
 
 /* Shared by a process and all that descend from it: how many have found both sockets full, and
@@ -161,17 +164,18 @@ void daemon_connection_offer_modules(struct segment *segment, bool is_thorough)
 void daemon_connection_send_module(struct segment *segment, const char *identity)
 {
     int socket = private_fd_get(&own.connection);
-    struct address_space *space = own_sampler_modules(segment, !identity);
-    struct own_module program;
-    if (!identity && module_read(&program, os_executable_header())) {
-        for (uint32_t i = 0; i < space->count; i++) {
-            if (space->modules[i].kind == MODULE_IS_FILE &&
-                space->modules[i].tables.bias == program.bias)
-                identity = space->modules[i].identity;
-        }
+    if (socket >= 0)
+        module_offer_send(own_sampler_modules(segment, false), socket, identity);
+}
+
+void daemon_connection_send_function_modules(struct segment *segment)
+{
+    const struct address_space *space = own_sampler_modules(segment, true);
+    for (uint32_t i = 0, sent = 0; i < space->count && sent < MOST_UNASKED_MODULES; i++) {
+        const struct module *module = &space->modules[i];
+        if (module->kind == MODULE_IS_FILE && functions_are_in(module->tables.bias) && ++sent)
+            daemon_connection_send_module(segment, module->identity);
     }
-    if (socket >= 0 && identity)
-        module_offer_send(space, socket, identity);
 }
 
 /* Empty if the snapshot is too large. */

@@ -16,8 +16,11 @@ bool daemon_connection_receive(struct protocol_message *untrusted_question, int 
 /* Tells the daemon of the modules that are new, also those that only have functions. */
 void daemon_connection_offer_modules(struct segment *segment, bool is_thorough);
 
-/* Sends the file of the module with that identity; of the executable if that is NULL. */
+/* Sends the file of the module with that identity. */
 void daemon_connection_send_module(struct segment *segment, const char *identity);
+
+/* Sends, unasked, those of the modules whose functions can be switched. */
+void daemon_connection_send_function_modules(struct segment *segment);
 
 /* Sends the files of all modules unasked, for a host that will not hear the question. False if
  * there is no daemon. */

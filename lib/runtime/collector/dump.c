@@ -9,7 +9,7 @@
 #include "core/util/print.h"
 #include "core/util/sort.h"
 #include "core/util/utf8.h"
-#include "runtime/instrument/xray.h"
+#include "runtime/instrument/function_switch.h"
 #include "runtime/process/os.h"
 #include "runtime/process/settings.h"
 #include "runtime/sampling/own_sampler.h"
@@ -49,7 +49,7 @@ static int fill_snapshot(struct sink *sink, void *context)
     int error = serialize_segment(job->dump.segment, &job->info, job->dump.now_ns, detail,
                                   snapshot_put, &writer);
     if (!error && job->content == PROTOCOL_FUNCTIONS)
-        error = xray_list(job->dump.segment, snapshot_put, &writer);
+        error = functions_list(job->dump.segment, snapshot_put, &writer);
     error =
         error ? error : look_all_serialize(&job->stacks, job->dump.segment, snapshot_put, &writer);
     return error ? error : snapshot_finish(&writer);

@@ -13,8 +13,8 @@
 #define LONGEST_REST_NS (60 * NS_PER_S)
 /* Cycles get this share of the budget, of which pacers that stay for a whole rest take the second.
  */
-#define CYCLE_SHARE 0.5
-#define STAYING_SHARE 0.15
+#define CYCLE_SHARE 0.3
+#define STAYING_SHARE 0.1
 /* The rate from before weighs as much as this much CPU time in a cycle, which may find the host
  * idle. */
 #define EARLIER_RATE_NS 200e3

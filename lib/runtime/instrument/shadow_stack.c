@@ -145,6 +145,16 @@ static uint32_t find(const struct calls *calls, struct function_call call, bool 
     return found;
 }
 
+static void end_call(struct calls *calls, uint32_t at)
+{
+    struct entry entry = calls->entries[at];
+    program_order();
+    calls->count = at;
+    calls->excess = 0;
+    uint64_t word = (entry.scope_kind & 1 ? entry.word : 0) | (entry.scope_kind & WORD_KIND_MASK);
+    ringprof_exit_(&(struct ringprof_scope_){word, entry.state});
+}
+
 void shadow_stack_exit(struct function_call call, bool frame_is_gone)
 {
     struct calls *calls = own_calls();
@@ -156,12 +166,28 @@ void shadow_stack_exit(struct function_call call, bool frame_is_gone)
         return;
     }
     uint32_t at = find(calls, call, frame_is_gone);
-    if (at == calls->count)
-        return;
-    struct entry entry = calls->entries[at];
-    program_order();
-    calls->count = at;
-    calls->excess = 0;
-    uint64_t word = (entry.scope_kind & 1 ? entry.word : 0) | (entry.scope_kind & WORD_KIND_MASK);
-    ringprof_exit_(&(struct ringprof_scope_){word, entry.state});
+    if (at < calls->count)
+        end_call(calls, at);
+}
+
+/* The count up to the call whose stack pointer that was; or 0. */
+static uint32_t count_up_to(const struct calls *calls, uintptr_t stack)
+{
+    uint32_t count = calls ? calls->count : 0;
+    while (count && is_deeper(calls->entries[count - 1].stack, (uint32_t)stack))
+        count--;
+    return count && calls->entries[count - 1].stack == (uint32_t)stack ? count : 0;
+}
+
+bool shadow_stack_has_call_at(uintptr_t stack)
+{
+    return count_up_to(own_calls(), stack);
+}
+
+void shadow_stack_exit_at(uintptr_t stack, uintptr_t call_site)
+{
+    struct calls *calls = own_calls();
+    uint32_t count = count_up_to(calls, stack);
+    if (count && calls->entries[count - 1].call_site == (uint32_t)call_site)
+        end_call(calls, count - 1);
 }

@@ -1,5 +1,5 @@
 /* A stack for each thread, to match the exits of whole functions with their enters. Callers: the
- * compilers' hooks and XRay's handler, also in signal handlers. */
+ * compilers' hooks and the handlers of switched functions, also in signal handlers. */
 #pragma once
 
 #include "core/util/base.h"
@@ -13,6 +13,11 @@ struct function_call {
  * `copy` tells apart the inlined copies of a function within one frame. */
 void shadow_stack_enter(uint32_t name, struct function_call call, uintptr_t frame, uintptr_t copy);
 void shadow_stack_exit(struct function_call call, bool frame_is_gone);
+
+/* For exits at which the stack pointer is what it was at the entry. The first touches no vector
+ * register. */
+bool shadow_stack_has_call_at(uintptr_t stack);
+void shadow_stack_exit_at(uintptr_t stack, uintptr_t call_site);
 
 /* Whether the call's return address lies just below `frame`, which may be any number. */
 bool shadow_stack_has_frame(struct function_call call, uintptr_t frame);

@@ -32,7 +32,7 @@ void wide_registers_prepare(void)
 }
 
 __attribute__((noinline, no_sanitize("address", "thread"))) static void
-run_saved(int32_t id, int event, const uintptr_t *stack, wide_registers_user user)
+run_saved(uintptr_t id, int event, const uintptr_t *stack, wide_registers_user user)
 {
     _Alignas(64) volatile uint64_t area[AREA_WORDS];
     for (int i = 0; i < HEADER_WORDS; i++)
@@ -44,7 +44,7 @@ run_saved(int32_t id, int event, const uintptr_t *stack, wide_registers_user use
 
 /* Upper parts that are zero stay so, since all code that uses them clears them when it is done. */
 __attribute__((no_sanitize("address", "thread"))) void
-wide_registers_keep(int32_t id, int event, const uintptr_t *stack, wide_registers_user user)
+wide_registers_keep(uintptr_t id, int event, const uintptr_t *stack, wide_registers_user user)
 {
     if (likely(width == WIDTH_NARROW || (width == WIDTH_TOLD && !(read_parts(1) & UPPER_PARTS))))
         user(id, event, stack);
@@ -58,7 +58,7 @@ void wide_registers_prepare(void)
 {
 }
 
-void wide_registers_keep(int32_t id, int event, const uintptr_t *stack, wide_registers_user user)
+void wide_registers_keep(uintptr_t id, int event, const uintptr_t *stack, wide_registers_user user)
 {
     user(id, event, stack);
 }

@@ -3,6 +3,7 @@
 #include "core/format/parse_value.h"
 #include "core/shm/segment.h"
 #include "core/util/utf8.h"
+#include "runtime/process/rules.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -84,6 +85,18 @@ static bool read_name(const char *value, struct settings *into)
     return length != 0;
 }
 
+static bool read_functions(const char *value, struct settings *into)
+{
+    size_t length, commas = 0;
+    value = trim(value, &length);
+    for (size_t i = 0; i + 1 < length; i++)
+        commas += value[i] == ',';
+    if (length >= sizeof into->functions || commas >= MAX_RULES)
+        return false;
+    snprintf(into->functions, sizeof into->functions, "%.*s", (int)length, value);
+    return true;
+}
+
 /* Made absolute now, since servers change their folder. Empty is for unset. */
 static bool read_path(const char *value, char into[PATH_BYTES])
 {
@@ -139,6 +152,8 @@ static const struct setting {
     {"clock", "RINGPROF_CLOCK", "auto", "auto or monotonic", read_clock, false},
     {"seccomp_trial", "RINGPROF_SECCOMP_TRIAL", "on", "on or off", read_trial, false},
     {"crash", "RINGPROF_CRASH", "off", "on or off", read_crash, false},
+    {"functions", "RINGPROF_FUNCTIONS", "", "up to 32 patterns in 1,000 bytes", read_functions,
+     false},
 };
 
 static enum source sources[COUNT_OF(table)];
@@ -162,6 +177,11 @@ const char *settings_find(const char *name)
 {
     const struct setting *setting = find(name);
     return setting ? setting->name : NULL;
+}
+
+bool settings_is_given(const char *name)
+{
+    return sources[find(name) - table] != SOURCE_DEFAULT;
 }
 
 int settings_set(const char *name, const char *value, enum source source)

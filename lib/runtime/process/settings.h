@@ -18,6 +18,7 @@ struct settings {
     uint32_t memory_bytes;
     uint32_t sample_hz;
     char name[LABEL_BYTES];
+    char functions[KIB];
     char dir[PATH_BYTES];
     char dump_dir[PATH_BYTES];
     char output[PATH_BYTES];
@@ -30,6 +31,9 @@ void settings_load(bool trust_environment);
 
 /* A change from a lower source than the last succeeds and has no effect. */
 int settings_set(const char *name, const char *value, enum source source);
+
+/* Whether anybody has set it. The name must be one of the table's. */
+bool settings_is_given(const char *name);
 
 /* The table's own spelling of a name, or NULL. */
 const char *settings_find(const char *name);

@@ -133,20 +133,32 @@ uint32_t module_version(uintptr_t address)
                : 0;
 }
 
-uint32_t module_function_name(uintptr_t address, uint32_t *version)
+bool module_place(struct placed_module *module, uintptr_t address)
 {
     struct object object;
-    struct own_module module;
+    if (!find_object(address, &object) || !os_is_readable(object.header))
+        return false;
+    module->path = object.path;
+    return module_read(&module->own, object.header);
+}
+
+uint32_t module_name_address(const struct placed_module *module, uintptr_t address)
+{
     char text[16];
-    *version = 0;
-    if (!find_object(address, &object) || !os_is_readable(object.header) ||
-        !module_read(&module, object.header))
-        return NAME_OTHER;
-    *version = stamp_of(&module, object.path);
-    uint32_t home = module_name(&module, object.path);
+    uint32_t home = module_name(&module->own, module->path);
     if (home < NAME_FIRST_FREE)
         return home;
     note_named(home);
-    return names_intern(&(struct name_request){text, print_hex(text, address - module.bias, 1),
+    return names_intern(&(struct name_request){text, print_hex(text, address - module->own.bias, 1),
                                                NAME_ADDRESS, home, true});
+}
+
+uint32_t module_function_name(uintptr_t address, uint32_t *version)
+{
+    struct placed_module module;
+    *version = 0;
+    if (!module_place(&module, address))
+        return NAME_OTHER;
+    *version = stamp_of(&module.own, module.path);
+    return module_name_address(&module, address);
 }

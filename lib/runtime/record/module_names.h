@@ -16,6 +16,17 @@ bool module_read(struct own_module *module, uintptr_t header);
  * An empty path stands for the executable. */
 uint32_t module_name(const struct own_module *module, const char *path);
 
+struct placed_module {
+    struct own_module own;
+    const char *path; /* the loader's */
+};
+
+/* The module that has that address. With some C libraries this takes the loader's lock. */
+bool module_place(struct placed_module *module, uintptr_t address);
+
+/* NAME_NONE while profiling is off. */
+uint32_t module_name_address(const struct placed_module *module, uintptr_t address);
+
 /* A number that changes when a function has been named in a new module. */
 uint32_t module_names_changes(void);
 

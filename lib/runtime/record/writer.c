@@ -366,16 +366,9 @@ void writer_count_unguarded(uint32_t name)
 void writer_count_anywhere(uint32_t name)
 {
     uint64_t state, word = ringprof_stack_() | WORD_ENTER;
-    struct writer *writer = writer_self();
-    if (likely(!((state = load_relaxed(&writer->abi.state)) & WORD_KIND_MASK))) {
-        ringprof_state_(&writer->abi, word);
-        uint64_t *counter = writer_counter(writer, name);
-        if (likely(counter))
-            bump_owned(counter);
-        ringprof_state_(&writer->abi, state);
-        if (likely(counter))
-            return;
-    }
+    struct writer *writer;
+    if (likely(writer_count_quickly(name)))
+        return;
     if (!(writer = writer_acquire(word, &state))) {
         writer_count_unguarded(name);
         return;

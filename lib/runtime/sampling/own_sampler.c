@@ -26,8 +26,10 @@ static size_t cache_bytes;
 static uint64_t filters_due_ns;
 static bool holds_trials;
 
-void own_sampler_introduce(uintptr_t thread_start)
+void own_sampler_introduce(uintptr_t thread_start,
+                           void (*on_stack)(struct sampler *, const struct seen_stack *))
 {
+    sampler.on_stack = on_stack;
     stack_roots_add(&sampler.roots, (struct stack_root){{thread_start - 1}});
     stack_roots_add(&sampler.roots,
                     (struct stack_root){{(uintptr_t)__libc_start_main}, MAIN_CALLER_SLACK});
@@ -281,5 +283,5 @@ void own_sampler_forget(void)
     sampler_free(&sampler);
     if (sampler.target.cache)
         munmap(cache.tables.blocks, cache_bytes);
-    sampler = (struct sampler){.roots = sampler.roots};
+    sampler = (struct sampler){.roots = sampler.roots, .on_stack = sampler.on_stack};
 }

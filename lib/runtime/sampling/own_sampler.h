@@ -6,7 +6,8 @@
 #include "core/sampler/sampler.h"
 
 /* `thread_start` is where a thread's function returns to, which ends a chain of frame pointers. */
-void own_sampler_introduce(uintptr_t thread_start);
+void own_sampler_introduce(uintptr_t thread_start,
+                           void (*on_stack)(struct sampler *, const struct seen_stack *));
 
 /* After a drain: follows the setting and the threads. Gives the time by which it must be called
  * again, or UINT64_MAX. */

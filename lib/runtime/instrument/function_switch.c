@@ -1,0 +1,303 @@
+#include "runtime/instrument/function_switch.h"
+
+#include "core/aggregate/serialize.h"
+#include "core/util/print.h"
+#include "runtime/instrument/duty_cycle.h"
+#include "runtime/instrument/function_rules.h"
+#include "runtime/instrument/gcc_sites.h"
+#include "runtime/instrument/xray.h"
+#include "runtime/process/seccomp.h"
+#include "runtime/record/names.h"
+
+#include <fcntl.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* So many decisions in a row must find room for a function before it stops resting. */
+#define CALM_WINDOWS 4
+
+static bool has_switched;
+
+static uint32_t name_of(const struct function *function)
+{
+    uint32_t name = load_acquire(&function->name); /* order(meaning) */
+    return name >= NAME_FIRST_FREE ? name : 0;
+}
+
+static struct call_rate *rate_of(struct segment *segment, const struct function *function)
+{
+    return &segment->call_rates[name_of(function)];
+}
+
+static void set_state(struct segment *segment, struct function *function, enum function_state state)
+{
+    struct call_rate *call_rate = rate_of(segment, function);
+    if (call_rate->is_resting != (state == FUNCTION_RESTING)) {
+        call_rate->is_resting = state == FUNCTION_RESTING;
+        call_rate->cycle.takes_part = call_rate->cycle.is_patched = false;
+        call_rate->cycle.rate = 0;
+    }
+    store_relaxed(&function->state, (uint8_t)state);
+}
+
+/* Takes the lock, and frees the tables of the modules that have gone. */
+static void begin(struct segment *segment)
+{
+    function_tables_lock();
+    EACH_TABLE (table) {
+        if (table->state != TABLE_GONE)
+            continue;
+        EACH_FUNCTION (function, table)
+            set_state(segment, function, FUNCTION_OFF);
+        table->count = 0;
+        table->is_writable = false;
+        table->state = TABLE_FREE;
+    }
+}
+
+static void end(struct segment *segment)
+{
+    struct process_info *info = &segment->header->info;
+    info->functions_on = info->functions_resting = 0;
+    EACH_TABLE (table) {
+        if (table->count && table->patcher->finish)
+            table->patcher->finish(table);
+        EACH_FUNCTION (function, table) {
+            info->functions_on += function->state != FUNCTION_OFF;
+            info->functions_resting += function->state == FUNCTION_RESTING;
+        }
+    }
+    info->has_no_match &= !info->functions_on;
+    info->has_all_functions = info->functions_on && function_rules_cover_all();
+    function_tables_unlock();
+}
+
+bool functions_exist(void)
+{
+    function_tables_lock();
+    xray_adopt();
+    gcc_sites_adopt();
+    function_tables_unlock();
+    return function_tables_first();
+}
+
+static bool is_loaded(const struct function_table *table)
+{
+    return table->state == TABLE_NEW || table->state == TABLE_IN_USE;
+}
+
+bool functions_are_in(uintptr_t bias)
+{
+    bool is_found = false;
+    function_tables_lock();
+    EACH_TABLE (table)
+        is_found |= is_loaded(table) && table->module.own.bias == bias;
+    function_tables_unlock();
+    return is_found;
+}
+
+static int list_table(const struct segment *segment, const struct function_table *table,
+                      item_consumer consume, void *context)
+{
+    char hex[16];
+    struct item item = {ITEM_NAME, .name = {table->first_id}};
+    item.text = serialize_name_text(segment, module_name(&table->module.own, table->module.path),
+                                    &item.text_length);
+    int error = consume(context, &item);
+    for (uint32_t i = 0; i < table->count && !error; i++) {
+        item = (struct item){
+            ITEM_NAME, .name = {table->first_id + 1 + i, NAME_ADDRESS, table->first_id},
+            .text = hex,
+            .text_length = print_hex(hex, table->functions[i].address - table->module.own.bias, 1)};
+        error = consume(context, &item);
+    }
+    return error;
+}
+
+int functions_list(const struct segment *segment, item_consumer consume, void *context)
+{
+    int error = 0;
+    function_tables_lock();
+    EACH_TABLE (table)
+        error = error || !is_loaded(table) ? error : list_table(segment, table, consume, context);
+    function_tables_unlock();
+    return error;
+}
+
+/* A call that is open when its function is unpatched has no exit; the drain ends it. */
+static bool set_patched(struct segment *segment, struct function_table *table,
+                        struct function *function, bool on)
+{
+    bool *is_unpatched = &rate_of(segment, function)->is_unpatched, was = *is_unpatched;
+    if (name_of(function))
+        *is_unpatched = !on;
+    bool is_done =
+        seccomp_last_allowed(SECCOMP_PATCH) && table->patcher->patch(table, function, on);
+    if (!is_done)
+        *is_unpatched = was;
+    return is_done;
+}
+
+static bool switch_one(struct segment *segment, struct function_table *table,
+                       struct function *function, bool on)
+{
+    if ((function->state != FUNCTION_OFF) == on)
+        return true;
+    if (!set_patched(segment, table, function, on))
+        return false;
+    set_state(segment, function, on ? FUNCTION_ON : FUNCTION_OFF);
+    return has_switched = true;
+}
+
+/* XRay would say so on the host's standard error, so we find out first. */
+static bool may_change_code(void)
+{
+    EACH_TABLE (table) {
+        bool has_writable_code = false;
+        for (uint32_t i = 0; i < table->module.own.elf.segment_count; i++) {
+            const struct elf_segment *part = &table->module.own.elf.segments[i];
+            has_writable_code |= part->is_code && part->is_writable;
+        }
+        if (!table->count || has_writable_code)
+            continue;
+        void *page = (void *)(table->functions->address & ~(getauxval(AT_PAGESZ) - 1));
+        return mprotect(page, 1, PROT_READ | PROT_WRITE | PROT_EXEC) == 0 &&
+               mprotect(page, 1, PROT_READ | PROT_EXEC) == 0;
+    }
+    return true;
+}
+
+static int64_t switch_table(struct segment *segment, struct function_table *table, int chosen,
+                            bool on)
+{
+    unsigned char bits[KIB] = {0};
+    int64_t count = 0;
+    bool has_failed = false;
+    for (uint32_t i = 0; i < table->count; i++) {
+        size_t bit = table->first_id + 1 + i, byte = bit / 8 % sizeof bits;
+        if ((!i || bit % (8 * sizeof bits) == 0) &&
+            pread(chosen, bits, sizeof bits, (off_t)(bit / 8 - byte)) != sizeof bits)
+            break;
+        if (!(bits[byte] >> bit % 8 & 1))
+            continue;
+        count++;
+        has_failed |= !switch_one(segment, table, &table->functions[i], on);
+    }
+    return has_failed ? -ETXTBSY : count;
+}
+
+int64_t functions_switch(struct segment *segment, const char *pattern, int chosen, bool on)
+{
+    /* Only a file in memory has seals, and reading one never waits. */
+    if (chosen < 0 || fcntl(chosen, F_GET_SEALS) < 0 || !functions_exist())
+        return 0;
+    if (!seccomp_allows(SECCOMP_PATCH))
+        return -EPERM;
+    begin(segment);
+    int64_t count = 0, error = on && !may_change_code() ? -EPERM : 0;
+    EACH_TABLE (table) {
+        int64_t more = error == -EPERM ? 0 : switch_table(segment, table, chosen, on);
+        table->state = table->state == TABLE_NEW ? TABLE_IN_USE : table->state;
+        count += more > 0 ? more : 0;
+        error = more < 0 ? more : error;
+    }
+    if (count)
+        function_rules_add(pattern, on);
+    end(segment);
+    return error ? error : count;
+}
+
+void functions_follow_rules(struct segment *segment)
+{
+    begin(segment);
+    bool is_allowed = seccomp_last_allowed(SECCOMP_PATCH) && may_change_code();
+    EACH_TABLE (table) {
+        if (table->state != TABLE_IN_USE)
+            continue;
+        EACH_FUNCTION (function, table) {
+            if (is_allowed && function_rules_want(function))
+                is_allowed = switch_one(segment, table, function, true);
+            function->rule = 0;
+        }
+    }
+    segment->header->info.cannot_patch = !is_allowed;
+    segment->header->info.has_no_match = is_allowed && !has_switched;
+    end(segment);
+}
+
+/* A new segment, as the child of a fork has, knows nothing of what was switched before. */
+static void publish(struct segment *segment, const struct function *function)
+{
+    struct call_rate *call_rate = rate_of(segment, function);
+    call_rate->is_resting = function->state == FUNCTION_RESTING;
+    call_rate->is_unpatched =
+        function->state == FUNCTION_OFF || (call_rate->is_resting && !call_rate->cycle.is_patched);
+    if (call_rate->is_resting && names_gate(name_of(function)) != RINGPROF_GATE_OFF_)
+        store_relaxed(&segment_name(segment, name_of(function))->ready, 2);
+}
+
+void functions_start(struct segment *segment)
+{
+    begin(segment);
+    EACH_TABLE (table) {
+        EACH_FUNCTION (function, table) {
+            if (name_of(function))
+                publish(segment, function);
+        }
+    }
+    end(segment);
+}
+
+static void follow_budget(struct segment *segment, struct function_table *table,
+                          struct function *function)
+{
+    bool is_too_hot = names_period(name_of(function)) != 0;
+    names_shed(name_of(function), 0);
+    publish(segment, function);
+    function->calm_windows = is_too_hot ? 0 : (uint8_t)(function->calm_windows + 1);
+    if (function->state == FUNCTION_ON && is_too_hot &&
+        set_patched(segment, table, function, false)) {
+        set_state(segment, function, FUNCTION_RESTING);
+        publish(segment, function);
+        duty_cycle_hurry();
+    }
+    if (function->state == FUNCTION_RESTING && function->calm_windows >= CALM_WINDOWS &&
+        set_patched(segment, table, function, true))
+        set_state(segment, function, FUNCTION_ON);
+}
+
+void functions_follow_budget(struct segment *segment)
+{
+    if (!function_tables_first())
+        return;
+    if (segment->header->info.functions_on)
+        seccomp_allows(SECCOMP_PATCH);
+    begin(segment);
+    EACH_TABLE (table) {
+        EACH_FUNCTION (function, table) {
+            if (name_of(function))
+                follow_budget(segment, table, function);
+        }
+    }
+    end(segment);
+}
+
+void functions_switch_resting(struct segment *segment)
+{
+    begin(segment);
+    EACH_TABLE (table) {
+        EACH_FUNCTION (function, table) {
+            const struct call_rate *call_rate = rate_of(segment, function);
+            if (function->state != FUNCTION_RESTING)
+                continue;
+            if (call_rate->is_unpatched == call_rate->cycle.is_patched)
+                set_patched(segment, table, function, call_rate->cycle.is_patched);
+            /* Only a pacer stays patched from one part of a cycle to the next. */
+            else if (call_rate->cycle.is_patched && table->patcher->drop_exits &&
+                     seccomp_last_allowed(SECCOMP_PATCH))
+                table->patcher->drop_exits(table, function);
+        }
+    }
+    end(segment);
+}
