@@ -11,7 +11,8 @@ endif()
 add_library(ringprof_views STATIC
     export/chrome_trace.c export/folded.c export/formats.c export/html.c export/prometheus.c
     export/prometheus_state.c export/speedscope.c export/trace_nesting.c profile/call_paths.c
-    profile/estimates.c profile/finish.c profile/flame_tree.c profile/load.c profile/merge.c
+    profile/estimates.c profile/finish.c profile/function_callers.c profile/function_times.c profile/function_tree.c
+    profile/flame_tree.c profile/load.c profile/merge.c
     profile/name_table.c profile/profile.c profile/sample_tree.c profile/save.c profile/self_time.c
     profile/significance.c profile/source_lines.c profile/slow_calls.c profile/stacks.c
     profile/stats.c profile/validate.c query/option.c

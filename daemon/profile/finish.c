@@ -1,5 +1,6 @@
 /* profile_finish: merges the threads, and works the estimates out. */
 #include "profile/estimates.h"
+#include "profile/function_tree.h"
 
 static int merge_threads(struct profile *profile)
 {
@@ -37,7 +38,8 @@ int profile_finish(struct profile *profile)
                   compare_events);
     }
     slow_calls_settle(&profile->slows);
-    int error = estimates_assign(profile) ? merge_threads(profile) : -ENOMEM;
+    int error = estimates_assign(profile) && function_tree_rebuild(profile) ? merge_threads(profile)
+                                                                            : -ENOMEM;
     error = error || estimates_assign_rest(profile) ? error : -ENOMEM;
     /* Apart, since the errors of fitting each thread's rougher estimates would not cancel. */
     estimates_finish(profile, &profile->by_thread);

@@ -56,12 +56,15 @@ static void fold_info(struct process_info *sum, const struct process_info *more,
     sum->taken_unix_ns = max_u64(sum->taken_unix_ns, more->taken_unix_ns);
 }
 
-static void subtract_process(struct profile *profile, const struct process_info *earlier)
+static void subtract_process(struct load *load, const struct process_info *earlier)
 {
+    struct profile *profile = load->profile;
+    load->process = NONE;
     for (uint32_t i = 0; i < profile->processes.count; i++) {
         struct process_info *info = &profile->processes.at[i];
         if (!profile->folding && info->instance != earlier->instance)
             continue;
+        load->process = i;
         info->window_unix_ns = max_u64(info->window_unix_ns, earlier->taken_unix_ns);
         info->missing_processes = excess_u64(info->missing_processes, earlier->missing_processes);
         info->samples = excess_u64(info->samples, earlier->samples);
@@ -79,7 +82,7 @@ static int add_process(struct load *load, const struct process_info *info)
     if (load->takes_only_stacks)
         return 0;
     if (load->subtracts) {
-        subtract_process(profile, info);
+        subtract_process(load, info);
         return 0;
     }
     profile->was_sampled |= info->samples || (info->sampler && info->sampler < SAMPLER_REFUSED);
@@ -213,6 +216,7 @@ static int add_sample(struct load *load, const struct item_sample *sample)
         node.kind = profile->samples.nodes.at[node.parent].kind;
     if (sample->type == SAMPLE_NODE_THREAD) {
         node.process = profile->processes.count - 1;
+        node.key.module = node.kind == SAMPLE_KIND_FUNCTIONS ? load->process : 0;
         node.key.address = node.detail =
             profile->folding == FOLD_ENDED || profile->folding == FOLD_ALL
                 ? 0

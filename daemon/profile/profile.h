@@ -57,6 +57,7 @@ struct profile {
     struct paths merged; /* its base is path 0; made by profile_finish */
 
     bool was_sampled;
+    bool has_sampled_functions; /* their times are CPU times, from samples */
 
     enum folding folding; /* set before the first profile_add */
     /* If set, only the slow calls for which this gives true are added. */

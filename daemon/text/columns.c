@@ -158,6 +158,8 @@ void columns_put_totals_json(struct json *json, const struct profile *profile,
     json_number(json, "total_ns", all.total_ns - all.idle_ns);
     if (profile_has_estimates(profile))
         json_number(json, "total_error_ns", uncertainty_ns(profile_total_error(profile)));
+    if (profile->has_sampled_functions)
+        json_bool(json, "sampled_functions", true);
     json_bool(json, "timed_only", profile_is_timed_only(profile));
     json_number(json, "idle_ns", all.idle_ns);
     json_number(json, "overhead_ns", profile_overhead_ns(profile));
@@ -238,10 +240,12 @@ void columns_add(struct column_table *table, uint32_t indent, struct column_row 
     grid_add(grid, waits ? "idle" : is_span ? "span" : stats->total_ns ? share.text : "-");
     column_add_cell(grid, is_flat ? stats : own, is_flat ? COLUMN_TOTAL : COLUMN_SELF);
     /* The calls of a name are counted, but not those of each path. */
-    grid_add(grid,
-             is_estimate(stats, COLUMN_CALLS) || (!is_flat && stats->untimed > stats->unassigned)
-                 ? "~"
-                 : "");
+    grid_add(grid, is_estimate(stats, COLUMN_CALLS) ||
+                           (scopes->list.at[row.scope].is_partial &&
+                            !profile_is_timed_only(table->profile)) ||
+                           (!is_flat && stats->untimed > stats->unassigned)
+                       ? "~"
+                       : "");
     grid_append(grid, units_count(stats->calls).text);
     grid_add(grid, stats->calls ? timed.text : "-");
     for (size_t i = 0; i < COUNT_OF(per_call); i++)
@@ -251,6 +255,7 @@ void columns_add(struct column_table *table, uint32_t indent, struct column_row 
                 stats->watched_ns ? units_share(waiting_ns(stats), stats->watched_ns).text : "-");
     column_add_cell(grid, stats, table->extra);
     table->has_partial |= scopes->list.at[row.scope].is_partial;
+    table->has_wild_calls |= stats->calls_error > (double)stats->calls / 2;
     table->has_earlier_time |= stats->total_ns < stats->max_ns - stats->max_ns / 16;
     table->total_ns += is_span ? 0 : stats->total_ns;
     table->watched_ns += stats->watched_ns;
@@ -320,6 +325,14 @@ static void put_notes(const struct column_table *table, const struct screen *scr
             "A partial function is too hot for the budget, so it is switched on only in short "
             "turns. Its calls are %s.",
             is_timed_only ? "those of its turns" : "an estimate too, and its stalls are not seen");
+    if (table->has_wild_calls)
+        screen_say(screen, TONE_WARNING,
+                   "The calls of some may be off by more than half; --json has their calls_error.");
+    if (table->profile->has_sampled_functions)
+        screen_say(screen, TONE_FAINT,
+                   "TOTAL and SELF of functions are CPU time, from the samples since all were "
+                   "switched on. "
+                   "`ringprof hits --kind wait` has the waits.");
     if (table->flags & NODE_ESTIMATED)
         screen_say(screen, TONE_WARNING,
                    "WAITING is an estimate: perf events were refused, and timers cannot see a "

@@ -74,7 +74,7 @@ struct column_table {
     enum column extra;         /* the figure sorted by, if it has no column otherwise */
     uint64_t calls, untimed, unassigned, open, flags;
     uint64_t total_ns, watched_ns;
-    bool has_partial, has_earlier_time, has_estimates;
+    bool has_partial, has_wild_calls, has_earlier_time, has_estimates;
 };
 
 void columns_start(struct column_table *table, const struct profile *profile,
