@@ -58,7 +58,7 @@ if(CMAKE_CXX_COMPILER AND RINGPROF_DAEMON)
     set_target_properties(classes PROPERTIES CXX_STANDARD 11)
 endif()
 
-# The tests build the last eight again, with the flags that are being tested.
+# The tests build those from `frames` on again, with the flags that are being tested.
 if(CMAKE_CXX_COMPILER AND RINGPROF_DAEMON)
     add_host(refuse_perf "" refuse_perf.c)
     add_host(forbid "" forbid.c)
@@ -73,6 +73,9 @@ if(CMAKE_CXX_COMPILER AND RINGPROF_DAEMON)
     add_host(switchable ringprof::ringprof switchable.c)
     add_host(whole "${CMAKE_DL_LIBS}" whole.cpp)
     add_host(threaded "" threaded.cpp)
+    add_host(looping "" looping.c)
+    add_host(restless "${CMAKE_DL_LIBS}" restless.cpp)
+    add_library(summing MODULE summing.c)
     add_library(spinner MODULE spinner.c)
     add_library(std_mutex OBJECT std_mutex.cpp)
 endif()

@@ -1,6 +1,7 @@
-/* No scopes; the tests build it for XRay. For each line: `s` makes 100 small requests, `h` runs a
- * hot loop until the next line, `w` waits for the next line inside a function, `f` forks a child
- * that takes over, and `t` stops the profiler during a turn and says whether the code is as it was.
+/* No scopes; the tests build it for switching. For each line: `s` makes 100 small requests, `h`
+ * runs a hot loop until the next line, `w` waits for the next line inside a function, `f` forks a
+ * child that takes over, and `t` stops the profiler during a turn and says whether the code is as
+ * it was.
  */
 #include <poll.h>
 #include <ringprof/ringprof.h>

@@ -1,5 +1,6 @@
-/* For XRay: passes and returns values in every kind of register, and says if one comes out wrong.
- * Each line of input brings a round on a new thread, so that the first probe's way is taken too. */
+/* For switched functions: passes and returns values in every kind of register, and says if one
+ * comes out wrong. Each line of input brings a round on a new thread, so that the first probe's way
+ * is taken too. */
 #include <complex.h>
 #include <pthread.h>
 #include <stdio.h>
