@@ -9,6 +9,7 @@ from pathlib import Path
 
 from crowds import crowds
 from estimates import estimates
+from functions import functions
 from harness import BUILD, MIB, scopes_of, status_bytes
 from outward import exports, metrics, page
 from past import diff, history
@@ -100,18 +101,14 @@ def memcached():
     for title, kind, settings in (("plain against itself", "plain", {}),
                                   ("RINGPROF=off", "scoped", {"RINGPROF": "off"}),
                                   ("default budget", "scoped", {}),
-                                  ("every call timed", "scoped", {"budget": "100%"}),
-                                  ("sleds off, over plain clang", "sleds", {}),
-                                  ("`enable '*'`, over plain clang", "sleds", {"name": "all"})):
+                                  ("every call timed", "scoped", {"budget": "100%"})):
         ratios, untimed = [], []
         for _ in range(15):
             with scratch() as first, scratch() as second:
                 pin = ["taskset", "-c", "0"]
                 second.daemon()
-                servers = [first.memcached("clang" if kind == "sleds" else "plain", pin),
+                servers = [first.memcached("plain", pin),
                            second.memcached(kind, pin, output=second.output, **settings)]
-                if "name" in settings:
-                    second.cli("enable", "all", "*")
                 loads = [first.drive(server, 0, ["taskset", "-c", "1"]) for server in servers]
 
                 def sample():
@@ -131,9 +128,8 @@ def memcached():
                     gets = second.scopes()["process_get_command"]
                     untimed.append(gets["untimed"] / gets["calls"])
         low, middle, high = statistics.quantiles(ratios, n=4)
-        target = 1.05 if "name" in settings else 1.02
-        has_target = title not in ("plain against itself", "RINGPROF=off", "every call timed")
-        row(title, *(against(middle, target, 3) if has_target else (f"{middle:.3f}", "-")),
+        row(title, *(against(middle, 1.02, 3) if title == "default budget"
+                     else (f"{middle:.3f}", "-")),
             f"{low:.3f} to {high:.3f}",
             f"{statistics.median(untimed):.1%}" if untimed else "-")
 
@@ -193,8 +189,8 @@ def memory():
 
 
 PARTS = {part.__name__: part
-         for part in (peers, probes, budget, estimates, memcached, sampling, waits, queries,
-                      memory, history, diff, exports, metrics, page, crowds)}
+         for part in (peers, probes, budget, estimates, memcached, functions, sampling, waits,
+                      queries, memory, history, diff, exports, metrics, page, crowds)}
 
 if __name__ == "__main__":
     if not set(sys.argv[1:]) <= set(PARTS):
