@@ -20,7 +20,7 @@ add_library(ringprof_views STATIC
     symbolize/module_cache.c symbolize/symbolize.c symbolize/symbolizer.c
     symbolize/symtab.c text/columns.c text/grid.c text/heading.c text/time_text.c text/units.c
     util/array.c util/blob.c util/elf_inspect.c util/failure.c util/fair_queue.c util/hash_index.c
-    util/json_writer.c util/log.c util/procfs.c views/diff.c views/health.c views/hits.c views/now.c
+    util/json_writer.c util/log.c util/procfs.c views/diff.c views/health.c views/heap_notes.c views/hits.c views/now.c
     views/now_stacks.c views/stack_groups.c views/stack_parts.c
     views/ps.c views/recent.c views/report.c views/slow.c views/slow_analysis.c views/tree.c
     web/embed.c)

@@ -35,7 +35,8 @@ add_library(ringprof_runtime OBJECT
     runtime/collector/crash_note.c runtime/collector/crash_signal.c runtime/process/signal_stack.c
     runtime/sampling/hangs.c runtime/api/functions.c runtime/instrument/function_rules.c
     runtime/instrument/function_samples.c runtime/instrument/function_switch.c
-    runtime/instrument/function_table.c runtime/instrument/gcc_sites.c runtime/process/rules.c)
+    runtime/instrument/function_table.c runtime/instrument/gcc_sites.c runtime/process/rules.c
+    runtime/api/heap.c runtime/heap/heap_capture.c runtime/heap/heap_profile.c runtime/heap/heap_stack.c)
 add_library(ringprof-xray STATIC xray/glue.c)
 set(glues ringprof-xray)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
@@ -90,6 +91,18 @@ target_link_options(ringprof PRIVATE
     LINKER:-z,nodelete LINKER:-z,now "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 target_link_libraries(ringprof PRIVATE -pthread ${CMAKE_DL_LIBS})
 
+# A library of its own, so that libringprof never touches the allocator. It is no use under a sanitizer.
+add_library(ringprof-heap SHARED heap/draw.c heap/malloc.c heap/operators.c)
+ringprof_configure(ringprof-heap)
+set_target_properties(ringprof-heap PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 EXPORT_NAME heap
+    C_VISIBILITY_PRESET hidden INTERPROCEDURAL_OPTIMIZATION OFF INSTALL_RPATH $ORIGIN
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+target_compile_options(ringprof-heap PRIVATE -fno-lto -fno-builtin -fexceptions -fno-sanitize=all -fno-semantic-interposition)
+target_link_options(ringprof-heap PRIVATE LINKER:-z,nodelete LINKER:-z,now)
+target_link_libraries(ringprof-heap PUBLIC ringprof PRIVATE ${CMAKE_DL_LIBS})
+target_link_options(ringprof-heap INTERFACE LINKER:--no-as-needed)
+add_library(ringprof::heap ALIAS ringprof-heap)
+
 # One object with its internal names made local, so that none can clash with the host's.
 set(merged ${CMAKE_CURRENT_BINARY_DIR}/ringprof.o)
 add_custom_command(OUTPUT ${merged}
@@ -138,18 +151,20 @@ else()
     install(FILES gcc/elsewhere.specs DESTINATION ${gcc_dir} RENAME ringprof-gcc.specs)
 endif()
 configure_file(ringprof-gcc.pc.in ringprof-gcc.pc @ONLY)
+configure_file(ringprof-heap.pc.in ringprof-heap.pc @ONLY)
 configure_file(ringprof-xray.pc.in ringprof-xray.pc @ONLY)
 foreach(option -rpath -rpath-link)
     configure_file(ringprof-rpath.pc.in with${option}/ringprof-rpath.pc @ONLY)
 endforeach()
 
-install(TARGETS ringprof ringprof_static ringprof_gcc EXPORT ringprof)
+install(TARGETS ringprof ringprof_static ringprof_gcc ringprof-heap EXPORT ringprof)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ringprof TYPE INCLUDE)
 install(EXPORT ringprof NAMESPACE ringprof:: FILE ringprof-config.cmake DESTINATION ${package_dir})
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/ringprof-config-version.cmake DESTINATION ${package_dir})
 install(TARGETS ringprof-xray)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/ringprof.pc ${CMAKE_CURRENT_BINARY_DIR}/ringprof-xray.pc
-    ${CMAKE_CURRENT_BINARY_DIR}/ringprof-gcc.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+    ${CMAKE_CURRENT_BINARY_DIR}/ringprof-gcc.pc ${CMAKE_CURRENT_BINARY_DIR}/ringprof-heap.pc
+    DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 # In /usr the loader finds the library by itself. The prefix is known only when it is installed.
 install(CODE "
     set(option -rpath)

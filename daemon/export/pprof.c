@@ -14,6 +14,9 @@ enum {
     TEXT_NANOSECONDS,
     TEXT_TITLE,
     TEXT_REMARK,
+    TEXT_COUNTED_IN_USE,
+    TEXT_IN_USE,
+    TEXT_SPACE,
     TEXT_FIRST_NAME
 };
 
@@ -23,6 +26,7 @@ struct writer {
     struct profile *profile;
     const struct request *request;
     bool has_samples;
+    bool is_heap; /* it has both kinds of the heap's samples, as Go's profile does */
     /* By name. Each is 0 before its first use. */
     struct ids {
         uint32_t text, location;
@@ -55,13 +59,20 @@ static void put_head(struct writer *writer, const struct profile *profile, bool 
     if (!has_samples)
         export_remark(profile, remark);
     const char *texts[TEXT_FIRST_NAME] = {"",
-                                          has_samples ? "samples" : "calls",
+                                          writer->is_heap ? "alloc_objects"
+                                          : has_samples   ? "samples"
+                                                          : "calls",
                                           "count",
-                                          has_samples ? sample_kinds[kind].name : "wall",
+                                          writer->is_heap ? "alloc_space"
+                                          : has_samples   ? sample_kinds[kind].name
+                                                          : "wall",
                                           has_samples ? sample_kind_unit(kind, true)
                                                       : "nanoseconds",
                                           title,
-                                          remark};
+                                          remark,
+                                          "inuse_objects",
+                                          "inuse_space",
+                                          "space"};
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         put_text(writer, texts[i], strlen(texts[i]));
     Pprof__Unit counted = PPROF__UNIT__INIT, timed = PPROF__UNIT__INIT;
@@ -69,6 +80,10 @@ static void put_head(struct writer *writer, const struct profile *profile, bool 
     counted.unit = TEXT_COUNT;
     timed.what = TEXT_TIMED;
     timed.unit = TEXT_NANOSECONDS;
+    Pprof__Unit counted_in_use = counted, in_use = timed, space = timed;
+    counted_in_use.what = TEXT_COUNTED_IN_USE;
+    in_use.what = TEXT_IN_USE;
+    space.what = TEXT_SPACE;
     Pprof__Mapping mapping = PPROF__MAPPING__INIT;
     mapping.id = 1;
     mapping.file = TEXT_TITLE;
@@ -77,18 +92,20 @@ static void put_head(struct writer *writer, const struct profile *profile, bool 
         has_samples && profile->lines.list.count;
     struct interval interval = profile_interval(profile);
     Pprof__Profile piece = PPROF__PROFILE__INIT;
-    piece.n_units = 2;
-    piece.units = (Pprof__Unit *[]){&counted, &timed};
+    piece.n_units = writer->is_heap ? 4 : 2;
+    piece.units = (Pprof__Unit *[]){&counted, &timed, &counted_in_use, &in_use};
     piece.n_mappings = 1;
     piece.mappings = (Pprof__Mapping *[]){&mapping};
     piece.start_unix_ns =
         (int64_t)(interval.from_unix_ns ? interval.from_unix_ns : clock_ns(CLOCK_REALTIME));
     piece.duration_ns = (int64_t)max_u64(interval.to_unix_ns - interval.from_unix_ns, 1);
-    piece.period_unit = &timed;
+    piece.period_unit = writer->is_heap ? &space : &timed;
     piece.period = has_samples && all.samples ? (int64_t)max_u64(all.value / all.samples, 1) : 1;
+    if (writer->is_heap && profile->processes.count)
+        piece.period = (int64_t)max_u64(profile->processes.at[0].heap_interval, 1);
     piece.n_comments = remark[0] != '\0';
     piece.comments = &(int64_t){TEXT_REMARK};
-    piece.default_unit = TEXT_TIMED;
+    piece.default_unit = writer->is_heap && kind == SAMPLE_KIND_HEAP ? TEXT_IN_USE : TEXT_TIMED;
     pprof__profile__pack_to_buffer(&piece, &writer->buffer);
 }
 
@@ -147,7 +164,8 @@ static uint64_t location_of(struct writer *writer, uint32_t name)
     return location.id;
 }
 
-static void put_samples(struct writer *writer, const struct paths *stacks)
+/* `first` is the place of its two values among the sample types. */
+static void put_samples(struct writer *writer, const struct paths *stacks, size_t first)
 {
     uint64_t locations[MAX_DEPTH];
     for (uint32_t index = 0;
@@ -160,9 +178,11 @@ static void put_samples(struct writer *writer, const struct paths *stacks)
         Pprof__Sample sample = PPROF__SAMPLE__INIT;
         sample.n_locations = path->depth;
         sample.locations = innermost;
-        sample.n_values = 2;
-        sample.values = (int64_t[]){(int64_t)min_u64(path->stats.calls, INT64_MAX),
-                                    (int64_t)min_u64(self, INT64_MAX)};
+        int64_t values[4] = {0};
+        values[first] = (int64_t)min_u64(path->stats.calls, INT64_MAX);
+        values[first + 1] = (int64_t)min_u64(self, INT64_MAX);
+        sample.n_values = writer->is_heap ? 4 : 2;
+        sample.values = values;
         Pprof__Profile piece = PPROF__PROFILE__INIT;
         piece.n_samples = 1;
         piece.samples = (Pprof__Sample *[]){&sample};
@@ -174,18 +194,31 @@ static int put_plain(struct sink *sink, void *context)
 {
     struct writer *writer = context;
     struct profile *profile = writer->profile;
-    struct paths stacks;
-    writer->has_samples = export_has_samples(profile, writer->request);
-    int error = export_stacks(&stacks, profile, writer->request, true);
+    struct request request = *writer->request;
+    struct paths stacks[2] = {0};
+    writer->has_samples = export_has_samples(profile, &request);
+    writer->is_heap = writer->has_samples && (request.sample_kind == SAMPLE_KIND_ALLOC ||
+                                              request.sample_kind == SAMPLE_KIND_HEAP);
+    size_t count = writer->is_heap ? 2 : 1;
+    int error = 0;
+    request.export.limit_bytes /= count;
+    for (size_t i = 0; i < count && !error; i++) {
+        request.sample_kind = !writer->is_heap ? request.sample_kind
+                              : i              ? SAMPLE_KIND_HEAP
+                                               : SAMPLE_KIND_ALLOC;
+        error = export_stacks(&stacks[i], profile, &request, true);
+    }
     writer->sink = sink;
     writer->ids = calloc(profile->names.list.count, sizeof *writer->ids);
     error = error || writer->ids ? error : -ENOMEM;
-    if (!error) {
+    if (!error)
         put_head(writer, profile, writer->has_samples);
-        put_samples(writer, &stacks);
+    for (size_t i = 0; i < count; i++) {
+        if (!error)
+            put_samples(writer, &stacks[i], 2 * i);
+        paths_free(&stacks[i]);
     }
     free(writer->ids);
-    paths_free(&stacks);
     return error;
 }
 

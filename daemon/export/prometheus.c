@@ -122,7 +122,8 @@ static void put_gauges(const struct metric_state *metric_state, struct sink *sin
         {"ringprof_memory_bytes", "What profiling takes in the live processes."},
         {"ringprof_cost_ratio",
          "What profiling costs the dearest process, as a share of its time."},
-        {"ringprof_missing_processes", "Processes whose calls the daemon did not get."}};
+        {"ringprof_missing_processes", "Processes whose calls the daemon did not get."},
+        {"ringprof_resident_bytes", "The resident memory of the live processes, added up."}};
     char labels[LABELS_BYTES];
     for (size_t gauge = 0; gauge < COUNT_OF(gauges); gauge++) {
         put_family(sink, gauges[gauge][0], "gauge", gauges[gauge][1]);
@@ -130,7 +131,7 @@ static void put_gauges(const struct metric_state *metric_state, struct sink *sin
             const struct service *service = &metric_state->services.at[i / PROCESS_STATES];
             const uint64_t values[] = {service->states[i % PROCESS_STATES], service->memory_bytes,
                                        service->cost_ppm * (NS_PER_S / BUDGET_ALL_PPM),
-                                       service->missing};
+                                       service->missing, service->resident_bytes};
             snprintf(labels, sizeof labels,
                      gauge ? "{service=\"%s\"" : "{service=\"%s\",state=\"%s\"", service->name,
                      heading_state(&(struct process_info){.state = i % PROCESS_STATES}));

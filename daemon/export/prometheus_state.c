@@ -103,6 +103,7 @@ static int count_processes(struct scrape *scrape)
         shown->states[info->state] += info->processes;
         shown->missing += info->missing_processes;
         shown->memory_bytes += runs ? info->memory_bytes : 0;
+        shown->resident_bytes += runs ? info->resident_bytes : 0;
         shown->cost_ppm = max_u64(shown->cost_ppm, runs ? info->cost_ppm : 0);
         service->processes++;
         service->running += runs && !info->missing_processes;

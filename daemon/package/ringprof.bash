@@ -7,7 +7,7 @@ _ringprof() {
     -o | --output | --state-dir) return ;;
     -f | --format) choices="pprof folded speedscope trace prometheus html" ;;
     --by) choices="function line module thread scope holder" ;;
-    --kind) choices="cpu wait idle" ;;
+    --kind) choices="cpu wait idle alloc heap" ;;
     --sort | --metric) choices="self total calls min mean p50 p90 p99 p999 max" ;;
     *)
         if [[ $program == *ringprofd ]]; then

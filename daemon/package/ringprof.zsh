@@ -7,7 +7,7 @@ case $words[CURRENT-1] in
 -o | --output | --state-dir) _files ;;
 -f | --format) compadd pprof folded speedscope trace prometheus html ;;
 --by) compadd function line module thread scope holder ;;
---kind) compadd cpu wait idle ;;
+--kind) compadd cpu wait idle alloc heap ;;
 --sort | --metric) compadd self total calls min mean p50 p90 p99 p999 max ;;
 *)
     if [[ $service == ringprofd ]]; then

@@ -29,6 +29,21 @@ static int compare_events(const void *first, const void *second)
     return order ? order : compare_u64(a->depth, b->depth);
 }
 
+/* What a process held at its end tells of it alone, and is no part of what the live ones hold. */
+static void drop_levels_of_the_ended(struct profile *profile)
+{
+    bool has_live = false;
+    for (uint32_t i = 0; i < profile->processes.count; i++)
+        has_live |= profile->processes.at[i].state < PROCESS_EXITED;
+    for (uint32_t i = 0; has_live && i < profile->samples.nodes.count; i++) {
+        struct sample_node *node = &profile->samples.nodes.at[i];
+        uint32_t process = profile->samples.nodes.at[node->thread].key.module;
+        if (sample_kind_is_level(node->kind) && process < profile->processes.count &&
+            profile->processes.at[process].state >= PROCESS_EXITED)
+            node->samples = node->value = 0;
+    }
+}
+
 int profile_finish(struct profile *profile)
 {
     for (uint32_t i = 0; i < profile->threads.count; i++) {
@@ -38,6 +53,7 @@ int profile_finish(struct profile *profile)
                   compare_events);
     }
     slow_calls_settle(&profile->slows);
+    drop_levels_of_the_ended(profile);
     int error = estimates_assign(profile) && function_tree_rebuild(profile) ? merge_threads(profile)
                                                                             : -ENOMEM;
     error = error || estimates_assign_rest(profile) ? error : -ENOMEM;

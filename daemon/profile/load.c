@@ -49,6 +49,9 @@ static void fold_info(struct process_info *sum, const struct process_info *more,
         sum->tick_ns = min_u64(sum->tick_ns, more->tick_ns);
     sum->missing_processes += more->missing_processes;
     sum->scope_cost_ns = max_u64(sum->scope_cost_ns, more->scope_cost_ns);
+    sum->resident_bytes +=
+        folding >= FOLD_THREADS && more->state < PROCESS_EXITED ? more->resident_bytes : 0;
+    sum->heap_interval = max_u64(sum->heap_interval, more->heap_interval);
     sum->samples += more->samples;
     sum->sampled_ns += more->sampled_ns;
     sum->processes += max_u64(more->processes, 1);
@@ -65,6 +68,8 @@ static void subtract_process(struct load *load, const struct process_info *earli
         if (!profile->folding && info->instance != earlier->instance)
             continue;
         load->process = i;
+        info->resident_before_bytes +=
+            earlier->state < PROCESS_EXITED ? earlier->resident_bytes : 0;
         info->window_unix_ns = max_u64(info->window_unix_ns, earlier->taken_unix_ns);
         info->missing_processes = excess_u64(info->missing_processes, earlier->missing_processes);
         info->samples = excess_u64(info->samples, earlier->samples);
@@ -216,7 +221,9 @@ static int add_sample(struct load *load, const struct item_sample *sample)
         node.kind = profile->samples.nodes.at[node.parent].kind;
     if (sample->type == SAMPLE_NODE_THREAD) {
         node.process = profile->processes.count - 1;
-        node.key.module = node.kind == SAMPLE_KIND_FUNCTIONS ? load->process : 0;
+        node.key.module = node.kind == SAMPLE_KIND_FUNCTIONS || sample_kind_is_level(node.kind)
+                              ? load->process
+                              : 0;
         node.key.address = node.detail =
             profile->folding == FOLD_ENDED || profile->folding == FOLD_ALL
                 ? 0
@@ -234,11 +241,16 @@ static int add_sample(struct load *load, const struct item_sample *sample)
                          : samples_intern(&profile->samples, node, may_add);
     if (index == NONE || !array_push(&load->sample_nodes, index))
         return -ENOMEM;
+    if (sample_kind_is_level(node.kind) && profile->folding == FOLD_ENDED)
+        return 0;
     struct sample_node *sum = &profile->samples.nodes.at[index];
     uint64_t value = sample->value || node.kind ? sample->value : sample->samples * load->sample_ns;
     sum->samples = load->subtracts ? excess_u64(sum->samples, sample->samples)
                                    : sum->samples + sample->samples;
     sum->value = load->subtracts ? excess_u64(sum->value, value) : sum->value + value;
+    /* Its blocks may have become fewer and larger, or more and smaller. */
+    if (load->subtracts && sample_kind_is_level(node.kind))
+        sum->samples = sum->value ? max_u64(sum->samples, 1) : 0;
     return 0;
 }
 

@@ -160,6 +160,15 @@ READER(rate)
                 value, SAMPLE_MAX_HZ);
 }
 
+READER(heap)
+{
+    *(const char **)field = value;
+    return parse_heap(value, &(uint32_t){0}) || fail(failure, "bad_request",
+                                                     "cannot read heap=%.100s. Give on, off, or "
+                                                     "the bytes between samples, from 1K to 1G.",
+                                                     value);
+}
+
 /* With or without the s of a plural. */
 static bool is_word(const char *value, const char *name)
 {

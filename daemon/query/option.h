@@ -14,7 +14,7 @@ typedef bool option_reader(void *field, const char *value, const struct query_op
 
 option_reader option_switch, option_text, option_time, option_pattern, option_count, option_sort,
     option_metric, option_rise, option_interval, option_duration, option_detail, option_budget,
-    option_rate, option_dimension, option_format, option_sample_kind;
+    option_rate, option_heap, option_dimension, option_format, option_sample_kind;
 
 struct query_option {
     const char *name;

@@ -29,6 +29,9 @@ OPTION(pattern, "pattern", "GLOB", TRANSPORT_SOCKET, pattern, control.pattern, N
 OPTION(budget, "budget", "SHARE", TRANSPORT_SOCKET, budget, control.budget, NULL);
 OPTION(set_rate, "sample", "HZ", BOTH, rate, control.sample,
        "samples for each CPU second of each thread");
+OPTION(set_heap, "heap", "on|SIZE", BOTH, heap, control.heap,
+       "sample the heap, or with off stop that");
+OPTION(run_heap, "heap", NULL, BOTH, switch, run.heap, "sample the heap too");
 OPTION(run_rate, "sample", "HZ", BOTH, rate, run.sample,
        "samples for each CPU second of each thread");
 OPTION(attach_rate, "sample", "HZ", BOTH, rate, attach.sample,
@@ -48,7 +51,8 @@ OPTION(thread, "thread", "GLOB", BOTH, pattern, hits.only[DIMENSION_THREAD],
        "count only those of these threads, by name or id");
 OPTION(scope, "scope", "GLOB", BOTH, pattern, hits.only[DIMENSION_SCOPE],
        "count only those in these scopes' self time");
-OPTION(kind, "kind", "KIND", BOTH, sample_kind, sample_kind, "cpu (the default), wait or idle");
+OPTION(kind, "kind", "KIND", BOTH, sample_kind, sample_kind,
+       "cpu (the default), wait, idle, alloc or heap");
 OPTION(tag, "tag", "GLOB", BOTH, pattern, tag, "show only the calls with such a tag");
 OPTION(metric, "metric", "COLUMN", BOTH, metric, diff.metric,
        "mean (the default), p50, p99, self, calls, ...");
@@ -147,8 +151,8 @@ CHECK(control)
 {
     const char *missing =
         request->query->control == PROTOCOL_SET ? "budget or a sample rate" : "pattern";
-    return (request->target_count &&
-            (request->control.pattern || request->control.budget || request->control.sample)) ||
+    return (request->target_count && (request->control.pattern || request->control.budget ||
+                                      request->control.sample || request->control.heap)) ||
            fail_for_lack(request, request->target_count ? missing : "target", failure);
 }
 
@@ -248,12 +252,12 @@ const struct query queries[] = {
      "A disabled scope is neither timed nor counted. The pattern must match a scope that the "
      "process has entered, and also holds for those that it enters later.",
      "ringprof disable memcached 'item_*'", .check = check_control, PROTOCOL_DISABLE},
-    {"set", BOTH, DETAIL_INFO, {&budget, &set_rate},
-     "TARGET [budget=SHARE] [sample=HZ]", "change a setting while the process runs",
-     "The budget is a share up to 100%, or exact. A sample rate of 0 stops sampling. Both "
+    {"set", BOTH, DETAIL_INFO, {&budget, &set_rate, &set_heap},
+     "TARGET [budget=SHARE] [sample=HZ] [heap=on]", "change a setting while the process runs",
+     "The budget is a share up to 100%, or exact. A sample rate of 0 stops sampling. All "
      "override the environment.", "ringprof set memcached budget=5% sample=99",
      .check = check_control, PROTOCOL_SET},
-    {"run", TRANSPORT_COMMAND_LINE, DETAIL_INFO, {&limit, &output, &run_rate},
+    {"run", TRANSPORT_COMMAND_LINE, DETAIL_INFO, {&limit, &output, &run_rate, &run_heap},
      "[OPTIONS] -- COMMAND", "run a command with the library preloaded, and report at its exit",
      "The exit status is the command's. -o keeps the snapshot, which covers its children too.",
      "ringprof run --sample 99 -o gzip.ringprof -- gzip -k big.log", .check = check_run,

@@ -73,11 +73,12 @@ struct request {
             bool span;
         } trend;
         struct {
-            const char *pattern, *budget, *sample;
+            const char *pattern, *budget, *sample, *heap;
         } control;
         struct {
             const char *sample;
             char **command; /* ends with NULL */
+            bool heap;
         } run;
         struct {
             const char *sample;

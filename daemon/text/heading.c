@@ -38,6 +38,19 @@ static bool is_damaged(const struct profile *profile)
     return false;
 }
 
+/* Of the live processes, at the start of a window and at its end. */
+static void sum_resident(const struct profile *profile, uint64_t *before, uint64_t *after)
+{
+    *before = *after = 0;
+    for (uint32_t i = 0; i < profile->processes.count; i++) {
+        const struct process_info *info = &profile->processes.at[i];
+        *before += info->resident_before_bytes;
+        *after += info->state < PROCESS_EXITED || profile->processes.count == 1
+                      ? info->resident_bytes
+                      : 0;
+    }
+}
+
 void heading_put_window_json(struct json *json, const struct profile *profile)
 {
     struct interval interval = profile_interval(profile);
@@ -46,6 +59,10 @@ void heading_put_window_json(struct json *json, const struct profile *profile)
     json_time(json, "from", interval.from_unix_ns);
     json_time(json, "to", interval.to_unix_ns);
     json_number(json, "window_ns", interval.to_unix_ns - interval.from_unix_ns);
+    uint64_t before, after;
+    sum_resident(profile, &before, &after);
+    json_number_or_null(json, "resident_before_bytes", before, before);
+    json_number_or_null(json, "resident_bytes", after, after);
     json_open(json, "warnings", '[');
     if (is_damaged(profile))
         json_notice(json, NULL, "damaged_history", damage);
@@ -99,6 +116,11 @@ void heading_put(const struct screen *screen, const struct profile *profile)
     if (profile_is_window(profile))
         screen_say(screen, TONE_PLAIN, "From %s (%s)", time_show_interval(interval).text,
                    units_time(interval.to_unix_ns - interval.from_unix_ns).text);
+    uint64_t before, after;
+    sum_resident(profile, &before, &after);
+    if (profile_is_window(profile) && before && after)
+        screen_say(screen, TONE_PLAIN, "Resident memory went from %s to %s",
+                   units_bytes(before).text, units_bytes(after).text);
     if (is_damaged(profile))
         screen_say(screen, TONE_WARNING, "%s", damage);
     if (profile_missing(profile))

@@ -127,6 +127,12 @@ static struct stats *sums_of(const struct profile *profile, const struct request
     if (!request->samples)
         return paths_sum(&profile->merged, profile->names.list.count);
     struct stats *sums = calloc(profile->names.list.count, sizeof *sums);
+    /* A sample of the heap counts as all the blocks that it stands for. */
+    uint64_t least_value = 0;
+    for (uint32_t i = 0; sample_kinds[request->sample_kind].unit == SAMPLE_UNIT_BYTES &&
+                         i < profile->processes.count;
+         i++)
+        least_value = max_u64(least_value, profile->processes.at[i].heap_interval);
     for (uint32_t i = 0; sums && i < profile->samples.nodes.count; i++) {
         const struct sample_node *node = &profile->samples.nodes.at[i];
         struct stats *sum = &sums[node->type >= SAMPLE_NODE_FRAME ? node->name : NAME_OTHER];
@@ -135,7 +141,7 @@ static struct stats *sums_of(const struct profile *profile, const struct request
         sum->calls += node->samples;
         sum->total_ns = sum->self_ns += node->value;
         sum->self_error.variance +=
-            (double)node->value * (double)node->value / (double)node->samples;
+            (double)node->value * (double)max_u64(node->value / node->samples, least_value);
     }
     return sums;
 }

@@ -133,6 +133,18 @@ const char *health_look_refusal(const struct process_info *info)
                                "or `ringprof attach`; or it can call prctl(PR_SET_DUMPABLE, 1).";
 }
 
+const char *health_heap_obstacle(uint64_t hooks)
+{
+    return hooks == HEAP_HOOKS_MISSING
+               ? "Its heap cannot be sampled, since it has no hooks on its allocator. Start it "
+                 "with `ringprof run --heap`, or link it with `pkg-config ringprof-heap`."
+           : hooks == HEAP_HOOKS_PASSED_OVER
+               ? "Its malloc does not go through libringprof-heap: the program has one built in, "
+                 "or an allocator is loaded first. Put libringprof-heap before that, or report the "
+                 "blocks with ringprof_heap_alloc."
+               : NULL;
+}
+
 const char *health_crash_advice(const struct process_info *info)
 {
     uint64_t signal = info->exit_signal;
@@ -179,6 +191,8 @@ void health_check(const struct profile *profile, const struct process_info *info
 {
     health->count = 0;
     check_reach(info, health);
+    if (info->heap_setting && health_heap_obstacle(info->heap_hooks))
+        warn(health, "no_heap_hooks", "%s", health_heap_obstacle(info->heap_hooks));
     if (info->has_no_match)
         warn(health, "no_match", "%s",
              "RINGPROF_FUNCTIONS matches no function so far. Patterns other than * need symbols, "

@@ -25,3 +25,6 @@ const char *health_refusal(const struct process_info *info);
 
 void health_check(const struct profile *profile, const struct process_info *info,
                   struct health *health);
+
+/* Why a heap cannot be sampled, by an enum heap_hooks_state; or NULL. */
+const char *health_heap_obstacle(uint64_t hooks);

@@ -4,6 +4,7 @@
 #include "text/heading.h"
 #include "text/units.h"
 #include "views/health.h"
+#include "views/heap_notes.h"
 #include "views/views.h"
 
 #include <inttypes.h>
@@ -224,6 +225,8 @@ int hits_put_json(struct profile *profile, const struct request *request, struct
     json_number(json, "samples", hits.all.samples);
     json_number(json, "value", hits.all.value);
     json_number(json, "cut_short", hits.cut_samples);
+    if (sample_kinds[request->sample_kind].unit == SAMPLE_UNIT_BYTES)
+        heap_notes_put_json(json, profile);
     heading_put_gaps_json(json, profile);
     json_open(json, "hits", '[');
     for (uint32_t i = 0; i < hits.rows.count && !error; i++) {
@@ -251,7 +254,7 @@ int hits_put_json(struct profile *profile, const struct request *request, struct
     return error;
 }
 
-static void put_summary(const struct hits *hits, const struct screen *screen)
+static void put_time_summary(const struct hits *hits, const struct screen *screen)
 {
     const struct profile *profile = hits->profile;
     uint64_t sampler = SAMPLER_NONE;
@@ -263,7 +266,6 @@ static void put_summary(const struct hits *hits, const struct screen *screen)
         refusal = refusal ? refusal : health_refusal(&profile->processes.at[i]);
         blindness = blindness ? blindness : health_look_refusal(&profile->processes.at[i]);
     }
-    heading_put(screen, profile);
     if (refusal)
         screen_say(screen, TONE_WARNING, "%s", refusal);
     if (blindness && kind != SAMPLE_KIND_CPU)
@@ -289,6 +291,15 @@ static void put_summary(const struct hits *hits, const struct screen *screen)
         screen_say(screen, TONE_FAINT,
                    "Not counted: %s in idle scopes or outside any, which --kind idle shows.",
                    units_time(idle_ns).text);
+}
+
+static void put_summary(const struct hits *hits, const struct screen *screen)
+{
+    heading_put(screen, hits->profile);
+    if (sample_kinds[hits->request->sample_kind].unit == SAMPLE_UNIT_BYTES)
+        heap_notes_put_text(screen, hits->profile, hits->request->sample_kind, &hits->all);
+    else
+        put_time_summary(hits, screen);
     if (hits->all.samples && !debug_info_is_possible())
         screen_say(screen, TONE_WARNING,
                    "This ringprof was built without libdw-dev and libiberty-dev, so it cannot "
@@ -344,8 +355,10 @@ int hits_put_text(struct profile *profile, const struct request *request,
     uint32_t kind = request->sample_kind;
     bool stacks = request->hits.stacks, is_count = sample_kinds[kind].is_shown_as_count;
     const struct grid_column columns[] = {
-        {"SAMPLES"},
-        {is_count ? NULL : "VALUE"},
+        {sample_kinds[kind].unit == SAMPLE_UNIT_BYTES ? "BLOCKS" : "SAMPLES"},
+        {is_count                                       ? NULL
+         : sample_kinds[kind].unit == SAMPLE_UNIT_BYTES ? "BYTES"
+                                                        : "VALUE"},
         {"SHARE"},
         {stacks ? "SELF" : NULL},
         {stacks ? "STACK" : titles[request->hits.by][0], true},

@@ -44,6 +44,8 @@ static void put_settings_json(struct json *json, const struct process_info *info
     json_string(json, "clock", clock_name(info));
     json_number(json, "sample", info->sample_hz);
     json_string(json, "sampler", sampler_name(info));
+    json_number(json, "heap", info->heap_setting);
+    json_bool(json, "heap_hooks", info->heap_hooks == HEAP_HOOKS_IN_EFFECT);
     json_string(json, "dump_dir", info->dump_dir);
 }
 
@@ -98,6 +100,7 @@ int ps_put_json(struct profile *profile, const struct request *request, struct j
         json_string(json, "state", heading_state(info));
         json_number(json, "threads", info->threads);
         json_number(json, "memory_bytes", info->memory_bytes);
+        json_number_or_null(json, "resident_bytes", info->resident_bytes, info->resident_bytes);
         json_number(json, "uid", info->uid);
         json_number(json, "processes", info->processes);
         json_time(json, "started", info->started_unix_ns);
@@ -128,6 +131,7 @@ static void add_row(struct grid *grid, const struct process_info *info)
     grid_add(grid, is_one ? units_time(excess_u64(info->taken_unix_ns, info->started_unix_ns)).text
                           : "-");
     grid_add(grid, is_one && info->state != PROCESS_EXITED ? units_count(info->threads).text : "-");
+    grid_add(grid, is_one && info->resident_bytes ? units_bytes(info->resident_bytes).text : "-");
     grid_add(grid, is_one ? units_bytes(info->memory_bytes).text : "-");
     grid_add(grid, is_one && !info->is_attached ? units_budget(info->budget_ppm).text : "-");
     grid_add(grid, is_one && runs ? units_share(info->cost_ppm, BUDGET_ALL_PPM).text : "-");
@@ -190,6 +194,9 @@ static void take_notes(struct notes *notes, const struct profile *profile,
              info->sampler == SAMPLER_TIMERS ? "CPU timers, since perf events were refused"
              : info->sampler == SAMPLER_PERF ? "perf events"
                                              : "perf events, outside the kernel only");
+    if (info->heap_setting && info->heap_hooks == HEAP_HOOKS_IN_EFFECT)
+        note(notes, TONE_FAINT, "Sampling its heap about every %s.",
+             units_bytes(info->heap_interval).text);
     if (info->functions_on)
         note(notes, TONE_FAINT,
              "Functions switched on: %s, of which %s are patched only now and then.",
@@ -230,7 +237,8 @@ int ps_put_text(struct profile *profile, const struct request *request, const st
         {"STATE", true},
         {"UP", .spare = 4},
         {"THREADS", .spare = 3},
-        {"MEMORY", .spare = 2},
+        {"RESIDENT", .spare = 1},
+        {"PROFILER", .spare = 2},
         {"BUDGET", .spare = 1},
         {"COST", .spare = 1},
         {"SIGNAL", true, .spare = 1},

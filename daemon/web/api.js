@@ -8,6 +8,7 @@
  * @typedef {Statistics & { from: string, to: string, busy_ns: number }} TimeWindow
  * @typedef {{ code: string, message: string }} Notice
  * @typedef {{ pid: number | null, name: string, state: string, threads: number, processes: number,
+ *   resident_bytes: number | null,
  *   memory_bytes: number, budget: string, cost_ppm: number, sample: number, started: string,
  *   time: string, warnings: Notice[] }} Process
  * @typedef {{ name: string, depth: number, start_ns: number, duration_ns: number, open: boolean,

@@ -6,6 +6,7 @@ function(add_example name)
 endfunction()
 
 add_example(hello ringprof::ringprof)
+add_example(leaky ringprof::heap)
 add_example(classic ringprof::ringprof)
 target_compile_definitions(example_classic PRIVATE PROFILE)
 if(RINGPROF_DAEMON)

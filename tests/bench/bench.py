@@ -11,6 +11,7 @@ from crowds import crowds
 from estimates import estimates
 from functions import functions
 from harness import BUILD, MIB, scopes_of, status_bytes
+from heap import heap
 from outward import exports, metrics, page
 from past import diff, history
 from profilers import BUILDS, Loop, Missing, cpu_ns
@@ -189,7 +190,7 @@ def memory():
 
 
 PARTS = {part.__name__: part
-         for part in (peers, probes, budget, estimates, memcached, functions, sampling, waits,
+         for part in (peers, probes, budget, estimates, memcached, functions, sampling, waits, heap,
                       queries, memory, history, diff, exports, metrics, page, crowds)}
 
 if __name__ == "__main__":

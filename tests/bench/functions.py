@@ -37,17 +37,19 @@ class Memcached:
         return sum(self.case.counters(self.process).values())
 
 
-def cost_over_plain(program, kind, **options):
+def cost_over_plain(program, kind, plain_options=None, **options):
     with scratch() as first, scratch() as second:
-        servers = [program(first, "clang" if kind in ("sleds", "fewer") else "plain"),
+        servers = [program(first, "clang" if kind in ("sleds", "fewer") else "plain",
+                           **plain_options or {}),
                    program(second, kind, **options)]
 
         def sample():
             return [(each.requests(), cpu_ns(family(each.process.pid))) for each in servers]
 
-        time.sleep(SETTLE_S if options else ROUND_S / 4)
+        is_slow_to_settle = "functions" in options or "prefix" in options
+        time.sleep(SETTLE_S if is_slow_to_settle else ROUND_S / 4)
         before = sample()
-        time.sleep(ROUND_S if options else ROUND_S / 2)
+        time.sleep(ROUND_S if is_slow_to_settle else ROUND_S / 2)
         plain, other = ((b[1] - a[1]) / (b[0] - a[0]) for a, b in zip(before, sample()))
         return other / plain
 

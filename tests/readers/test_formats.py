@@ -33,10 +33,11 @@ class Formats(Case):
     def pprof(self, source, index):
         text = self.shell("go", "tool", "pprof", "-top",
                           "-nodefraction=0", f"-sample_index={index}",
-                          *(["-unit=ns"] if index == "wall" else []), source,
+                          *(["-unit=ns"] if index == "wall" else []),
+                          *(["-unit=B"] if index.endswith("_space") else []), source,
                           PPROF_TMPDIR=self.folder, GOCACHE=self.folder)
         rows = re.findall(
-            r"^ *(\d+)(?:ns)? +[\d.]+% +[\d.]+% +\d+(?:ns)? +[\d.]+%  (.*(?:\nline)?)$", text,
+            r"^ *(\d+)(?:ns|B)? +[\d.]+% +[\d.]+% +\d+(?:ns|B)? +[\d.]+%  (.*(?:\nline)?)$", text,
             re.MULTILINE)
         return {name: int(value) for value, name in rows if int(value)}
 
@@ -79,6 +80,17 @@ class Formats(Case):
         self.assertEqual(set(wall), {"during"})
         self.assertGreater(wall["during"], 1.9e9)
         self.assertTrue(self.pprof(url + "profile?seconds=1&target=host", "samples"))
+
+    def test_pprof_reads_the_heap_under_the_sample_types_of_go(self):
+        daemon = self.http_daemon()
+        host = self.host("replaces", program="allocating", heap="64K").ready().go().ready()
+        self.await_state(host.pid)
+        url = f"http://me:{daemon.token}@127.0.0.1:{daemon.port}/debug/pprof/"
+        for kind, prefix in (("heap", "inuse"), ("alloc", "alloc")):
+            hit = self.json("hits", host.pid, "--kind", kind)["hits"][0]
+            for route in ("heap", "allocs"):
+                self.assertEqual([self.pprof(url + route, f"{prefix}_{side}")[hit["name"]]
+                                  for side in ("space", "objects")], [hit["value"], hit["samples"]])
 
     def test_speedscope_reads_its_own_format_and_folded_stacks(self):
         expected = {

@@ -181,6 +181,9 @@ static int put_snapshot(struct sink *sink, void *context)
 int attached_snapshot(struct attached_process *process, enum detail detail, struct blob **snapshot)
 {
     struct job job = {&process->segment, detail};
+    uint64_t resident_bytes = proc_resident_bytes(process->sampler.target.pid);
+    if (resident_bytes)
+        process->segment.header->info.resident_bytes = resident_bytes;
     if (detail == DETAIL_STACKS)
         look_all(&process->sampler, &job.stacks);
     int error = blob_fill(snapshot, SNAPSHOT_LIMIT_BYTES, put_snapshot, &job);

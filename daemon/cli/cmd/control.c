@@ -10,7 +10,7 @@ static void put_change(const struct request *request, const struct screen *scree
     const char *name = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(process, "name"));
     double pid = cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(process, "pid"));
     double matched = cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(process, "matched"));
-    uint32_t ppm = 0, hz = 0;
+    uint32_t ppm = 0, hz = 0, bytes = 0;
     name = name ? name : "";
     if (request->control.budget && parse_budget(request->control.budget, &ppm))
         screen_say(screen, TONE_PLAIN, "%s, pid %.0f: the budget is %s", name, pid,
@@ -19,6 +19,10 @@ static void put_change(const struct request *request, const struct screen *scree
         screen_say(screen, TONE_PLAIN,
                    hz ? "%s, pid %.0f: sampling at %u Hz" : "%s, pid %.0f: sampling is off", name,
                    pid, hz);
+    if (request->control.heap && parse_heap(request->control.heap, &bytes))
+        screen_say(screen, TONE_PLAIN, "%s, pid %.0f: %s%s", name, pid,
+                   bytes ? "sampling the heap about every " : "sampling of the heap is off",
+                   bytes ? units_bytes(bytes).text : "");
     if (request->control.pattern)
         screen_say(screen, TONE_PLAIN, "%s, pid %.0f: %.0f name%s %sd", name, pid, matched,
                    matched == 1 ? "" : "s", request->query->name);

@@ -111,9 +111,10 @@ bool command_export(const struct invocation *invocation, const struct screen *sc
     bool is_done = prepare(&writing, is_to_stdout, failure);
     if (is_done && request->samples &&
         !samples_sum(&writing.sources.profile.samples, request->sample_kind).samples)
-        is_done =
-            fail(failure, "no_samples",
-                 "there are no samples. Start sampling with `ringprof set TARGET sample=99`.");
+        is_done = fail(failure, "no_samples",
+                       "there are no samples. Start sampling with `ringprof set TARGET %s`.",
+                       sample_kinds[request->sample_kind].unit == SAMPLE_UNIT_BYTES ? "heap=on"
+                                                                                    : "sample=99");
     is_done =
         is_done && write_out(&writing, screen, is_to_stdout ? NULL : request->output, failure);
     targets_free(&writing.sources);

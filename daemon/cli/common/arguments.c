@@ -109,7 +109,7 @@ static bool take_setting(const struct parser *parser, char *argument)
     return option ? option_set(request, option, value, parser->failure)
                   : fail(parser->failure, "bad_request",
                          "\"%.100s\" is not a setting that can change while a process runs. Use "
-                         "budget=SHARE or sample=HZ, as in budget=5%% sample=99.",
+                         "budget=SHARE, sample=HZ or heap=on, as in budget=5%% sample=99.",
                          argument);
 }
 

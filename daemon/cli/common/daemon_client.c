@@ -92,6 +92,8 @@ static char *spell(const struct request *request, bool is_dump)
                     cJSON_AddStringToObject(object, "pattern", request->control.pattern)) &&
                    (!request->control.sample ||
                     cJSON_AddStringToObject(object, "sample", request->control.sample)) &&
+                   (!request->control.heap ||
+                    cJSON_AddStringToObject(object, "heap", request->control.heap)) &&
                    (!request->control.budget ||
                     cJSON_AddStringToObject(object, "budget", request->control.budget));
     char *line = is_whole ? cJSON_PrintUnformatted(object) : NULL;

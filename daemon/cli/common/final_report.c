@@ -20,16 +20,26 @@ bool final_report_check_output(const char *output, struct failure *failure)
 static int put_report(const struct invocation *invocation, struct profile *profile,
                       const struct screen *screen, bool was_sampled)
 {
-    struct request request;
-    struct failure unused;
-    bool has_samples = profile->samples.nodes.count || was_sampled;
+    bool has_heap = false;
+    for (uint32_t i = 0; i < profile->processes.count; i++)
+        has_heap |= profile->processes.at[i].heap_setting != 0;
+    bool has_samples = samples_sum(&profile->samples, SAMPLE_KIND_CPU).samples || was_sampled;
     bool has_scopes = profile->merged.list.count > 1;
+    const struct {
+        bool is_shown;
+        const char *query;
+        uint32_t kind;
+    } parts[] = {{has_scopes || !(has_samples || has_heap), "report"},
+                 {has_samples, "hits", SAMPLE_KIND_CPU},
+                 {has_heap, "hits", SAMPLE_KIND_HEAP},
+                 {has_heap, "hits", SAMPLE_KIND_ALLOC}};
     int error = 0;
-    for (int turn = 0; turn < 2 && !error; turn++) {
-        if (turn ? !has_samples || (has_scopes && invocation->wants_json)
-                 : has_samples && !has_scopes)
+    for (size_t i = 0; i < COUNT_OF(parts) && !error; i++) {
+        struct request request;
+        if (!parts[i].is_shown)
             continue;
-        query_start(&request, turn ? "hits" : "report", TRANSPORT_COMMAND_LINE, &unused);
+        query_start(&request, parts[i].query, TRANSPORT_COMMAND_LINE, &(struct failure){0});
+        request.sample_kind = parts[i].kind;
         request.limit = invocation->request.limit;
         if (invocation->wants_json)
             return query_put_json(profile, &request, screen->sink);
@@ -37,7 +47,7 @@ static int put_report(const struct invocation *invocation, struct profile *profi
         sink_puts(screen->sink, "\n");
         error = request.query->put_text(profile, &request, screen);
     }
-    if (!has_samples && !has_scopes)
+    if (!has_samples && !has_scopes && !has_heap)
         screen_say(screen, TONE_PLAIN,
                    "For a program without scopes, use `ringprof run --sample 99`.");
     return error;

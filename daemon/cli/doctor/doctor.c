@@ -58,6 +58,9 @@ static void check_attached(struct findings *findings, const struct profile *prof
     for (uint32_t i = 0; i < health.count; i++)
         findings_add(findings, health.warnings[i].is_grave ? VERDICT_PROBLEM : VERDICT_NOTE,
                      health.warnings[i].code, "%ld: %s", pid, health.warnings[i].text);
+    if (!info->heap_setting && !info->refused && health_heap_obstacle(info->heap_hooks))
+        findings_add(findings, VERDICT_NOTE, "no_heap_hooks", "%ld: %s", pid,
+                     health_heap_obstacle(info->heap_hooks));
     if (info->state == PROCESS_LIVE)
         check_dumping(findings, info);
 }

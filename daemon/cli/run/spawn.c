@@ -1,6 +1,7 @@
 #include "cli/run/spawn.h"
 
 #include "core/format/host_protocol.h"
+#include "core/format/parse_value.h"
 #include "util/elf_inspect.h"
 #include "util/procfs.h"
 
@@ -31,14 +32,14 @@ static bool find_command(const char *name, char path[PATH_BYTES], struct stat *s
 }
 
 /* Beside us, as installed or as built. */
-static bool find_library(char library[PATH_BYTES], struct failure *failure)
+static bool find_library(const char *name, char library[PATH_BYTES], struct failure *failure)
 {
     static const char *const folders[] = {RINGPROF_BIN_TO_LIB, "../lib"};
     char self[PATH_BYTES] = "", path[2 * PATH_BYTES];
     char *slash = realpath("/proc/self/exe", self) ? strrchr(self, '/') : NULL;
     for (size_t i = 0; slash && i < COUNT_OF(folders); i++) {
         *slash = '\0';
-        snprintf(path, sizeof path, "%s/%s/libringprof.so.0", self, folders[i]);
+        snprintf(path, sizeof path, "%s/%s/%s", self, folders[i], name);
         if (!realpath(path, library))
             continue;
         return !strpbrk(library, ": ") ||
@@ -47,8 +48,23 @@ static bool find_library(char library[PATH_BYTES], struct failure *failure)
                     "Install ringprof somewhere else.",
                     library);
     }
-    return fail(failure, "cannot_run",
-                "libringprof.so.0 is not in %.500s/%s. Install ringprof again.", self, folders[0]);
+    return fail(failure, "cannot_run", "%s is not in %.500s/%s. Install ringprof again.", name,
+                self, folders[0]);
+}
+
+/* Before any allocator that is preloaded too. */
+static bool preload_heap(struct failure *failure)
+{
+    char library[PATH_BYTES], value[3 * PATH_BYTES];
+    const char *others = getenv("LD_PRELOAD"), *setting = getenv("RINGPROF_HEAP");
+    uint32_t bytes = 0;
+    if (!find_library("libringprof-heap.so.0", library, failure))
+        return false;
+    snprintf(value, sizeof value, "%s%s%.4000s", library, others ? ":" : "", others ? others : "");
+    setenv("LD_PRELOAD", value, true);
+    if (!setting || !parse_heap(setting, &bytes) || !bytes)
+        setenv("RINGPROF_HEAP", "on", true);
+    return true;
 }
 
 static bool prepare(const struct request *request, const char *folder, char path[PATH_BYTES],
@@ -75,7 +91,7 @@ static bool prepare(const struct request *request, const char *folder, char path
                     path);
     if (!program.has_library) {
         const char *others = getenv("LD_PRELOAD");
-        if (!find_library(library, failure))
+        if (!find_library("libringprof.so.0", library, failure))
             return false;
         snprintf(value, sizeof value, "%.4000s%s%s", others ? others : "", others ? ":" : "",
                  library);
@@ -92,7 +108,7 @@ static bool prepare(const struct request *request, const char *folder, char path
     setenv("RINGPROF", "on", true);
     if (request->run.sample)
         setenv("RINGPROF_SAMPLE", request->run.sample, true);
-    return true;
+    return !request->run.heap || preload_heap(failure);
 }
 
 /* The descriptor is in the collector's own table. An exec brings a new one, so we keep looking. */

@@ -2,6 +2,7 @@
 #include "server/history/range_query.h"
 
 #include "profile/estimates.h"
+#include "profile/function_tree.h"
 #include "profile/merge.h"
 #include "query/table.h"
 #include "server/history/append.h"
@@ -13,6 +14,7 @@
 /* Since the process started, or within a window. */
 struct totals {
     uint64_t unix_ns, busy_ns;
+    uint64_t resident_bytes; /* at its end */
     struct stats stats;
 };
 
@@ -36,10 +38,13 @@ static int read_totals(const struct trend *trend, struct series *series, struct 
     int error = merge_load(&profile, FOLD_THREADS, &snapshot, 1);
     const struct paths *paths = &profile.by_thread;
     const char *name = trend->request->trend.name;
-    error = error || estimates_assign(&profile) ? error : -ENOMEM;
+    error =
+        error || (estimates_assign(&profile) && function_tree_rebuild(&profile)) ? error : -ENOMEM;
     if (!error)
         estimates_finish(&profile, &profile.by_thread);
     *totals = (struct totals){error ? 0 : profile.processes.at[0].taken_unix_ns};
+    if (!error && profile.processes.at[0].state < PROCESS_EXITED)
+        totals->resident_bytes = profile.processes.at[0].resident_bytes;
     if (!error && paths->list.count)
         totals->busy_ns = paths->list.at[0].stats.total_ns - paths->list.at[0].stats.idle_ns;
     struct stats *sums = error || !name ? NULL : paths_sum(paths, profile.names.list.count);
@@ -67,6 +72,7 @@ static int add_change(struct trend *trend, uint32_t index, const struct totals *
     change.self_ns = excess_u64(change.self_ns, before->stats.self_ns);
     has_memory = has_memory && stats_add(&window->stats, &change);
     stats_free(&change);
+    window->resident_bytes += after->resident_bytes;
     window->busy_ns += excess_u64(after->busy_ns, before->busy_ns);
     covered->from_unix_ns =
         covered->to_unix_ns ? min_u64(covered->from_unix_ns, before->unix_ns) : before->unix_ns;
@@ -160,6 +166,8 @@ int timeseries_put_json(struct history *history, const struct range_query *query
             json_time(&json, "from", trend.covered[i].from_unix_ns - query->ahead_ns);
             json_time(&json, "to", trend.covered[i].to_unix_ns - query->ahead_ns);
             json_number(&json, "busy_ns", trend.windows[i].busy_ns);
+            json_number_or_null(&json, "resident_bytes", trend.windows[i].resident_bytes,
+                                trend.windows[i].resident_bytes);
             if (request->trend.name)
                 columns_put_numbers_json(&json, &trend.windows[i].stats);
             json_close(&json, '}');

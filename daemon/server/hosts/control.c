@@ -4,6 +4,7 @@
 #include "query/table.h"
 #include "server/hosts/function_match.h"
 #include "server/hosts/worker_task.h"
+#include "views/health.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -42,11 +43,15 @@ static struct list controls;
 static void ask(struct command *command, enum step step, int chosen)
 {
     const struct request *request = command->request;
-    char settings[PROTOCOL_TEXT_BYTES], budget[WORD_BYTES] = "", sample[WORD_BYTES] = "";
-    parse_word(request->control.budget ? request->control.budget : "", budget);
-    parse_word(request->control.sample ? request->control.sample : "", sample);
-    snprintf(settings, sizeof settings, "%s%s%s%s%s", budget[0] ? "budget=" : "", budget,
-             budget[0] ? "\n" : "", sample[0] ? "sample=" : "", sample);
+    const char *const given[][2] = {{"budget", request->control.budget},
+                                    {"sample", request->control.sample},
+                                    {"heap", request->control.heap}};
+    char settings[PROTOCOL_TEXT_BYTES] = "", word[WORD_BYTES];
+    for (size_t i = 0, length = 0; i < COUNT_OF(given); i++) {
+        if (given[i][1] && parse_word(given[i][1], word))
+            length += (size_t)snprintf(settings + length, sizeof settings - length, "%s=%s\n",
+                                       given[i][0], word);
+    }
     command->step = step;
     command->deadline_ms = uv_now(uv_default_loop()) + TIMEOUT_MS;
     command->serial =
@@ -156,8 +161,13 @@ static bool judge(const struct control *control, struct failure *failure)
         if (command->answer == -EOPNOTSUPP)
             return fail(failure, "host_failed",
                         "pid %ld is sampled by `ringprof attach`, so it has a sample rate and no "
-                        "budget.",
+                        "budget or heap.",
                         pid);
+        if (command->answer == -ELIBACC || command->answer == -ELIBBAD ||
+            (command->answer == -ENOENT && request->control.heap))
+            return fail(failure, "host_failed", "pid %ld: %s", pid,
+                        health_heap_obstacle(command->answer == -ELIBBAD ? HEAP_HOOKS_PASSED_OVER
+                                                                         : HEAP_HOOKS_MISSING));
         if (command->answer == -ENOSPC)
             return fail(failure, "host_failed",
                         "pid %ld holds too many patterns. Start afresh with `enable` or "

@@ -56,5 +56,6 @@ struct process_info ingest_bare_info(const struct identity *identity);
 /* The child of a fork shows up only once it has recorded something. */
 static inline bool ingest_is_hidden(const struct ingest *ingest)
 {
-    return ingest->info.forked && !ingest->info.threads_seen && !ingest->info.samples;
+    return ingest->info.forked && !ingest->info.threads_seen && !ingest->info.samples &&
+           !ingest->info.heap_samples;
 }

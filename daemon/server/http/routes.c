@@ -18,7 +18,7 @@ static bool start_pprof(struct route *route, const struct sample_kind *kind,
         !(request->export.format = export_find("pprof", false, failure)))
         return false;
     route->is_pprof = request->ended = true;
-    route->seconds = SECONDS_BY_DEFAULT;
+    route->seconds = kind && kind->unit == SAMPLE_UNIT_BYTES ? 0 : SECONDS_BY_DEFAULT;
     request->samples = kind;
     request->sample_kind = kind ? (uint32_t)(kind - sample_kinds) : 0;
     request->export.scopes = !kind;

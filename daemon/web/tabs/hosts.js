@@ -54,7 +54,13 @@ function showHosts({ processes }) {
       cell: (process) => showTime((Date.parse(process.time) - Date.parse(process.started)) * 1e6),
     },
     { title: "Threads", cell: ifRunning((process) => showCount(process.threads)) },
-    { title: "Memory", cell: ifRunning((process) => showBytes(process.memory_bytes)) },
+    {
+      title: "Resident",
+      cell: ifRunning((process) =>
+        process.resident_bytes ? showBytes(process.resident_bytes) : "–",
+      ),
+    },
+    { title: "Profiler", cell: ifRunning((process) => showBytes(process.memory_bytes)) },
     { title: "Cost", cell: ifRunning((process) => showShare(process.cost_ppm, 1e6)) },
     { title: "Budget", cell: ifRunning((process) => process.budget) },
     {

@@ -333,6 +333,8 @@ static void apply_mark(struct segment *segment, struct slot *slot, uint64_t word
         apply_enter(segment, slot, records[1], ns, (uint32_t)(word >> 32), 2);
         return;
     }
+    if (mark == MARK_ALLOCATION && segment->on_allocation)
+        segment->on_allocation(segment, slot, (uint32_t)(word >> 32));
     if (mark == MARK_CURRENT_SPAN)
         net_clock_advance(&slot->clock, ns, slot->cost_ns.enter);
     if (mark == MARK_CURRENT_SPAN || mark == MARK_LATE_CURRENT_SPAN)

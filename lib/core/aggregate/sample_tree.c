@@ -74,7 +74,7 @@ uint32_t sample_tree_add(struct segment *segment, const struct sample *sample)
         context =
             child(segment, NULL, sample_key(SAMPLE_NODE_THREAD, NAME_OTHER, kind), LAST_PERCENT);
     if (!context) {
-        info->samples_lost += sample->count;
+        info->samples_lost += sample->kind == SAMPLE_KIND_CPU ? sample->count : 1;
         return 0;
     }
     info->samples += sample->kind == SAMPLE_KIND_CPU ? sample->count : 0;
@@ -93,6 +93,13 @@ uint32_t sample_tree_add(struct segment *segment, const struct sample *sample)
     node->samples += sample->count;
     node->value += sample->value;
     return segment_offset(segment, node);
+}
+
+void sample_tree_remove(struct segment *segment, uint32_t at, uint64_t count, uint64_t value)
+{
+    struct sample_tree_node *node = segment_at(segment, at);
+    node->samples -= count;
+    node->value -= value;
 }
 
 struct item_sample sample_tree_item(const struct segment *segment,

@@ -1,5 +1,5 @@
 /* Stores samples in trees whose paths run from a thread through its open scopes to the frames of
- * its stack. Nodes are only ever added. Callers: sources of samples, on the collector. */
+ * its stack. Nodes are never removed. Callers: sources of samples, on the collector. */
 #pragma once
 
 #include "core/format/items.h"
@@ -20,3 +20,6 @@ struct sample {
 /* Every source of samples calls this. When memory runs short, a new stack is kept coarse, then
  * only its innermost frame is, and in the end none. Gives the node that it ended at, or 0. */
 uint32_t sample_tree_add(struct segment *segment, const struct sample *sample);
+
+/* Takes a sample out of the node that the last gave for it. */
+void sample_tree_remove(struct segment *segment, uint32_t at, uint64_t count, uint64_t value);

@@ -200,3 +200,20 @@ void signal_name(int signal, char name[WORD_BYTES])
             *c = (char)(is_digit(*c) ? *c : *c - 'a' + 'A');
     }
 }
+
+bool parse_heap(const char *text, uint32_t *bytes)
+{
+    char word[WORD_BYTES];
+    uint64_t given = 0;
+    bool is_on;
+    if (parse_switch(text, &is_on)) {
+        *bytes = is_on ? HEAP_USUAL_INTERVAL : 0;
+        return true;
+    }
+    const char *unit = parse_word(text, word) ? parse_decimal(word, &given) : NULL;
+    given /= 1000000;
+    if (!unit || (*unit && !parse_bytes(text, &given)) || given < KIB || given > HEAP_MOST_INTERVAL)
+        return false;
+    *bytes = (uint32_t)given;
+    return true;
+}

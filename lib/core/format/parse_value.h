@@ -24,6 +24,12 @@ bool parse_rate(const char *text, uint32_t *hz);
  * too small to mean bytes. */
 bool parse_bytes(const char *text, uint64_t *bytes);
 
+#define HEAP_USUAL_INTERVAL (512 * KIB)
+#define HEAP_MOST_INTERVAL (1024 * (uint64_t)MIB)
+
+/* The mean bytes between samples of the heap, from 1K; `on` is the usual, and `off` is 0. */
+bool parse_heap(const char *text, uint32_t *bytes);
+
 /* A signal that can be caught and that no fault raises; 0 for `none`. */
 bool parse_signal(const char *text, int *signal);
 void signal_name(int signal, char name[WORD_BYTES]);

@@ -16,6 +16,7 @@ enum sampler_kind {
 enum refusal { REFUSAL_UNKNOWN, REFUSAL_SIGNAL, REFUSAL_FILTER };
 /* Why the stacks of blocked threads cannot be had. */
 enum look_refusal { LOOK_ALLOWED, LOOK_NOT_PERMITTED, LOOK_FILTERED, LOOK_UNTRIED };
+enum heap_hooks_state { HEAP_HOOKS_MISSING, HEAP_HOOKS_IN_EFFECT, HEAP_HOOKS_PASSED_OVER };
 enum clock_kind { CLOCK_KIND_MONOTONIC, CLOCK_KIND_TSC, CLOCK_KIND_CNTVCT };
 
 #define BUDGET_ALL_PPM UINT32_C(1000000)
@@ -81,9 +82,17 @@ enum clock_kind { CLOCK_KIND_MONOTONIC, CLOCK_KIND_TSC, CLOCK_KIND_CNTVCT };
     X(crash_signal)                                                                                \
     X(crash_tid)                                                                                   \
     X(crash_address)                                                                               \
-    X(has_all_functions) /* `enable *` is in force */                                              \
-    X(has_no_match)      /* the patterns of the setting have switched nothing on */                \
-    X(cannot_patch)      /* patterns that were to be applied in the host could not be */
+    X(has_all_functions)     /* `enable *` is in force */                                          \
+    X(has_no_match)          /* the patterns of the setting have switched nothing on */            \
+    X(cannot_patch)          /* patterns that were to be applied in the host could not be */       \
+    X(resident_bytes)        /* of the whole process; 0 if that is not known */                    \
+    X(resident_before_bytes) /* in a window, the same at its start */                              \
+    X(heap_hooks)            /* an enum heap_hooks_state */                                        \
+    X(heap_setting)          /* the mean bytes between samples that was asked for, or 0 */         \
+    X(heap_interval)         /* and the one that was last in use */                                \
+    X(heap_samples)                                                                                \
+    X(heap_stackless_bytes) /* that samples stand for which found no room for their stacks */      \
+    X(heap_untracked_bytes) /* or in the table of blocks, so that they are in `alloc` alone */
 
 struct process_info {
 #define X(field) uint64_t field;

@@ -5,5 +5,7 @@ const struct sample_kind sample_kinds[] = {
     [SAMPLE_KIND_WAIT] = {"wait", SAMPLE_UNIT_NS, "/debug/pprof/block"},
     [SAMPLE_KIND_IDLE] = {"idle", SAMPLE_UNIT_NS, "/debug/pprof/idle"},
     [SAMPLE_KIND_FUNCTIONS] = {"functions", SAMPLE_UNIT_NS},
+    [SAMPLE_KIND_ALLOC] = {"alloc", SAMPLE_UNIT_BYTES, "/debug/pprof/allocs"},
+    [SAMPLE_KIND_HEAP] = {"heap", SAMPLE_UNIT_BYTES, "/debug/pprof/heap", .is_level = true},
     {NULL},
 };

@@ -46,6 +46,7 @@ enum mark {
     MARK_LATE_CURRENT_SPAN, /* the same without a time */
     MARK_WEIGHT,            /* the upper half is how many calls the enter after it stands for */
     MARK_NOTHING,
+    MARK_ALLOCATION, /* the upper half names a sample of the heap that was taken here */
 };
 
 static inline uint32_t tag_records(size_t length)

@@ -39,6 +39,8 @@
 #define SLAB_CLASSES 32
 #define JOURNAL_ENTRIES 40
 
+struct slot;
+
 struct name {
     uint32_t text_at;
     uint16_t length;
@@ -144,6 +146,7 @@ struct segment {
     uint64_t fuel;
     uint32_t journal_count;
     /* If set, the drain adds up the timed calls here by name, for the budget. */
+    void (*on_allocation)(struct segment *segment, const struct slot *slot, uint32_t mark);
     struct call_rate *call_rates;
     uint32_t call_rate_mask;
     uint64_t timed_calls, timed_spans; /* the first includes the second */

@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/auxv.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <sys/uio.h>
@@ -160,4 +161,16 @@ size_t proc_peek(pid_t pid, void *to, uint64_t from, size_t bytes)
                 1UL, &(struct iovec){(void *)(uintptr_t)from, bytes}, 1UL, 0UL);
     errno = saved;
     return copied > 0 ? (size_t)copied : 0;
+}
+
+/* Its second number is pages. The process's own file is empty once its main thread has left. */
+uint64_t proc_resident_bytes(pid_t pid)
+{
+    char text[128];
+    const char *second =
+        proc_read_text(pid ? proc_path(pid, "statm").text : "/proc/thread-self/statm", text,
+                       sizeof text)
+            ? strchr(text, ' ')
+            : NULL;
+    return second ? strtoull(second, NULL, 10) * getauxval(AT_PAGESZ) : 0;
 }

@@ -46,3 +46,6 @@ bool proc_each_thread(pid_t pid, bool (*take)(uint32_t tid, void *context), void
 /* Copies memory that may not be mapped, and gives how many bytes there were. Safe in signal
  * handlers. */
 size_t proc_peek(pid_t pid, void *to, uint64_t from, size_t bytes);
+
+/* 0 if that cannot be read. */
+uint64_t proc_resident_bytes(pid_t pid);

@@ -2,6 +2,7 @@
 
 #include "runtime/collector/crash_note.h"
 #include "runtime/collector/dump_signal.h"
+#include "runtime/heap/heap_profile.h"
 #include "runtime/instrument/function_samples.h"
 #include "runtime/process/os.h"
 #include "runtime/process/session.h"
@@ -70,6 +71,7 @@ void apply_refresh(struct segment *segment)
 {
     struct header *header = segment->header;
     header->info.uid = geteuid();
+    header->info.resident_bytes = proc_resident_bytes(0);
     header->info.signal_state = dump_signal_state();
     /* The start moves with the wall clock, so that the process keeps its age. */
     uint64_t offset_ns = clock_unix_offset_ns(), step_ns = offset_ns - header->unix_offset_ns;
@@ -83,5 +85,6 @@ uint64_t apply_sampling(struct segment *segment, uint64_t now_ns)
 {
     uint32_t hz = function_samples_hz(segment);
     segment->header->info.sample_hz = hz;
-    return own_sampler_review(segment, hz, now_ns);
+    return min_u64(own_sampler_review(segment, hz, now_ns),
+                   heap_profile_review(segment, true, now_ns));
 }

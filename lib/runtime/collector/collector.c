@@ -8,6 +8,7 @@
 #include "runtime/collector/daemon_connection.h"
 #include "runtime/collector/drain_all.h"
 #include "runtime/collector/dump_signal.h"
+#include "runtime/heap/heap_profile.h"
 #include "runtime/instrument/cyg_profile.h"
 #include "runtime/instrument/duty_cycle.h"
 #include "runtime/instrument/function_samples.h"
@@ -87,8 +88,10 @@ static int set_up(void)
     if (error)
         return error;
     own.segment = session_get()->segment;
-    if (!resumes)
+    if (!resumes) {
         own_sampler_forget();
+        heap_profile_forget(false);
+    }
     if (!budget_start(&own.segment)) {
         private_fd_close(&own.file);
         return -ENOMEM;
@@ -219,6 +222,7 @@ static void finish(enum collector_end end)
         crash_note_forget(&own.segment);
     if (crash_signal_take())
         crash_note(take_moment(), crash_signal_take());
+    heap_profile_review(&own.segment, false, clock_ns(CLOCK_MONOTONIC));
     own_sampler_review(&own.segment, 0, drain_all(&own.segment).ns);
     /* At exit the probes stay on: the daemon reads the rings once the last destructor has run. */
     if (end == COLLECTOR_EXIT) {
@@ -414,6 +418,7 @@ void collector_forget(void)
     dump_signal_take();
     crash_signal_after_fork();
     function_tables_after_fork();
+    heap_profile_forget(true);
     signal_stack_forget();
     memset(&shared, 0, sizeof shared);
     memset(&own, 0, sizeof own);

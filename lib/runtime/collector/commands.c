@@ -10,7 +10,7 @@
 
 static int64_t change_settings(struct protocol_message question, struct segment *segment)
 {
-    bool starts_sampling = false;
+    bool starts_sampling = false, starts_heap = false;
     int error = 0;
     for (char *rest = question.text, *name; !error && (name = strsep(&rest, "\n")) && *name;) {
         char *value = strchr(name, '=');
@@ -18,9 +18,12 @@ static int64_t change_settings(struct protocol_message question, struct segment 
             *value++ = '\0';
         error = value ? settings_set(name, value, SOURCE_OPERATOR) : -EINVAL;
         starts_sampling |= strcmp(name, "sample") == 0 && settings.sample_hz;
+        starts_heap |= strcmp(name, "heap") == 0 && settings.heap_bytes;
     }
     apply_settings(segment);
     apply_sampling(segment, clock_ns(CLOCK_MONOTONIC));
+    if (!error && starts_heap && segment->header->info.heap_hooks != HEAP_HOOKS_IN_EFFECT)
+        return segment->header->info.heap_hooks == HEAP_HOOKS_MISSING ? -ELIBACC : -ELIBBAD;
     return starts_sampling && segment->header->info.sampler == SAMPLER_REFUSED ? -EACCES : error;
 }
 

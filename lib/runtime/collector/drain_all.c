@@ -7,6 +7,7 @@
 #include "core/shm/ring.h"
 #include "core/util/print.h"
 #include "runtime/budget/controller.h"
+#include "runtime/heap/heap_profile.h"
 #include "runtime/process/os.h"
 #include "runtime/process/session.h"
 #include "runtime/record/fiber.h"
@@ -50,6 +51,7 @@ struct clock_pair drain_all(struct segment *segment)
     EACH_LIVE_SLOT (slot, segment)
         now = drain_one(segment, slot, now);
     own_sampler_take_rest(start.ns);
+    heap_profile_take(segment);
     ring_end_pass(segment, queued);
     drain_end_pass(segment, start.ns);
     return now;

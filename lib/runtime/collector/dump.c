@@ -187,9 +187,10 @@ void dump_at_exit(struct dump dump)
         }
     }
     path[length] = '\0';
-    if (length && (!header->info.forked || (has_pid && dump.is_of_crash) ||
-                   (has_pid && (load_relaxed(&header->slot_count) ||
-                                load_relaxed(&header->span_table) || header->info.samples))))
+    if (length &&
+        (!header->info.forked || (has_pid && dump.is_of_crash) ||
+         (has_pid && (load_relaxed(&header->slot_count) || load_relaxed(&header->span_table) ||
+                      header->info.samples || header->info.heap_samples))))
         dump_snapshot(dump, path);
 }
 

@@ -32,6 +32,11 @@ static bool read_sample(const char *value, struct settings *into)
     return parse_rate(value, &into->sample_hz);
 }
 
+static bool read_heap(const char *value, struct settings *into)
+{
+    return parse_heap(value, &into->heap_bytes);
+}
+
 static bool read_signal(const char *value, struct settings *into)
 {
     return parse_signal(value, &into->signal);
@@ -152,6 +157,7 @@ static const struct setting {
     {"clock", "RINGPROF_CLOCK", "auto", "auto or monotonic", read_clock, false},
     {"seccomp_trial", "RINGPROF_SECCOMP_TRIAL", "on", "on or off", read_trial, false},
     {"crash", "RINGPROF_CRASH", "off", "on or off", read_crash, false},
+    {"heap", "RINGPROF_HEAP", "off", "on, off, or a size from 1K to 1G", read_heap, true},
     {"functions", "RINGPROF_FUNCTIONS", "", "up to 32 patterns in 1,000 bytes", read_functions,
      false},
 };

@@ -17,6 +17,7 @@ struct settings {
     uint32_t budget_ppm;
     uint32_t memory_bytes;
     uint32_t sample_hz;
+    uint32_t heap_bytes;
     char name[LABEL_BYTES];
     char functions[KIB];
     char dir[PATH_BYTES];

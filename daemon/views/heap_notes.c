@@ -1,0 +1,76 @@
+#include "views/heap_notes.h"
+
+#include "text/units.h"
+#include "views/health.h"
+
+#include <math.h>
+
+/* The worst of each over the processes. */
+static struct process_info heap_facts(const struct profile *profile, const char **obstacle)
+{
+    struct process_info facts = {0};
+    for (const struct process_info *info = profile->processes.at;
+         info && info < profile->processes.at + profile->processes.count; info++) {
+        facts.heap_setting = max_u64(facts.heap_setting, info->heap_setting);
+        facts.heap_interval = max_u64(facts.heap_interval, info->heap_interval);
+        facts.heap_stackless_bytes += info->heap_stackless_bytes;
+        facts.heap_untracked_bytes += info->heap_untracked_bytes;
+        facts.folded_paths += info->heap_interval ? info->folded_paths : 0;
+        if (!*obstacle && info->memory_cap_bytes &&
+            (info->heap_setting || profile->processes.count == 1))
+            *obstacle = health_heap_obstacle(info->heap_hooks);
+    }
+    return facts;
+}
+
+void heap_notes_put_text(const struct screen *screen, const struct profile *profile, uint32_t kind,
+                         const struct sample_node *all)
+{
+    const char *obstacle = NULL;
+    struct process_info facts = heap_facts(profile, &obstacle);
+    if (all->samples)
+        screen_say(
+            screen, TONE_PLAIN, "About %s %s, +/- %s, from a sample every %s",
+            units_bytes(all->value).text,
+            !sample_kinds[kind].is_level ? "allocated"
+            : profile_is_window(profile) ? "more in use by the stacks that grew"
+                                         : "in use",
+            units_bytes(round_u64(1.96 * sqrt((double)all->value * (double)facts.heap_interval)))
+                .text,
+            units_bytes(facts.heap_interval).text);
+    else if (facts.heap_interval)
+        screen_say(screen, TONE_PLAIN, "No sample matches. There is one for about every %s.",
+                   units_bytes(facts.heap_interval).text);
+    else if (!obstacle && profile->processes.count)
+        screen_say(screen, TONE_PLAIN,
+                   "No samples of the heap. Start them with `ringprof set TARGET heap=on`.");
+    if (obstacle)
+        screen_say(screen, TONE_WARNING, "%s", obstacle);
+    if (facts.heap_setting && facts.heap_interval > facts.heap_setting)
+        screen_say(
+            screen, TONE_FAINT,
+            "That is rarer than the setting of %s, to stay within the budget and the memory cap.",
+            units_bytes(facts.heap_setting).text);
+    if (facts.heap_stackless_bytes)
+        screen_say(screen, TONE_WARNING,
+                   "Samples for %s of all that was allocated came too fast for their stacks, and "
+                   "are under (other).",
+                   units_bytes(facts.heap_stackless_bytes).text);
+    if (facts.heap_untracked_bytes && sample_kinds[kind].is_level)
+        screen_say(screen, TONE_WARNING,
+                   "Blocks of %s found no room in the table, so what is left of them is missing. "
+                   "Raise RINGPROF_MEMORY.",
+                   units_bytes(facts.heap_untracked_bytes).text);
+    if (facts.folded_paths)
+        screen_say(screen, TONE_WARNING,
+                   "At the memory cap, new stacks keep only their innermost frame. Raise "
+                   "RINGPROF_MEMORY.");
+}
+
+void heap_notes_put_json(struct json *json, const struct profile *profile)
+{
+    struct process_info facts = heap_facts(profile, &(const char *){NULL});
+    json_number(json, "interval_bytes", facts.heap_interval);
+    json_number(json, "stackless_bytes", facts.heap_stackless_bytes);
+    json_number(json, "untracked_bytes", facts.heap_untracked_bytes);
+}

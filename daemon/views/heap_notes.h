@@ -1,0 +1,11 @@
+/* What a view of `alloc` or `heap` says about its numbers. Callers: hits. */
+#pragma once
+
+#include "profile/profile.h"
+#include "text/grid.h"
+#include "util/json_writer.h"
+
+/* `all` is the sum of the samples that are shown. */
+void heap_notes_put_text(const struct screen *screen, const struct profile *profile, uint32_t kind,
+                         const struct sample_node *all);
+void heap_notes_put_json(struct json *json, const struct profile *profile);

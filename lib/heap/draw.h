@@ -1,0 +1,42 @@
+/* Chooses the blocks that are sampled: those in which a random byte falls, with exponential gaps
+ * between those bytes. Callers: the hooks. */
+#pragma once
+
+#include "core/util/base.h"
+#include "heap/link.h"
+
+#define HOOK __attribute__((visibility("default")))
+
+extern struct heap_hooks heap_hooks;
+
+extern __thread struct heap_thread {
+    uint64_t left;     /* bytes up to the next sample */
+    uint64_t interval; /* the mean of that gap, or 0 if sampling was off when it was drawn */
+    uint64_t random;
+} heap_thread __attribute__((tls_model("initial-exec")));
+
+/* Counts the bytes, unless they reach the end of the gap. */
+HOT_INLINE bool heap_passes(size_t bytes)
+{
+    uint64_t left = heap_thread.left;
+    if (unlikely(bytes >= left))
+        return false;
+    heap_thread.left = left - bytes;
+    return true;
+}
+
+/* For a block that has not passed. It may be 0, and is then not sampled. */
+void heap_draw(uintptr_t block, size_t bytes);
+
+/* For a call that may have gone through another hook, which has then counted the block. */
+HOT_INLINE void *heap_count_once(void *block, size_t bytes, uint64_t left_before)
+{
+    if (heap_thread.left == left_before && !heap_passes(bytes))
+        heap_draw((uintptr_t)block, bytes);
+    return block;
+}
+
+HOT_INLINE bool heap_may_be_sampled(uintptr_t block)
+{
+    return unlikely(load_relaxed(&heap_hooks.filter[heap_filter_index(block)]));
+}

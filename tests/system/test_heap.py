@@ -1,0 +1,146 @@
+"""Heap profiles: leaks, allocators, switching, the history, and resident memory."""
+import signal
+from datetime import datetime, timezone
+
+from harness import BUILD, HOSTS, MIB, status_bytes, unsanitized, wait_for
+from heaps import ALLOCATORS, MB, Heaps
+
+HOOKS = BUILD / "lib/libringprof-heap.so.0"
+FORMS = {f"{name}_here": 50 * MB
+         for name in ("new", "array", "nothrow", "aligned", "aligned_array")}
+
+
+@unsanitized
+class Leaks(Heaps):
+    def test_a_thousandth_that_leaks_is_the_top_row_and_requests_have_their_bytes(self):
+        self.daemon()
+        host = self.allocating("churn", 2, 4000, 1000, heap="128K", budget=None)
+        host.ready().go().ready()
+        self.assertEqual(next(iter(self.bytes_of("heap", host.pid))), "leak_here")
+        self.assert_bytes(self.bytes_of("alloc", host.pid), {"churn_here": 8000 * MB})
+        scopes = self.bytes_of("alloc", host.pid, "--by", "scope")
+        self.assertEqual(next(iter(scopes)), "churn")
+        self.assertIn("rarer than the setting",
+                      self.cli("hits", host.pid, "--kind", "heap").stdout)
+
+    def test_it_is_switched_on_and_off_live_and_older_blocks_are_freed_as_usual(self):
+        self.daemon()
+        host = self.allocating("replaces", heap=None).ready()
+        self.await_state(host.pid)
+        self.assertIn("heap=on", self.cli("hits", host.pid, "--kind", "heap").stdout)
+        self.assertIn("32 KiB", self.cli("set", host.pid, "Heap = 32 kb").stdout.replace(".0", ""))
+        host.go().ready().go().ready()
+        self.assert_bytes(self.bytes_of("heap", host.pid), {"scenario_replaces": 50 * MB})
+        self.cli("set", host.pid, "heap=off")
+        host.go().ready()
+        self.assertEqual(self.bytes_of("heap", host.pid), {})
+        self.assert_bytes(self.bytes_of("alloc", host.pid), {"scenario_replaces": 100 * MB})
+        self.assertIn("1K to 1G", self.cli("set", host.pid, "heap=much", status=2).stderr)
+
+    def test_a_range_has_the_growth_of_the_heap_and_of_resident_memory(self):
+        def now():
+            return datetime.now(timezone.utc).isoformat()
+
+        self.daemon("--history-step", "1s")
+        host = self.allocating("grows").ready()
+        self.await_state(host.pid)
+        wait_for(lambda: len(self.ask("trend", host.pid, last="1h").get("windows", [])) > 1)
+        start = now()
+        self.cli("dump", host.pid, "-o", "before.ringprof")
+        host.go().ready().go().ready()
+        self.assert_bytes(self.bytes_of("heap", host.pid, "--from", start), {"leak_here": 40 * MB})
+        self.assert_bytes(self.bytes_of("heap", host.pid),
+                          {"leak_here": 40 * MB, "huge_here": 100 * MB})
+        reply = self.json("report", host.pid, "--from", start)
+        self.assertAlmostEqual(reply["resident_bytes"] - reply["resident_before_bytes"], 40 * MB,
+                               delta=4 * MB)
+        wait_for(lambda: self.ask("trend", host.pid, last="1h")["windows"][-1]["resident_bytes"]
+                 > 40 * MB)
+        changes = self.json("diff", "./before.ringprof", host.pid, "--samples", "--kind", "heap")
+        self.assertEqual({row["name"]: row["verdict"] for row in changes["scopes"]
+                          if row["name"].endswith("_here")},
+                         {"leak_here": "new", "huge_here": "noise"})
+
+    def test_the_last_snapshot_of_a_host_that_is_killed_says_what_held_the_memory(self):
+        self.daemon()
+        host = self.allocating("grows").ready()
+        self.await_state(host.pid)
+        for _ in range(25):
+            host.go().ready()
+        host.signal(signal.SIGKILL)
+        file = self.await_dump(self.state_dir, f"*-{host.pid}-*.ringprof")
+        self.assert_bytes(self.bytes_of("heap", file),
+                          {"leak_here": 500 * MB, "huge_here": 100 * MB})
+
+    def test_a_name_leaves_out_what_its_ended_processes_held(self):
+        self.daemon()
+        hosts = [self.allocating("grows", output=None).ready() for _ in range(2)]
+        self.await_state(hosts[0].pid)
+        hosts[0].finish()
+        self.await_state(hosts[0].pid, "exited")
+        self.await_state(hosts[1].pid)
+        self.assert_bytes(self.bytes_of("heap", "allocating"), {"huge_here": 100 * MB})
+        self.assert_bytes(self.bytes_of("alloc", "allocating"), {"huge_here": 200 * MB})
+
+    def test_when_the_table_is_full_precision_falls_and_the_reply_says_so(self):
+        self.allocating("family", 1600, 10000, heap="1K", memory="2M").finish()
+        self.assertAlmostEqual(sum(self.bytes_of("alloc").values()) / (332 * MB), 1, delta=0.2)
+        self.assertRegex(self.cli("hits", self.output, "--kind", "heap").stdout,
+                         "rarer than the setting|no room in the table")
+        self.assertLessEqual(self.facts()["memory_bytes"], 2 * MIB)
+
+    def test_a_filter_that_kills_for_a_copy_of_the_stack_does_no_harm(self):
+        self.allocating("odd_places", HOSTS / "first.so",
+                        prefix=[HOSTS / "forbid", "process_vm_readv"]).finish()
+        self.assertGreater(sum(self.bytes_of("heap").values()), 15 * MB)
+
+
+@unsanitized
+class Allocators(Heaps):
+    def run_with_heap(self, *command, **settings):
+        return self.cli("run", "--heap", "-o", self.output, "--", *command, heap="32K",
+                        budget="100%", **settings).stdout
+
+    def test_operators_and_the_family_go_to_the_programs_own(self):
+        for name, library in {"libc": "", **ALLOCATORS}.items():
+            with self.subTest(name):
+                if library is None:
+                    self.skipTest(f"needs {name}")
+                said = self.run_with_heap(HOSTS / "newing", LD_PRELOAD=library)
+                self.assertRegex(said, r"(?s)^handled\nthrown\n.*in use.*new_here.*allocated")
+                self.assert_bytes(self.bytes_of("heap"), FORMS)
+                self.assert_bytes(self.bytes_of("alloc"), {form: 100 * MB for form in FORMS})
+                usable = [self.allocating("family", 1600, 1, heap=heap, LD_PRELOAD=preload).finish()
+                          for heap, preload in (("off", library), ("on", f"{HOOKS} {library}"))]
+                self.assertEqual(usable[0], usable[1])
+
+    def test_a_c_program_with_a_cxx_plugin(self):
+        self.compile("-std=c++17", "-shared", "-fPIC", source="newing.cpp", name="plugin.so")
+        said = self.run_with_heap(HOSTS / "loader", 1, self.folder / "plugin.so")
+        self.assertIn("handled\nthrown\n", said)
+        self.assert_bytes(self.bytes_of("heap"), FORMS)
+
+    def test_without_hooks_in_effect_set_and_doctor_say_why(self):
+        self.daemon()
+        cases = [(self.host("nothing"), "ringprof run --heap")]
+        if ALLOCATORS["jemalloc"]:
+            cases.append((self.allocating("replaces", heap=None, LD_PRELOAD=ALLOCATORS["jemalloc"]),
+                          "does not go through libringprof-heap"))
+        for host, reason in cases:
+            self.await_state(host.ready().pid)
+            self.assertIn(reason, self.cli("doctor", host.pid).stdout)
+            self.assertIn(reason, self.cli("set", host.pid, "heap=on", status=1).stderr)
+            self.assertEqual(self.warnings(host.pid), ["no_heap_hooks"])
+
+
+class Resident(Heaps):
+    def test_ps_and_metrics_have_it_without_the_hooks(self):
+        self.daemon()
+        host = self.host("nothing").ready()
+        self.await_state(host.pid)
+        facts = self.facts(host.pid)
+        self.assertAlmostEqual(facts["resident_bytes"], status_bytes(host.pid, "VmRSS"),
+                               delta=2 * MIB)
+        self.assertRegex(self.cli("ps").stdout, "RESIDENT +PROFILER")
+        self.assertRegex(self.cli("export", host.pid, "--format", "prometheus").stdout,
+                         r'\nringprof_resident_bytes{service="host"} [1-9]\d{5,}\n')
