@@ -32,7 +32,7 @@ class Formats(Case):
 
     def pprof(self, source, index):
         text = self.shell("go", "tool", "pprof", "-top",
-                          "-nodefraction=0", f"-sample_index={index}",
+                          "-nodefraction=0", "-noinlines", f"-sample_index={index}",
                           *(["-unit=ns"] if index == "wall" else []),
                           *(["-unit=B"] if index.endswith("_space") else []), source,
                           PPROF_TMPDIR=self.folder, GOCACHE=self.folder)
