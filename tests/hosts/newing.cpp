@@ -2,6 +2,7 @@
 // it does that at its first call.
 #include <cstdio>
 #include <mutex>
+#include <initializer_list>
 #include <new>
 
 struct Plain {
