@@ -7,14 +7,17 @@
 
 static bool is_over;
 
-static NOT_INLINED void crunch(void)
+/* Or else a race detector's own functions would get nearly all of the samples. */
+#define UNCHECKED __attribute__((no_sanitize("thread")))
+
+static NOT_INLINED UNCHECKED void crunch(void)
 {
     volatile unsigned long sink = 0;
     for (int i = 0; i < 500000; i++)
         sink = sink * 3 + 1;
 }
 
-static NOT_INLINED void grind(void)
+static NOT_INLINED UNCHECKED void grind(void)
 {
     volatile unsigned long sink = 0;
     for (int i = 0; i < 500000; i++)
