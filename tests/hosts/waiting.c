@@ -318,15 +318,24 @@ SCENARIO(pool)
         pthread_join(threads[--count], NULL);
 }
 
+/* Outside libc, through which musl's stacks do not lead. */
+static NOT_INLINED void compute_for(uint64_t ns)
+{
+    for (uint64_t end_ns = now_ns() + ns; now_ns() < end_ns;) {
+        for (volatile int i = 0; i < 50000; i++)
+            continue;
+    }
+}
+
 static NOT_INLINED void work_briefly(void)
 {
-    spin_ns(30000000);
+    compute_for(30000000);
     NO_TAIL_CALL();
 }
 
 static NOT_INLINED void work_long(void)
 {
-    spin_ns(300000000);
+    compute_for(300000000);
     NO_TAIL_CALL();
 }
 
