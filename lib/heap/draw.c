@@ -49,7 +49,7 @@ void heap_draw(uintptr_t block, size_t bytes)
             return;
     }
     own->left = own->interval ? next_gap(own) : IDLE_GAP_BYTES;
-    own->left += own->left == before; /* see heap_count_once */
+    own->left += own->left == before; /* see count_once in operators.c */
     if (block && own->interval)
         ringprof_heap_sample_(block, bytes, interval);
     program_order(); /* no tail call: the collector finds the caller by this library's frames */

@@ -28,14 +28,6 @@ HOT_INLINE bool heap_passes(size_t bytes)
 /* For a block that has not passed. It may be 0, and is then not sampled. */
 void heap_draw(uintptr_t block, size_t bytes);
 
-/* For a call that may have gone through another hook, which has then counted the block. */
-HOT_INLINE void *heap_count_once(void *block, size_t bytes, uint64_t left_before)
-{
-    if (heap_thread.left == left_before && !heap_passes(bytes))
-        heap_draw((uintptr_t)block, bytes);
-    return block;
-}
-
 HOT_INLINE bool heap_may_be_sampled(uintptr_t block)
 {
     return unlikely(load_relaxed(&heap_hooks.filter[heap_filter_index(block)]));

@@ -107,22 +107,40 @@ HOOK void free(void *block)
         next.free(block);
 }
 
-HOOK void *calloc(size_t count, size_t bytes)
+/* musl makes the rest of the family from malloc, and has no unwind tables. So the hook that the
+ * program has called counts the block, and one inside it lets all pass. */
+HOT_INLINE uint64_t pause_counting(void)
 {
     uint64_t left = heap_thread.left;
-    return find_next() ? heap_count_once(next.calloc(count, bytes), count * bytes, left)
-                       : take_early(count * bytes);
+    heap_thread.left = UINT64_MAX;
+    return left;
+}
+
+HOT_INLINE void *resume_counting(uint64_t left, void *block, size_t bytes)
+{
+    heap_thread.left = left;
+    if (block && !heap_passes(bytes))
+        heap_draw((uintptr_t)block, bytes);
+    return block;
+}
+
+HOOK void *calloc(size_t count, size_t bytes)
+{
+    if (!find_next())
+        return take_early(count * bytes);
+    uint64_t left = pause_counting();
+    return resume_counting(left, next.calloc(count, bytes), count * bytes);
 }
 
 /* It counts as a free and a new block. If it fails, the old one is no longer in the profile. */
 HOOK void *realloc(void *block, size_t bytes)
 {
-    uint64_t left = heap_thread.left;
     if (!find_next())
         return NULL;
     if (heap_may_be_sampled((uintptr_t)block))
         ringprof_heap_forget_((uintptr_t)block);
-    return heap_count_once(next.realloc(block, bytes), bytes, left);
+    uint64_t left = pause_counting();
+    return resume_counting(left, next.realloc(block, bytes), bytes);
 }
 
 HOOK void *reallocarray(void *block, size_t count, size_t bytes)
@@ -135,18 +153,21 @@ HOOK void *reallocarray(void *block, size_t count, size_t bytes)
 
 HOOK int posix_memalign(void **block, size_t alignment, size_t bytes)
 {
-    uint64_t left = heap_thread.left;
-    int error = find_next() ? next.posix_memalign(block, alignment, bytes) : ENOMEM;
-    if (!error)
-        heap_count_once(*block, bytes, left);
+    if (!find_next())
+        return ENOMEM;
+    uint64_t left = pause_counting();
+    int error = next.posix_memalign(block, alignment, bytes);
+    resume_counting(left, error ? NULL : *block, bytes);
     return error;
 }
 
-#define FORWARD(name, parameters, arguments)                                           \
-    HOOK void *name parameters                                                         \
-    {                                                                                  \
-        uint64_t left = heap_thread.left;                                              \
-        return find_next() ? heap_count_once(next.name arguments, bytes, left) : NULL; \
+#define FORWARD(name, parameters, arguments)                      \
+    HOOK void *name parameters                                    \
+    {                                                             \
+        if (!find_next())                                         \
+            return NULL;                                          \
+        uint64_t left = pause_counting();                         \
+        return resume_counting(left, next.name arguments, bytes); \
     }
 FORWARD(aligned_alloc, (size_t alignment, size_t bytes), (alignment, bytes))
 FORWARD(memalign, (size_t alignment, size_t bytes), (alignment, bytes))

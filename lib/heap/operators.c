@@ -46,6 +46,15 @@ static OUT_OF_LINE void *new_by_malloc(const char *name, size_t bytes, size_t se
     return block;
 }
 
+/* The call may have gone through malloc, which has then counted the block. Counting is not paused
+ * meanwhile, since the call may throw. */
+HOT_INLINE void *count_once(void *block, size_t bytes, uint64_t left_before)
+{
+    if (heap_thread.left == left_before && !heap_passes(bytes))
+        heap_draw((uintptr_t)block, bytes);
+    return block;
+}
+
 /* Looking up takes the loader's lock, so the constructors do it; but another may come first. */
 #define FIND_NEXT(type, name)                                 \
     static type *next##name;                                  \
@@ -56,17 +65,17 @@ static OUT_OF_LINE void *new_by_malloc(const char *name, size_t bytes, size_t se
         is_known##name = true;                                \
     }
 
-#define NEW(name)                                                                               \
-    FIND_NEXT(new_operator, name)                                                               \
-    HOOK new_operator name;                                                                     \
-    HOOK void *name(size_t bytes, size_t second, size_t third)                                  \
-    {                                                                                           \
-        if (unlikely(!is_known##name))                                                          \
-            find##name();                                                                       \
-        uint64_t left = heap_thread.left;                                                       \
-        return heap_count_once(likely(next##name) ? next##name(bytes, second, third)            \
-                                                  : new_by_malloc(#name, bytes, second, third), \
-                               bytes, left);                                                    \
+#define NEW(name)                                                                          \
+    FIND_NEXT(new_operator, name)                                                          \
+    HOOK new_operator name;                                                                \
+    HOOK void *name(size_t bytes, size_t second, size_t third)                             \
+    {                                                                                      \
+        if (unlikely(!is_known##name))                                                     \
+            find##name();                                                                  \
+        uint64_t left = heap_thread.left;                                                  \
+        return count_once(likely(next##name) ? next##name(bytes, second, third)            \
+                                             : new_by_malloc(#name, bytes, second, third), \
+                          bytes, left);                                                    \
     }
 
 #define DELETE(name)                                         \
