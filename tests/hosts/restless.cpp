@@ -64,7 +64,7 @@ APART long jumps(std::jmp_buf to, long depth) // NOLINT(misc-no-recursion)
 APART bool is_right()
 {
     Both both;
-    Right *volatile right = &both;
+    Right *volatile right = &both; // NOLINT(clang-analyzer-deadcode.DeadStores): read after a jump
     std::jmp_buf here;
     try {
         return throws(seven) < 0;
