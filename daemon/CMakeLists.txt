@@ -9,7 +9,8 @@ if(NOT LIBUV_FOUND OR NOT CJSON_FOUND)
 endif()
 
 add_library(ringprof_views STATIC
-    export/chrome_trace.c export/folded.c export/formats.c export/html.c export/prometheus.c
+    export/chrome_trace.c export/folded.c export/formats.c export/html.c export/page_data.c
+    export/page_file.c export/page_tables.c export/prometheus.c
     export/prometheus_state.c export/speedscope.c export/trace_nesting.c profile/call_paths.c
     profile/estimates.c profile/finish.c profile/function_callers.c profile/function_times.c profile/function_tree.c
     profile/flame_tree.c profile/load.c profile/merge.c
@@ -21,7 +22,7 @@ add_library(ringprof_views STATIC
     symbolize/symtab.c text/columns.c text/grid.c text/heading.c text/time_text.c text/units.c
     util/array.c util/blob.c util/elf_inspect.c util/failure.c util/fair_queue.c util/hash_index.c
     util/json_writer.c util/log.c util/procfs.c views/diff.c views/health.c views/heap_notes.c views/hits.c views/now.c
-    views/now_stacks.c views/stack_groups.c views/stack_parts.c
+    views/now_stacks.c views/sample_side.c views/stack_groups.c views/stack_parts.c
     views/ps.c views/recent.c views/report.c views/slow.c views/slow_analysis.c views/tree.c
     web/embed.c)
 file(GLOB web_files CONFIGURE_DEPENDS web/*.html web/*.css web/*.js web/tabs/*.js)

@@ -172,7 +172,7 @@ static int put_calls(struct trace *trace, struct profile *profile, const struct 
     uint32_t count = 0;
     if (!chosen)
         return -ENOMEM;
-    slow_calls_match(&profile->slows, &profile->names, NULL, NULL);
+    slow_calls_match(&profile->slows, &profile->names, (struct slow_filter){0});
     timeline_choose(&profile->slows, chosen, &count,
                     request->limit == UINT64_MAX ? SLOW_CALLS_BY_DEFAULT : request->limit,
                     UINT32_MAX);

@@ -21,7 +21,7 @@ static const struct format formats[] = {
     {"trace", "|.trace.json|.trace|.json|", "application/json", DETAIL_ALL, false, trace_put},
     {"prometheus", "|.prom|.prometheus|.metrics|", "text/plain; version=0.0.4; charset=utf-8",
      DETAIL_TOTALS, false, prometheus_put},
-    {"html", "|.html|.htm|", "text/html; charset=utf-8", DETAIL_ALL, false, page_put_html},
+    {"html", "|.html|.htm|", "text/html; charset=utf-8", DETAIL_STACKS, false, page_put_html},
 };
 
 static bool has_ending(const char *path, const char *endings)

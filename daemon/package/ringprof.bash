@@ -8,7 +8,7 @@ _ringprof() {
     -f | --format) choices="pprof folded speedscope trace prometheus html" ;;
     --by) choices="function line module thread scope holder" ;;
     --kind) choices="cpu wait idle alloc heap" ;;
-    --sort | --metric) choices="self total calls min mean p50 p90 p99 p999 max" ;;
+    --sort | --metric) choices="self total calls untimed open min mean p50 p90 p99 p999 p9999 max" ;;
     *)
         if [[ $program == *ringprofd ]]; then
             choices=$("$program" --help | grep -oE -- '--[a-z-]+')

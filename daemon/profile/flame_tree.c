@@ -1,5 +1,6 @@
 #include "profile/flame_tree.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 static uint32_t child_of(struct paths *stacks, uint32_t parent, uint32_t scope)
@@ -25,22 +26,32 @@ static int add_tree(struct paths *stacks, const struct profile *profile, const s
             return -ENOMEM;
         stacks->list.at[at].stats.self_ns += counts ? path->stats.self_ns : 0;
         stacks->list.at[at].stats.calls += counts ? path->stats.calls : 0;
+        if (counts)
+            uncertainty_add(&stacks->list.at[at].stats.total_error, path->stats.total_error, 1);
     }
     return under == NONE ? -ENOMEM : 0;
 }
 
-static int add_threads(struct paths *stacks, struct profile *profile, bool has_idle)
+static uint32_t name_thread(struct profile *profile, const char *name, uint64_t tid)
+{
+    char text[NAME_MAX_BYTES + 32];
+    snprintf(text, sizeof text, tid ? "%s %" PRIu64 : "%s", name, tid);
+    return name_table_intern(&profile->names, &(struct name_entry){text, strlen(text)}, true);
+}
+
+static int add_threads(struct paths *stacks, struct profile *profile,
+                       struct flame_tree_choice choice)
 {
     int error = 0;
     for (uint32_t i = 0; i < profile->threads.count && !error; i++) {
         struct thread *thread = &profile->threads.at[i];
-        char *name = thread->is.kind == THREAD_SHARED ? "(any thread)" : thread->name;
         if (profile->by_thread.list.at[thread->base].first_child == NONE)
             continue;
         uint32_t scope =
-            name_table_intern(&profile->names, &(struct name_entry){name, strlen(name)}, true);
+            name_thread(profile, thread->is.kind == THREAD_SHARED ? "(any thread)" : thread->name,
+                        choice.has_ids && thread->is.kind == THREAD_LIVE ? thread->is.tid : 0);
         error = add_tree(stacks, profile, &profile->by_thread, thread->base,
-                         child_of(stacks, 0, scope), has_idle);
+                         child_of(stacks, 0, scope), choice.idle);
     }
     return error;
 }
@@ -58,6 +69,8 @@ static uint32_t name_with_line(struct profile *profile, const struct sample_node
 static uint32_t level_of(struct profile *profile, const struct sample_node *node,
                          struct flame_tree_choice choice)
 {
+    if (node->type == SAMPLE_NODE_THREAD && choice.threads && choice.has_ids)
+        return name_thread(profile, profile->names.list.at[node->name].text, node->detail);
     if (node->type == SAMPLE_NODE_THREAD)
         return choice.threads ? node->name : NAME_NONE;
     if (node->type >= SAMPLE_NODE_FRAME && samples_is_repeat(&profile->samples, node))
@@ -104,7 +117,7 @@ int flame_tree_make(struct paths *stacks, struct profile *profile, struct flame_
     *stacks = (struct paths){0};
     int error = paths_add_base(stacks) == NONE ? -ENOMEM
                 : choice.samples               ? add_samples(stacks, profile, choice)
-                : choice.threads               ? add_threads(stacks, profile, choice.idle)
+                : choice.threads               ? add_threads(stacks, profile, choice)
                                  : add_tree(stacks, profile, &profile->merged, 0, 0, choice.idle);
     struct path *at = stacks->list.at;
     for (uint32_t i = 1; i < stacks->list.count; i++)

@@ -11,6 +11,7 @@ struct flame_tree_choice {
     uint32_t sample_kind;
     bool has_counts; /* samples weigh their values whatever their kind, and `calls` counts them */
     bool has_lines;  /* a frame with a line gets a numbered name, whose number is the line's id */
+    bool has_ids;    /* a thread's name is followed by its id */
 };
 
 /* Spans overlap, so they are left out. Adds the threads' names to the profile's scopes. Call

@@ -13,7 +13,7 @@
 
 struct load {
     struct profile *profile;
-    bool subtracts, takes_only_stacks;
+    bool subtracts, takes_only_stacks, skips_process;
     uint32_t process;
     bool takes_frames; /* of the last stack */
     struct validator sequence;
@@ -457,6 +457,10 @@ static int add_item(void *context, const struct item *untrusted_item)
             profile->stacks.frames.count >
         PROFILE_MAX_ITEMS)
         return -EFBIG;
+    if (untrusted_item->type == ITEM_PROCESS && profile->wants_process)
+        load->skips_process = !profile->wants_process(profile->context, untrusted_item->info);
+    if (load->skips_process)
+        return 0;
     if (load->takes_only_stacks && untrusted_item->type > ITEM_NAME &&
         untrusted_item->type < ITEM_LINE)
         return 0;

@@ -62,8 +62,11 @@ struct profile {
     enum folding folding; /* set before the first profile_add */
     /* If set, only the slow calls for which this gives true are added. */
     bool (*wants_slow_call)(void *context, const struct profile *profile, const struct item *call);
+    /* The same for processes. */
+    bool (*wants_process)(void *context, const struct process_info *info);
     void *context;
-    struct profile *baseline; /* for `diff`: what this one is compared with */
+    struct profile *baseline;           /* for `diff`: what this one is compared with */
+    const struct page_sources *sources; /* for the one-file page, or NULL */
 };
 
 /* Call profile_free whatever this gives. */

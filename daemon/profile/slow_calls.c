@@ -2,6 +2,7 @@
 
 #include "core/util/glob.h"
 #include "core/util/utf8.h"
+#include "util/search.h"
 
 /* What thinning allows for each call that it may keep. */
 #define SLICES_A_CALL 14
@@ -130,21 +131,22 @@ void slow_calls_narrow(struct slow_calls *slows, uint64_t from_unix_ns, uint64_t
     slows->calls.count = kept;
 }
 
-bool slow_calls_is_match(const struct name_entry *scope, struct tag tag, const char *name_pattern,
-                         const char *tag_pattern)
+bool slow_calls_is_match(const struct name_entry *scope, struct tag tag, struct slow_filter filter)
 {
     return scope->kind != NAME_IDLE &&
-           (!name_pattern || glob_matches(name_pattern, scope->text, scope->length)) &&
-           (!tag_pattern || glob_matches(tag_pattern, tag.text, tag.length));
+           (!filter.name || glob_matches(filter.name, scope->text, scope->length)) &&
+           (!filter.tag || glob_matches(filter.tag, tag.text, tag.length)) &&
+           (!filter.search || search_finds(filter.search, scope->text, scope->length) ||
+            search_finds(filter.search, tag.text, tag.length));
 }
 
-void slow_calls_match(struct slow_calls *slows, const struct name_table *scopes, const char *name,
-                      const char *tag)
+void slow_calls_match(struct slow_calls *slows, const struct name_table *scopes,
+                      struct slow_filter filter)
 {
     uint32_t kept = 0;
     for (uint32_t i = 0; i < slows->calls.count; i++) {
         const struct slow_entry *call = &slows->calls.at[i];
-        if (slow_calls_is_match(&scopes->list.at[call->is.name], call->tag, name, tag))
+        if (slow_calls_is_match(&scopes->list.at[call->is.name], call->tag, filter))
             slows->calls.at[kept++] = *call;
     }
     slows->calls.count = kept;

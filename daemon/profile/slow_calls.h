@@ -46,11 +46,15 @@ void slow_calls_settle(struct slow_calls *slows);
 /* Drops the calls that did not end in that time. */
 void slow_calls_narrow(struct slow_calls *slows, uint64_t from_unix_ns, uint64_t to_unix_ns);
 
-/* A match is not idle, and fits the patterns that are given. The second drops all others. */
-bool slow_calls_is_match(const struct name_entry *scope, struct tag tag, const char *name_pattern,
-                         const char *tag_pattern);
-void slow_calls_match(struct slow_calls *slows, const struct name_table *scopes, const char *name,
-                      const char *tag);
+/* Patterns for the name and the tag, and a part of either. Each may be NULL. */
+struct slow_filter {
+    const char *name, *tag, *search;
+};
+
+/* A match is not idle, and passes the filter. The second drops all others. */
+bool slow_calls_is_match(const struct name_entry *scope, struct tag tag, struct slow_filter filter);
+void slow_calls_match(struct slow_calls *slows, const struct name_table *scopes,
+                      struct slow_filter filter);
 
 /* Once settled: keeps a small number, which has as many of the names as it can, the slowest, and
  * those with the most work of their own. */

@@ -2,7 +2,7 @@
 
 #include "core/format/parse_value.h"
 #include "export/formats.h"
-#include "export/html.h"
+#include "export/page_data.h"
 #include "request/baseline.h"
 
 #define BOTH (TRANSPORT_SOCKET | TRANSPORT_COMMAND_LINE)
@@ -69,6 +69,9 @@ OPTION(samples, "samples", NULL, BOTH, switch, samples, "take the samples, and n
 OPTION(export_idle, "idle", NULL, BOTH, switch, export.idle, "with the time of idle scopes");
 OPTION(page_idle, "idle", NULL, TRANSPORT_SOCKET, switch, page.idle, NULL);
 OPTION(page_name, "name", "NAME", TRANSPORT_SOCKET, text, page.name, NULL);
+OPTION(search, "search", "TEXT", TRANSPORT_SOCKET, text, search, NULL);
+OPTION(call_tid, "tid", "N", TRANSPORT_SOCKET, count, page.tid, NULL);
+OPTION(call_duration, "duration_ns", "N", TRANSPORT_SOCKET, count, page.duration_ns, NULL);
 OPTION(parts, "parts", "LIST", TRANSPORT_SOCKET, text, page.parts, NULL);
 OPTION(trend_name, "name", "NAME", TRANSPORT_SOCKET, text, trend.name, NULL);
 OPTION(span, "span", NULL, TRANSPORT_SOCKET, switch, trend.span, NULL);
@@ -138,7 +141,7 @@ CHECK(trend)
 
 CHECK(page)
 {
-    request->detail = page_wants_calls(request) ? DETAIL_ALL : DETAIL_TOTALS;
+    request->detail = page_detail(request);
     return true;
 }
 
@@ -194,7 +197,8 @@ const struct query queries[] = {
      "ringprof tree 4120 --threads", tree_put_json, tree_put_text},
     {"now", ALL, DETAIL_ALL, {&match, &limit, &now_stacks},
      "[TARGET...]", "show what every thread is inside at this moment",
-     "For a process that died, that is the moment of its death. --match keeps the threads whose "
+     "The longest stuck come first. For a process that died, that is the moment of its death. "
+     "--match keeps the threads whose "
      "name or one of whose open scopes matches. --stacks stops no thread, names deadlocks, and "
      "works on any process that you may read, with no daemon.", "ringprof now memcached --stacks",
      now_put_json, now_put_text, .check = check_now},
@@ -238,8 +242,8 @@ const struct query queries[] = {
      "ringprof top memcached", .has_no_json = true},
     {"trend", TRANSPORT_HTTP | TRANSPORT_SOCKET, DETAIL_INFO, {&trend_name, &span, RANGE},
      .check = check_trend},
-    {"page", TRANSPORT_HTTP, DETAIL_ALL, {&match, &page_idle, &page_name, &parts, RANGE},
-     .put_json = page_put_json, .check = check_page},
+    {"page", TRANSPORT_HTTP, DETAIL_ALL, {&match, &search, &limit, &page_idle, &page_name, &parts,
+     &call_tid, &call_duration, RANGE}, .put_json = page_put_json, .check = check_page},
     {"metrics", TRANSPORT_HTTP, DETAIL_TOTALS, {NULL}, .set_defaults = default_metrics,
      .skips_restored = true},
     {"enable", BOTH, DETAIL_INFO, {&pattern},

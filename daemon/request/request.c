@@ -5,13 +5,28 @@
 #define SPACES " \t\r\n"
 #define DIGITS "0123456789"
 
+static bool has_name_prefix(const char *target)
+{
+    return strncmp(target, TARGET_NAME_PREFIX, strlen(TARGET_NAME_PREFIX)) == 0;
+}
+
 enum target_kind request_target_kind(const char *target)
 {
+    if (has_name_prefix(target))
+        return TARGET_NAME;
     size_t length = strlen(target), suffix = strlen(".ringprof");
     if (strchr(target, '/') ||
         (length >= suffix && strcmp(target + length - suffix, ".ringprof") == 0))
         return TARGET_FILE;
     return strspn(target, DIGITS) == length ? TARGET_PID : TARGET_NAME;
+}
+
+bool request_target_names(const char *target, uint64_t pid, const char *name)
+{
+    if (request_target_kind(target) == TARGET_PID)
+        return pid && strtoull(target, NULL, 10) == pid;
+    return strcmp(target, name) == 0 ||
+           (has_name_prefix(target) && strcmp(target + strlen(TARGET_NAME_PREFIX), name) == 0);
 }
 
 bool request_add_target(struct request *request, char *target, struct failure *failure)

@@ -34,7 +34,8 @@ struct request {
 
     /* What to show of it, and where. */
     const char *match, *tag, *output;
-    uint64_t limit; /* UINT64_MAX for none */
+    const char *search; /* from the page's field */
+    uint64_t limit;     /* UINT64_MAX for none */
     enum column sort;
     bool threads, samples;
     uint32_t sample_kind;
@@ -46,6 +47,7 @@ struct request {
         } report;
         struct {
             bool stacks;
+            uint64_t events; /* how many of its last calls each thread comes with */
         } now;
         struct {
             enum dimension by;
@@ -67,6 +69,7 @@ struct request {
         struct {
             const char *parts, *name;
             bool idle;
+            uint64_t tid, duration_ns; /* of a slow call that a link names */
         } page;
         struct {
             const char *name;
@@ -93,8 +96,14 @@ struct request {
 /* Trims `target` in place. */
 bool request_add_target(struct request *request, char *target, struct failure *failure);
 
+/* Before a name that would be taken for a pid or a file. */
+#define TARGET_NAME_PREFIX "name:"
+
 enum target_kind { TARGET_PID, TARGET_NAME, TARGET_FILE };
 enum target_kind request_target_kind(const char *target);
+
+/* Whether the target stands for that process. */
+bool request_target_names(const char *target, uint64_t pid, const char *name);
 
 static inline bool request_has_window(const struct request *request)
 {

@@ -229,9 +229,9 @@ void columns_add(struct column_table *table, uint32_t indent, struct column_row 
     grid->tone = waits ? TONE_FAINT : TONE_PLAIN;
     grid_add_text(grid, indent, scopes->list.at[row.scope].text, scopes->list.at[row.scope].length);
     if (scopes->list.at[row.scope].is_partial)
-        grid_append(grid, " (partial)");
+        grid_remark(grid, " (partial)");
     if (stats->open)
-        grid_append(grid, " *");
+        grid_remark(grid, " *");
     bool is_span = scopes->list.at[row.scope].kind == NAME_SPAN;
     const struct stats *own = is_span ? &(const struct stats){0} : stats;
     column_add_cell(grid, is_flat ? own : stats, table->share_of);

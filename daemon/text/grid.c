@@ -10,6 +10,7 @@
 /* Before a column is dropped, text gives way down to the first; after the last, to the second. */
 #define COMFORTABLE_TEXT_WIDTH 32
 #define NARROWEST_TEXT_WIDTH 8
+#define READABLE_NAME_WIDTH 20
 /* Off the terminal, one long name pushes its own row aside and not the whole table. */
 #define WIDEST_PADDED_TEXT 64
 
@@ -50,7 +51,7 @@ void grid_add_text(struct grid *grid, uint32_t indent, const char *text, size_t 
         grid->is_out_of_memory = true;
         return;
     }
-    *cell = (struct grid_cell){printable, UINT32_MAX / 2, indent, grid->tone};
+    *cell = (struct grid_cell){printable, UINT32_MAX / 2, indent, 0, grid->tone};
     measure(printable, &cell->width);
 }
 
@@ -59,17 +60,24 @@ void grid_add(struct grid *grid, const char *string)
     grid_add_text(grid, 0, string, strlen(string));
 }
 
-void grid_append(struct grid *grid, const char *remark)
+void grid_append(struct grid *grid, const char *text)
 {
     struct grid_cell *cell = grid->cells.count ? &grid->cells.at[grid->cells.count - 1] : NULL;
     char *longer;
-    if (!cell || asprintf(&longer, "%s%s", cell->text, remark) < 0) {
+    if (!cell || asprintf(&longer, "%s%s", cell->text, text) < 0) {
         grid->is_out_of_memory = true;
         return;
     }
     free(cell->text);
     cell->text = longer;
-    cell->width += (uint32_t)strlen(remark);
+    cell->width += (uint32_t)strlen(text);
+}
+
+void grid_remark(struct grid *grid, const char *remark)
+{
+    grid_append(grid, remark);
+    if (!grid->is_out_of_memory)
+        grid->cells.at[grid->cells.count - 1].remark_bytes += (uint32_t)strlen(remark);
 }
 
 static uint32_t excess_width(const struct grid *grid, const uint32_t *widths, uint32_t columns,
@@ -112,28 +120,69 @@ void screen_put(const struct screen *screen, enum tone tone, const char *text, s
         screen->set_tone(screen->sink, TONE_PLAIN);
 }
 
+static uint32_t width_of(const char *text)
+{
+    uint32_t width = UINT32_MAX / 2;
+    measure(text, &width);
+    return width;
+}
+
+/* Puts `..` in the place of a function's parameters and then of the middle, since it is the end
+ * of a name that tells it from its neighbours. Works in place. */
+static void shorten(char *name, uint32_t room)
+{
+    char *open = strrchr(name, '(');
+    if (width_of(name) > room && open && open > name && open[-1] != ' ' &&
+        strlen(open) > strlen("(..)") && strchr(open, ')'))
+        memcpy(open, "(..)", sizeof "(..)");
+    uint32_t width = width_of(name), head = (uint32_t)excess_u64(room, strlen("..")) / 3;
+    if (width <= room || room < strlen(".."))
+        return;
+    size_t head_bytes = measure(name, &head);
+    uint32_t least = width - (room - head - (uint32_t)strlen("..")), dropped = least;
+    size_t tail_at = measure(name, &dropped);
+    if (dropped < least) /* a wide character lies on the edge */
+        tail_at = measure(name, &(uint32_t){least + 1});
+    memmove(name + head_bytes + strlen(".."), name + tail_at, strlen(name + tail_at) + 1);
+    name[head_bytes] = name[head_bytes + 1] = '.';
+}
+
+/* The indent gives way first, then the remark's end, then the name. */
+static void fit_cell(struct grid_cell *cell, uint32_t room)
+{
+    char remark[64];
+    size_t name_bytes = strlen(cell->text) - cell->remark_bytes;
+    snprintf(remark, sizeof remark, "%s", cell->text + name_bytes);
+    cell->text[name_bytes] = '\0';
+    uint32_t readable = (uint32_t)min_u64(width_of(cell->text), READABLE_NAME_WIDTH);
+    if (cell->indent + readable + strlen(remark) > room)
+        remark[strcspn(remark, ",")] = '\0';
+    if (strlen(remark) + NARROWEST_TEXT_WIDTH > room)
+        remark[0] = '\0';
+    room -= (uint32_t)strlen(remark);
+    cell->indent = (uint32_t)min_u64(cell->indent, excess_u64(room, readable));
+    shorten(cell->text, room - cell->indent);
+    memcpy(cell->text + strlen(cell->text), remark, strlen(remark) + 1);
+    cell->width = width_of(cell->text);
+}
+
 /* Spaces are held back in `*owed`, so that no line ends in them. */
-static void put_cell(const struct screen *screen, const struct grid_cell *cell, bool is_text,
+static void put_cell(const struct screen *screen, struct grid_cell cell, bool is_text,
                      uint32_t room, uint32_t *owed)
 {
-    uint32_t indent = cell->indent, width = cell->width;
-    size_t length = strlen(cell->text);
-    if (screen->columns && indent + width > room)
-        indent = (uint32_t)min_u64(indent, excess_u64(room, NARROWEST_TEXT_WIDTH));
-    bool is_cut = screen->columns && indent + width > room;
-    if (is_cut) {
-        width = (uint32_t)excess_u64(room - indent, strlen(".."));
-        length = measure(cell->text, &width);
-        width += (uint32_t)strlen("..");
+    char *copy = screen->columns && cell.indent + cell.width > room ? strdup(cell.text) : NULL;
+    if (copy) {
+        cell.text = copy;
+        fit_cell(&cell, room);
     }
-    uint32_t padding = (uint32_t)excess_u64(room, indent + width);
-    *owed += indent + (is_text ? 0 : padding);
-    for (; *owed && width; --*owed)
+    uint32_t padding = (uint32_t)excess_u64(room, cell.indent + cell.width);
+    *owed += cell.indent + (is_text ? 0 : padding);
+    for (; *owed && cell.width; --*owed)
         sink_put(screen->sink, " ", 1);
-    if (width)
-        screen_put(screen, cell->tone, cell->text, length);
-    sink_puts(screen->sink, is_cut ? ".." : "");
+    if (cell.width)
+        screen_put(screen, cell.tone, cell.text, strlen(cell.text));
     *owed += GAP + (is_text ? padding : 0);
+    free(copy);
 }
 
 static void put_row(const struct grid *grid, const struct screen *screen,
@@ -142,7 +191,7 @@ static void put_row(const struct grid *grid, const struct screen *screen,
     uint32_t owed = 0;
     for (uint32_t i = 0; i < grid->column_count; i++) {
         if (widths[i])
-            put_cell(screen, &cells[i], grid->columns[i].is_text, widths[i], &owed);
+            put_cell(screen, cells[i], grid->columns[i].is_text, widths[i], &owed);
     }
     sink_put(screen->sink, "\n", 1);
 }
@@ -154,7 +203,7 @@ static void put_grid(const struct grid *grid, const struct screen *screen)
     for (uint32_t i = 0; i < count; i++) {
         char *title = (char *)grid->columns[i].title;
         widths[i] = title ? (uint32_t)strlen(title) : 0;
-        titles[i] = (struct grid_cell){title, widths[i], 0, TONE_BOLD};
+        titles[i] = (struct grid_cell){title, widths[i], 0, 0, TONE_BOLD};
         for (uint32_t at = i; title && at < grid->cells.count; at += count)
             widths[i] =
                 (uint32_t)max_u64(widths[i], grid->cells.at[at].indent + grid->cells.at[at].width);

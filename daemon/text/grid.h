@@ -23,6 +23,7 @@ struct grid_column {
 struct grid_cell {
     char *text;
     uint32_t width, indent;
+    uint32_t remark_bytes; /* at the end of the text */
     enum tone tone;
 };
 
@@ -39,8 +40,10 @@ struct grid {
 void grid_add(struct grid *grid, const char *string);
 void grid_add_text(struct grid *grid, uint32_t indent, const char *text, size_t length);
 
-/* Adds a remark of our own to the last cell. */
-void grid_append(struct grid *grid, const char *remark);
+/* Both add a text of our own to the last cell. A remark stays when the cell is shortened, at
+ * least up to its first comma. */
+void grid_append(struct grid *grid, const char *text);
+void grid_remark(struct grid *grid, const char *remark);
 
 /* Prints the grid and frees it. */
 int grid_finish(struct grid *grid, const struct screen *screen);

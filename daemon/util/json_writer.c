@@ -57,6 +57,12 @@ void json_number_or_null(struct json *json, const char *key, uint64_t value, boo
         json_string(json, key, NULL);
 }
 
+void json_verbatim(struct json *json, const char *key, const char *value)
+{
+    put_key(json, key);
+    sink_puts(json->sink, value);
+}
+
 void json_bool(struct json *json, const char *key, bool value)
 {
     put_key(json, key);

@@ -26,6 +26,9 @@ void json_bool(struct json *json, const char *key, bool value);
 void json_text(struct json *json, const char *key, const char *text, size_t length);
 void json_string(struct json *json, const char *key, const char *string);
 
+/* A value that is JSON already. */
+void json_verbatim(struct json *json, const char *key, const char *value);
+
 /* RFC 3339, in UTC. */
 void json_time(struct json *json, const char *key, uint64_t unix_ns);
 

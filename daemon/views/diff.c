@@ -247,6 +247,7 @@ int diff_put_json(struct profile *profile, const struct request *request, struct
         json_close(json, '}');
     }
     json_close(json, ']');
+    json_number(json, "omitted", excess_u64(diff.changes.count, request->limit));
     diff_close(&diff);
     return error;
 }

@@ -5,6 +5,7 @@
 #include "text/units.h"
 #include "views/health.h"
 #include "views/heap_notes.h"
+#include "views/sample_side.h"
 #include "views/views.h"
 
 #include <inttypes.h>
@@ -34,50 +35,11 @@ static bool name_passes(const struct profile *profile, const char *pattern, uint
     return !pattern || glob_matches(pattern, scope->text, scope->length);
 }
 
-/* As FILE:LINE, which tells functions apart. NONE if memory is out. */
-static uint32_t line_name(struct profile *profile, const struct sample_node *node,
-                          uint32_t *function)
-{
-    const struct inlined_line *line = source_lines_at(&profile->lines, node->line);
-    char text[NAME_MAX_BYTES + 16];
-    *function = line ? line->function : node->type >= SAMPLE_NODE_FRAME ? node->name : NAME_OTHER;
-    if (!line)
-        return NAME_NONE;
-    snprintf(text, sizeof text, "%s:%" PRIu32, profile->names.list.at[line->file].text,
-             line->number);
-    return name_table_intern(&profile->names, &(struct name_entry){text, strlen(text)}, true);
-}
-
-/* A sample's name on that side, and what tells it from others of that name. */
-static uint32_t name_in(struct profile *profile, const struct sample_node *node,
-                        enum dimension dimension, uint32_t *detail)
-{
-    if (dimension == DIMENSION_LINE)
-        return line_name(profile, node, detail);
-    if (dimension == DIMENSION_HOLDER) {
-        const struct sample_node *holder = &profile->samples.nodes.at[node->holder];
-        *detail = node->holder ? (uint32_t)(holder->key.address - 1) & INT32_MAX : 0;
-        return node->holder ? holder->name : NAME_NONE;
-    }
-    const struct sample_node *thread = &profile->samples.nodes.at[node->thread];
-    bool has_function = node->type >= SAMPLE_NODE_FRAME;
-    uint32_t module = has_function ? node->detail : NAME_OTHER;
-    const uint32_t names[DIMENSIONS] = {[DIMENSION_FUNCTION] =
-                                            has_function ? node->name : NAME_OTHER,
-                                        [DIMENSION_MODULE] = module,
-                                        [DIMENSION_THREAD] = thread->name,
-                                        [DIMENSION_SCOPE] = node->scope};
-    *detail = dimension == DIMENSION_THREAD     ? thread->detail
-              : dimension == DIMENSION_FUNCTION ? module
-                                                : 0;
-    return names[dimension];
-}
-
 static bool passes(const struct hits *hits, const struct sample_node *node)
 {
     for (enum dimension dimension = 0; dimension < DIMENSION_LINE; dimension++) {
         const char *pattern = hits->request->hits.only[dimension];
-        uint32_t detail, name = name_in(hits->profile, node, dimension, &detail);
+        uint32_t detail, name = sample_side(hits->profile, node, dimension, &detail);
         bool is_tid = dimension == DIMENSION_THREAD && pattern &&
                       request_target_kind(pattern) == TARGET_PID &&
                       strtoull(pattern, NULL, 10) == detail;
@@ -120,7 +82,7 @@ static int add_node(struct hits *hits, const struct sample_node *node)
     add_to(&hits->all, node);
     hits->cut_samples += is_cut ? node->samples : 0;
     if (!request->hits.stacks) {
-        names[1] = name_in(hits->profile, node, request->hits.by, &detail);
+        names[1] = sample_side(hits->profile, node, request->hits.by, &detail);
         if (names[1] == NONE)
             return -ENOMEM;
         names[0] = detail;
@@ -250,6 +212,7 @@ int hits_put_json(struct profile *profile, const struct request *request, struct
         json_close(json, '}');
     }
     json_close(json, ']');
+    json_number(json, "omitted", hits.rows_left_out);
     hits_close(&hits);
     return error;
 }
@@ -289,13 +252,12 @@ static void put_time_summary(const struct hits *hits, const struct screen *scree
         kind == SAMPLE_KIND_WAIT ? samples_sum(&profile->samples, SAMPLE_KIND_IDLE).value : 0;
     if (idle_ns)
         screen_say(screen, TONE_FAINT,
-                   "Not counted: %s in idle scopes or outside any, which --kind idle shows.",
+                   "Not counted: %s in idle scopes or outside any, which `hits --kind idle` shows.",
                    units_time(idle_ns).text);
 }
 
 static void put_summary(const struct hits *hits, const struct screen *screen)
 {
-    heading_put(screen, hits->profile);
     if (sample_kinds[hits->request->sample_kind].unit == SAMPLE_UNIT_BYTES)
         heap_notes_put_text(screen, hits->profile, hits->request->sample_kind, &hits->all);
     else
@@ -345,8 +307,8 @@ static void put_notes(const struct hits *hits, const struct screen *screen)
                    "Lines need debug information. Build with -g, or install the debug symbols.");
 }
 
-int hits_put_text(struct profile *profile, const struct request *request,
-                  const struct screen *screen)
+int hits_put_table_text(struct profile *profile, const struct request *request,
+                        const struct screen *screen)
 {
     static const char *const titles[DIMENSIONS][2] = {
         [DIMENSION_FUNCTION] = {"FUNCTION", "MODULE"}, [DIMENSION_MODULE] = {"MODULE"},
@@ -393,4 +355,11 @@ int hits_put_text(struct profile *profile, const struct request *request,
     put_notes(&hits, screen);
     hits_close(&hits);
     return error ? error : printing;
+}
+
+int hits_put_text(struct profile *profile, const struct request *request,
+                  const struct screen *screen)
+{
+    heading_put(screen, profile);
+    return hits_put_table_text(profile, request, screen);
 }

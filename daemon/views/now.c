@@ -3,6 +3,7 @@
 
 #include "text/heading.h"
 #include "text/units.h"
+#include "util/search.h"
 #include "views/health.h"
 #include "views/stack_parts.h"
 
@@ -18,8 +19,29 @@ static const struct open_call *open_call(const struct profile *profile, const st
     return &profile->open.at[thread->open.first + index];
 }
 
+static bool is_found(const struct profile *profile, const char *search, const struct thread *thread,
+                     const struct stack_entry *stack)
+{
+    const struct name_entry *names = profile->names.list.at;
+    char title[HEADING_BYTES];
+    snprintf(title, sizeof title, "%s %" PRIu64 " pid %" PRIu64, thread->name, thread->is.tid,
+             profile->processes.at[thread->process].pid);
+    bool finds = search_finds(search, title, strlen(title)) ||
+                 (stack && search_finds(search, stack->path, strlen(stack->path)));
+    for (uint32_t i = 0; i < thread->open.count; i++) {
+        const struct open_call *open = open_call(profile, thread, i);
+        finds |= search_finds(search, names[open->is.name].text, names[open->is.name].length) ||
+                 search_finds(search, open->tag.text, open->tag.length);
+    }
+    for (uint32_t i = 0; stack && i < stack->count && !finds; i++) {
+        const struct name_entry *name = &names[profile->stacks.frames.at[stack->first + i].name];
+        finds = search_finds(search, name->text, name->length);
+    }
+    return finds;
+}
+
 bool now_thread_matches(const struct profile *profile, const struct request *request,
-                        const struct thread *thread)
+                        const struct thread *thread, const struct stack_entry *stack)
 {
     bool matches = request_matches(request, thread->name, strlen(thread->name));
     for (uint32_t i = 0; i < thread->open.count && !matches; i++) {
@@ -27,13 +49,41 @@ bool now_thread_matches(const struct profile *profile, const struct request *req
             &profile->names.list.at[open_call(profile, thread, i)->is.name];
         matches = request_matches(request, scope->text, scope->length);
     }
-    return matches;
+    return matches && (!request->search || is_found(profile, request->search, thread, stack));
+}
+
+uint64_t now_stuck_ns(const struct profile *profile, const struct thread *thread)
+{
+    const struct item_open *inner =
+        thread->open.count ? &open_call(profile, thread, thread->open.count - 1)->is : NULL;
+    return inner && profile->names.list.at[inner->name].kind != NAME_IDLE ? inner->age_ns + 1 : 0;
+}
+
+static int compare_threads(const void *first, const void *second, void *context)
+{
+    const struct profile *profile = context;
+    const struct thread *a = &profile->threads.at[*(const uint32_t *)first],
+                        *b = &profile->threads.at[*(const uint32_t *)second];
+    int order = compare_u64(profile->processes.at[a->process].state >= PROCESS_EXITED,
+                            profile->processes.at[b->process].state >= PROCESS_EXITED);
+    order = order ? order : compare_u64(now_stuck_ns(profile, b), now_stuck_ns(profile, a));
+    return order ? order : (a > b) - (a < b);
+}
+
+uint32_t *now_order_threads(const struct profile *profile)
+{
+    uint32_t *order = calloc(profile->threads.count + 1, sizeof *order);
+    for (uint32_t i = 0; order && i < profile->threads.count; i++)
+        order[i] = i;
+    if (order)
+        qsort_r(order, profile->threads.count, sizeof *order, compare_threads, (void *)profile);
+    return order;
 }
 
 static bool is_shown(const struct profile *profile, const struct request *request,
                      const struct thread *thread)
 {
-    return now_thread_matches(profile, request, thread) &&
+    return now_thread_matches(profile, request, thread, NULL) &&
            heading_thread_is_current(profile, thread) &&
            (thread->open.count || thread->is.kind != THREAD_FIBER);
 }
@@ -52,6 +102,8 @@ static void choose_spans(struct profile *profile, const struct request *request)
         struct open_span span = profile->spans.at[i];
         const struct name_entry *scope = &profile->names.list.at[span.is.name];
         if (request_matches(request, scope->text, scope->length) &&
+            (!request->search || search_finds(request->search, scope->text, scope->length) ||
+             search_finds(request->search, span.tag.text, span.tag.length)) &&
             heading_thread_is_current(profile, &(struct thread){span.process}))
             profile->spans.at[kept++] = span;
     }
@@ -77,6 +129,7 @@ static void put_spans_json(struct profile *profile, const struct request *reques
         json_close(json, '}');
     }
     json_close(json, ']');
+    json_number(json, "omitted_spans", excess_u64(profile->spans.count, request->limit));
 }
 
 static int put_spans_text(struct profile *profile, const struct request *request,
@@ -104,11 +157,15 @@ static int put_spans_text(struct profile *profile, const struct request *request
     return error;
 }
 
-void now_put_open_json(struct json *json, const struct profile *profile,
-                       const struct thread *thread)
+void now_open_thread_json(struct json *json, struct profile *profile, const struct request *request,
+                          const struct thread *thread)
 {
+    heading_open_thread_json(json, profile, thread);
+    if (request->now.events)
+        recent_put_events_json(json, profile, thread,
+                               &(struct request){.limit = request->now.events});
     json_open(json, "open", '[');
-    for (uint32_t i = 0; thread && i < thread->open.count; i++) {
+    for (uint32_t i = 0; i < thread->open.count; i++) {
         const struct open_call *open = open_call(profile, thread, i);
         const struct name_entry *scope = &profile->names.list.at[open->is.name];
         json_open(json, NULL, '{');
@@ -122,19 +179,27 @@ void now_put_open_json(struct json *json, const struct profile *profile,
     json_close(json, ']');
 }
 
-static void put_threads_json(const struct profile *profile, const struct request *request,
-                             struct json *json)
+/* Scripts have the order of the snapshot, unless there is a limit. */
+static int put_threads_json(struct profile *profile, const struct request *request,
+                            struct json *json)
 {
+    uint32_t *order = now_order_threads(profile);
+    uint64_t shown = 0;
+    if (!order)
+        return -ENOMEM;
     json_open(json, "threads", '[');
-    for (uint64_t index = 0, shown = 0; index < profile->threads.count; index++) {
-        const struct thread *thread = &profile->threads.at[index];
+    for (uint32_t i = 0; i < profile->threads.count; i++) {
+        const struct thread *thread =
+            &profile->threads.at[request->limit == UINT64_MAX ? i : order[i]];
         if (!is_shown(profile, request, thread) || shown++ >= request->limit)
             continue;
-        heading_open_thread_json(json, profile, thread);
-        now_put_open_json(json, profile, thread);
+        now_open_thread_json(json, profile, request, thread);
         json_close(json, '}');
     }
     json_close(json, ']');
+    json_number(json, "omitted_threads", excess_u64(shown, request->limit));
+    free(order);
+    return 0;
 }
 
 /* The process that crashed last, or NONE. */
@@ -152,12 +217,9 @@ static uint32_t last_crashed(const struct profile *profile)
 
 int now_put_json(struct profile *profile, const struct request *request, struct json *json)
 {
-    int error = 0;
     heading_put_gaps_json(json, profile);
-    if (request->detail == DETAIL_STACKS)
-        error = now_stacks_put_json(profile, request, json);
-    else
-        put_threads_json(profile, request, json);
+    int error = (request->detail == DETAIL_STACKS ? now_stacks_put_json
+                                                  : put_threads_json)(profile, request, json);
     put_spans_json(profile, request, json);
     crash_put_json(json, profile, last_crashed(profile));
     return error;
@@ -185,7 +247,7 @@ static void add_thread(struct grid *grid, const struct profile *profile,
             grid_append(grid, units_time(open->is.age_ns).text);
         grid_add_text(grid, 2 * i, scope->text, scope->length);
         if (scope->kind == NAME_IDLE)
-            grid_append(grid, " (idle)");
+            grid_remark(grid, " (idle)");
         grid_add_text(grid, 0, open->tag.text, open->tag.length);
     }
 }
@@ -223,8 +285,12 @@ int now_put_text(struct profile *profile, const struct request *request,
     struct grid_column columns[] = {{"THREAD", true}, {"FOR"}, {"INSIDE", true}, {NULL, true}};
     struct grid grid = {columns, COUNT_OF(columns)};
     bool has_died = false;
-    for (uint64_t index = 0, shown = 0; index < profile->threads.count; index++) {
-        const struct thread *thread = &profile->threads.at[index];
+    uint32_t *order = now_order_threads(profile);
+    uint64_t shown = 0;
+    if (!order)
+        return -ENOMEM;
+    for (uint32_t index = 0; index < profile->threads.count; index++) {
+        const struct thread *thread = &profile->threads.at[order[index]];
         if (!is_shown(profile, request, thread) || shown++ >= request->limit)
             continue;
         add_thread(&grid, profile, thread);
@@ -233,11 +299,15 @@ int now_put_text(struct profile *profile, const struct request *request,
             has_died |= profile->processes.at[thread->process].state == PROCESS_DIED;
         }
     }
+    free(order);
     choose_spans(profile, request);
     heading_put_above_threads(screen, profile, &grid,
                               request->match ? "No thread matches."
                                              : "No live thread has entered a scope.");
     int error = grid_finish(&grid, screen);
+    if (shown > request->limit)
+        screen_say(screen, TONE_FAINT, "%s more thread%s past the limit.",
+                   units_count(shown - request->limit).text, units_plural(shown - request->limit));
     error = error ? error : put_spans_text(profile, request, screen);
     if (has_died) {
         sink_puts(screen->sink, "\n");

@@ -3,13 +3,21 @@
 
 #include "views/views.h"
 
-/* Whether its name or one of its open scopes matches. */
+/* Whether its name or one of its open scopes matches; and whether the search finds one of those, a
+ * tag, an id, or a function or the path in `stack`, which may be NULL. */
 bool now_thread_matches(const struct profile *profile, const struct request *request,
-                        const struct thread *thread);
+                        const struct thread *thread, const struct stack_entry *stack);
 
-/* The field `open`. `thread` may be NULL. */
-void now_put_open_json(struct json *json, const struct profile *profile,
-                       const struct thread *thread);
+/* 0 unless its innermost open call is work; else one more than that call's age. */
+uint64_t now_stuck_ns(const struct profile *profile, const struct thread *thread);
+
+/* The indexes of all threads: those of running processes first, and the longest stuck. NULL if
+ * memory is out. */
+uint32_t *now_order_threads(const struct profile *profile);
+
+/* A thread with its open calls. The caller closes the object. */
+void now_open_thread_json(struct json *json, struct profile *profile, const struct request *request,
+                          const struct thread *thread);
 
 /* For `--stacks`: every field but `spans` and `crash`; and all the text below the heading. */
 json_view now_stacks_put_json;

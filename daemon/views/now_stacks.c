@@ -12,11 +12,18 @@
 #define FRAMES_IN_TEXT 40
 #define THREADS_IN_TEXT 5
 
+/* Also for one that has had no scope. */
+static struct thread thread_of(const struct looked_thread *looked)
+{
+    struct thread bare = {looked->stack->process, .is = {THREAD_LIVE, looked->stack->is.tid}};
+    memcpy(bare.name, looked->stack->name, sizeof bare.name);
+    return looked->thread ? *looked->thread : bare;
+}
+
 static bool matches(const struct request *request, const struct looked_thread *looked)
 {
-    return looked->thread
-               ? now_thread_matches(looked->profile, request, looked->thread)
-               : request_matches(request, looked->stack->name, strlen(looked->stack->name));
+    struct thread thread = thread_of(looked);
+    return now_thread_matches(looked->profile, request, &thread, looked->stack);
 }
 
 /* What the process's stacks lack, or NULL. */
@@ -34,18 +41,57 @@ static const char *gap_of(const struct profile *profile, uint32_t process, const
                  "file. `ringprof now --stacks PID` looks from outside, as root or as its user.";
 }
 
-static void put_thread_json(struct json *json, const struct looked_thread *looked)
+struct listing {
+    struct profile *profile;
+    const struct request *request;
+    struct json *json;
+    const struct stack_groups *groups;
+    uint32_t *order, next; /* of the profile's threads */
+    uint64_t shown;
+};
+
+static void list_looked(struct listing *listing, const struct looked_thread *looked)
 {
     const struct stack_entry *stack = looked->stack;
-    struct thread bare = {stack->process, .is = {THREAD_LIVE, stack->is.tid}};
-    memcpy(bare.name, stack->name, sizeof bare.name);
-    heading_open_thread_json(json, looked->profile, looked->thread ? looked->thread : &bare);
-    now_put_open_json(json, looked->profile, looked->thread);
-    stack_put_json(json, looked->profile, stack);
-    wait_put_json(json, stack);
-    json_number_or_null(json, "waited_ns", stack->is.waited_ns, stack->is.waited_ns);
-    json_number(json, "group", looked->group);
-    json_close(json, '}');
+    struct thread thread = thread_of(looked);
+    if (!matches(listing->request, looked) || listing->shown++ >= listing->request->limit)
+        return;
+    now_open_thread_json(listing->json, listing->profile, listing->request, &thread);
+    stack_put_json(listing->json, listing->profile, stack);
+    wait_put_json(listing->json, stack);
+    const struct looked_thread *holder =
+        stack_groups_find(listing->groups, stack->process, stack->is.holder_tid);
+    holder_put_json(listing->json, listing->profile, holder ? holder->stack : NULL);
+    json_number_or_null(listing->json, "waited_ns", stack->is.waited_ns, stack->is.waited_ns);
+    json_number(listing->json, "group", looked->group);
+    json_close(listing->json, '}');
+}
+
+/* Fibers, and the threads of a process that could not be looked at: those that are more stuck than
+ * `before`, or for NULL all. */
+static void list_others(struct listing *listing, const struct looked_thread *before)
+{
+    struct profile *profile = listing->profile;
+    for (; listing->next < profile->threads.count; listing->next++) {
+        const struct thread *thread = &profile->threads.at[listing->order[listing->next]];
+        if (before &&
+            (before->deadlock || profile->processes.at[thread->process].state >= PROCESS_EXITED ||
+             now_stuck_ns(profile, thread) <=
+                 (before->is_stuck ? max_u64(before->call_ns, before->stack->is.waited_ns) + 1
+                                   : 0)))
+            return;
+        bool is_left = thread->is.kind == THREAD_FIBER
+                           ? thread->open.count
+                           : !stack_groups_find(listing->groups, thread->process, thread->is.tid);
+        if (!is_left || !heading_thread_is_current(profile, thread) ||
+            !now_thread_matches(profile, listing->request, thread, NULL) ||
+            listing->shown++ >= listing->request->limit)
+            continue;
+        now_open_thread_json(listing->json, profile, listing->request, thread);
+        stack_put_json(listing->json, profile, NULL);
+        wait_put_json(listing->json, NULL);
+        json_close(listing->json, '}');
+    }
 }
 
 static const struct looked_thread *first_of(const struct stack_groups *groups, uint32_t deadlock)
@@ -59,30 +105,21 @@ static const struct looked_thread *first_of(const struct stack_groups *groups, u
 int now_stacks_put_json(struct profile *profile, const struct request *request, struct json *json)
 {
     struct stack_groups groups;
-    uint64_t shown = 0;
+    struct listing listing = {profile, request, json, &groups, now_order_threads(profile)};
     int error = stack_groups_make(&groups, profile);
+    error = listing.order ? error : -ENOMEM;
+    for (uint32_t i = 0; !error && i < groups.threads.count; i++)
+        groups.order[groups.threads.at[i].rank] = i;
     json_open(json, "threads", '[');
     for (uint32_t i = 0; !error && i < groups.threads.count; i++) {
-        if (matches(request, &groups.threads.at[groups.order[i]]) && shown++ < request->limit)
-            put_thread_json(json, &groups.threads.at[groups.order[i]]);
+        list_others(&listing, &groups.threads.at[groups.order[i]]);
+        list_looked(&listing, &groups.threads.at[groups.order[i]]);
     }
-    /* Fibers, and the threads of a process that could not be looked at. */
-    for (uint32_t i = 0; !error && i < profile->threads.count; i++) {
-        const struct thread *thread = &profile->threads.at[i];
-        bool is_left = thread->is.kind == THREAD_FIBER
-                           ? thread->open.count
-                           : !stack_groups_find(&groups, thread->process, thread->is.tid);
-        if (!is_left || !heading_thread_is_current(profile, thread) ||
-            !now_thread_matches(profile, request, thread) || shown++ >= request->limit)
-            continue;
-        heading_open_thread_json(json, profile, thread);
-        now_put_open_json(json, profile, thread);
-        stack_put_json(json, profile, NULL);
-        wait_put_json(json, NULL);
-        json_close(json, '}');
-    }
+    if (!error)
+        list_others(&listing, NULL);
     json_close(json, ']');
-    json_number(json, "omitted_threads", excess_u64(shown, request->limit));
+    json_number(json, "omitted_threads", excess_u64(listing.shown, request->limit));
+    free(listing.order);
     json_open(json, "deadlocks", '[');
     for (uint32_t number = 1; number <= groups.deadlocks; number++) {
         const struct looked_thread *first = first_of(&groups, number), *at = first;
@@ -111,8 +148,7 @@ struct thread_words {
 static struct thread_words thread_in_words(const struct looked_thread *looked)
 {
     struct thread_words words;
-    struct thread thread = {looked->stack->process, .is = {THREAD_LIVE, looked->stack->is.tid}};
-    memcpy(thread.name, looked_thread_name(looked), sizeof thread.name);
+    struct thread thread = thread_of(looked);
     heading_of_thread(looked->profile, &thread, words.text);
     return words;
 }

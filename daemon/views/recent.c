@@ -27,6 +27,29 @@ static uint32_t depth_of(const struct item_event *event)
     return (uint32_t)excess_u64(event->depth, 1);
 }
 
+void recent_put_events_json(struct json *json, struct profile *profile, const struct thread *thread,
+                            const struct request *request)
+{
+    struct range range = choose(profile, request, thread, request->limit);
+    json_open(json, "events", '[');
+    for (uint32_t i = 0; i < range.count; i++) {
+        const struct item_event *event = &profile->events.at[range.first + i];
+        const struct name_entry *scope = &profile->names.list.at[event->name];
+        json_open(json, NULL, '{');
+        json_text(json, "name", scope->text, scope->length);
+        json_number(json, "depth", depth_of(event));
+        json_number(json, "start_ns",
+                    profile->events.at[range.first].net_age_ns - event->net_age_ns);
+        json_number(json, "duration_ns", event->duration_ns);
+        json_number(json, "age_ns", event->age_ns);
+        json_bool(json, "open", event->open);
+        json_bool(json, "untimed", event->precision & PRECISION_UNTIMED);
+        json_bool(json, "approximate", event->precision & PRECISION_TICK);
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+}
+
 int recent_put_json(struct profile *profile, const struct request *request, struct json *json)
 {
     heading_put_gaps_json(json, profile);
@@ -35,25 +58,8 @@ int recent_put_json(struct profile *profile, const struct request *request, stru
         const struct thread *thread = &profile->threads.at[index];
         if (!heading_thread_is_current(profile, thread))
             continue;
-        struct range range = choose(profile, request, thread, request->limit);
         heading_open_thread_json(json, profile, thread);
-        json_open(json, "events", '[');
-        for (uint32_t i = 0; i < range.count; i++) {
-            const struct item_event *event = &profile->events.at[range.first + i];
-            const struct name_entry *scope = &profile->names.list.at[event->name];
-            json_open(json, NULL, '{');
-            json_text(json, "name", scope->text, scope->length);
-            json_number(json, "depth", depth_of(event));
-            json_number(json, "start_ns",
-                        profile->events.at[range.first].net_age_ns - event->net_age_ns);
-            json_number(json, "duration_ns", event->duration_ns);
-            json_number(json, "age_ns", event->age_ns);
-            json_bool(json, "open", event->open);
-            json_bool(json, "untimed", event->precision & PRECISION_UNTIMED);
-            json_bool(json, "approximate", event->precision & PRECISION_TICK);
-            json_close(json, '}');
-        }
-        json_close(json, ']');
+        recent_put_events_json(json, profile, thread, request);
         json_close(json, '}');
     }
     json_close(json, ']');
@@ -80,9 +86,9 @@ int recent_put_text(struct profile *profile, const struct request *request,
             grid_add(&grid, units_time(event->duration_ns).text);
             grid_add_text(&grid, 2 * depth_of(event), scope->text, scope->length);
             if (event->open)
-                grid_append(&grid, " (open)");
+                grid_remark(&grid, " (open)");
             if (event->precision)
-                grid_append(&grid, event->precision & PRECISION_TICK ? " (about)" : " (at least)");
+                grid_remark(&grid, event->precision & PRECISION_TICK ? " (about)" : " (at least)");
         }
     }
     heading_put_above_threads(screen, profile, &grid,

@@ -68,6 +68,7 @@ int report_put_json(struct profile *profile, const struct request *request, stru
         json_close(json, '}');
     }
     json_close(json, ']');
+    json_number(json, "omitted", report.rows.count - report.shown);
     report_close(&report);
     return error;
 }

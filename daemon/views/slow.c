@@ -30,9 +30,9 @@ static const struct name_entry *scope_of(const struct view *view, uint64_t name)
 
 static struct view open_view(struct profile *profile, const struct request *request)
 {
-    slow_calls_match(&profile->slows, &profile->names, request->match, NULL);
+    slow_calls_match(&profile->slows, &profile->names, (struct slow_filter){request->match});
     struct threshold threshold = request->tag ? timeline_threshold(profile) : (struct threshold){0};
-    slow_calls_match(&profile->slows, &profile->names, NULL, request->tag);
+    slow_calls_match(&profile->slows, &profile->names, (struct slow_filter){.tag = request->tag});
     return (struct view){profile, paths_sum(&profile->merged, profile->names.list.count),
                          profile->slows.calls.count ? (struct threshold){0} : threshold};
 }
@@ -96,27 +96,10 @@ static void put_tracks_json(struct json *json, const struct view *view,
     json_close(json, ']');
 }
 
-static void put_cause_json(struct json *json, const struct profile *profile,
-                           const struct slow_entry *call)
+void slow_open_call_json(struct json *json, const struct profile *profile, const struct stats *sums,
+                         const struct slow_entry *call)
 {
-    const struct stack_entry *cause = stacks_at(&profile->stacks, call->cause),
-                             *holder = stacks_at(&profile->stacks, call->holder);
-    stack_put_json(json, profile, cause);
-    wait_put_json(json, cause);
-    if (!holder) {
-        json_string(json, "holder", NULL);
-        return;
-    }
-    json_open(json, "holder", '{');
-    json_number(json, "tid", holder->is.tid);
-    json_string(json, "name", holder->name);
-    stack_put_json(json, profile, holder);
-    wait_put_json(json, holder);
-    json_close(json, '}');
-}
-
-static void put_call_json(struct json *json, const struct view *view, const struct slow_entry *call)
-{
+    const struct view *view = &(struct view){profile, (struct stats *)sums};
     struct timeline timeline;
     bool is_sampled = call->is.flags & SLOW_SAMPLED;
     timeline_make(&timeline, view->profile, view->sums, call, MOST_SLICES);
@@ -133,7 +116,9 @@ static void put_call_json(struct json *json, const struct view *view, const stru
     json_number_or_null(json, "preempted_ns", call->is.preempted_ns, is_sampled);
     json_number_or_null(json, "work_ns", item_slow_work_ns(&call->is),
                         call->is.flags & (SLOW_SAMPLED | SLOW_RESUMED));
-    put_cause_json(json, view->profile, call);
+    stack_put_json(json, profile, stacks_at(&profile->stacks, call->cause));
+    wait_put_json(json, stacks_at(&profile->stacks, call->cause));
+    holder_put_json(json, profile, stacks_at(&profile->stacks, call->holder));
     json_number(json, "omitted_calls", timeline.omitted_calls);
     json_number(json, "omitted_ns", timeline.omitted_ns);
     json_number_or_null(json, "cause", timeline.cause - 1, timeline.cause);
@@ -147,7 +132,6 @@ static void put_call_json(struct json *json, const struct view *view, const stru
     }
     json_close(json, ']');
     put_tracks_json(json, view, call);
-    json_close(json, '}');
 }
 
 int slow_put_json(struct profile *profile, const struct request *request, struct json *json)
@@ -158,9 +142,12 @@ int slow_put_json(struct profile *profile, const struct request *request, struct
     heading_put_gaps_json(json, profile);
     json_open(json, "calls", '[');
     for (uint32_t i = 0; i < profile->slows.calls.count && i < request->limit && !json->sink->error;
-         i++)
-        put_call_json(json, &view, &profile->slows.calls.at[i]);
+         i++) {
+        slow_open_call_json(json, profile, view.sums, &profile->slows.calls.at[i]);
+        json_close(json, '}');
+    }
     json_close(json, ']');
+    json_number(json, "omitted", excess_u64(profile->slows.calls.count, request->limit));
     json_number_or_null(json, "sure_to_keep_ns", view.threshold.duration_ns,
                         view.threshold.duration_ns);
     paths_free_sums(view.sums, profile->names.list.count);
@@ -207,7 +194,7 @@ static void add_timeline(struct grid *grid, const struct view *view, const struc
         grid->tone = is_cause ? TONE_WARNING : TONE_PLAIN;
         add_row(grid, view, slice, slice->depth, text);
         if (is_cause)
-            grid_append(grid,
+            grid_remark(grid,
                         timeline.rows[i].omitted_ns >
                                 slice->duration_ns - min_u64(slice->children_ns, slice->duration_ns)
                             ? "  <- here, in shorter calls"

@@ -107,6 +107,55 @@ void timeline_choose(const struct slow_calls *slows, const struct slow_entry **c
     }
 }
 
+static uint32_t first_within(const struct slow_calls *slows, uint64_t duration_ns)
+{
+    uint32_t low = 0, high = slows->calls.count;
+    while (low < high) {
+        uint32_t middle = low + (high - low) / 2;
+        if (slows->calls.at[middle].is.duration_ns > duration_ns)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static void note_repeat(const struct slow_entry *calls, uint32_t *stand_ins, uint32_t outer,
+                        uint32_t inner)
+{
+    const struct tag *around = &calls[outer].tag, *own = &calls[inner].tag;
+    bool is_inner_needed = own->length && (own->length != around->length ||
+                                           memcmp(own->text, around->text, own->length) != 0);
+    uint32_t repeat = is_inner_needed ? outer : inner, kept = is_inner_needed ? inner : outer;
+    while (stand_ins[kept] != NONE)
+        kept = stand_ins[kept];
+    if (kept != repeat && stand_ins[repeat] == NONE && !(is_inner_needed && around->length))
+        stand_ins[repeat] = kept;
+}
+
+uint32_t *timeline_find_repeats(const struct slow_calls *slows)
+{
+    const struct slow_entry *calls = slows->calls.at;
+    uint32_t count = slows->calls.count, *stand_ins = malloc((count + 1) * sizeof *stand_ins);
+    if (stand_ins)
+        memset(stand_ins, 0xff, (count + 1) * sizeof *stand_ins);
+    for (uint32_t outer = 0; stand_ins && outer < count; outer++) {
+        struct range range = slow_calls_own_track(slows, &calls[outer])->slices;
+        for (uint32_t i = 0; i < range.count; i++) {
+            const struct item_slice *slice = &slows->slices.at[range.first + i];
+            if (slice->duration_ns < calls[outer].is.duration_ns / 2)
+                continue;
+            for (uint32_t inner = first_within(slows, slice->duration_ns);
+                 inner < count && calls[inner].is.duration_ns == slice->duration_ns; inner++) {
+                if (calls[inner].is.tid == (slice->tid ? slice->tid : calls[outer].is.tid) &&
+                    lies_inside(slows, &calls[inner], &calls[outer]))
+                    note_repeat(calls, stand_ins, outer, inner);
+            }
+        }
+    }
+    return stand_ins;
+}
+
 static uint64_t most_tagged_name(const struct profile *profile)
 {
     uint32_t *counts = calloc(profile->names.list.count, sizeof *counts);

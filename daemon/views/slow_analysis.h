@@ -1,5 +1,5 @@
 /* Works out from a slow call's timeline what is usual, what was left out, and the likeliest
- * cause. Callers: `slow` and the trace export. */
+ * cause. Callers: `slow`, the page and the trace export. */
 #pragma once
 
 #include "profile/profile.h"
@@ -24,6 +24,10 @@ void timeline_make(struct timeline *timeline, const struct profile *profile,
  * inside one. */
 void timeline_choose(const struct slow_calls *slows, const struct slow_entry **chosen,
                      uint32_t *count, uint64_t limit, uint32_t of_one_name);
+
+/* For each of the settled calls: the index of another that stands for the same stall, or NONE.
+ * That is the outermost, or else the one that has the tag. NULL if memory is out. */
+uint32_t *timeline_find_repeats(const struct slow_calls *slows);
 
 /* The median; false if no call of that name was timed. */
 bool timeline_usual_ns(const struct stats *sums, uint64_t scope, uint64_t *ns);

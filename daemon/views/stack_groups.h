@@ -28,9 +28,4 @@ int stack_groups_make(struct stack_groups *groups, const struct profile *profile
 const struct looked_thread *stack_groups_find(const struct stack_groups *groups, uint32_t process,
                                               uint64_t tid);
 
-static inline const char *looked_thread_name(const struct looked_thread *looked)
-{
-    return looked->thread ? looked->thread->name : looked->stack->name;
-}
-
 void stack_groups_free(struct stack_groups *groups);

@@ -80,6 +80,21 @@ void wait_put_json(struct json *json, const struct stack_entry *stack)
     json_close(json, '}');
 }
 
+void holder_put_json(struct json *json, const struct profile *profile,
+                     const struct stack_entry *holder)
+{
+    if (!holder) {
+        json_string(json, "holder", NULL);
+        return;
+    }
+    json_open(json, "holder", '{');
+    json_number(json, "tid", holder->is.tid);
+    json_string(json, "name", holder->name);
+    stack_put_json(json, profile, holder);
+    wait_put_json(json, holder);
+    json_close(json, '}');
+}
+
 void stack_put_text(const struct screen *screen, const struct profile *profile,
                     const struct stack_entry *stack, uint32_t most)
 {

@@ -10,6 +10,8 @@
 void stack_put_json(struct json *json, const struct profile *profile,
                     const struct stack_entry *stack);
 void wait_put_json(struct json *json, const struct stack_entry *stack);
+void holder_put_json(struct json *json, const struct profile *profile,
+                     const struct stack_entry *holder);
 
 /* Innermost first, and at most so many frames. */
 void stack_put_text(const struct screen *screen, const struct profile *profile,

@@ -1,46 +1,51 @@
-/* The data: from the daemon, or from inside the file. docs/socket.md has the fields. */
+/* The daemon's data. docs/socket.md has the fields, and daemon/export/page_tables.h the flat arrays. */
 
 /**
  * @typedef {{ calls: number, untimed: number, open: number, total_ns: number, self_ns: number,
  *   mean_ns: number | null, p50_ns: number | null, p99_ns: number | null, max_ns: number | null,
  *   total_error_ns?: number, self_error_ns?: number, calls_error?: number }} Statistics
  * @typedef {Statistics & { name: string, kind: string }} Scope
- * @typedef {Statistics & { from: string, to: string, busy_ns: number }} TimeWindow
+ * @typedef {Statistics & { from: string, to: string, busy_ns: number, cpu_ns: number,
+ *   resident_bytes: number | null }} TimeWindow
+ * @typedef {{ windows: TimeWindow[] }} Trend
  * @typedef {{ code: string, message: string }} Notice
+ * @typedef {{ function: string | null, module: string | null, file: string | null,
+ *   line: number | null, offset: number | null }} Frame
+ * @typedef {{ kind: string, syscall: string | null, path: string | null, holder_tid: number | null }} Wait
+ * @typedef {{ stack: Frame[] | null, cut_short: boolean, wait?: Wait | null }} Look
  * @typedef {{ pid: number | null, name: string, state: string, threads: number, processes: number,
- *   resident_bytes: number | null,
- *   memory_bytes: number, budget: string, cost_ppm: number, sample: number, started: string,
- *   time: string, warnings: Notice[] }} Process
+ *   resident_bytes: number | null, memory_bytes: number, budget: string, cost_ppm: number,
+ *   sample: number, started: string, time: string, warnings: Notice[], exit_signal: number | null,
+ *   crash: (Look & { signal: number, tid: number, address: number }) | null }} Process
  * @typedef {{ name: string, depth: number, start_ns: number, duration_ns: number, open: boolean,
  *   untimed: boolean, approximate: boolean, usual_ns?: number | null, age_ns?: number, tid?: number }} CallEvent
  * @typedef {{ name: string, tid: number, events: CallEvent[] }} Lane
- * @typedef {{ function: string | null, module: string | null, file: string | null,
- *   line: number | null, offset: number | null }} Frame
- * @typedef {{ stack: Frame[] | null, cut_short: boolean,
- *   wait: { kind: string, syscall: string | null, path: string | null } | null }} Look
  * @typedef {Look & { name: string, kind: string, tag: string | null, pid: number, tid: number, thread: string,
  *   time: string, duration_ns: number, usual_ns: number | null, untimed: boolean, approximate: boolean,
  *   blocked_ns: number | null, preempted_ns: number | null, omitted_calls: number,
- *   holder: (Look & { tid: number, name: string }) | null,
+ *   holder: (Look & { tid: number, name: string }) | null, stand_in?: number | null,
  *   omitted_ns: number, cause: number | null, events: CallEvent[], meanwhile: Lane[] | null }} SlowCall
- * @typedef {{ name: string, tag?: string | null, kind?: string, age_ns: number | null,
+ * @typedef {{ calls: SlowCall[], linked: SlowCall[], omitted: number, repeats: number }} Stalls
+ * @typedef {{ name: string, tag: string | null, kind?: string, age_ns: number | null,
  *   approximate?: boolean }} OpenCall
- * @typedef {"scopes" | "scopes_by_thread" | `samples${string}`} FlameKey
- * @typedef {{ name: string, unit: string }} SampleKind
- * @typedef {Partial<Record<FlameKey, number[]>> & { names: string[], from?: string, to?: string,
- *   base_from?: string, base_to?: string, sample_kinds: SampleKind[],
- *   window_ns?: number, warnings?: Notice[], answer_cpu_ns: number, ps: { processes: Process[] },
- *   report?: { total_ns: number, total_error_ns?: number, timed_only: boolean, idle_ns: number,
- *     stale: boolean, missing_processes?: number, scopes: Scope[] },
- *   histograms?: { name: string, kind: string, buckets: number[] }[], slow?: { calls: SlowCall[] },
- *   now?: { threads: { name: string, tid: number, open: OpenCall[] }[], spans: OpenCall[] },
- *   recent?: { threads: Lane[] } }} PageData
- * @typedef {{ page: PageData, baseline?: PageData, processes: Process[], baseTrouble?: string }} Loaded
+ * @typedef {Lane & Look & { pid: number, state: string, fiber: boolean, open: OpenCall[],
+ *   waited_ns?: number | null, holder?: SlowCall["holder"] }} Thread
+ * @typedef {{ threads: Thread[], omitted_threads: number, omitted_spans: number, warnings: Notice[],
+ *   spans: (OpenCall & { pid: number, tid: number })[], deadlocks: number[][] }} Threads
+ * @typedef {{ name: string, unit: string, exists: boolean }} SampleKind
+ * @typedef {{ total_ns: number, total_error_ns?: number, timed_only: boolean, idle_ns: number,
+ *   stale: boolean, missing_processes: number, sampled_functions?: boolean, interval_bytes: number,
+ *   untracked_bytes: number }} Totals
+ * @typedef {{ names: string[], from?: string, to?: string, window_ns?: number,
+ *   sample_kinds: SampleKind[], has_scopes: boolean, warnings?: Notice[], answer_cpu_ns: number,
+ *   ps: { processes: Process[] }, totals: Totals, stalls?: Stalls, threads?: Threads, trend?: Trend,
+ *   histograms?: { name: string, kind: string, buckets: number[] }[] }} PageData
+ * @typedef {Partial<Statistics> & { value?: number, samples?: number }} Side
+ * @typedef {{ name: string, kind: string, verdict: string, before: Side | null, after: Side | null }} Change
+ * @typedef {{ from: string, to: string, window_ns: number }} Stretch
+ * @typedef {{ metric: keyof Side, unit?: string, before: Stretch, after: Stretch, scopes: Change[] }} Diff
+ * @typedef {{ page: PageData, processes: Process[], diff?: Diff, diffTrouble?: string, gap?: string }} Loaded
  */
-
-const embedded = /** @type {PageData | null} */ (
-  JSON.parse(document.getElementById("data")?.textContent ?? "null")
-);
 
 class Refusal extends Error {
   /** @param {Notice} notice */
@@ -62,7 +67,7 @@ function apiLink(query, fields) {
 function keepToken() {
   const token = new URLSearchParams(location.search).get("token");
   if (embedded || token === null) return;
-  localStorage.setItem("token", token.trim().replaceAll(" ", "+"));
+  stored("token", token.trim().replaceAll(" ", "+"));
   history.replaceState(null, "", location.pathname + location.hash);
 }
 
@@ -70,12 +75,12 @@ function keepToken() {
 async function request(link) {
   /* Without the user and password that the page's own URL may have, which fetch refuses. */
   const url = new URL(link, location.origin + location.pathname);
-  const token = localStorage.getItem("token");
+  const token = stored("token");
   const response = await fetch(url, {
     signal: AbortSignal.timeout(30000),
-    headers: token ? { Authorization: `Bearer ${token}` } : {},
+    headers: { "X-Requested-With": "fetch", ...(token && { Authorization: `Bearer ${token}` }) },
   });
-  if (response.status === 401) localStorage.removeItem("token");
+  if (response.status === 401 && token === stored("token")) stored("token", null);
   if (!response.ok) throw new Refusal((await response.json()).error);
   return response;
 }
@@ -85,82 +90,124 @@ async function ask(query, fields) {
   return (await request(apiLink(query, fields))).json();
 }
 
-/** A link cannot carry the token. @param {string} link */
-async function download(link) {
-  const response = await request(link);
-  const name = /filename="(.*)"/.exec(response.headers.get("Content-Disposition") ?? "")?.[1];
-  const href = URL.createObjectURL(await response.blob());
-  make("a", { href, download: name ?? "" }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60000);
+/** @type {WeakMap<object, Map<string, any>>} */
+const worked = new WeakMap();
+
+/** Works a thing out once for as long as its owner lasts. @template Made @param {object} owner @param {string} key @param {() => Made} work @returns {Made} */
+function once(owner, key, work) {
+  const things = worked.get(owner) ?? new Map();
+  worked.set(owner, things);
+  if (!things.has(key)) things.set(key, work());
+  return things.get(key);
+}
+
+/** One of a source's flat arrays. @param {PageData} page @param {string} key @returns {any[]} */
+function numbersOf(page, key) {
+  return Reflect.get(page, key) ?? [];
 }
 
 function rangeFields() {
   return { target: state.target, last: state.last, from: state.from, to: state.to };
 }
 
-/** Of the kind of sample that is chosen, or of the first. @param {boolean} threads @returns {FlameKey} */
-function samplesKey(threads) {
-  return `samples${state.source?.match(/_\w+/)?.[0] ?? ""}${threads ? "_by_thread" : ""}`;
+/** What is shown until a source is chosen: scopes, or for want of them samples. */
+let defaultSource = "scopes";
+
+/** Each with the value of `source` that chooses it. @param {PageData} page */
+function sampleKinds(page) {
+  return page.sample_kinds.map((kind, at) => ({
+    ...kind,
+    source: at ? `samples_${kind.name}` : "samples",
+  }));
 }
 
-/** Each kind, with the value of `source` that chooses it. */
-function sampleKinds() {
-  const kinds = pageFeed.data?.page.sample_kinds ?? [];
-  return kinds.map((kind, at) => ({ ...kind, source: at ? `samples_${kind.name}` : "samples" }));
+/** Gives whether it has changed. @param {PageData} page */
+function chooseDefaultSource(page) {
+  const before = defaultSource;
+  const kind = !page.has_scopes && sampleKinds(page).find(({ exists }) => exists);
+  defaultSource = kind ? kind.source : "scopes";
+  return defaultSource !== before;
 }
 
-function chosenKind() {
-  return sampleKinds().find(({ source }) => source === samplesKey(false));
+function sourceName() {
+  return state.source ?? defaultSource;
 }
 
-/** The history keeps the threads of scopes merged. @returns {FlameKey} */
-function flameKey() {
-  if (state.source) return samplesKey(Boolean(state.threads));
-  return state.threads && !hasRange() ? "scopes_by_thread" : "scopes";
+/** Undefined for scopes. @param {PageData} page */
+function chosenKind(page) {
+  return sampleKinds(page).find(({ source }) => source === sourceName());
 }
 
-/** What the view needs. While this stays the same, so does the data. */
+/** The fields that make `diff` and `export` take that source. @param {string} source */
+function sourceFields(source) {
+  return source === "scopes" ? {} : { samples: "true", kind: source.split("_")[1] };
+}
+
+/** The history keeps the threads of scopes merged. @param {PageData} [page] */
+function flameKey(page) {
+  const isMerged = sourceName() === "scopes" && (page ? page.from : hasRange());
+  return sourceName() + (state.threads && !isMerged ? "_by_thread" : "");
+}
+
+/** Slow calls and threads are too many to load, so the daemon searches them. */
 function pageFields() {
-  const parts = { slow: "slow", samples: samplesKey(true), now: "now,recent", hosts: "ps" };
-  const part = Object.entries(parts).find(([view]) => view === state.view)?.[1];
-  if (part === "ps") return { parts: part };
-  if (part)
-    return { ...(state.view === "now" ? { target: state.target } : rangeFields()), parts: part };
+  const list = { search: searchText() || undefined, limit: String(rowLimit()) };
+  const [, tid, duration_ns] = /^\S+ (\d+) (\d+)$/.exec(state.call ?? "") ?? [];
+  if (viewName() === "hosts") return { parts: "ps" };
+  if (viewName() === "now") return { target: state.target, parts: "threads", ...list };
+  if (viewName() === "slow")
+    return { ...rangeFields(), parts: "stalls", ...list, tid, duration_ns };
   const histograms = state.scope === undefined ? "" : ",histograms";
   return {
     ...rangeFields(),
-    parts: `report,${flameKey()}${histograms}`,
+    parts: `${flameKey()},${sourceName()}_rows${histograms}`,
     name: state.scope,
     idle: state.idle,
   };
 }
 
-/** The baseline that was kept, or as long a time just before. @param {PageData} page */
-function askBaseline(page) {
-  const range = state.baseFrom
-    ? { from: state.baseFrom, to: state.baseTo }
-    : { from: page.base_from, to: page.base_to };
-  return ask("page", { target: state.target, parts: flameKey(), idle: state.idle, ...range });
+/** With the baseline that was kept, or as long a time just before. */
+function diffFields() {
+  if (!state.change || !hasRange() || viewName() !== "profile") return null;
+  return {
+    ...rangeFields(),
+    ...sourceFields(sourceName()),
+    base_from: state.baseFrom,
+    base_to: state.baseTo,
+    metric: sourceName() === "scopes" && state.change !== "1" ? state.change : undefined,
+  };
 }
+
+/** The processes, which can still be chosen when the target or the range has nothing. @type {Process[]} */
+let knownProcesses = [];
 
 /** @returns {Promise<Loaded>} */
 async function load() {
-  if (embedded) return { page: embedded, processes: embedded.ps.processes };
-  const [page, ps] = await Promise.all([ask("page", pageFields()), ask("ps", {})]);
-  const loaded = { page, processes: ps.processes };
-  if (!state.change || !page.from || !page.report) return loaded;
+  const [first, ps] = await Promise.allSettled([ask("page", pageFields()), ask("ps", {})]);
+  if (ps.status === "fulfilled") knownProcesses = ps.value.processes;
+  if (first.status === "rejected") throw first.reason;
+  const isOther = chooseDefaultSource(first.value) && !state.source && viewName() === "profile";
+  const page = isOther ? await ask("page", pageFields()) : first.value;
+  const [loaded, fields] = [{ page, processes: knownProcesses }, diffFields()];
   try {
-    return { ...loaded, baseline: await askBaseline(page) };
+    return { ...loaded, diff: fields ? await ask("diff", fields) : undefined };
   } catch (error) {
-    if (error instanceof Refusal) return { ...loaded, baseTrouble: error.message };
+    if (error instanceof Refusal) return { ...loaded, diffTrouble: error.message };
     throw error;
   }
 }
 
 /** The stretch that the charts over time cover: the range, and enough around it to drag another. */
 function trendFields() {
-  const agoMs = state.from ? Date.now() - Date.parse(state.from) : 0;
-  const wide = ["6h", "24h", "7d"].includes(state.last ?? "") ? state.last : "1h";
-  const last = agoMs > 3000000 ? `${Math.ceil(agoMs / 3000000)}h` : wide;
-  return { target: state.target, last, name: state.scope, span: state.span };
+  const fields = { target: state.target, name: state.scope, span: state.span };
+  const [from, to] = [state.from, state.to].map((text) => Date.parse(text ?? ""));
+  const around = Math.max((to - from) / 2, 30000);
+  if (from < to)
+    return {
+      ...fields,
+      from: new Date(from - around).toISOString(),
+      to: new Date(to + around).toISOString(),
+    };
+  const twice = state.last?.replace(/\d+(\.\d+)?/g, (number) => String(2 * Number(number)));
+  return { ...fields, last: twice ?? "1h" };
 }

@@ -1,6 +1,6 @@
 /* A scope's histogram, and charts over time in which dragging chooses the range. */
 
-const AXIS_PX = 52;
+const AXIS_PX = 60;
 const FOOT_PX = 17;
 
 /** A redraw would take the chart from under the pointer. */
@@ -25,7 +25,7 @@ function histogramChart(buckets, scope, width) {
   const high = (buckets[buckets.length - 3] + buckets[buckets.length - 2]) * 1.2;
   /** @type {(ns: number) => number} */
   const xOf = (ns) =>
-    22 + ((width - 44) * Math.log(Math.max(ns, low) / low)) / Math.log(high / low);
+    28 + ((width - 56) * Math.log(Math.max(ns, low) / low)) / Math.log(high / low);
   const most = Math.max(...buckets.filter((_, i) => i % 3 === 2));
   const chart = draw("svg", {
     height,
@@ -84,7 +84,7 @@ class TimeChart {
     this.floor = height - FOOT_PX;
     this.first = Date.parse(windows[0].from);
     this.last = Date.parse(windows[windows.length - 1].to);
-    this.svg = draw("svg", { height, class: "drag", role: "img", "aria-label": label });
+    this.svg = draw("svg", { height, role: "img", "aria-label": label });
     this.svg.append(
       draw("line", { class: "grid", x1: AXIS_PX, x2: width, y1: this.floor, y2: this.floor }),
     );
@@ -159,36 +159,62 @@ class TimeChart {
 
   /** @param {Loaded | null} loaded */
   finish(loaded) {
+    for (const { time } of loaded ? deathsOf(loaded, () => true) : []) {
+      const x = this.xOf(Date.parse(time));
+      if (Date.parse(time) < this.first || Date.parse(time) > this.last + 2000) continue;
+      this.svg.append(draw("line", { class: "death", x1: x, x2: x, y1: 0, y2: this.floor }));
+      this.svg.append(
+        draw("text", { class: "death", x: x - 3, y: 9, "text-anchor": "end" }, "died"),
+      );
+    }
+    if (embedded) return this.svg;
     for (const [className, page] of Object.entries({
       range: loaded?.page,
-      base: loaded?.baseline,
+      base: loaded?.diff?.before,
     })) {
       if (page?.from && page.to)
         this.addBand(className, Date.parse(page.from), Date.parse(page.to));
     }
+    this.svg.classList.add("drag");
     this.svg.onpointerdown = (event) => event.button || this.drag(event);
     return this.svg;
   }
 }
 
-/** @param {TimeWindow[]} windows @param {number} width @param {Loaded | null} loaded */
-function busyChart(windows, width, loaded) {
-  const chart = new TimeChart(windows, width, 62, "Threads busy in scopes, over time");
-  const loads = windows.map(
-    (window) => window.busy_ns / 1e6 / Math.max(Date.parse(window.to) - Date.parse(window.from), 1),
+/** What suits the source. @param {TimeWindow[]} windows @param {number} width @param {Loaded | null} loaded */
+function overviewChart(windows, width, loaded) {
+  const unit = loaded && chosenKind(loaded.page)?.unit;
+  const isOfMemory = unit === "bytes" && viewName() === "profile";
+  const isOfCpu =
+    !windows.some((window) => window.busy_ns) || (unit === "samples" && viewName() === "profile");
+  const what = isOfMemory ? "resident" : isOfCpu ? "cores busy" : "threads busy";
+  const chart = new TimeChart(windows, width, 76, `${what}, over time`);
+  const loads = windows.map((window) =>
+    isOfMemory
+      ? (window.resident_bytes ?? 0)
+      : (isOfCpu ? window.cpu_ns : window.busy_ns) /
+        1e6 /
+        Math.max(Date.parse(window.to) - Date.parse(window.from), 1),
   );
+  /** @type {(load: number) => string} */
+  const showLoad = (load) =>
+    isOfMemory ? showBytes(load) : load.toLocaleString("en-US", { maximumSignificantDigits: 2 });
   const most = Math.max(...loads, 1e-6);
-  chart.addLevel(8, most.toPrecision(2));
-  chart.svg.append(
-    draw("text", { x: AXIS_PX - 6, y: chart.floor - 4, "text-anchor": "end" }, "busy"),
-  );
+  chart.addLevel(8, showLoad(Math.max(...loads)));
+  what
+    .split(" ")
+    .forEach((word, i) =>
+      chart.svg.append(
+        draw("text", { x: AXIS_PX - 6, y: 36 + 13 * i, "text-anchor": "end" }, word),
+      ),
+    );
   windows.forEach((window, i) => {
     const [x, end] = [window.from, window.to].map((edge) => chart.xOf(Date.parse(edge)));
     const height = ((chart.floor - 8) * loads[i]) / most;
     const title = draw(
       "title",
       {},
-      `${showMoment(window.from)}: ${loads[i].toPrecision(2)} threads busy. Drag to choose a range.`,
+      `${showMoment(window.from)}: ${showLoad(loads[i])} ${what}.${embedded ? "" : " Drag to choose a range."}`,
     );
     chart.svg.append(
       draw(

@@ -30,10 +30,10 @@ function byId(id) {
   return /** @type {HTMLInputElement} */ (document.getElementById(id));
 }
 
-/** `key` finds it again after a redraw. @param {string} key @param {string} text @param {() => void} [action] */
-function textButton(key, text, action) {
-  const button = make("button", { class: "plain", "data-key": key, title: text }, text);
-  if (action) button.addEventListener("click", action);
+/** `key` finds it again after a redraw. @param {string} key @param {Child} text @param {() => void} [action] */
+function textButton(key, text, action, className = "plain") {
+  const button = make("button", { class: className, "data-key": key }, text);
+  button.onclick = action ?? null;
   return button;
 }
 
@@ -46,17 +46,92 @@ function advice(text, className = "empty") {
   );
 }
 
-/** Replaces what a part holds, and keeps its focus and its scrolling. @param {string} id @param {...Child} children */
+/** @param {Node} node */
+function isSelected(node) {
+  const selection = getSelection();
+  return Boolean(
+    selection && !selection.isCollapsed && selection.getRangeAt(0).intersectsNode(node),
+  );
+}
+
+/** @param {Node} node */
+function keyOf(node) {
+  return `${node.nodeName} ${node instanceof Element ? node.getAttribute("data-key") : ""}`;
+}
+
+/** Gives the node that is to stay. @param {Node} old @param {Node} wanted */
+function patch(old, wanted) {
+  if (old instanceof Text && old.data !== wanted.nodeValue && !isSelected(old))
+    old.data = wanted.nodeValue ?? "";
+  if (!(old instanceof HTMLElement && wanted instanceof HTMLElement))
+    return old instanceof Text ? old : wanted;
+  for (const name of new Set([...old.getAttributeNames(), ...wanted.getAttributeNames()])) {
+    const value = wanted.getAttribute(name);
+    if (value === old.getAttribute(name)) continue;
+    /* The content security policy forbids setting that attribute. */
+    if (name === "style") old.style.cssText = wanted.style.cssText;
+    else if (value === null) old.removeAttribute(name);
+    else old.setAttribute(name, value);
+  }
+  old.onclick = wanted.onclick;
+  patchChildren(old, [...wanted.childNodes]);
+  return old;
+}
+
+/** @param {Element} parent @param {Node[]} wanted */
+function patchChildren(parent, wanted) {
+  /** @type {Map<string, Node[]>} */
+  const olds = new Map();
+  for (const node of [...parent.childNodes].reverse()) {
+    if (!olds.get(keyOf(node))?.push(node)) olds.set(keyOf(node), [node]);
+  }
+  const nodes = new Set(
+    wanted.map((node) => {
+      const old = olds.get(keyOf(node))?.pop();
+      return old ? patch(old, node) : node;
+    }),
+  );
+  for (const node of [...parent.childNodes]) if (!nodes.has(node)) node.remove();
+  let next = parent.firstChild;
+  /* A node that is moved loses the focus and the selection, so the others move around it. */
+  for (const node of nodes) {
+    if (
+      node === next ||
+      (node.parentNode === parent && (node.contains(document.activeElement) || isSelected(node)))
+    )
+      next = node.nextSibling;
+    else parent.insertBefore(node, next);
+  }
+}
+
+/**
+ * Changes what a part holds in place, which keeps its focus, scrolling and selected text. Of
+ * handlers, only `onclick` is renewed.
+ * @param {string} id @param {...Child} children
+ */
 function fill(id, ...children) {
-  const part = byId(id);
-  const key =
-    part.contains(document.activeElement) && document.activeElement?.getAttribute("data-key");
-  const tops = [...part.querySelectorAll(".scroll")].map((box) => box.scrollTop);
-  part.replaceChildren();
-  dress(part, {}, children);
-  part.querySelectorAll(".scroll").forEach((box, i) => (box.scrollTop = tops[i] ?? 0));
-  const again =
-    key &&
-    [...part.querySelectorAll("[data-key]")].find((at) => at.getAttribute("data-key") === key);
-  if (again instanceof HTMLElement) again.focus({ preventScroll: true });
+  patchChildren(byId(id), [...make("div", {}, ...children).childNodes]);
+}
+
+/** The same, and hides the part if that leaves it empty. @param {string} id @param {...Child} children */
+function fillOrHide(id, ...children) {
+  fill(id, ...children);
+  byId(id).hidden = !children.some(Boolean);
+}
+
+/** @param {string} id @param {Map<string, string>} choices @param {string} value */
+function fillSelect(id, choices, value) {
+  const select = byId(id);
+  /* Changing the options would close the list under the user's hand. */
+  if (select.textContent !== [...choices.values()].join(""))
+    select.replaceChildren(...[...choices].map(([choice, text]) => new Option(text, choice)));
+  select.value = value;
+}
+
+/** @param {string} id @param {(input: HTMLInputElement) => void} action */
+function on(id, action, event = "change") {
+  byId(id).addEventListener(event, (happening) => {
+    if (event === "submit") happening.preventDefault();
+    action(byId(id));
+  });
 }

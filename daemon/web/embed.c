@@ -6,7 +6,12 @@
 
 TEXT(web_body, FILE("body.html"));
 TEXT(web_style, FILE("style.css"));
-#define TAB(name) FILE("tabs/" name ".js")
-TEXT(web_script, FILE("format.js") FILE("dom.js") FILE("state.js") FILE("api.js") FILE("flame.js")
-                     FILE("charts.js") FILE("table.js") TAB("profile") TAB("slow") TAB("samples")
-                         TAB("hosts") TAB("now") FILE("main.js"));
+#define SCRIPT(name) FILE(name ".js")
+/* clang-format off */
+TEXT(web_script,
+     SCRIPT("format") SCRIPT("names") SCRIPT("dom") SCRIPT("state") SCRIPT("api") SCRIPT("file")
+     SCRIPT("feed") SCRIPT("flame_tree") SCRIPT("flame") SCRIPT("charts") SCRIPT("table")
+     SCRIPT("stacks") SCRIPT("tabs/scopes") SCRIPT("tabs/samples") SCRIPT("tabs/changes")
+     SCRIPT("tabs/profile") SCRIPT("tabs/slow") SCRIPT("tabs/hosts") SCRIPT("tabs/now")
+     SCRIPT("notices") SCRIPT("range") SCRIPT("downloads") SCRIPT("main"));
+/* clang-format on */

@@ -1,96 +1,26 @@
-/* The flame graph: a tree from the page's data, and a canvas that draws only what is wide enough. */
+/* The flame graph: a canvas that draws only what is wide enough. */
 
 const ROW_PX = 21;
-const FLAME_FIELDS = 5;
-
-/** Paths in depth-first order. Path 0 stands for the whole; those inside `i` lie before `end[i]`. */
-class FlameTree {
-  /** @param {number[]} numbers @param {string[]} names */
-  constructor(numbers, names) {
-    const count = numbers.length / FLAME_FIELDS + 1;
-    this.count = count;
-    this.names = names;
-    this.depth = new Int32Array(count);
-    this.name = new Int32Array(count);
-    this.parent = new Int32Array(count);
-    this.end = new Int32Array(count);
-    this.total = new Float64Array(count);
-    this.self = new Float64Array(count);
-    this.calls = new Float64Array(count);
-    this.start = new Float64Array(count);
-    const above = [0];
-    const used = new Float64Array(count);
-    for (let i = 1, at = 0; i < count; i++, at += FLAME_FIELDS) {
-      const parent = above[numbers[at] - 1];
-      above[numbers[at]] = i;
-      this.parent[i] = parent;
-      this.depth[i] = numbers[at];
-      this.name[i] = numbers[at + 1];
-      this.total[i] = numbers[at + 2];
-      this.self[i] = numbers[at + 3];
-      this.calls[i] = numbers[at + 4];
-      this.start[i] = this.start[parent] + used[parent];
-      used[parent] += this.total[i];
-    }
-    this.total[0] = used[0];
-    for (let i = count - 1; i >= 0; i--) {
-      this.end[i] ||= i + 1;
-      this.end[this.parent[i]] ||= this.end[i];
-    }
-  }
-
-  /** @param {number} path */
-  nameOf(path) {
-    return path ? this.names[this.name[path]] : "all";
-  }
-
-  /** @param {number} path */
-  childrenOf(path) {
-    const children = [];
-    for (let at = path + 1; at < this.end[path]; at = this.end[at]) children.push(at);
-    return children;
-  }
-
-  /** @param {number} path @returns {string[]} */
-  spell(path) {
-    return path ? [...this.spell(this.parent[path]), this.nameOf(path)] : [];
-  }
-
-  /** As far down as it exists. @param {string[]} names */
-  find(names) {
-    let path = 0;
-    for (const name of names) {
-      const child = this.childrenOf(path).find((at) => this.nameOf(at) === name);
-      if (!child) break;
-      path = child;
-    }
-    return path;
-  }
-
-  /** For each of our paths, its total in the other tree. @param {FlameTree} other */
-  totalsIn(other) {
-    const places = new Map();
-    for (let i = 1; i < other.count; i++) places.set(`${other.parent[i]} ${other.nameOf(i)}`, i);
-    const twins = new Int32Array(this.count);
-    for (let i = 1; i < this.count; i++)
-      twins[i] = places.get(`${twins[this.parent[i]]} ${this.nameOf(i)}`) ?? -1;
-    return Float64Array.from(twins, (twin) => (twin < 0 ? 0 : other.total[twin]));
-  }
-}
 
 class Flame {
   constructor() {
     this.canvas = /** @type {HTMLCanvasElement} */ (document.getElementById("flame"));
     this.tree = new FlameTree([], []);
-    /** The baseline's totals, scaled to our length of time. @type {Float64Array | null} */
-    this.before = null;
+    /** By name. @type {Map<string, Change> | null} */
+    this.changes = null;
+    /** @type {(change: Change) => string} */
+    this.showChange = () => "";
     /** By name. @type {boolean[] | null} */
     this.matches = null;
+    /** The zoom that has been scrolled to. @type {string | undefined} */
+    this.shownZoom = undefined;
     this.unit = "ns";
     this.zoom = 0;
     this.cursor = -1;
     /** @type {{ path: number, x: number, width: number }[]} */
     this.boxes = [];
+    /** Runs of paths that are each too narrow to draw. @type {{ depth: number, x: number, width: number }[]} */
+    this.slivers = [];
     this.canvas.addEventListener("pointermove", (event) => this.point(this.pathAt(event)));
     this.canvas.addEventListener("pointerleave", () => this.point(-1));
     this.canvas.addEventListener("click", (event) => this.zoomTo(this.pathAt(event)));
@@ -98,25 +28,26 @@ class Flame {
     this.canvas.addEventListener("focus", () => this.point(Math.max(this.cursor, this.zoom)));
   }
 
-  /** @param {FlameTree} tree @param {Float64Array | null} before */
-  show(tree, before) {
+  /** @param {FlameTree} tree @param {string} unit @param {Diff} [diff] */
+  show(tree, unit, diff) {
     if (tree !== this.tree && this.cursor > 0)
       this.cursor = tree.find(this.tree.spell(this.cursor));
-    const search = state.search?.toLowerCase();
     this.tree = tree;
-    this.before = before;
-    this.unit = state.source ? (chosenKind()?.unit ?? "samples") : "ns";
-    this.matches = search ? tree.names.map((name) => name.toLowerCase().includes(search)) : null;
+    this.unit = unit;
+    this.changes = diff ? changesByName(diff) : null;
+    this.showChange = (change) => (diff ? changeInWords(diff, change) : "");
+    this.matches = searchText() ? tree.names.map((name) => isFound(name)) : null;
     this.zoom = tree.find((state.zoom ?? "").split("\x1f"));
-    let matched = 0;
-    for (let i = 1; this.matches && i < tree.count; ) {
-      matched += this.matches[tree.name[i]] ? tree.total[i] : 0;
-      i = this.matches[tree.name[i]] ? tree.end[i] : i + 1;
-    }
-    byId("matches").textContent = search ? `${showShare(matched, tree.total[0])} matches` : "";
+    const matches = this.matches ? tree.outermost((name) => isFound(name)) : [];
+    const matched = matches.reduce((sum, path) => sum + tree.total[path], 0);
+    fill("matches", this.matches && `${showShare(matched, tree.total[0])} matches`);
+    if (!this.zoom && document.activeElement === byId("unzoom")) this.canvas.focus();
     byId("unzoom").hidden = !this.zoom;
     this.layOut();
     this.paint();
+    if (this.shownZoom !== state.zoom)
+      byId("flame-box").scrollTop = (tree.depth[this.zoom] - 3) * ROW_PX;
+    this.shownZoom = this.zoom ? state.zoom : undefined;
   }
 
   layOut() {
@@ -124,6 +55,7 @@ class Flame {
     const width = this.canvas.clientWidth;
     const scale = width / tree.total[zoom];
     this.boxes = [];
+    this.slivers = [];
     for (let path = zoom; path; )
       this.boxes.push({ path: (path = tree.parent[path]), x: 0, width });
     for (let path = zoom; path < tree.end[zoom]; ) {
@@ -132,7 +64,11 @@ class Flame {
         x: (tree.start[path] - tree.start[zoom]) * scale,
         width: tree.total[path] * scale,
       };
+      const run = this.slivers.at(-1);
       if (box.width >= 0.25) this.boxes.push(box);
+      else if (run?.depth === tree.depth[path] && box.x - run.x - run.width < 0.01)
+        run.width += box.width;
+      else this.slivers.push({ ...box, depth: tree.depth[path] });
       path = box.width >= 0.25 ? path + 1 : tree.end[path];
     }
   }
@@ -143,12 +79,11 @@ class Flame {
     const plain = isDark ? "hsl(220 8% 26%)" : "hsl(40 10% 88%)";
     if (this.matches)
       return path && this.matches[tree.name[path]] ? `hsl(275 65% ${isDark ? 46 : 76}%)` : plain;
-    if (this.before) {
-      const strength = Math.min(Math.abs(Math.log2(tree.total[path] / this.before[path])), 1);
-      const hue = tree.total[path] > this.before[path] ? 4 : 212;
-      return strength < 0.07
-        ? plain
-        : `hsl(${hue} ${35 + 40 * strength}% ${isDark ? 28 + 16 * strength : 88 - 22 * strength}%)`;
+    if (this.changes) {
+      /** @type {Record<string, number>} */
+      const hues = { rose: 4, new: 40, fell: 212 };
+      const hue = path && hues[this.changes.get(tree.nameOf(path))?.verdict ?? ""];
+      return hue ? `hsl(${hue} 72% ${isDark ? 36 : 70}%)` : plain;
     }
     if (!path || tree.depth[path] < tree.depth[this.zoom]) return plain;
     let hash = 7;
@@ -162,8 +97,8 @@ class Flame {
     const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
     const isDark = document.documentElement.classList.contains("dark");
     const ink = isDark ? "#f5f3ee" : "#1d2025";
-    const height =
-      (this.boxes.reduce((most, box) => Math.max(most, tree.depth[box.path]), 0) + 1) * ROW_PX;
+    const deepest = this.boxes.reduce((most, box) => Math.max(most, tree.depth[box.path]), 0);
+    const height = (deepest + (this.slivers.some(({ depth }) => depth > deepest) ? 2 : 1)) * ROW_PX;
     const ratio = Math.min(devicePixelRatio, 16000 / height);
     canvas.style.height = `${height}px`;
     canvas.width = canvas.clientWidth * ratio;
@@ -172,6 +107,9 @@ class Flame {
     context.font = "12px system-ui, sans-serif";
     context.textBaseline = "middle";
     context.strokeStyle = ink;
+    context.fillStyle = isDark ? "hsl(30 15% 34%)" : "hsl(30 25% 80%)";
+    for (const { depth, x, width } of this.slivers)
+      context.fillRect(x, depth * ROW_PX, width, ROW_PX - 1);
     for (const { path, x, width } of this.boxes) {
       const y = tree.depth[path] * ROW_PX;
       context.fillStyle = this.colourOf(path, isDark);
@@ -179,15 +117,14 @@ class Flame {
       if (path === this.cursor)
         context.strokeRect(x + 0.5, y + 0.5, Math.max(width - 2, 1), ROW_PX - 2);
       if (width < 30) continue;
-      const name = showName(tree.nameOf(path));
-      const full = `${name}  ${showShare(tree.total[path], tree.total[0])}`;
-      let label = context.measureText(full).width < width - 10 ? full : name;
-      for (
-        let kept = Math.min(name.length, Math.floor(width / 4));
-        context.measureText(label).width > width - 8 && kept;
-
-      )
-        label = `${name.slice(0, --kept)}…`;
+      const [name, mark] = [showName(tree.nameOf(path)), tree.error[path] ? "~" : ""];
+      /** @type {(text: string) => boolean} */
+      const fits = (text) => context.measureText(text).width < width - 8;
+      const share = `  ${mark}${showShare(tree.total[path], tree.total[0])}`;
+      const label =
+        width > 240 || fits(name + share)
+          ? shortName(name, (text) => fits(text + share)) + share
+          : mark + shortName(name, (text) => fits(mark + text));
       context.fillStyle = ink;
       context.fillText(label, x + 4, y + ROW_PX / 2);
     }
@@ -199,20 +136,24 @@ class Flame {
     /** @type {(value: number) => string} */
     const show = (value) =>
       showWeight(value, this.unit) + (this.unit === "samples" ? " samples" : "");
-    if (path < 0)
-      return fill(
-        "flame-detail",
-        "Point at a box for its numbers, and click to zoom. Width is total time.",
-      );
+    if (path < 0) {
+      const hint = "Point at a box for its numbers, and click to zoom.";
+      return fill("flame-detail", hint + (tree.error[0] ? " ~ marks an estimate." : ""));
+    }
+    const mark = tree.error[path] ? "~" : "";
     const facts = [
-      `total ${show(tree.total[path])}`,
-      showShare(tree.total[path], tree.total[0]),
-      `self ${show(tree.self[path])}`,
+      `total ${mark}${show(tree.total[path])}${tree.error[path] > 0 ? ` ± ${show(tree.error[path])}` : ""}`,
+      mark + showShare(tree.total[path], tree.total[0]),
     ];
-    if (tree.calls[path]) facts.push(`${showCount(tree.calls[path])} calls`);
-    if (this.before)
-      facts.push(this.before[path] ? `was ${show(this.before[path])} in as long a time` : "new");
-    fill("flame-detail", make("b", {}, showName(tree.nameOf(path))), ` · ${facts.join(" · ")}`);
+    if (!state.callers) facts.push(`self ${mark}${show(tree.self[path])}`);
+    if (tree.calls[path]) facts.push(counted(tree.calls[path], "call"));
+    const change = path && this.changes?.get(tree.nameOf(path));
+    if (change) facts.push(this.showChange(change));
+    fill(
+      "flame-detail",
+      make("b", {}, nameLabel(tree.nameOf(path))),
+      make("span", {}, ` · ${facts.join(" · ")}`),
+    );
   }
 
   /** @param {MouseEvent} event */

@@ -35,7 +35,11 @@ function showShare(part, whole) {
 
 /** @param {number} bytes */
 function showBytes(bytes) {
-  return bytes < 1024000 ? threeDigits(bytes / 1024, "KiB") : threeDigits(bytes / 2 ** 20, "MiB");
+  if (bytes < 1000) return `${bytes} B`;
+  if (bytes < 1000 * 2 ** 10) return threeDigits(bytes / 2 ** 10, "KiB");
+  return bytes < 1000 * 2 ** 20
+    ? threeDigits(bytes / 2 ** 20, "MiB")
+    : threeDigits(bytes / 2 ** 30, "GiB");
 }
 
 /** Local time, as 2026-03-01T12:30:45.123. @param {string | number} moment */
@@ -52,18 +56,21 @@ function showMoment(moment, end = 19) {
     .replace("T", " ");
 }
 
-/** Controls, and the marks that reorder text, become escapes. @param {string} name */
-function showName(name) {
-  return (
-    name.replace(/[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu, (mark) =>
-      mark === "\n" ? "\\n" : `\\u${mark.charCodeAt(0).toString(16).padStart(4, "0")}`,
-    ) || "(unnamed)"
-  );
-}
-
 /** @param {number} weight @param {string} unit `ns`, `bytes` or `samples` */
 function showWeight(weight, unit) {
   return unit === "ns"
     ? showTime(weight)
     : (unit === "bytes" ? showBytes : showCount)(Math.round(weight));
+}
+
+/** @param {number} count @param {string} noun */
+function counted(count, noun) {
+  return `${showCount(count)} ${noun}${count === 1 ? "" : noun.endsWith("s") ? "es" : "s"}`;
+}
+
+/** @param {number} number */
+function showSignal(number) {
+  /** @type {Record<number, string>} */
+  const names = { 4: "ILL", 6: "ABRT", 7: "BUS", 8: "FPE", 9: "KILL", 11: "SEGV", 15: "TERM" };
+  return names[number] ? `SIG${names[number]}` : `signal ${number}`;
 }

@@ -1,6 +1,4 @@
-/* Tables. */
-
-const MOST_ROWS = 300;
+/* Tables, each of which says how much of its list it shows. */
 
 /**
  * @template Row
@@ -9,10 +7,28 @@ const MOST_ROWS = 300;
  */
 
 /**
- * A row that can be picked has a button in it, for the keyboard.
+ * `matching` is how many pass the search, and `all` how many there are.
+ * @param {number} shown @param {{ noun: string, matching: number, all?: number }} counts
+ */
+function countLine(shown, { noun, matching, all }) {
+  const among = all === undefined ? "" : `, among ${showCount(all)}`;
+  const text = `${showCount(shown)} of ${counted(matching, noun)}${searchText() ? ` with “${showName(searchText())}”${among}` : ""}`;
+  const more = () => go({ rows: String(4 * rowLimit()) }, true);
+  return make(
+    "p",
+    { class: "note count" },
+    text,
+    shown < matching && textButton("more", "Show more", more, "small"),
+  );
+}
+
+/**
+ * A row that can be picked has a button in it, for the keyboard. With a `noun`, the table is cut
+ * and counted; `omitted` rows have not been loaded.
  * @template Row
  * @param {(Column<Row> | false)[]} given @param {Row[]} rows
- * @param {{ sort?: string, pick?: (row: Row) => void, style?: (row: Row) => string }} [options]
+ * @param {{ sort?: string, key?: (row: Row) => string, pick?: (row: Row) => void,
+ *   style?: (row: Row) => string, noun?: string, omitted?: number, all?: number }} [options]
  */
 function table(given, rows, options = {}) {
   const columns = given.filter((column) => column !== false);
@@ -21,42 +37,67 @@ function table(given, rows, options = {}) {
     const text = sort ? textButton(`sort ${sort}`, title, () => go({ sort })) : title;
     return make(
       "th",
-      { class: style?.includes("text") && "text", scope: "col", "aria-sort": order },
+      { class: style?.replace(/name|share|prose/, ""), scope: "col", "aria-sort": order },
       text,
     );
   });
-  const lines = rows.slice(0, MOST_ROWS).map((row) => {
+  const lines = rows.slice(0, options.noun ? rowLimit() : Infinity).map((row) => {
     const line = make("tr", {
       class: `${options.pick ? "pick" : ""} ${options.style?.(row) ?? ""}`,
+      "data-key": options.key?.(row),
     });
     for (const column of columns) {
-      const cell = line.appendChild(
-        make("td", { class: column.style }, ...[column.cell(row)].flat()),
-      );
+      const parts = [column.cell(row)].flat();
+      const content = column.style?.includes("name") ? [make("div", {}, ...parts)] : parts;
+      const cell = line.appendChild(make("td", { class: column.style }, ...content));
       if (column.part) cell.style.setProperty("--part", `${100 * (column.part(row) || 0)}%`);
     }
-    if (options.pick) line.addEventListener("click", () => options.pick?.(row));
+    if (options.pick)
+      line.onclick = (event) =>
+        (event.detail && isSelected(/** @type {Node} */ (event.currentTarget))) ||
+        options.pick?.(row);
     return line;
   });
-  const more =
-    rows.length > MOST_ROWS &&
-    make("p", { class: "note" }, `The first ${MOST_ROWS} of ${showCount(rows.length)}.`);
+  const { noun, omitted = 0, all } = options;
   return make(
     "div",
-    { class: "scroll" },
-    make("table", {}, make("thead", {}, make("tr", {}, ...titles)), make("tbody", {}, ...lines)),
-    more,
+    { "data-key": "table" },
+    make(
+      "div",
+      { class: "scroll" },
+      make("table", {}, make("thead", {}, make("tr", {}, ...titles)), make("tbody", {}, ...lines)),
+    ),
+    noun && countLine(lines.length, { noun, matching: rows.length + omitted, all }),
   );
 }
 
-/** @param {string} name @param {number} depth */
-function indented(name, depth) {
-  const text = make("span", { title: showName(name) }, showName(name));
-  text.style.paddingLeft = `${Math.min(depth, 12) * 12}px`;
-  return text;
+/** @param {string} name */
+function nameButton(name) {
+  return textButton("name", name.length > 12 ? nameLabel(name) : showName(name));
+}
+
+/** @param {string | false | undefined} text */
+function badge(text, tone = "") {
+  return text ? make("span", { class: `badge ${tone}` }, text) : null;
 }
 
 /** @param {string | undefined} kind */
 function kindBadge(kind) {
-  return (kind === "idle" || kind === "span") && make("span", { class: "badge" }, kind);
+  return badge((kind === "idle" || kind === "span") && kind);
+}
+
+/** The head of a panel. Closing it gives the focus to the row that opened it. @param {string} name @param {State} closed @param {Child} [link] */
+function panelHead(name, closed, link) {
+  const close = () => {
+    const row = document.querySelector("#view-profile section:not([hidden]) tr.chosen button");
+    (row instanceof HTMLElement ? row : byId("search")).focus();
+    go(closed);
+  };
+  return make(
+    "div",
+    { class: "bar" },
+    make("h2", {}, showName(name)),
+    link,
+    textButton("close", "Close", close, "push"),
+  );
 }

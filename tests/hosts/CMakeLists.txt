@@ -13,11 +13,13 @@ function(add_plugin name library)
 endfunction()
 
 add_library(scenarios OBJECT
-    crashing.c explaining.c forking.c guarded.c host.c lifecycle.c measuring.c misuse.c observing.c
-    sampled.c shedding.c stalling.c waiting.c)
+    crashing.c explaining.c forking.c guarded.c lifecycle.c measuring.c messy.c misuse.c
+    observing.c sampled.c shedding.c stalling.c waiting.c)
 ringprof_configure(scenarios)
-add_host(host "ringprof::ringprof;m" $<TARGET_OBJECTS:scenarios>)
-add_host(host_static "ringprof::static;m" $<TARGET_OBJECTS:scenarios>)
+add_library(host_main OBJECT host.c)
+ringprof_configure(host_main)
+add_host(host "ringprof::ringprof;m" $<TARGET_OBJECTS:host_main> $<TARGET_OBJECTS:scenarios>)
+add_host(host_static "ringprof::static;m" $<TARGET_OBJECTS:host_main> $<TARGET_OBJECTS:scenarios>)
 add_host(host_0_1 ringprof::ringprof host.c shedding.c stalling.c)
 target_include_directories(host_0_1 BEFORE PRIVATE ../formats/include-0.1)
 # These files are linted already, and clang-tidy misreads va_start the second time round.
@@ -34,7 +36,7 @@ ringprof_configure(emulated)
 if(CMAKE_CROSSCOMPILING)
     target_link_libraries(unwound_linked PRIVATE emulated)
 endif()
-add_host(allocating ringprof::heap host.c allocating.c)
+add_host(allocating ringprof::heap $<TARGET_OBJECTS:host_main> allocating.c)
 target_compile_options(allocating PRIVATE -fno-builtin)
 add_host(loader "${CMAKE_DL_LIBS}" loader.c)
 add_plugin(first ringprof::ringprof)

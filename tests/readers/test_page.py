@@ -2,32 +2,13 @@
 import re
 from collections import Counter
 
-from harness import Case, wait_for
-from tab import Tab
+from harness import wait_for
+from pages import PageCase, count_of
 
-UNITS = {"ns": 1, "µs": 1e3, "ms": 1e6, "s": 1e9}
 MARKUP = "</script><b>&amp;"
 
 
-def count_of(text):
-    return int(text.replace(",", ""))
-
-
-class Page(Case):
-    def setUp(self):
-        super().setUp()
-        self.tab = Tab(self)
-
-    def tearDown(self):
-        self.assertEqual(self.tab("messages"), [])
-
-    def open(self, *options):
-        self.tab("goto", self.http_daemon(*options).link)
-
-    def assert_time(self, text, ns):
-        number, unit = text.split()
-        self.assertAlmostEqual(float(number) * UNITS[unit], ns, delta=max(ns * 0.0051, 0.5))
-
+class Page(PageCase):
     def assert_table_equals_report(self, target):
         report = self.json("report", target)
         scopes = {row["name"].replace("\n", "\\n") + row["kind"].replace("scope", ""): row
@@ -71,10 +52,15 @@ class Page(Case):
         tab("keyboard.press", "Escape")
         self.assertEqual(tab.each("#unzoom"), [])
         tab("check", "#threads")
-        wait_for(lambda: tab("evaluate", "flame.tree.nameOf(1)") == "<i>main</i>")
+        wait_for(lambda: tab("evaluate", "flame.tree.nameOf(1)").startswith("<i>main</i>"))
         tab("click", "#flame", {"position": {"x": 300, "y": 30}})
         tab.shows("#flame-detail b", "<i>main</i>")
         tab("click", "#unzoom")
+        tab("uncheck", "#threads")
+        tab("check", "#callers")
+        tab.shows("#flame-note", "The callers of leaf")
+        self.assertEqual(tab("evaluate", "flame.tree.childrenOf(1).length"), 9)
+        tab("uncheck", "#callers")
 
     def check_slow_calls(self, target):
         tab = self.tab
@@ -85,18 +71,23 @@ class Page(Case):
         self.assertIn(MARKUP, tab.names("#timeline"))
 
     def check_samples(self, target):
-        tab, hits = self.tab, Counter()
-        for hit in self.json("hits", target)["hits"]:
-            hits[hit["name"]] += hit["samples"]
-        tab("click", "#tabs >> text=Samples")
-        rows = wait_for(lambda: tab.rows("#sampled-functions"))
-        self.assertEqual({name: count_of(count) for name, count, _ in rows}, dict(hits))
-        tab("click", "#sampled-functions tbody tr")
-        tab.shows("#sampled-threads h2", f"Threads in {rows[0][0]}")
-        self.assertEqual(sum(count_of(row[1])
-                             for row in tab.rows("#sampled-threads")), hits[rows[0][0]])
-        tab("click", "#sampled-threads >> text=<i>main</i>")
-        tab.shows("#sampled-functions h2", "Functions of <i>main</i>")
+        tab = self.tab
+        tab("click", "#tabs >> text=Profile")
+        tab("selectOption", "#source", "samples")
+        for side, count_at in (("Line", 2), ("Scope", 1), ("Thread", 2), ("Function", 2)):
+            tab("click", f"#samples nav >> text={side}")
+            tab.shows("#samples th", side)
+            wanted, shown = Counter(), Counter()
+            for hit in self.json("hits", target, "--by", side)["hits"]:
+                wanted[hit["name"].replace("\n", "\\n")] += hit["samples"]
+            for row in tab.rows("#samples"):
+                shown[row[0]] += count_of(row[count_at])
+            self.assertEqual(+shown, wanted)
+        name, _, count, *_ = tab.rows("#samples")[0]
+        tab("click", "#samples tbody tr")
+        tab.shows("#sample h2", name)
+        ((thread, _, samples, _),) = tab.rows("#sample [data-key=thread]")
+        self.assertEqual((thread, samples), ("<i>main</i>", count))
 
     def check_views(self, target):
         self.check_table(target)
@@ -113,11 +104,14 @@ class Page(Case):
         self.await_state(host.pid)
         self.cli("set", host.pid, "sample=0")
         self.check_views(host.pid)
-        self.tab("click", "#downloads summary")
-        self.assertRegex(self.tab("download", "text=Folded stacks", self.folder / "got"),
-                         r"\.folded$")
+        self.assertRegex(self.download("Folded stacks"), rf"^host-{host.pid}-cpu-[\d-]+\.folded$")
         self.assertEqual((self.folder / "got").read_text(),
                          self.cli("export", host.pid, "--format", "folded", "--samples").stdout)
+        self.tab("click", "#tabs >> text=Slow calls")
+        self.tab.shows("#calls", "request")
+        self.assertIn("-scopes-", self.download("Folded stacks"))
+        self.assertEqual((self.folder / "got").read_text(),
+                         self.cli("export", host.pid, "--format", "folded").stdout)
         hosts = {re.match(r"\w+://([^/]*)", url)[1] for url in self.tab("requests")}
         self.assertEqual(hosts, {f"127.0.0.1:{self.web.port}"})
 
@@ -153,11 +147,13 @@ class Page(Case):
         tab("mouse.up")
         wait_for(lambda: tab.names("#scopes") == ["late"])
         link = tab("url")
+        wait_for(lambda: any(re.search("/trend.*from=.*&to=", url) for url in tab("requests")))
         start, end = (tab("evaluate", f"state.{name}") for name in ("from", "to"))
         (late,) = self.json("report", "--from", start, "--to", end)["scopes"]
         self.assertEqual(count_of(tab.rows("#scopes")[0][4]), late["calls"])
-        tab("check", "#change")
-        tab.shows("#flame-note", "Red takes more")
+        shown = tab.each("#summary")[0]
+        fields = tab.each("#from, #to", "showMoment(element.value)")
+        self.assertIn("{} to {}".format(*fields), shown)
         tab("click", "#tabs >> text=Slow calls")
         self.assertEqual(set(wait_for(lambda: tab.names("#calls"))), {"late"})
         tab("goto", "about:blank")
@@ -174,8 +170,8 @@ class Page(Case):
         tab.shows("#hosts", "live")
         host.popen.kill()
         tab("click", "#hosts >> text=last moments")
-        tab.shows("#inside h2", "When it died")
-        self.assertEqual([row[1] for row in tab.rows("#recent")], ["last_words"] * 3)
+        tab.shows("#moment", "When it died")
+        self.assertEqual(tab.names("#recent"), ["last_words"] * 3)
         light = tab.each("body", "getComputedStyle(element).backgroundColor")
         tab("emulateMedia", {"colorScheme": "dark"})
         wait_for(lambda: tab.each("body", "getComputedStyle(element).backgroundColor") != light)
@@ -184,5 +180,4 @@ class Page(Case):
         tab.shows("#trouble", "Cut off from the daemon")
         self.http_daemon(port=self.web.port)
         wait_for(lambda: "Cut off" not in "".join(tab.each("#trouble")), 0.05)
-        for message in tab("messages"):
-            self.assertIn("Failed to load resource", message)
+        self.forget_refusals()

@@ -93,7 +93,7 @@ class Top(Case):
         self.press("x", "S")
         self.see(r"by NAME\n\n.*\n</script>(.*\n)*new\\nline")
         self.press("/", "求", "x", "BSpace", "Enter")
-        self.see(r"/求\n\nSCOPE.*\n解析 请求.*\n解析请求.*\n\n")
+        self.see(r"/求\nSCOPE.*\n解析 请求.*\n解析请求.*\n\n")
         self.press("Escape")
         self.see("^steady")
         self.press("3")
@@ -111,6 +111,31 @@ class Top(Case):
         self.see(rf"{second.pid} +other")
         self.press("End", "Enter")
         self.see(rf"^other, pid {second.pid}")
+
+    def test_a_process_without_scopes_opens_on_its_samples_and_has_its_waits(self):
+        self.daemon()
+        host = self.host("namesakes", sample=999).ready()
+        self.await_state(host.pid)
+        host.go().ready()
+        self.top("-d", "1h")
+        self.see(r"cores busy.*\n.*\[6 samples\].*by FUNCTION\n(.*\n)*.* burn")
+        self.press("s", "s")
+        self.see(r"THREAD +TID\n.* host +\d+\n.* host +\d+\n")
+        self.press("7")
+        self.see(r"\[7 waits\](.*\n)*.*VALUE.*FUNCTION")
+
+    def test_long_names_keep_their_ends_and_the_marker_at_80_columns(self):
+        self.daemon()
+        host = self.host("messy", 1)
+        tid = host.line()
+        self.await_state(host.ready().pid)
+        self.top("-d", "1h")
+        self.press("4")
+        self.see(rf"INSIDE.*\nworker \(tid {tid}\).* stuck_request")
+        self.press("5", "/", "Compact", "Enter")
+        self.see(r"CompactRange\(\.\.\)\n.*FlushMemTable\(\.\.\)  <- here$")
+        self.press("1")
+        self.see(r"^stor.*CompactRange\(\.\.\) +[\d.]+ ")
 
     def test_it_outlasts_the_host_and_the_daemon(self):
         daemon = self.daemon()

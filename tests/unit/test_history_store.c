@@ -231,6 +231,45 @@ TEST(an_old_burst_of_processes_stays_in_its_own_hour)
                          CROWD * CROWDS);
 }
 
+static int put_trend(struct sink *sink, void *query)
+{
+    return timeseries_put_json(&history, query, &(struct request){0}, sink);
+}
+
+/* The lengths in seconds of a trend's windows, each after a space. */
+static void assert_trend(uint64_t from_s, uint64_t to_s, const char *wanted)
+{
+    struct range_query query = {{START_NS + from_s * NS_PER_S, START_NS + to_s * NS_PER_S},
+                                unix_ns(),
+                                .is_meant = rig_means_any,
+                                .step_ms = 10000};
+    struct blob *reply;
+    char found[512] = "";
+    assert_int_equal(blob_fill(&reply, MIB, put_trend, &query), 0);
+    for (char *at = (char *)reply->bytes; (at = strstr(at, "\"busy_ns\":")); at++)
+        snprintf(found + strlen(found), sizeof found - strlen(found), " %llu",
+                 strtoull(at + strlen("\"busy_ns\":"), NULL, 10) / NS_PER_S);
+    assert_string_equal(found, wanted);
+    blob_drop(reply);
+}
+
+TEST(a_trend_is_as_fine_as_the_history_is_at_each_age)
+{
+    begin();
+    for (int step = 0; step < 60; step++) {
+        rig_call(&thread, 3, 10 * NS_PER_S);
+        struct blob *snapshot = rig_snapshot(&rig);
+        assert_int_equal(history_append(&history, snapshot,
+                                        START_NS / NS_PER_MS + (uint64_t)(step + 1) * 10000, 0),
+                         0);
+        history_thin(&history, unix_ns() / NS_PER_MS);
+        blob_drop(snapshot);
+    }
+    assert_trend(180, 360, " 60 60 10 10 10 10 10 10");
+    assert_trend(130, 140, " 60");
+    assert_trend(500, 530, " 10 10 10");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -239,6 +278,7 @@ int main(void)
         cmocka_unit_test_teardown(too_many_processes_of_one_name_join_its_sum_and_push_no_other_out,
                                   clean_up),
         cmocka_unit_test_teardown(an_old_burst_of_processes_stays_in_its_own_hour, clean_up),
+        cmocka_unit_test_teardown(a_trend_is_as_fine_as_the_history_is_at_each_age, clean_up),
     };
     int failures = mkdtemp(folder) ? cmocka_run_group_tests(tests, NULL, NULL) : 1;
     return remove(folder) || failures;

@@ -36,7 +36,7 @@ bool command_control(const struct invocation *invocation, const struct screen *s
         return fail(failure, "bad_request",
                     "`%s` changes a running process, and %.500s is a file. Give a pid or a name.",
                     request->query->name, request->targets[0]);
-    cJSON *reply = daemon_client_control(request, failure);
+    cJSON *reply = daemon_client_ask(request, failure);
     if (!reply)
         return false;
     char *line = invocation->wants_json ? cJSON_PrintUnformatted(reply) : NULL;

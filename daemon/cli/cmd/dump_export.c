@@ -1,9 +1,12 @@
 /* The commands that write a file: `dump` and `export`. */
 #include "cli/common/commands.h"
+#include "cli/common/daemon_client.h"
 #include "cli/common/load_targets.h"
+#include "cli/common/name_lookup.h"
 #include "core/format/snapshot.h"
 #include "core/util/atomic_file.h"
 #include "export/formats.h"
+#include "export/page_file.h"
 #include "profile/merge.h"
 #include "text/heading.h"
 
@@ -28,11 +31,61 @@ static int put_snapshot(struct sink *sink, void *context)
     return error;
 }
 
+static int put_text(struct sink *sink, void *text)
+{
+    sink_puts(sink, text);
+    return 0;
+}
+
+static struct blob *ask_trend(void *unused, const struct request *wanted)
+{
+    (void)unused;
+    struct request trend;
+    struct failure failure = {0};
+    struct blob *reply = NULL;
+    query_start(&trend, "trend", TRANSPORT_SOCKET, &failure);
+    const struct query *query = trend.query;
+    trend = *wanted;
+    trend.query = query;
+    cJSON *answer = daemon_client_ask(&trend, &failure);
+    char *text = answer ? cJSON_PrintUnformatted(answer) : NULL;
+    if (text && !strchr(text, '<'))
+        blob_fill(&reply, SNAPSHOT_LIMIT_BYTES, put_text, text);
+    cJSON_free(text);
+    cJSON_Delete(answer);
+    return reply;
+}
+
+/* One target that only the history knows fails the first question for all. */
+static struct blob *ask_latest(const struct request *request)
+{
+    struct request latest = *request;
+    struct failure failure = {0};
+    latest.window = (struct interval){0};
+    latest.ended = true;
+    struct blob *snapshot = daemon_client_snapshot(&latest, &failure);
+    latest.target_count = 0;
+    if (!snapshot && request->target_count > 1)
+        snapshot = daemon_client_snapshot(&latest, &failure);
+    return snapshot ? name_lookup_apply(snapshot, true, NULL) : NULL;
+}
+
 static int put_export(struct sink *sink, void *context)
 {
     struct writing *writing = context;
     const struct request *request = &writing->invocation->request;
-    return request->export.format->put(&writing->sources.profile, request, sink);
+    struct loaded_targets *loaded = &writing->sources;
+    bool is_page = request->export.format->put == page_put_html, has_file = false;
+    for (uint32_t i = 0; i < request->target_count; i++)
+        has_file |= request_target_kind(request->targets[i]) == TARGET_FILE;
+    struct blob *latest = is_page && request_has_window(request) ? ask_latest(request) : NULL;
+    const struct page_sources sources = {loaded->snapshots, loaded->count, &latest, latest != NULL,
+                                         has_file ? NULL : ask_trend};
+    loaded->profile.sources = &sources;
+    int error = request->export.format->put(&loaded->profile, request, sink);
+    loaded->profile.sources = NULL;
+    blob_drop(latest);
+    return error;
 }
 
 static void put_outcome(const struct writing *writing, const struct screen *screen,

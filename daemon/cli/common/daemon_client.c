@@ -86,6 +86,13 @@ static char *spell(const struct request *request, bool is_dump)
                    (!request->tag || cJSON_AddStringToObject(object, "tag", request->tag)) &&
                    add_time(object, "from", request->window.from_unix_ns) &&
                    add_time(object, "to", request->window.to_unix_ns);
+    else if (!request->query->control)
+        is_whole = is_whole &&
+                   (!request->trend.name ||
+                    cJSON_AddStringToObject(object, "name", request->trend.name)) &&
+                   cJSON_AddBoolToObject(object, "span", request->trend.span) &&
+                   add_time(object, "from", request->window.from_unix_ns) &&
+                   add_time(object, "to", request->window.to_unix_ns);
     else
         is_whole = is_whole &&
                    (!request->control.pattern ||
@@ -151,7 +158,7 @@ static int put_decoded(struct sink *sink, void *base64)
     return sink->deliver(sink, base64, json_decode_base64(base64));
 }
 
-cJSON *daemon_client_control(const struct request *request, struct failure *failure)
+cJSON *daemon_client_ask(const struct request *request, struct failure *failure)
 {
     struct daemon_client client;
     return send_request(&client, request, false, failure) ? receive_reply(&client, failure) : NULL;

@@ -15,9 +15,9 @@ struct daemon_client {
 /* Connects to the first daemon that answers. Close `socket` afterwards. */
 bool daemon_client_open(struct daemon_client *client, struct failure *failure);
 
-/* Sends the request's targets that are not files, and the options of a control query. Gives the
- * reply, or NULL. An error from the daemon is a failure. */
-cJSON *daemon_client_control(const struct request *request, struct failure *failure);
+/* Sends the request's targets that are not files, and the options of a control query or a
+ * `trend`. Gives the reply, or NULL. An error from the daemon is a failure. */
+cJSON *daemon_client_ask(const struct request *request, struct failure *failure);
 
 /* One snapshot of those targets, in the request's detail and of its window; or NULL. */
 struct blob *daemon_client_snapshot(const struct request *request, struct failure *failure);

@@ -157,6 +157,8 @@ static int add_trends(struct model *model, enum model_view view, struct trends *
         struct interval interval = profile_interval(&table.profile);
         model->length_ns = max_u64(interval.to_unix_ns - interval.from_unix_ns, 1);
         model->busy_ns = profile_total_ns(&table.profile);
+        model->cpu_ns = samples_sum(&table.profile.samples, SAMPLE_KIND_CPU).value;
+        model->has_only_samples = !table.rows.count && table.profile.was_sampled;
     }
     for (uint32_t i = 0; !error && model->earlier && i < table.rows.count; i++) {
         const struct model_trend *old = find_trend(&model->trends, table.rows.at[i].key);
@@ -290,15 +292,14 @@ static void choose_rows(struct table *table, struct model_choice choice)
 static int put_table(const struct model *model, struct model_choice choice,
                      const struct screen *screen)
 {
-    uint32_t spare = screen->columns < 80;
     const struct grid_column columns[] = {{"SCOPE", true},
                                           {"CALLS/S"},
                                           {"SHARE"},
-                                          {"SELF", .spare = spare},
-                                          {"P50", .spare = 3 * spare},
+                                          {"SELF", .spare = screen->columns < 80},
+                                          {"P50", .spare = choice.sort == COLUMN_P50 ? 0 : 3},
                                           {"P99"},
-                                          {"MAX", .spare = 2 * spare},
-                                          {"   TREND", .spare = 4 * spare}};
+                                          {"MAX", .spare = choice.sort == COLUMN_MAX ? 0 : 2},
+                                          {"   TREND", .spare = 4}};
     struct grid grid = {columns, COUNT_OF(columns)};
     struct table table;
     int error = table_open(&table, model, choice.view, choice.sort);
@@ -310,14 +311,34 @@ static int put_table(const struct model *model, struct model_choice choice,
     }
     if (!grid.cells.count)
         screen_say(screen, TONE_PLAIN, "%s",
-                   choice.match ? "No scope matches. Press / and Enter to see all."
-                                : "No scope was entered in this time.");
+                   model->has_only_samples
+                       ? "It has no scopes. Keys 6 and 7 show its samples and waits."
+                   : choice.match ? "No scope matches. Press / and Enter to see all."
+                                  : "No scope was entered in this time.");
     int printing = grid_finish(&grid, screen);
     if (!error)
         columns_put_estimates_note(screen, profile_has_estimates(&table.profile),
                                    profile_is_timed_only(&table.profile));
     table_close(&table);
     return error ? error : printing;
+}
+
+static int put_samples(const struct model *model, struct model_choice choice,
+                       const struct screen *screen)
+{
+    struct profile profile;
+    struct request request = {.match = choice.match,
+                              .limit = MOST_ROWS,
+                              .hits.by = choice.by,
+                              .sample_kind =
+                                  choice.view == VIEW_WAITS ? SAMPLE_KIND_WAIT : SAMPLE_KIND_CPU};
+    int error = merge_load(&profile, choice.by == DIMENSION_THREAD ? FOLD_NOTHING : FOLD_ALL,
+                           &model->latest, 1);
+    error = error || !model->earlier ? error : profile_subtract(&profile, model->earlier);
+    error = error ? error : profile_finish(&profile);
+    error = error ? error : hits_put_table_text(&profile, &request, screen);
+    profile_free(&profile);
+    return error;
 }
 
 int model_put(const struct model *model, struct model_choice choice, const struct screen *screen)
@@ -327,6 +348,8 @@ int model_put(const struct model *model, struct model_choice choice, const struc
                               .limit = choice.view == VIEW_NOW ? MOST_ROWS : SLOW_CALLS};
     if (choice.view < VIEW_NOW)
         return put_table(model, choice, screen);
+    if (choice.view >= VIEW_SAMPLES)
+        return put_samples(model, choice, screen);
     int error = merge_load(&profile, FOLD_NOTHING, &model->latest, 1);
     error = error ? error : profile_finish(&profile);
     slow_calls_narrow(&profile.slows, excess_u64(model->taken_unix_ns, SLOW_SINCE_NS), UINT64_MAX);

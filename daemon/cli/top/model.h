@@ -2,9 +2,18 @@
  * top.c. */
 #pragma once
 
-#include "text/columns.h"
+#include "request/request.h"
 
-enum model_view { VIEW_FLAT, VIEW_TREE, VIEW_THREADS, VIEW_NOW, VIEW_SLOW, VIEW_VIEWS };
+enum model_view {
+    VIEW_FLAT,
+    VIEW_TREE,
+    VIEW_THREADS,
+    VIEW_NOW,
+    VIEW_SLOW,
+    VIEW_SAMPLES,
+    VIEW_WAITS,
+    VIEW_VIEWS
+};
 
 #define TREND_POINTS 8
 
@@ -30,7 +39,8 @@ struct model {
     uint64_t taken_unix_ns, answer_cpu_ns;
 
     /* Of the interval, or without an earlier snapshot since the start. */
-    uint64_t length_ns, busy_ns;
+    uint64_t length_ns, busy_ns, cpu_ns;
+    bool has_only_samples;
 };
 
 /* Takes the snapshot over, which has every process of the target, ended ones too. */
@@ -39,6 +49,7 @@ int model_update(struct model *model, struct blob *snapshot, enum model_view vie
 struct model_choice {
     enum model_view view;
     enum column sort;
+    enum dimension by; /* of samples */
     const char *match;
     bool has_unicode;
 };

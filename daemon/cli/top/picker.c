@@ -18,7 +18,8 @@ static int add(struct picker *picker, const struct process_info *info, uint64_t 
     if (pid)
         snprintf(choice->target, sizeof choice->target, "%" PRIu64, pid);
     else
-        memcpy(choice->target, info->name, sizeof choice->target);
+        snprintf(choice->target, sizeof choice->target, "%s%s",
+                 *info->name ? TARGET_NAME_PREFIX : "", info->name);
     return 0;
 }
 
@@ -35,10 +36,9 @@ int picker_fill(struct picker *picker, struct blob *snapshot)
             earlier += at < i && strcmp(all[at].name, all[i].name) == 0;
             namesakes += strcmp(all[at].name, all[i].name) == 0;
         }
-        if (!earlier && (namesakes > 1 || !all[i].pid) &&
-            request_target_kind(all[i].name) == TARGET_NAME)
+        if (!earlier && (namesakes > 1 || !all[i].pid))
             error = add(picker, &all[i], 0);
-        if (!error && all[i].pid && all[i].state != PROCESS_EXITED)
+        if (!error && all[i].pid)
             error = add(picker, &all[i], all[i].pid);
     }
     profile_free(&profile);

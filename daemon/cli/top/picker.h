@@ -5,8 +5,8 @@
 #include "util/blob.h"
 
 struct choice {
-    char target[LABEL_BYTES]; /* empty for everything */
-    struct process_info info; /* of a process; for a name, `pid` is 0 */
+    char target[2 * LABEL_BYTES]; /* empty for everything */
+    struct process_info info;     /* of a process; for a name, `pid` is 0 */
 };
 
 /* All zero is empty. Free `choices.at`. */

@@ -19,11 +19,15 @@
 #define COST_PARTS 400
 #define ESCAPE 27
 
-static const char *const view_names[VIEW_VIEWS] = {"flat", "tree", "threads", "now", "slow"};
+static const char *const view_names[VIEW_VIEWS] = {"flat", "tree",    "threads", "now",
+                                                   "slow", "samples", "waits"};
+static const char *const side_names[DIMENSIONS] = {"FUNCTION", "MODULE", "THREAD",
+                                                   "SCOPE",    "LINE",   "HOLDER"};
 static const enum column sorts[] = {COLUMN_SELF, COLUMN_CALLS, COLUMN_P50,
                                     COLUMN_P99,  COLUMN_MAX,   COLUMN_NAME};
-static const char help[] = "1 to 5, Tab    flat, tree, threads, now, slow\n"
-                           "s, S           sort by the next column, or the one before\n"
+static const char help[] = "1 to 7, Tab    flat, tree, threads, now, slow, samples, waits\n"
+                           "s, S           sort by the next column, or the one before;\n"
+                           "               count samples by function, thread, scope, line, ...\n"
                            "/              filter by a part of a name, or a pattern with *\n"
                            "c              choose the process\n"
                            "Space, p       pause, and go on\n"
@@ -39,10 +43,10 @@ enum mode { MODE_WATCHING, MODE_FILTERING, MODE_CHOOSING, MODE_HELP };
 
 struct top {
     struct request request;
-    char target[LABEL_BYTES], filter[100], pattern[104];
+    char target[2 * LABEL_BYTES], filter[100], pattern[104];
     enum mode mode;
     struct model_choice choice;
-    bool is_paused;
+    bool is_paused, has_chosen_view;
 
     struct daemon_client client; /* its socket is -1 unless a question is under way */
     uint64_t asked_ns, due_ns;
@@ -53,6 +57,11 @@ struct top {
     struct canvas body; /* empty if it must be made anew */
     uint32_t scroll, cursor;
 };
+
+static bool has_single_calls(enum model_view view)
+{
+    return view == VIEW_NOW || view == VIEW_SLOW;
+}
 
 static void ask_again(struct top *top)
 {
@@ -67,9 +76,9 @@ static void ask(struct top *top, uint64_t now_ns)
     struct request request = top->request;
     request.ended = true;
     request.match = NULL;
-    request.detail = top->mode == MODE_CHOOSING     ? DETAIL_INFO
-                     : top->choice.view >= VIEW_NOW ? DETAIL_ALL
-                                                    : DETAIL_TOTALS;
+    request.detail = top->mode == MODE_CHOOSING           ? DETAIL_INFO
+                     : has_single_calls(top->choice.view) ? DETAIL_ALL
+                                                          : DETAIL_TOTALS;
     request.target_count = top->mode == MODE_CHOOSING ? 0 : request.target_count;
     uint64_t interval_ns = request.top.interval_ns
                                ? request.top.interval_ns
@@ -89,6 +98,8 @@ static void take_answer(struct top *top)
                     ? picker_fill(&top->picker, snapshot)
                     : model_update(&top->model, blob_keep(snapshot), top->choice.view);
     blob_drop(snapshot);
+    if (!top->has_chosen_view)
+        top->choice.view = top->model.has_only_samples ? VIEW_SAMPLES : VIEW_FLAT;
     top->trouble.code[0] = '\0';
     if (error)
         fail_to_answer(&top->trouble, error);
@@ -125,8 +136,10 @@ static void put_status(const struct top *top, const struct screen *screen)
                    "%s%s %s. Keys 4 and 5 show its last moments, and c the others.", model->title,
                    who, model->states[PROCESS_DIED] ? "died" : "has ended");
     else
-        screen_say(screen, TONE_BOLD, "%s%s: %.2f threads busy in scopes, %s %s%s", model->title,
-                   who, (double)model->busy_ns / (double)model->length_ns,
+        screen_say(screen, TONE_BOLD, "%s%s: %.2f %s, %s %s%s", model->title, who,
+                   (double)(model->has_only_samples ? model->cpu_ns : model->busy_ns) /
+                       (double)model->length_ns,
+                   model->has_only_samples ? "cores busy" : "threads busy in scopes",
                    model->earlier ? "over the last" : "in all its",
                    units_time(model->length_ns).text,
                    model->states[PROCESS_STALE] ? ", stale" : "");
@@ -144,9 +157,11 @@ static int put_frame(const struct screen *screen, const void *context)
                  view_names[view]);
         screen_put(screen, view == top->choice.view ? TONE_BOLD : TONE_PLAIN, tab, strlen(tab));
     }
-    screen_say(screen, TONE_PLAIN, "  by %s%s%s%s",
-               top->choice.sort == COLUMN_NAME ? "NAME" : column_title(top->choice.sort),
-               top->is_paused ? "  PAUSED" : "", top->filter[0] ? "  /" : "", top->filter);
+    screen_say(screen, TONE_PLAIN, " by %s%s",
+               top->choice.view >= VIEW_SAMPLES  ? side_names[top->choice.by]
+               : top->choice.sort == COLUMN_NAME ? "NAME"
+                                                 : column_title(top->choice.sort),
+               top->is_paused ? " PAUSED" : "");
     if (waited_ns > PATIENCE_NS)
         screen_say(screen, TONE_ALARM, "The daemon has not answered for %s.",
                    units_time(waited_ns).text);
@@ -155,6 +170,8 @@ static int put_frame(const struct screen *screen, const void *context)
                    "The daemon is gone. These are its last numbers, until it is back.");
     else if (top->trouble.code[0])
         screen_say(screen, TONE_ALARM, "%s", top->trouble.message);
+    else if (top->filter[0])
+        screen_say(screen, TONE_WARNING, "Only /%s", top->filter);
     else
         sink_puts(screen->sink, "\n");
     screen_say(screen, TONE_PLAIN, "%s%s%s",
@@ -260,11 +277,18 @@ static void command_key(struct top *top, int key)
     while (sort < COUNT_OF(sorts) - 1 && sorts[sort] != top->choice.sort)
         sort++;
     if (key == '\t' || (key >= '1' && key < '1' + VIEW_VIEWS)) {
-        bool had_calls = top->choice.view >= VIEW_NOW;
+        bool had_calls = has_single_calls(top->choice.view);
+        top->has_chosen_view = true;
         top->choice.view =
             key == '\t' ? (top->choice.view + 1) % VIEW_VIEWS : (enum model_view)(key - '1');
-        if (!had_calls && top->choice.view >= VIEW_NOW)
+        if (!had_calls && has_single_calls(top->choice.view))
             ask_again(top);
+        /* The same few functions do all the waiting. */
+        top->choice.by = top->choice.view == VIEW_WAITS && !top->model.has_only_samples
+                             ? DIMENSION_SCOPE
+                             : DIMENSION_FUNCTION;
+    } else if ((key == 's' || key == 'S') && top->choice.view >= VIEW_SAMPLES) {
+        top->choice.by = (top->choice.by + (key == 's' ? 1 : DIMENSIONS - 1)) % DIMENSIONS;
     } else if (key == 's' || key == 'S') {
         top->choice.sort = sorts[(sort + (key == 's' ? 1 : COUNT_OF(sorts) - 1)) % COUNT_OF(sorts)];
     } else if (key == ' ' || key == 'p') {

@@ -103,7 +103,7 @@ static bool could_stay(void *context, const struct profile *profile, const struc
     if ((call->slow.duration_ns < min_u64(filter->floor_ns, *longest_ns) &&
          work_ns <= filter->most_work_ns / 2) ||
         !slow_calls_is_match(&profile->names.list.at[call->slow.name], slow_calls_tag(call),
-                             filter->query->match, filter->query->tag))
+                             filter->query->filter))
         return false;
     filter->most_work_ns = max_u64(filter->most_work_ns, work_ns);
     *longest_ns = max_u64(*longest_ns, call->slow.duration_ns);
@@ -129,7 +129,7 @@ static int add_slow_calls(struct process *process, const struct range_query *que
     uint32_t first = query->ahead_ns ? high - 1 : low;
     slow_calls_narrow(&profile->slows, first ? bound_ms(process, first) * NS_PER_MS : 0,
                       info.taken_unix_ns + NS_PER_S);
-    slow_calls_match(&profile->slows, &profile->names, query->match, query->tag);
+    slow_calls_match(&profile->slows, &profile->names, query->filter);
     profile->wants_slow_call = could_stay;
     profile->context = &filter;
     for (uint32_t bound = low + 1; bound <= high && !error; bound++) {

@@ -11,7 +11,7 @@ struct range_query {
     struct interval window;
     uint64_t now_unix_ns;
     bool wants_slow_calls;
-    const char *match, *tag; /* if set, only such slow calls */
+    struct slow_filter filter;
     /* Whether a process is one of those that are asked about. */
     bool (*is_meant)(void *context, uint64_t uid, uint64_t pid, const char *name);
     void *context;

@@ -13,7 +13,7 @@
 
 /* Since the process started, or within a window. */
 struct totals {
-    uint64_t unix_ns, busy_ns;
+    uint64_t unix_ns, busy_ns, cpu_ns;
     uint64_t resident_bytes; /* at its end */
     struct stats stats;
 };
@@ -21,7 +21,7 @@ struct totals {
 struct trend {
     const struct history *history;
     const struct request *request;
-    uint64_t first_ms, step_ms;
+    uint64_t first_ms, step_ms, now_ms, ahead_ms;
     uint32_t count;
     struct totals windows[MOST_WINDOWS + 1];
     struct interval covered[MOST_WINDOWS + 1];
@@ -45,6 +45,7 @@ static int read_totals(const struct trend *trend, struct series *series, struct 
     *totals = (struct totals){error ? 0 : profile.processes.at[0].taken_unix_ns};
     if (!error && profile.processes.at[0].state < PROCESS_EXITED)
         totals->resident_bytes = profile.processes.at[0].resident_bytes;
+    totals->cpu_ns = samples_sum(&profile.samples, SAMPLE_KIND_CPU).value;
     if (!error && paths->list.count)
         totals->busy_ns = paths->list.at[0].stats.total_ns - paths->list.at[0].stats.idle_ns;
     struct stats *sums = error || !name ? NULL : paths_sum(paths, profile.names.list.count);
@@ -74,10 +75,20 @@ static int add_change(struct trend *trend, uint32_t index, const struct totals *
     stats_free(&change);
     window->resident_bytes += after->resident_bytes;
     window->busy_ns += excess_u64(after->busy_ns, before->busy_ns);
+    window->cpu_ns += excess_u64(after->cpu_ns, before->cpu_ns);
     covered->from_unix_ns =
         covered->to_unix_ns ? min_u64(covered->from_unix_ns, before->unix_ns) : before->unix_ns;
     covered->to_unix_ns = max_u64(covered->to_unix_ns, after->unix_ns);
     return has_memory ? 0 : -ENOMEM;
+}
+
+/* Older points are further apart, so the windows between them join. */
+static bool is_edge(const struct trend *trend, uint32_t edge)
+{
+    uint64_t ms = trend->first_ms + edge * trend->step_ms;
+    uint64_t spacing_ms = history_spacing_ms(excess_u64(trend->now_ms, ms));
+    return !edge || edge == trend->count || !spacing_ms ||
+           (ms - trend->ahead_ms) % spacing_ms < trend->step_ms;
 }
 
 /* A window has what lies between the last points before its two edges. */
@@ -88,7 +99,7 @@ static int add_series(struct trend *trend, struct series *series)
     int error = 0;
     for (uint32_t edge = 0, next = 0; edge <= trend->count && error >= 0; edge++) {
         uint32_t first = next;
-        while (next < series->points.count &&
+        while (is_edge(trend, edge) && next < series->points.count &&
                series->points.at[next].unix_ms <= trend->first_ms + edge * trend->step_ms)
             next++;
         struct totals after = {0};
@@ -112,14 +123,15 @@ static bool takes_part(const struct range_query *query, const struct series *ser
            query->is_meant(query->context, series->uid, series->pid, series->name);
 }
 
-/* The windows are no shorter than the history's own, and few enough to read in good time. */
+/* The windows are few enough to read in good time. */
 static void lay_out(struct trend *trend, const struct range_query *query)
 {
     static const uint64_t steps_s[] = {1,   2,   5,    10,   20,    30,    60,   120,
                                        300, 600, 1800, 3600, 10800, 21600, 86400};
     const struct history *history = trend->history;
-    uint64_t now_ms = query->now_unix_ns / NS_PER_MS, from_ms = UINT64_MAX, to_ms = 0,
-             long_ones = 1;
+    uint64_t from_ms = UINT64_MAX, to_ms = 0, long_ones = 1;
+    trend->now_ms = query->now_unix_ns / NS_PER_MS;
+    trend->ahead_ms = query->ahead_ns / NS_PER_MS;
     for (const struct series *series = history->series.at;
          series && series < history->series.at + history->series.count; series++) {
         if (!takes_part(query, series))
@@ -132,17 +144,17 @@ static void lay_out(struct trend *trend, const struct range_query *query)
         long_ones += series->points.count > 2;
     }
     from_ms = max_u64(from_ms, query->window.from_unix_ns / NS_PER_MS);
-    to_ms = min_u64(to_ms, query->window.to_unix_ns / NS_PER_MS);
+    uint64_t wanted_ms = query->window.to_unix_ns / NS_PER_MS;
+    to_ms = min_u64(to_ms, wanted_ms + history_spacing_ms(excess_u64(trend->now_ms, wanted_ms)));
     if (from_ms >= to_ms)
         return;
     uint64_t most = min_u64(max_u64(MOST_READS / long_ones, FEWEST_WINDOWS), MOST_WINDOWS - 1);
-    uint64_t least_ms =
-        max_u64(history_spacing_ms(excess_u64(now_ms, from_ms)), (to_ms - from_ms) / most + 1);
+    uint64_t least_ms = (to_ms - from_ms) / most + 1;
     trend->step_ms = query->step_ms;
     for (size_t i = 0; trend->step_ms < least_ms; i++)
         trend->step_ms =
             i < COUNT_OF(steps_s) ? max_u64(steps_s[i] * 1000, trend->step_ms) : 2 * trend->step_ms;
-    trend->first_ms = from_ms - (from_ms - query->ahead_ns / NS_PER_MS) % trend->step_ms;
+    trend->first_ms = from_ms - (from_ms - trend->ahead_ms) % trend->step_ms;
     trend->count = (uint32_t)((to_ms - trend->first_ms + trend->step_ms - 1) / trend->step_ms);
 }
 
@@ -166,6 +178,7 @@ int timeseries_put_json(struct history *history, const struct range_query *query
             json_time(&json, "from", trend.covered[i].from_unix_ns - query->ahead_ns);
             json_time(&json, "to", trend.covered[i].to_unix_ns - query->ahead_ns);
             json_number(&json, "busy_ns", trend.windows[i].busy_ns);
+            json_number(&json, "cpu_ns", trend.windows[i].cpu_ns);
             json_number_or_null(&json, "resident_bytes", trend.windows[i].resident_bytes,
                                 trend.windows[i].resident_bytes);
             if (request->trend.name)

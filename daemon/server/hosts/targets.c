@@ -15,16 +15,10 @@ bool targets_cover_ended(const struct request *request)
                                         !request->detail || request_has_window(request));
 }
 
-static bool names(const char *target, uint64_t pid, const char *name)
-{
-    return request_target_kind(target) == TARGET_PID ? pid && strtoull(target, NULL, 10) == pid
-                                                     : strcmp(target, name) == 0;
-}
-
 bool targets_include(const struct request *request, uint64_t pid, const char *name)
 {
     for (uint32_t i = 0; i < request->target_count; i++) {
-        if (names(request->targets[i], pid, name))
+        if (request_target_names(request->targets[i], pid, name))
             return true;
     }
     return !request->target_count;
@@ -55,7 +49,7 @@ static bool is_meant(struct search *search, const struct identity *identity, boo
     for (uint32_t i = 0; i < search->request->target_count; i++) {
         const char *target = search->request->targets[i];
         bool matches =
-            names(target, (uint64_t)identity->pid, identity->name) &&
+            request_target_names(target, (uint64_t)identity->pid, identity->name) &&
             !(once_per_pid && search->is_found[i] && request_target_kind(target) == TARGET_PID);
         search->is_found[i] |= matches;
         is_named |= matches;
@@ -109,7 +103,7 @@ static bool select_ended(struct search *search, struct selection *selection,
 static bool is_near(const char *target, const struct identity *identity, const struct peer *peer)
 {
     return peer_may_see(peer, identity->uid) &&
-           (names(target, (uint64_t)identity->pid, identity->name) ||
+           (request_target_names(target, (uint64_t)identity->pid, identity->name) ||
             (request_target_kind(target) != TARGET_PID && strcasecmp(target, identity->name) == 0));
 }
 
@@ -124,7 +118,7 @@ static bool explain_absence(const char *target, const struct peer *peer, struct 
                    : near;
     if (!near)
         return targets_fail(failure, target);
-    if (names(target, (uint64_t)near->pid, near->name))
+    if (request_target_names(target, (uint64_t)near->pid, near->name))
         return fail(failure, "no_such_target", "%.100s has ended, so it cannot be changed.",
                     target);
     return fail(failure, "no_such_target", "no process is named \"%.100s\". Did you mean \"%s\"?",

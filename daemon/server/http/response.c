@@ -95,10 +95,12 @@ enum MHD_Result response_send_failure(struct MHD_Connection *connection, const c
 {
     bool is_json = strncmp(path, "/api/", strlen("/api/")) == 0;
     unsigned status = routes_status(failure);
+    /* The page asks for the token itself, and a browser's own question would hold it up. */
+    bool challenges = status == MHD_HTTP_UNAUTHORIZED &&
+                      !MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "X-Requested-With");
     return respond_with(
         connection, status, is_json ? failure_put_json : put_plain, (void *)failure,
         (const char *[]){"Content-Type", is_json ? "application/json" : "text/plain; charset=utf-8",
                          "X-Go-Pprof", "1", "Allow", "GET, HEAD",
-                         status == MHD_HTTP_UNAUTHORIZED ? "WWW-Authenticate" : NULL,
-                         "Basic realm=\"ringprof\"", NULL});
+                         challenges ? "WWW-Authenticate" : NULL, "Basic realm=\"ringprof\"", NULL});
 }

@@ -1,6 +1,7 @@
 #include "server/query/execute.h"
 
 #include "export/formats.h"
+#include "export/page_file.h"
 #include "profile/merge.h"
 #include "request/baseline.h"
 #include "server/history/clock_steps.h"
@@ -38,6 +39,27 @@ static bool fail_for_emptiness(const struct request *request, struct failure *fa
                                     : time_show_moment(window.to_unix_ns, false).text);
 }
 
+/* At the history, for the request's window. */
+static void aim(struct input *input, const struct request *request, const struct peer *peer)
+{
+    uint64_t ahead_ns = clock_steps_ahead_ns();
+    struct interval window = {request->window.from_unix_ns + ahead_ns,
+                              min_u64(request->window.to_unix_ns, UINT64_MAX - ahead_ns) +
+                                  ahead_ns};
+    input->request = request;
+    input->peer = peer;
+    input->query = (struct range_query){window,
+                                        clock_ns(CLOCK_REALTIME) + ahead_ns,
+                                        request->detail >= DETAIL_ALL,
+                                        {request->match, request->tag, request->search},
+                                        is_meant,
+                                        input,
+                                        input->snapshots,
+                                        input->count,
+                                        ahead_ns,
+                                        recorder_step_ms()};
+}
+
 static bool find_input(struct input *input, const struct gathered_side *side,
                        const struct peer *peer, struct failure *failure)
 {
@@ -49,28 +71,14 @@ static bool find_input(struct input *input, const struct gathered_side *side,
         return fail(failure, "no_history",
                     "this daemon keeps no history. Start it with a --history-size above 0, and a "
                     "--state-dir of its own.");
-    uint64_t ahead_ns = clock_steps_ahead_ns();
-    struct interval window = {request->window.from_unix_ns + ahead_ns,
-                              min_u64(request->window.to_unix_ns, UINT64_MAX - ahead_ns) +
-                                  ahead_ns};
-    input->query = (struct range_query){window,
-                                        clock_ns(CLOCK_REALTIME) + ahead_ns,
-                                        request->detail >= DETAIL_ALL,
-                                        request->match,
-                                        request->tag,
-                                        is_meant,
-                                        input,
-                                        input->snapshots,
-                                        input->count,
-                                        ahead_ns,
-                                        recorder_step_ms()};
+    aim(input, request, peer);
     if (execute_responder(request->query)->reads_history_only)
         return true;
     int error = range_query_run(recorder_history(), &input->query, &input->window);
     /* The view then says how slow the calls are that were kept. */
     if (!error && request->tag && !merge_has_slow_calls(input->window)) {
         blob_drop(input->window);
-        input->query.tag = NULL;
+        input->query.filter.tag = NULL;
         error = range_query_run(recorder_history(), &input->query, &input->window);
     }
     input->snapshots = &input->window;
@@ -93,11 +101,33 @@ static int load(struct profile *profile, const struct input *input, const struct
     return error ? error : profile_finish(profile);
 }
 
+static int put_trend(struct sink *sink, void *context)
+{
+    const struct input *input = &((const struct execution *)context)->sides[0];
+    return timeseries_put_json(recorder_history(), &input->query, input->request, sink);
+}
+
+static struct blob *ask_trend(void *context, const struct request *trend)
+{
+    struct execution execution = {0};
+    struct blob *reply;
+    aim(&execution.sides[0], trend, ((const struct input *)context)->peer);
+    return blob_fill(&reply, REPLY_MAX_BYTES, put_trend, &execution) ? NULL : reply;
+}
+
 static int put_loaded(struct sink *sink, const struct execution *execution, exporter *put)
 {
     const struct request *request = &execution->question->request;
     struct profile profile, baseline = {0};
-    int error = load(&profile, &execution->sides[0], execution->question->earlier);
+    const struct input *input = &execution->sides[0];
+    const struct page_sources sources = {input->snapshots,
+                                         input->count,
+                                         input->query.latest,
+                                         input->query.latest_count,
+                                         recorder_history() ? ask_trend : NULL,
+                                         (void *)input};
+    int error = load(&profile, input, execution->question->earlier);
+    profile.sources = &sources;
     if (!error && request->query->has_baseline)
         error = load(profile.baseline = &baseline, &execution->sides[1], NULL);
     if (!error)
@@ -135,12 +165,6 @@ static int put_dump(struct sink *sink, void *context)
     json_base64(&json, "snapshot", snapshot->bytes, snapshot->length);
     blob_drop(snapshot);
     return json_finish(&json);
-}
-
-static int put_trend(struct sink *sink, void *context)
-{
-    const struct input *input = &((const struct execution *)context)->sides[0];
-    return timeseries_put_json(recorder_history(), &input->query, input->request, sink);
 }
 
 static int save_totals(const struct input *input, struct blob **reply)

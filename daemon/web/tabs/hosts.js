@@ -1,37 +1,31 @@
 /* The processes and their health. */
 
-/** @param {Process} process */
-function isRunning(process) {
-  return process.state === "live" || process.state === "stale";
+/** @param {{ state: string }} process */
+function isRunning({ state }) {
+  return state === "live" || state === "stale";
+}
+
+/** A name that could be taken for a pid or a file says that it is a name. @param {string} name */
+function nameTarget(name) {
+  return /^\d*$|\/|\.ringprof$/.test(name) ? `name:${name}` : name;
 }
 
 /** @param {Process} process */
 function targetOf(process) {
-  return String(process.pid ?? process.name);
+  return String(process.pid ?? nameTarget(process.name));
 }
 
-/** @param {Process} process */
-function hostLink(process) {
-  const died = process.state === "died";
-  const anew = {
-    zoom: undefined,
-    scope: undefined,
-    call: undefined,
-    last: undefined,
-    from: undefined,
-    to: undefined,
-  };
+/** To its profile, or to its last moments. @param {Process} process @param {string} text @param {"now"} [view] */
+function hostLink(process, text, view) {
   const href = linkTo({
-    ...anew,
-    target: embedded ? undefined : targetOf(process),
-    view: died ? "now" : undefined,
+    ...ANEW,
+    ...NO_RANGE,
+    search: undefined,
+    source: undefined,
+    target: targetOf(process),
+    view,
   });
-  return make(
-    "a",
-    { href, "data-key": targetOf(process) },
-    showName(process.name),
-    died && " · last moments",
-  );
+  return embedded && !process.pid ? make("span", {}, text) : make("a", { href }, text);
 }
 
 /** @param {Loaded} loaded */
@@ -43,7 +37,15 @@ function showHosts({ processes }) {
   /** @type {Column<Process>[]} */
   const columns = [
     { title: "Pid", cell: (process) => String(process.pid ?? `${process.processes} ended`) },
-    { title: "Name", style: "text", cell: hostLink },
+    {
+      title: "Name",
+      style: "text",
+      cell: (process) => [
+        hostLink(process, showName(process.name)),
+        process.state === "died" &&
+          make("span", {}, " · ", hostLink(process, "last moments", "now")),
+      ],
+    },
     {
       title: "State",
       style: "text",
@@ -77,11 +79,9 @@ function showHosts({ processes }) {
     },
   ];
   const order = ["died", "stale", "live", "exited"];
-  fill(
-    "hosts",
-    table(
-      columns,
-      [...processes].sort((a, b) => order.indexOf(a.state) - order.indexOf(b.state)),
-    ),
-  );
+  const found = processes
+    .filter(({ name, pid, state }) => isFound(name, String(pid ?? ""), state))
+    .sort((a, b) => order.indexOf(a.state) - order.indexOf(b.state));
+  const key = (/** @type {Process} */ process) => `${targetOf(process)} ${process.started}`;
+  fill("hosts", table(columns, found, { noun: "process", all: processes.length, key }));
 }

@@ -29,7 +29,11 @@ function timelineRow(call, event, style) {
   return make(
     "tr",
     { class: style },
-    make("td", { class: "text name" }, indented(event.name, event.depth), thread || null),
+    make(
+      "td",
+      { class: "text name" },
+      make("div", {}, nameLabel(event.name, event.depth), thread || null),
+    ),
     make("td", {}, showTook(event)),
     make("td", { class: "faint" }, showTime(event.usual_ns)),
     make("td", { class: "track" }, bar),
@@ -41,23 +45,19 @@ function groupRow(text) {
   return make("tr", { class: "group" }, make("td", { colspan: 4 }, text));
 }
 
-/** @param {Frame} frame */
-function showFrame(frame) {
-  const name = frame.function ?? `${frame.module ?? "?"}+0x${frame.offset?.toString(16)}`;
-  return showName(frame.file ? `${name}  ${frame.file.split("/").pop()}:${frame.line}` : name);
-}
-
-/** @param {string} subject @param {Look} look */
-function showLook(subject, { stack, wait, cut_short }) {
-  if (!stack && !wait) return false;
-  const what = wait && [wait.kind, wait.syscall, wait.path].filter(Boolean).join(", ");
-  const frames = (stack ?? []).map(showFrame).reverse();
-  return make(
-    "div",
-    { class: "scroll look" },
-    make("p", {}, what ? `${subject} waited (${showName(what)}):` : `${subject} ran here:`),
-    make("pre", {}, [...frames, ...(cut_short ? ["(cut short)"] : [])].join("\n")),
-  );
+/** @param {SlowCall} call */
+function causeParts(call) {
+  const { wait, holder } = call;
+  const doing = holder?.wait ? `waiting ${waitInWords(holder.wait)}` : "running";
+  return [
+    (wait || call.stack) &&
+      lookPart(wait ? `It waited ${waitInWords(wait)}` : "It mostly ran here", call),
+    holder
+      ? lookPart(`Held by ${showName(holder.name)} ${holder.tid}, which was ${doing}`, holder)
+      : wait?.holder_tid
+        ? make("h3", {}, `Held by thread ${wait.holder_tid}`)
+        : null,
+  ];
 }
 
 /** @param {SlowCall} call */
@@ -106,52 +106,56 @@ function showTimeline(call) {
       { class: "scroll" },
       make("table", {}, make("thead", {}, make("tr", {}, ...titles)), make("tbody", {}, ...rows)),
     ),
-    showLook("It mostly", call),
-    call.holder &&
-      showLook(`The holder, ${showName(call.holder.name)} ${call.holder.tid},`, call.holder),
+    ...causeParts(call),
     call.meanwhile?.length === 0 && advice("No other thread was in a long call meanwhile.", "note"),
   );
 }
 
+/** The one that the link names. @param {Stalls} stalls */
+function findCall({ calls, linked }) {
+  return [...calls, ...linked].find((call) => callKey(call) === state.call);
+}
+
 /** @param {Loaded} loaded */
-function showSlow({ page }) {
-  const search = state.search?.toLowerCase() ?? "";
-  const calls = (page.slow?.calls ?? []).filter((call) =>
-    `${call.name} ${call.tag ?? ""}`.toLowerCase().includes(search),
-  );
-  const chosen = calls.find((call) => callKey(call) === state.call) ?? calls[0];
+function showSlow({ page: { stalls } }) {
+  if (!stalls) return;
+  const { calls, omitted, repeats } = stalls;
+  const chosen = state.call ? findCall(stalls) : calls[0];
   /** @type {Column<SlowCall>[]} */
   const columns = [
     {
       title: "Call",
-      style: "text name",
-      cell: (call) => [textButton(callKey(call), showName(call.name)), kindBadge(call.kind)],
+      style: "text name lines",
+      cell: (call) => [
+        nameButton(call.name),
+        kindBadge(call.kind),
+        call.tag && make("span", { class: "tag" }, showName(call.tag)),
+      ],
     },
     { title: "Took", cell: showTook },
     { title: "When", cell: (call) => showMoment(call.time) },
-    calls.some((call) => call.tag)
-      ? { title: "Tag", style: "text name", cell: (call) => call.tag && showName(call.tag) }
-      : { title: "", cell: () => "" },
   ];
-  const filter =
-    search &&
-    make(
-      "div",
-      { class: "bar" },
-      `Only “${state.search}”`,
-      textButton("all", "Show all", () => go({ search: undefined })),
-    );
   const rows = table(columns, calls, {
+    noun: "call",
+    omitted,
+    key: callKey,
     pick: (call) => go({ call: callKey(call) }),
-    style: (call) => (call === chosen ? "chosen" : ""),
+    style: (call) => (chosen && callKey(call) === callKey(chosen) ? "chosen" : ""),
   });
+  const none = searchText()
+    ? "None of the calls that are kept has that in its name or tag. Each name keeps only its slowest, and Now has those that are still open."
+    : "No timed call has ended in this time.";
   fill(
     "calls",
-    filter,
-    chosen
-      ? rows
-      : advice("No such call has ended in this time. Choose a longer range, or another process."),
+    calls.length ? rows : advice(none),
+    repeats > 0 &&
+      advice(
+        `Not listed: ${counted(repeats, "call")} around or inside the same stalls. A search finds them.`,
+        "note",
+      ),
   );
-  byId("timeline").hidden = !chosen;
+  const gone = `The call that this link names, of ${showName(state.call?.split(" ")[0] ?? "")}, is not among those that are kept for this process and range.`;
   if (chosen) showTimeline(chosen);
+  else fill("timeline", make("p", { class: "empty" }, gone));
+  byId("timeline").hidden = !chosen && !state.call;
 }
