@@ -39,6 +39,9 @@ class Stored(Case):
     def test_snapshot_2(self):
         self.assertFalse(self.json("report", self.check_snapshot(2))["timed_only"])
 
+    def test_snapshot_2_with_every_kind_of_sample_and_a_crash(self):
+        self.check_snapshot("2-samples")
+
     def test_segment_1(self):
         """Of a host that was stopped over budget, with untimed calls open and its rings not
         drained. The daemon of its own release gave the answers."""
@@ -71,3 +74,10 @@ class Stored(Case):
         self.assertTrue(report["timed_only"])
         names = [call["name"] for call in self.json("slow", *window, "--limit", 20)["calls"]]
         self.assertEqual(names, ["late"] * 5 + ["early"] * 3)
+
+    def test_history_1_of_snapshots_2(self):
+        shutil.copytree(FORMATS / "history-1-of-snapshots-2", self.state_dir / "history-1")
+        self.daemon()
+        stored = json.loads((FORMATS / "history-1-of-snapshots-2.json").read_text())
+        for command, reply in stored.items():
+            self.assert_holds(self.json(*command.split()), reply, command)
