@@ -97,7 +97,7 @@ ringprof_configure(ringprof-heap)
 set_target_properties(ringprof-heap PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 EXPORT_NAME heap
     C_VISIBILITY_PRESET hidden INTERPROCEDURAL_OPTIMIZATION OFF INSTALL_RPATH $ORIGIN
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
-target_compile_options(ringprof-heap PRIVATE -fno-lto -fno-builtin -fexceptions -fno-sanitize=all -fno-semantic-interposition)
+target_compile_options(ringprof-heap PRIVATE -fno-lto -fno-builtin -fexceptions -fno-sanitize=all -fsemantic-interposition)
 target_link_options(ringprof-heap PRIVATE LINKER:-z,nodelete LINKER:-z,now)
 target_link_libraries(ringprof-heap PUBLIC ringprof PRIVATE ${CMAKE_DL_LIBS})
 target_link_options(ringprof-heap INTERFACE LINKER:--no-as-needed)

@@ -131,9 +131,9 @@ static uint32_t width_of(const char *text)
  * of a name that tells it from its neighbours. Works in place. */
 static void shorten(char *name, uint32_t room)
 {
-    char *open = strrchr(name, '(');
-    if (width_of(name) > room && open && open > name && open[-1] != ' ' &&
-        strlen(open) > strlen("(..)") && strchr(open, ')'))
+    char *open = strrchr(name, '('), *close = open ? strchr(open, ')') : NULL;
+    if (width_of(name) > room && close && open > name && open[-1] != ' ' &&
+        close - open > (long)strlen("(..") && (!close[1] || strcmp(close, ") const") == 0))
         memcpy(open, "(..)", sizeof "(..)");
     uint32_t width = width_of(name), head = (uint32_t)excess_u64(room, strlen("..")) / 3;
     if (width <= room || room < strlen(".."))

@@ -161,6 +161,8 @@ void now_open_thread_json(struct json *json, struct profile *profile, const stru
                           const struct thread *thread)
 {
     heading_open_thread_json(json, profile, thread);
+    if (request->now.events && thread->is.kind == THREAD_FIBER)
+        json_number(json, "place", (uint64_t)(thread - profile->threads.at));
     if (request->now.events)
         recent_put_events_json(json, profile, thread,
                                &(struct request){.limit = request->now.events});

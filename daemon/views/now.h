@@ -15,7 +15,8 @@ uint64_t now_stuck_ns(const struct profile *profile, const struct thread *thread
  * memory is out. */
 uint32_t *now_order_threads(const struct profile *profile);
 
-/* A thread with its open calls. The caller closes the object. */
+/* A thread with its open calls. For the page, a fiber also has its place in the profile, since
+ * nothing else tells it from the others of its thread. The caller closes the object. */
 void now_open_thread_json(struct json *json, struct profile *profile, const struct request *request,
                           const struct thread *thread);
 

@@ -28,7 +28,7 @@
  * @typedef {{ calls: SlowCall[], linked: SlowCall[], omitted: number, repeats: number }} Stalls
  * @typedef {{ name: string, tag: string | null, kind?: string, age_ns: number | null,
  *   approximate?: boolean }} OpenCall
- * @typedef {Lane & Look & { pid: number, state: string, fiber: boolean, open: OpenCall[],
+ * @typedef {Lane & Look & { pid: number, state: string, fiber: boolean, place?: number, open: OpenCall[],
  *   waited_ns?: number | null, holder?: SlowCall["holder"] }} Thread
  * @typedef {{ threads: Thread[], omitted_threads: number, omitted_spans: number, warnings: Notice[],
  *   spans: (OpenCall & { pid: number, tid: number })[], deadlocks: number[][] }} Threads

@@ -37,7 +37,7 @@ class Flame {
     this.changes = diff ? changesByName(diff) : null;
     this.showChange = (change) => (diff ? changeInWords(diff, change) : "");
     this.matches = searchText() ? tree.names.map((name) => isFound(name)) : null;
-    this.zoom = tree.find((state.zoom ?? "").split("\x1f"));
+    this.zoom = tree.find(state.zoom?.split("\x1f") ?? []);
     const matches = this.matches ? tree.outermost((name) => isFound(name)) : [];
     const matched = matches.reduce((sum, path) => sum + tree.total[path], 0);
     fill("matches", this.matches && `${showShare(matched, tree.total[0])} matches`);
@@ -176,7 +176,7 @@ class Flame {
 
   /** @param {number} path */
   zoomTo(path) {
-    if (path >= 0) go({ zoom: this.tree.spell(path).join("\x1f") || undefined });
+    if (path >= 0) go({ zoom: path ? this.tree.spell(path).join("\x1f") : undefined });
   }
 
   /** @param {KeyboardEvent} event */

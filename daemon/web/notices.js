@@ -62,7 +62,8 @@ function deathLine(process) {
 function showDeaths(loaded) {
   const from =
     Date.parse(loaded?.page.from ?? "") || (state.target || embedded ? 0 : Date.now() - NEWS_MS);
-  const to = Date.parse(state.to ?? embedded?.to ?? "") + 2000 || Infinity;
+  const end = viewName() === "now" ? undefined : (state.to ?? embedded?.to);
+  const to = Date.parse(end ?? "") + 2000 || Infinity;
   const isInView =
     viewName() === "hosts" ||
     (viewName() === "now" && state.target && loaded?.page.ps.processes.length === 1);

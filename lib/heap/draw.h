@@ -7,6 +7,11 @@
 
 #define HOOK __attribute__((visibility("default")))
 
+/* The bounds of this library's code. */
+/* NOLINTNEXTLINE(bugprone-reserved-identifier) */
+extern const char __ehdr_start[] __attribute__((visibility("hidden")));
+extern const char etext[] __attribute__((visibility("hidden")));
+
 extern struct heap_hooks heap_hooks;
 
 extern __thread struct heap_thread {

@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <malloc.h>
+#include <pthread.h>
 #include <stdlib.h>
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
@@ -143,6 +144,7 @@ HOOK void *realloc(void *block, size_t bytes)
     return resume_counting(left, next.realloc(block, bytes), bytes);
 }
 
+/* This and the last two call whichever function the program has, which need not be ours. */
 HOOK void *reallocarray(void *block, size_t count, size_t bytes)
 {
     if (!__builtin_mul_overflow(count, bytes, &bytes))
@@ -192,9 +194,11 @@ HOOK void free_aligned_sized(void *block, size_t alignment, size_t bytes)
 }
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
-/* NOLINTNEXTLINE(bugprone-reserved-identifier) */
-extern const char __ehdr_start[] __attribute__((visibility("hidden")));
-extern const char etext[] __attribute__((visibility("hidden")));
+/* Or else all children would sample the same blocks. */
+static void draw_anew(void)
+{
+    heap_thread = (struct heap_thread){0};
+}
 
 /* The program itself, or a library that the loader has put first, may have a malloc of its own. */
 __attribute__((constructor)) static void offer(void)
@@ -210,4 +214,5 @@ __attribute__((constructor)) static void offer(void)
     heap_hooks.code_to = (uintptr_t)etext;
     ringprof_heap_offer_(&heap_hooks);
     heap_thread.left = 0;
+    pthread_atfork(NULL, NULL, draw_anew);
 }

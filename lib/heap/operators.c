@@ -9,7 +9,8 @@
 typedef void *new_operator(size_t bytes, size_t second, size_t third);
 typedef void delete_operator(void *block, size_t second, size_t third);
 
-/* A C program has none. But if it loads a C++ plugin, that gets ours. */
+/* A C program has none, but a C++ plugin that it loads gets ours. So does a program that is linked
+ * with a static libstdc++. */
 static enum { NEXT_UNKNOWN, NEXT_EXIST, NEXT_MISSING } presence;
 
 static void *find(const char *name)
@@ -24,16 +25,33 @@ static void *find(const char *name)
     return found;
 }
 
-/* Only the standard library can call the new-handler, or throw. */
+/* Where there is no next definition, each form does what the standard says: it calls a simpler one,
+ * which the program may have replaced. */
+static bool is_replaced(uintptr_t function)
+{
+    return function && function - (uintptr_t)__ehdr_start >= (uintptr_t)(etext - __ehdr_start);
+}
+
+/* NOLINTBEGIN(bugprone-reserved-identifier) */
+HOOK __attribute__((weak)) void (*_ZSt15get_new_handlerv(void))(void);
+HOOK __attribute__((weak)) void _ZSt17__throw_bad_allocv(void);
+/* NOLINTEND(bugprone-reserved-identifier) */
+
+static void *take(size_t bytes, size_t alignment)
+{
+    void *block = NULL;
+    if (!alignment)
+        return malloc(max_u64(bytes, 1));
+    return posix_memalign(&block, max_u64(alignment, sizeof block), max_u64(bytes, 1)) ? NULL
+                                                                                       : block;
+}
+
+/* Only the standard library knows the new-handler, and can throw. */
 static OUT_OF_LINE void *new_by_malloc(const char *name, size_t bytes, size_t second, size_t third)
 {
     static const char *const libraries[] = {"libstdc++.so.6", "libc++abi.so.1"};
     size_t alignment = strstr(name, "align_val_t") ? second : 0;
-    void *block = NULL;
-    if (!alignment)
-        block = malloc(max_u64(bytes, 1));
-    else if (posix_memalign(&block, max_u64(alignment, sizeof block), max_u64(bytes, 1)) != 0)
-        block = NULL;
+    void *block = take(bytes, alignment);
     for (size_t i = 0; !block && i < COUNT_OF(libraries); i++) {
         void *library = dlopen(libraries[i], RTLD_LAZY | RTLD_NOLOAD);
         new_operator *standard;
@@ -41,9 +59,25 @@ static OUT_OF_LINE void *new_by_malloc(const char *name, size_t bytes, size_t se
         if (standard)
             return standard(bytes, second, third);
     }
-    if (!block && !strstr(name, "nothrow"))
+    if (block || strstr(name, "nothrow"))
+        return block;
+    while (!block && _ZSt15get_new_handlerv && _ZSt15get_new_handlerv()) {
+        _ZSt15get_new_handlerv()();
+        block = take(bytes, alignment);
+    }
+    if (!block && _ZSt17__throw_bad_allocv)
+        _ZSt17__throw_bad_allocv();
+    if (!block)
         abort();
     return block;
+}
+
+HOT_INLINE void *new_by_default(const char *name, new_operator *simpler, new_operator *simplest,
+                                size_t bytes, size_t second, size_t third)
+{
+    simpler = is_replaced((uintptr_t)simpler) ? simpler : simplest;
+    return is_replaced((uintptr_t)simpler) ? simpler(bytes, second, 0)
+                                           : new_by_malloc(name, bytes, second, third);
 }
 
 /* The call may have gone through malloc, which has then counted the block. Counting is not paused
@@ -65,20 +99,21 @@ HOT_INLINE void *count_once(void *block, size_t bytes, uint64_t left_before)
         is_known##name = true;                                \
     }
 
-#define NEW(name)                                                                          \
-    FIND_NEXT(new_operator, name)                                                          \
-    HOOK new_operator name;                                                                \
-    HOOK void *name(size_t bytes, size_t second, size_t third)                             \
-    {                                                                                      \
-        if (unlikely(!is_known##name))                                                     \
-            find##name();                                                                  \
-        uint64_t left = heap_thread.left;                                                  \
-        return count_once(likely(next##name) ? next##name(bytes, second, third)            \
-                                             : new_by_malloc(#name, bytes, second, third), \
-                          bytes, left);                                                    \
+#define NEW(name, simpler, simplest)                                                            \
+    FIND_NEXT(new_operator, name)                                                               \
+    HOOK new_operator name;                                                                     \
+    HOOK void *name(size_t bytes, size_t second, size_t third)                                  \
+    {                                                                                           \
+        if (unlikely(!is_known##name))                                                          \
+            find##name();                                                                       \
+        uint64_t left = heap_thread.left;                                                       \
+        return count_once(likely(next##name)                                                    \
+                              ? next##name(bytes, second, third)                                \
+                              : new_by_default(#name, simpler, simplest, bytes, second, third), \
+                          bytes, left);                                                         \
     }
 
-#define DELETE(name)                                         \
+#define DELETE(name, by_default)                             \
     FIND_NEXT(delete_operator, name)                         \
     HOOK delete_operator name;                               \
     HOOK void name(void *block, size_t second, size_t third) \
@@ -90,28 +125,28 @@ HOT_INLINE void *count_once(void *block, size_t bytes, uint64_t left_before)
         if (likely(next##name))                              \
             next##name(block, second, third);                \
         else                                                 \
-            free(block);                                     \
+            (by_default);                                    \
     }
 
 /* NOLINTBEGIN(bugprone-reserved-identifier) */
-NEW(_Znwm)
-NEW(_ZnwmRKSt9nothrow_t)
-NEW(_ZnwmSt11align_val_t)
-NEW(_ZnwmSt11align_val_tRKSt9nothrow_t)
-NEW(_Znam)
-NEW(_ZnamRKSt9nothrow_t)
-NEW(_ZnamSt11align_val_t)
-NEW(_ZnamSt11align_val_tRKSt9nothrow_t)
-DELETE(_ZdlPv)
-DELETE(_ZdlPvm)
-DELETE(_ZdlPvRKSt9nothrow_t)
-DELETE(_ZdlPvSt11align_val_t)
-DELETE(_ZdlPvmSt11align_val_t)
-DELETE(_ZdlPvSt11align_val_tRKSt9nothrow_t)
-DELETE(_ZdaPv)
-DELETE(_ZdaPvm)
-DELETE(_ZdaPvRKSt9nothrow_t)
-DELETE(_ZdaPvSt11align_val_t)
-DELETE(_ZdaPvmSt11align_val_t)
-DELETE(_ZdaPvSt11align_val_tRKSt9nothrow_t)
+NEW(_Znwm, NULL, NULL)
+NEW(_ZnwmRKSt9nothrow_t, NULL, _Znwm)
+NEW(_ZnwmSt11align_val_t, NULL, NULL)
+NEW(_ZnwmSt11align_val_tRKSt9nothrow_t, NULL, _ZnwmSt11align_val_t)
+NEW(_Znam, NULL, _Znwm)
+NEW(_ZnamRKSt9nothrow_t, _Znam, _Znwm)
+NEW(_ZnamSt11align_val_t, NULL, _ZnwmSt11align_val_t)
+NEW(_ZnamSt11align_val_tRKSt9nothrow_t, _ZnamSt11align_val_t, _ZnwmSt11align_val_t)
+DELETE(_ZdlPv, free(block))
+DELETE(_ZdlPvm, _ZdlPv(block, 0, 0))
+DELETE(_ZdlPvRKSt9nothrow_t, _ZdlPv(block, 0, 0))
+DELETE(_ZdlPvSt11align_val_t, free(block))
+DELETE(_ZdlPvmSt11align_val_t, _ZdlPvSt11align_val_t(block, third, 0))
+DELETE(_ZdlPvSt11align_val_tRKSt9nothrow_t, _ZdlPvSt11align_val_t(block, second, 0))
+DELETE(_ZdaPv, _ZdlPv(block, 0, 0))
+DELETE(_ZdaPvm, _ZdaPv(block, 0, 0))
+DELETE(_ZdaPvRKSt9nothrow_t, _ZdaPv(block, 0, 0))
+DELETE(_ZdaPvSt11align_val_t, _ZdlPvSt11align_val_t(block, second, 0))
+DELETE(_ZdaPvmSt11align_val_t, _ZdaPvSt11align_val_t(block, third, 0))
+DELETE(_ZdaPvSt11align_val_tRKSt9nothrow_t, _ZdaPvSt11align_val_t(block, second, 0))
 /* NOLINTEND(bugprone-reserved-identifier) */

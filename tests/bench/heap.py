@@ -46,20 +46,29 @@ def engine():
             f"{low:.3f} to {high:.3f}")
 
 
+def resident(host):
+    return status_bytes(host.pid, "VmRSS")
+
+
 def leak(case):
     heading("1 MB a second leaks among 1 GB, at the defaults", "measured", "target")
     case.daemon()
     host = case.host("churn", 2, 500 * RUN_S, 2000, program="allocating", heap="on", budget=None)
+    twin = case.host("churn", 2, 500 * RUN_S, 2000, program="allocating", RINGPROF="off").ready()
     host.ready()
     start, first_s = time.monotonic(), None
     for turn in range(1, 11):
+        twin.go()
         host.go().ready()
+        twin.ready()
         hits = case.ask("hits", host.pid, kind="heap")["hits"]
         is_top = bool(hits) and hits[0]["name"] == "leak_here"
         first_s = (first_s or time.monotonic() - start) if is_top else None
         if turn in (1, 10):
-            row(f"resident less the leak after {turn * RUN_S} s, MiB",
-                f"{(status_bytes(host.pid, 'VmRSS') - turn * RUN_S * MB) / MIB:.1f}", "-")
+            row(f"ringprof's memory after {turn * RUN_S} s, MiB",
+                f"{case.facts(host.pid)['memory_bytes'] / MIB:.1f}", "-")
+            row("resident memory over that of the same run with `RINGPROF=off`, MiB",
+                f"{(resident(host) - resident(twin)) / MIB:.1f}", "-")
     row("the leak is the top row from, s", *against(first_s or 1e9, 60, 0))
     reply = case.ask("hits", host.pid, kind="alloc")
     row("`alloc` against the program's count, %",

@@ -172,3 +172,17 @@ SCENARIO(odd_places)
     reap(child);
 }
 /* NOLINTEND(clang-analyzer-unix.Malloc) */
+
+/* Twenty children that each allocate the same. */
+SCENARIO(twins)
+{
+    leak_here(1000, 1000);
+    for (int i = 0; i < 20; i++) {
+        pid_t child = fork();
+        if (!child) {
+            calloc_here(1000, 4000);
+            exit(0);
+        }
+        reap(child);
+    }
+}

@@ -76,6 +76,7 @@ SCENARIO(messy)
         spin_ns(i % 26 ? 50000 : 10000);
     }
     call("often", 20);
+    call("example.org/a/rather/long/path/of/packages/orders.(*Server).handleRefund", 1);
     descend(1);
     call_long_names();
     pthread_barrier_init(&gathered, NULL, 256 * (unsigned)scale + 2);

@@ -1,9 +1,10 @@
 // Each form of operator new keeps 50 MB, and allocates as much again that it deletes. As a plugin
 // it does that at its first call.
 #include <cstdio>
-#include <mutex>
 #include <initializer_list>
+#include <mutex>
 #include <new>
+#include <vector>
 
 struct Plain {
     char bytes[10000];
@@ -42,7 +43,7 @@ static void work()
         std::set_new_handler(nullptr);
     });
     try {
-        kept = operator new(too_many);
+        kept = std::vector<char>(too_many).data();
     } catch (const std::bad_alloc &) {
         std::puts(operator new(too_many, std::nothrow) ? "wrong" : "thrown");
     }

@@ -120,6 +120,15 @@ class Allocators(Heaps):
         self.assertIn("handled\nthrown\n", said)
         self.assert_bytes(self.bytes_of("heap"), FORMS)
 
+    def test_with_a_static_libstdcxx_and_with_an_allocator_of_the_programs_own(self):
+        linked = ("-std=c++17", "-static-libstdc++", "-Wl,--no-as-needed", HOOKS,
+                  f"-Wl,-rpath,{HOOKS.parent}")
+        self.compile(*linked, source="newing.cpp", name="newing")
+        self.assertIn("handled\nthrown\n", self.run_with_heap("./newing"))
+        self.assert_bytes(self.bytes_of("heap"), FORMS)
+        self.compile(*linked, "-fno-builtin", source="own_allocator.cpp", name="own")
+        self.assertEqual(self.shell("./own", heap="on"), "1 4\n")
+
     def test_without_hooks_in_effect_set_and_doctor_say_why(self):
         self.daemon()
         cases = [(self.host("nothing"), "ringprof run --heap")]

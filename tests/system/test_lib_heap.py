@@ -32,6 +32,12 @@ class Hooks(Heaps):
         self.assert_bytes(self.bytes_of("heap", self.folder / f"{child}.ringprof"),
                           {"valloc_here": 10 * MB})
 
+    def test_the_children_of_a_fork_each_draw_their_own_samples(self):
+        self.allocating("twins", output=self.folder / "%p.ringprof").finish()
+        each = [self.bytes_of("heap", file).get("calloc_here")
+                for file in self.folder.glob("*.ringprof")]
+        self.assertGreater(len(set(each)), 5, each)
+
 
 @native
 class Pools(Heaps):

@@ -136,6 +136,8 @@ class Top(Case):
         self.see(r"CompactRange\(\.\.\)\n.*FlushMemTable\(\.\.\)  <- here$")
         self.press("1")
         self.see(r"^stor.*CompactRange\(\.\.\) +[\d.]+ ")
+        self.press("/", "orders", "Enter")
+        self.see(r"^example.*\.handleRefund +[\d.]+ ")
 
     def test_it_outlasts_the_host_and_the_daemon(self):
         daemon = self.daemon()

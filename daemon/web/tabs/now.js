@@ -2,7 +2,7 @@
 
 /** @param {Thread} thread */
 function threadKey(thread) {
-  return `${thread.pid} ${thread.tid}${thread.fiber ? ` ${thread.name}` : ""}`;
+  return `${thread.pid} ${thread.tid}${thread.fiber ? ` ${thread.place}` : ""}`;
 }
 
 /** @param {Thread} thread */
@@ -240,8 +240,8 @@ function showNow({
       .sort()
       .at(-1) ?? 0,
   );
-  const crashed = now.threads.find(({ pid, tid }) =>
-    processes.some((at) => at.pid === pid && at.crash?.tid === tid),
+  const crashed = now.threads.find(({ pid, tid, fiber }) =>
+    processes.some((at) => !fiber && at.pid === pid && at.crash?.tid === tid),
   );
   const chosen = state.thread
     ? now.threads.find((thread) => threadKey(thread) === state.thread)

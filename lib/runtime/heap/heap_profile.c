@@ -29,6 +29,7 @@ static struct {
     uint64_t affordable;        /* the least interval that the budget pays for */
     uint64_t used_bytes;        /* that the blocks in the table stand for */
     double count_left_over;
+    struct heap_tables *retired;
 } own;
 
 struct weight {
@@ -218,6 +219,17 @@ uint64_t heap_profile_review(struct segment *segment, bool is_wanted, uint64_t n
     return is_wanted ? now_ns + REVIEW_NS : UINT64_MAX;
 }
 
+/* A signal handler may have forked inside a hook, which goes on with the old tables when it
+ * returns. So they are only emptied, until the next generation. */
+static void retire(struct heap_tables *tables)
+{
+    size_t page_bytes = (size_t)getpagesize();
+    if (own.retired)
+        munmap(own.retired, own.retired->bytes);
+    madvise((char *)tables + page_bytes, excess_u64(tables->bytes, page_bytes), MADV_DONTNEED);
+    own.retired = tables;
+}
+
 void heap_profile_forget(bool is_child)
 {
     struct heap_tables *tables = heap_tables;
@@ -229,7 +241,7 @@ void heap_profile_forget(bool is_child)
     if (tables && is_child) {
         heap_offered->interval = 0;
         heap_tables = NULL;
-        munmap(tables, tables->bytes);
+        retire(tables);
     }
     own.used_bytes = 0;
     heap_stack_forget();
