@@ -10,7 +10,8 @@
 
 #define PAGE_BYTES (4 * KIB)
 #define LARGEST_STACK_BYTES (16 * (uint64_t)MIB)
-/* So that little is missing from the last snapshot of a host that runs out of memory. */
+/* So that little is missing from the last snapshot of a host that runs out of memory. Blocks that
+ * have been freed do not count, or a host that churns would wake the collector all the time. */
 #define MOST_WAITING_BYTES (32 * (uint64_t)MIB)
 
 struct heap_hooks *heap_offered;
@@ -43,6 +44,7 @@ void ringprof_heap_forget_(uintptr_t block)
         if (load_relaxed(&tables->addresses[at]) == block &&
             swap_if_relaxed(&tables->addresses[at], &seen, BLOCK_FREED)) {
             add_relaxed(&heap_offered->filter[heap_filter_index(block)], UINT8_MAX);
+            heap_tables_end_wait(tables, at);
             note_change(tables, at);
         }
     }
@@ -61,7 +63,11 @@ static uint32_t place(struct heap_tables *tables, uintptr_t block, struct sample
         if (!__atomic_compare_exchange_n(&tables->addresses[at], &seen, BLOCK_FILLING, false,
                                          __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
             continue;
+        uint32_t kib = (uint32_t)min_u64(max_u64(facts.bytes, facts.interval) / KIB, UINT32_MAX);
         tables->blocks[at] = facts;
+        add_relaxed(
+            &tables->all_waiting_kib,
+            kib - (uint64_t)__atomic_exchange_n(&tables->waiting_kib[at], kib, __ATOMIC_RELAXED));
         add_relaxed(filter, 1);
         store_release(&tables->addresses[at], block); /* order(block) */
         return at;
@@ -167,12 +173,12 @@ void ringprof_heap_sample_(uintptr_t block, size_t bytes, uint64_t interval)
     if (!session)
         return;
     int saved = errno;
+    uint64_t waiting_bytes = load_relaxed(&tables->all_waiting_kib) * KIB + bytes;
     uint32_t index = claim_draft(tables);
     bool has_draft = index < tables->draft_count;
     uint32_t at = place(tables, block,
                         (struct sampled_block){bytes, (uint32_t)interval, 0,
                                                has_draft ? BLOCK_DRAFTED : BLOCK_BARE});
-    uint64_t rough_bytes = max_u64(bytes, interval);
     if (has_draft) {
         struct heap_draft *draft = &tables->drafts[index];
         draft->block = at;
@@ -185,11 +191,9 @@ void ringprof_heap_sample_(uintptr_t block, size_t bytes, uint64_t interval)
     } else if (at != UINT32_MAX) {
         note_change(tables, at);
     } else {
-        add_relaxed(&tables->unplaced_bytes, rough_bytes);
+        add_relaxed(&tables->unplaced_bytes, max_u64(bytes, interval));
     }
-    uint64_t before = __atomic_fetch_add(&tables->waiting_bytes, rough_bytes, __ATOMIC_RELAXED);
-    if (index == tables->draft_count / 4 ||
-        (before < MOST_WAITING_BYTES && before + rough_bytes >= MOST_WAITING_BYTES))
+    if (index == tables->draft_count / 4 || waiting_bytes >= MOST_WAITING_BYTES)
         session_ring(session);
     session_unpin(session);
     errno = saved;

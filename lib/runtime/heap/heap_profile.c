@@ -9,6 +9,8 @@
 #include "runtime/process/settings.h"
 #include "runtime/sampling/own_sampler.h"
 
+#include <unistd.h>
+
 /* Parts of the segment's size, for the drafts and for the blocks. */
 #define DRAFTS_PART 16
 #define BLOCKS_PART 32
@@ -71,6 +73,7 @@ static void add(struct segment *segment, struct sample sample, struct weight wei
         segment->header->info.heap_untracked_bytes += weight.bytes;
         return;
     }
+    heap_tables_end_wait(tables, index);
     bool is_freed = load_relaxed(&tables->addresses[index]) == BLOCK_FREED;
     sample.kind = SAMPLE_KIND_HEAP;
     uint32_t node = is_freed ? 0 : sample_tree_add(segment, &sample);
@@ -119,7 +122,6 @@ void heap_profile_take(struct segment *segment)
     uint64_t taken = 0, cpu_ns = 0;
     if (!tables)
         return;
-    store_relaxed(&tables->waiting_bytes, 0);
     for (uint32_t i = 0; i < tables->draft_count; i++) {
         uint8_t state = load_acquire(&tables->draft_states[i]); /* order(draft) */
         if (state != DRAFT_READY &&
@@ -162,7 +164,8 @@ static void on_mark(struct segment *segment, const struct slot *slot, uint32_t m
 
 static void make_tables(struct segment *segment)
 {
-    const size_t bucket_bytes = BUCKET_BLOCKS * (sizeof(uintptr_t) + sizeof(struct sampled_block));
+    const size_t bucket_bytes =
+        BUCKET_BLOCKS * (sizeof(uintptr_t) + sizeof(struct sampled_block) + sizeof(uint32_t));
     uint32_t buckets = UINT32_C(1) << (31 - __builtin_clz((uint32_t)(segment->geometry.bytes /
                                                                      BLOCKS_PART / bucket_bytes)));
     uint32_t drafts = (uint32_t)min_u64(
@@ -175,7 +178,8 @@ static void make_tables(struct segment *segment)
         return;
     *tables = (struct heap_tables){buckets - 1, drafts, (uintptr_t *)(tables + 1), .bytes = bytes};
     tables->blocks = (struct sampled_block *)(tables->addresses + (size_t)buckets * BUCKET_BLOCKS);
-    tables->drafts = (struct heap_draft *)(tables->blocks + (size_t)buckets * BUCKET_BLOCKS);
+    tables->waiting_kib = (uint32_t *)(tables->blocks + (size_t)buckets * BUCKET_BLOCKS);
+    tables->drafts = (struct heap_draft *)(tables->waiting_kib + (size_t)buckets * BUCKET_BLOCKS);
     tables->changed = (uint64_t *)(tables->drafts + drafts);
     store_release(&heap_tables, tables); /* order(tables): release, so they have been laid out */
 }

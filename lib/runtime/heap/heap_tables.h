@@ -49,14 +49,21 @@ struct heap_tables {
     uint32_t bucket_mask, draft_count;
     uintptr_t *addresses;
     struct sampled_block *blocks;
-    uint64_t *changed; /* a bit for each bucket that has a freed or a bare block */
+    uint32_t *waiting_kib; /* about what each stands for, until it is freed or counted */
+    uint64_t *changed;     /* a bit for each bucket that has a freed or a bare block */
     struct heap_draft *drafts;
     size_t bytes;
 
     _Alignas(64) uint8_t draft_states[MOST_DRAFTS];
-    uint64_t waiting_bytes;  /* about what the drafts stand for */
-    uint64_t unplaced_bytes; /* the same for samples that found neither a bucket nor a draft */
+    uint64_t all_waiting_kib;
+    uint64_t unplaced_bytes; /* about what samples stand for that found no bucket and no draft */
 };
+
+static inline void heap_tables_end_wait(struct heap_tables *tables, uint32_t index)
+{
+    add_relaxed(&tables->all_waiting_kib,
+                -(uint64_t)__atomic_exchange_n(&tables->waiting_kib[index], 0, __ATOMIC_RELAXED));
+}
 
 /* NULL until they have been offered, and until sampling has first been on. */
 extern struct heap_hooks *heap_offered;
