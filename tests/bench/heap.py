@@ -27,10 +27,11 @@ def ways(interval):
 def pairs(case):
     heading("a malloc and free that are not sampled", "ns added", "target", "ns without")
     for title, plain, profiled in ways(1 << 30):
-        before, after = (min(float(case.shell(BUILD / "tests/bench/pairs", **settings))
-                             for _ in range(5)) for settings in (plain, profiled))
-        row(title, *(against(after - before, 3, 1) if "ringprof" in title
-                     else (f"{after - before:.1f}", "-")), f"{before:.1f}")
+        rounds = [[float(case.shell(BUILD / "tests/bench/pairs", **settings))
+                   for settings in (plain, profiled)] for _ in range(2 * ROUNDS)]
+        added = statistics.median(after - before for before, after in rounds)
+        row(title, *(against(added, 3, 1) if "ringprof" in title else (f"{added:.1f}", "-")),
+            f"{statistics.median(before for before, _ in rounds):.1f}")
 
 
 def engine():
