@@ -71,11 +71,11 @@ static void put_kinds(struct json *json, const struct profile *profile)
         if (!sample_kinds[kind].pprof_route)
             continue;
         json_open(json, NULL, '{');
-        json_bool(json, "exists", samples_sum(&profile->samples, kind).samples);
         json_string(json, "name", sample_kinds[kind].name);
         json_string(json, "unit",
                     sample_kinds[kind].is_shown_as_count ? "samples"
                                                          : sample_kind_unit(kind, false));
+        json_bool(json, "exists", samples_sum(&profile->samples, kind).samples);
         json_close(json, '}');
     }
     json_close(json, ']');
