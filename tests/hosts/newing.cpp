@@ -43,7 +43,7 @@ static void work()
         std::set_new_handler(nullptr);
     });
     try {
-        kept = std::vector<char>(too_many).data();
+        static std::vector<char> bytes(too_many);
     } catch (const std::bad_alloc &) {
         std::puts(operator new(too_many, std::nothrow) ? "wrong" : "thrown");
     }

@@ -8,7 +8,7 @@
 alignas(16) static char arena[1 << 22];
 static std::size_t used, operators;
 
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name,clang-analyzer-unix.Malloc)
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name,clang-analyzer-*)
 extern "C" void *malloc(std::size_t bytes) noexcept
 {
     return arena + __atomic_fetch_add(&used, (bytes | 15) + 1, __ATOMIC_RELAXED);
@@ -47,4 +47,4 @@ int main()
     delete[] several;
     std::printf("%d %zu\n", block >= arena && block < arena + sizeof arena, operators);
 }
-// NOLINTEND(readability-inconsistent-declaration-parameter-name,clang-analyzer-unix.Malloc)
+// NOLINTEND(readability-inconsistent-declaration-parameter-name,clang-analyzer-*)

@@ -9,7 +9,6 @@
 #include <sys/socket.h>
 
 #define PLANTED_US 50000
-#define MOST_THREADS 2000
 
 /* Keeps the caller's frame on the stack during the call before it. */
 #define NO_TAIL_CALL() __asm__ __volatile__("")
@@ -268,12 +267,15 @@ SCENARIO(contended)
     pthread_join(ender, NULL);
 }
 
+/* With a mutex in common they would all wait for that, at the start and at the end. */
 static NOT_INLINED void *idle_in_pool(void *unused)
 {
-    pthread_mutex_lock(&mutexes[1]);
+    pthread_mutex_t own = PTHREAD_MUTEX_INITIALIZER;
+    pthread_cond_t work = PTHREAD_COND_INITIALIZER;
+    pthread_mutex_lock(&own);
     while (!is_set(&must_end))
-        pthread_cond_wait(&condition, &mutexes[1]);
-    pthread_mutex_unlock(&mutexes[1]);
+        pthread_cond_wait(&work, &own);
+    pthread_mutex_unlock(&own);
     return unused;
 }
 
@@ -292,12 +294,10 @@ static NOT_INLINED void *hog_mutex(void *unused)
 /* IDLE_THREADS REQUESTS: says how long the requests waited for a lock, and how long they slept. */
 SCENARIO(pool)
 {
-    static pthread_t threads[MOST_THREADS];
     uint64_t locked_ns = 0, slept_ns = 0;
-    long count = 0;
-    while (count < number_argument(0))
-        threads[count++] = spawn(idle_in_pool, NULL);
-    threads[count++] = spawn(hog_mutex, NULL);
+    for (long i = 0; i < number_argument(0); i++)
+        spawn(idle_in_pool, NULL);
+    pthread_t hog = spawn(hog_mutex, NULL);
     checkpoint();
     for (long i = 0; i < number_argument(1); i++) {
         RINGPROF_SCOPE("request");
@@ -310,12 +310,8 @@ SCENARIO(pool)
     }
     say("%llu %llu", (unsigned long long)locked_ns, (unsigned long long)slept_ns);
     checkpoint();
-    pthread_mutex_lock(&mutexes[1]);
     set_flag(&must_end);
-    pthread_cond_broadcast(&condition);
-    pthread_mutex_unlock(&mutexes[1]);
-    while (count)
-        pthread_join(threads[--count], NULL);
+    pthread_join(hog, NULL);
 }
 
 /* Outside libc, through which musl's stacks do not lead. */
