@@ -104,7 +104,7 @@ class Libraries(Switching):
                 dlopen(paths[1], RTLD_NOW);
                 for (ualarm(20000, 0);;) dlclose(dlopen(paths[2], RTLD_NOW));
             }""")
-        for _ in range(5):
+        for _ in range(50):
             self.start(["./server", self.plugin, other], functions="plugin_*").finish()
 
     def test_data_that_shares_its_pages_with_code_stays_writable(self):

@@ -11,24 +11,7 @@
 #include "runtime/process/session.h"
 #include "runtime/process/settings.h"
 
-#include <signal.h>
-
 static bool has_taken_setting;
-
-/* A handler that calls `exit` would come to a library's withdrawal, and wait for ever. */
-static void lock_tables(sigset_t *before)
-{
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, before);
-    function_tables_lock();
-}
-
-static void unlock_tables(const sigset_t *before)
-{
-    function_tables_unlock();
-    pthread_sigmask(SIG_SETMASK, before, NULL);
-}
 
 static int try_filters(struct dump dump, const void *unused)
 {
@@ -47,50 +30,47 @@ static int follow_rules(struct dump dump, const void *unused)
 /* So that a module's functions are on before any of them runs. */
 void functions_apply_rules(bool is_setting_new)
 {
-    sigset_t blocked;
-    lock_tables(&blocked);
+    function_tables_lock();
     if (!has_taken_setting || is_setting_new)
         function_rules_add_list(settings.functions);
     has_taken_setting = true;
     bool has_rules = function_rules_exist();
-    unlock_tables(&blocked);
+    function_tables_unlock();
     if (!has_rules || !collector_is_started() || !session_is_running(session_get()) ||
         collector_run(try_filters, NULL) != 0 || !functions_exist())
         return;
-    lock_tables(&blocked);
+    function_tables_lock();
     EACH_TABLE (table) {
         if (table->state == TABLE_NEW || (is_setting_new && table->state == TABLE_IN_USE)) {
             function_rules_match(table);
             table->state = TABLE_IN_USE;
         }
     }
-    unlock_tables(&blocked);
+    function_tables_unlock();
     collector_run(follow_rules, NULL);
 }
 
 void ringprof_xray_offer_(const struct xray *xray)
 {
-    sigset_t blocked;
     struct lifecycle_guard guard = lifecycle_lock();
-    lock_tables(&blocked);
+    function_tables_lock();
     xray_offer(xray);
-    unlock_tables(&blocked);
+    function_tables_unlock();
     functions_apply_rules(false);
     lifecycle_unlock(guard);
 }
 
 void ringprof_gcc_offer_(struct gcc_module *module)
 {
-    sigset_t blocked;
     struct placed_module place = {.path = ""};
     /* A static program has no loader to ask. */
     bool is_placed =
         module_place(&place, (uintptr_t)module) || module_read(&place.own, os_executable_header());
     struct lifecycle_guard guard = lifecycle_lock();
-    lock_tables(&blocked);
+    function_tables_lock();
     if (is_placed)
         gcc_sites_offer(module, &place);
-    unlock_tables(&blocked);
+    function_tables_unlock();
     functions_apply_rules(false);
     lifecycle_unlock(guard);
 }
@@ -98,10 +78,9 @@ void ringprof_gcc_offer_(struct gcc_module *module)
 /* The executable stays to the end. */
 void ringprof_gcc_withdraw_(struct gcc_module *module)
 {
-    sigset_t blocked;
     if (module->header == os_executable_header() || !lifecycle_is_in_own_process())
         return;
-    lock_tables(&blocked);
+    function_tables_lock();
     gcc_sites_withdraw(module);
-    unlock_tables(&blocked);
+    function_tables_unlock();
 }

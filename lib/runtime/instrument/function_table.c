@@ -3,19 +3,28 @@
 #include "core/util/pages.h"
 
 #include <pthread.h>
+#include <signal.h>
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static sigset_t holders_mask;
 static struct function_table *first;
 static uint32_t next_id = NAME_FIRST_FREE;
 
+/* A handler that calls `exit` would come to a library's withdrawal, and wait for ever. */
 void function_tables_lock(void)
 {
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
     pthread_mutex_lock(&lock);
+    holders_mask = before;
 }
 
 void function_tables_unlock(void)
 {
+    sigset_t before = holders_mask;
     pthread_mutex_unlock(&lock);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 void function_tables_after_fork(void)

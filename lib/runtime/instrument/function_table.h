@@ -44,6 +44,7 @@ struct function_table {
     struct function_table *next;
 };
 
+/* Its holder has every signal blocked. */
 void function_tables_lock(void);
 void function_tables_unlock(void);
 void function_tables_after_fork(void);
