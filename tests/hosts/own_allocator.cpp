@@ -41,7 +41,8 @@ void operator delete(void *) noexcept
 
 int main()
 {
-    void *volatile block = reallocarray(malloc(16), 4, 16);
+    void *volatile block = malloc(16);
+    block = reallocarray(block, 4, 16);
     long *volatile one = new (std::nothrow) long, *volatile several = new long[3];
     delete one;
     delete[] several;

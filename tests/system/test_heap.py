@@ -15,9 +15,15 @@ class Leaks(Heaps):
     def test_a_thousandth_that_leaks_is_the_top_row_and_requests_have_their_bytes(self):
         self.daemon()
         host = self.allocating("churn", 2, 4000, 1000, heap="128K", budget=None)
-        host.ready().go().ready()
-        self.assertEqual(next(iter(self.bytes_of("heap", host.pid))), "leak_here")
-        self.assert_bytes(self.bytes_of("alloc", host.pid), {"churn_here": 8000 * MB})
+        host.ready()
+        # Each round leaks 8 MB, which at this rate may well get no sample.
+        for rounds in range(1, 11):
+            host.go().ready()
+            if list(self.bytes_of("heap", host.pid))[:1] == ["leak_here"]:
+                break
+        else:
+            self.fail("the leak is not the top row after 80 MB")
+        self.assert_bytes(self.bytes_of("alloc", host.pid), {"churn_here": rounds * 8000 * MB})
         scopes = self.bytes_of("alloc", host.pid, "--by", "scope")
         self.assertEqual(next(iter(scopes)), "churn")
         self.assertIn("rarer than the setting",

@@ -100,8 +100,9 @@ class Stacks(Sampling):
         wait_for(lambda: re.search(
             r"\n\n50 threads waiting for a condition\n(  .*\n){5}  and 45 more\n",
             self.cli("now", host.pid, "--stacks").stdout))
-        threads = self.now(host.pid)["threads"]
-        self.assertEqual((len(threads), threads[-1]["name"]), (52, "hog"))
+        # Until the hog has run again, the main thread is the one that ran last.
+        wait_for(lambda: self.now(host.pid)["threads"][-1]["name"] == "hog")
+        self.assertEqual(len(self.now(host.pid)["threads"]), 52)
         cut = self.json("now", host.pid, "--stacks", "-n", 2)
         self.assertEqual((len(cut["threads"]), cut["omitted_threads"]), (2, 50))
 
