@@ -5,7 +5,7 @@ import shutil
 import unittest
 from pathlib import Path
 
-from harness import SOURCE, calls_of, unsanitized
+from harness import SOURCE, calls_of, unsanitized, wait_for
 from switching import Switching
 
 SWITCHES = int(os.environ.get("TEST_SWITCHES", 200))
@@ -104,8 +104,12 @@ class Libraries(Switching):
                 dlopen(paths[1], RTLD_NOW);
                 for (ualarm(20000, 0);;) dlclose(dlopen(paths[2], RTLD_NOW));
             }""")
-        for _ in range(50):
-            self.start(["./server", self.plugin, other], functions="plugin_*").finish()
+        servers = []
+        for _ in range(60):  # each may wait a second for a lock that it holds itself
+            servers.append(self.start(["./server", self.plugin, other], functions="plugin_*"))
+            wait_for(lambda: sum(each.popen.poll() is None for each in servers) < 30)
+        for server in servers:
+            server.finish()
 
     def test_data_that_shares_its_pages_with_code_stays_writable(self):
         self.build_text('''__asm__(".section .both, \\"awx\\"; nop; .text");
