@@ -101,13 +101,13 @@ static NOT_INLINED void burn(uint64_t ns)
 
 static NOT_INLINED void *burn_in_thread(void *unused)
 {
-    burn(200000000);
+    burn((uint64_t)number_argument(0) * 1000000);
     pthread_barrier_wait(&gathered);
     pause();
     return unused;
 }
 
-/* No scopes, and two threads of one name that work for a while. */
+/* MILLISECONDS: no scopes, and two threads of one name that work for that long. */
 SCENARIO(namesakes)
 {
     pthread_barrier_init(&gathered, NULL, 3);

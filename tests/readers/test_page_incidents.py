@@ -40,7 +40,7 @@ class Incidents(PageCase):
     def test_a_process_without_scopes_opens_on_its_samples_with_namesakes_apart(self):
         tab = self.tab
         self.open()
-        host = self.host("namesakes", sample=999, name="4711").ready()
+        host = self.host("namesakes", 200, sample=999, name="4711").ready()
         self.await_state(host.pid)
         host.go().ready()
         self.cli("set", "name:4711", "sample=0")

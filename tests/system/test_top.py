@@ -5,8 +5,9 @@ import re
 import signal
 import subprocess
 import unicodedata
+import unittest
 
-from harness import Case, wait_for
+from harness import SANITIZER, Case, wait_for
 
 
 def width(text):
@@ -112,12 +113,13 @@ class Top(Case):
         self.press("End", "Enter")
         self.see(rf"^other, pid {second.pid}")
 
+    @unittest.skipIf(SANITIZER == "thread", "its own functions get the samples")
     def test_a_process_without_scopes_opens_on_its_samples_and_has_its_waits(self):
         self.daemon()
-        host = self.host("namesakes", sample=999).ready()
+        host = self.host("namesakes", 10**6, sample=999).ready()
         self.await_state(host.pid)
-        host.go().ready()
-        self.top("-d", "1h")
+        host.go()
+        self.top("-d", "0.3")
         self.see(r"cores busy.*\n.*\[6 samples\].*by FUNCTION\n(.*\n)*.* burn")
         self.press("s", "s")
         self.see(r"THREAD +TID\n.* host +\d+\n.* host +\d+\n")
