@@ -248,8 +248,8 @@ static int add_sample(struct load *load, const struct item_sample *sample)
     sum->samples = load->subtracts ? excess_u64(sum->samples, sample->samples)
                                    : sum->samples + sample->samples;
     sum->value = load->subtracts ? excess_u64(sum->value, value) : sum->value + value;
-    /* Its blocks may have become fewer and larger, or more and smaller. */
-    if (load->subtracts && sample_kind_is_level(node.kind))
+    /* A wait grows with no new look, and a stack's blocks may become fewer and larger. */
+    if (load->subtracts && node.kind != SAMPLE_KIND_CPU)
         sum->samples = sum->value ? max_u64(sum->samples, 1) : 0;
     return 0;
 }

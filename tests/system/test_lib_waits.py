@@ -139,6 +139,22 @@ class Profiles(Waiting):
             self.cli("export", self.output, "--samples", "--kind", "wait", "--format",
                      "folded").stdout, r"request;held by hog;.*;await_mutex;.* \d+\n")
 
+    def test_a_wait_that_outlasts_a_range_is_in_it(self):
+        self.daemon("--history-step", "1s")
+        host = self.host("deadlock", 2, sample=99)
+
+        def waits(**times):
+            return self.ask("hits", host.pid, kind="wait", by="scope", match="bystander", **times)
+
+        def windows():
+            return self.ask("trend").get("windows", [])
+
+        wait_for(lambda: waits().get("hits"))
+        count = len(windows())
+        wait_for(lambda: len(windows()) > count + 3, 0.1)
+        reply = waits(**{"from": windows()[-2]["from"]})
+        self.assertAlmostEqual(reply["hits"][0]["value"] / reply["window_ns"], 2, delta=1)
+
     def test_a_thread_that_has_ended_waits_no_more_and_a_barrier_is_no_mutex(self):
         self.sampled("waits_and_ends").finish()
         waits, scopes = self.values("--by", "scope"), self.scopes()
