@@ -10,9 +10,9 @@ ALLOCATORS = {name: ctypes.util.find_library(name) for name in ("jemalloc", "tcm
 
 class Heaps(Sampling):
     def allocating(self, *arguments, **settings):
-        """Each sample gets its stack, unless a test says otherwise."""
+        """Neither the budget nor the table makes samples rarer, unless a test says otherwise."""
         return self.host(*arguments, **{"program": "allocating", "heap": "64K", "budget": "100%",
-                                        "output": self.output, **settings})
+                                        "memory": "1G", "output": self.output, **settings})
 
     def bytes_of(self, kind, target=None, *options):
         reply = self.json("hits", target or self.output, "--kind", kind, *options)

@@ -104,8 +104,8 @@ class Leaks(Heaps):
 @unsanitized
 class Allocators(Heaps):
     def run_with_heap(self, *command, **settings):
-        return self.cli("run", "--heap", "-o", self.output, "--", *command, heap="32K",
-                        budget="100%", **settings).stdout
+        return self.cli("run", "--heap", "-o", self.output, "--", *command, heap="16K",
+                        budget="100%", memory="1G", **settings).stdout
 
     def test_operators_and_the_family_go_to_the_programs_own(self):
         for name, library in {"libc": "", **ALLOCATORS}.items():
