@@ -1,5 +1,6 @@
 /* Hosts for heap profiles. Each function whose name ends in `_here` is an allocator's caller. */
 #include "host.h"
+#include "keep_pace.h"
 
 #include <dlfcn.h>
 #include <malloc.h>
@@ -16,8 +17,12 @@ static void *volatile kept;
 #define KEEPER(name, call)                                 \
     static NOT_INLINED void name(size_t bytes, long count) \
     {                                                      \
-        for (void *block = NULL; count--; kept = block)    \
+        for (size_t i = 0; i < (size_t)count; i++) {       \
+            void *block = NULL;                            \
             CHECK((call) && block);                        \
+            kept = block;                                  \
+            keep_pace(i);                                  \
+        }                                                  \
     }
 KEEPER(leak_here, block = malloc(bytes))
 KEEPER(huge_here, block = malloc(bytes + 1))
@@ -86,6 +91,7 @@ SCENARIO(replaces)
         for (size_t i = 0; i < sizeof blocks / sizeof *blocks; i++) {
             free(blocks[i]);
             CHECK(blocks[i] = malloc(10000));
+            keep_pace(i);
         }
     } while (checkpoint());
 }
@@ -113,8 +119,10 @@ SCENARIO(pool_blocks)
 {
     huge_here((size_t)100 * MEGA, 1);
     char *pool = kept;
-    for (size_t i = 0; i < 100000; i++)
+    for (size_t i = 0; i < 100000; i++) {
         pool_here(pool + i * 1000);
+        keep_pace(i);
+    }
     for (size_t i = 0; i < 50000; i++)
         ringprof_heap_free(pool + i * 1000);
 }
@@ -147,9 +155,10 @@ SCENARIO(odd_places)
 {
     pthread_key_t key;
     CHECK(pthread_key_create(&key, at_thread_end) == 0);
-    for (int i = 0; i < 100; i++) {
+    for (size_t i = 0; i < 100; i++) {
         pthread_join(spawn(briefly, &key), NULL);
         CHECK(dlclose(dlopen(text_argument(0), RTLD_NOW)) == 0);
+        keep_pace(i);
     }
 #ifdef __GLIBC__
     ucontext_t here, there;

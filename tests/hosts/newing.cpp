@@ -1,5 +1,7 @@
 // Each form of operator new keeps 50 MB, and allocates as much again that it deletes. As a plugin
 // it does that at its first call.
+#include "keep_pace.h"
+
 #include <cstdio>
 #include <initializer_list>
 #include <mutex>
@@ -20,10 +22,11 @@ static void *volatile kept;
 #define FORM(name, make, drop)                       \
     extern "C" __attribute__((noinline)) void name() \
     {                                                \
-        for (int i = 0; i < 5000; i++) {             \
+        for (size_t i = 0; i < 5000; i++) {          \
             auto *volatile brief = make;             \
             drop brief;                              \
             kept = make;                             \
+            keep_pace(i);                            \
         }                                            \
     }
 FORM(new_here, new Plain, delete)

@@ -139,12 +139,14 @@ class Process:
     def signal(self, number):
         os.kill(self.pid, number)
 
-    def stop(self):
-        def state(task):
-            return (task / "stat").read_text().rpartition(") ")[2][0]
+    def await_threads(self, state):
+        """Until all are in that state, such as S for asleep."""
+        wait_for(lambda: all((task / "stat").read_text().rpartition(") ")[2][0] == state
+                             for task in Path(f"/proc/{self.pid}/task").iterdir()))
 
+    def stop(self):
         self.signal(signal.SIGSTOP)
-        wait_for(lambda: all(state(t) == "T" for t in Path(f"/proc/{self.pid}/task").iterdir()))
+        self.await_threads("T")
 
     def finish(self, status=0):
         """Closes its input, and gives the words that it printed."""

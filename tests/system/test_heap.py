@@ -3,7 +3,7 @@ import signal
 from datetime import datetime, timezone
 
 from harness import BUILD, HOSTS, MIB, status_bytes, unsanitized, wait_for
-from heaps import ALLOCATORS, MB, Heaps
+from heaps import ALLOCATORS, MB, UNHURRIED, Heaps
 
 HOOKS = BUILD / "lib/libringprof-heap.so.0"
 FORMS = {f"{name}_here": 50 * MB
@@ -14,7 +14,7 @@ FORMS = {f"{name}_here": 50 * MB
 class Leaks(Heaps):
     def test_a_thousandth_that_leaks_is_the_top_row_and_requests_have_their_bytes(self):
         self.daemon()
-        host = self.allocating("churn", 2, 4000, 1000, heap="128K", budget=None)
+        host = self.allocating("churn", 2, 4000, 1000, heap="128K", budget=None, KEEP_PACE=None)
         host.ready()
         # Each round leaks 8 MB, which at this rate may well get no sample.
         for rounds in range(1, 11):
@@ -23,7 +23,9 @@ class Leaks(Heaps):
                 break
         else:
             self.fail("the leak is not the top row after 80 MB")
-        self.assert_bytes(self.bytes_of("alloc", host.pid), {"churn_here": rounds * 8000 * MB})
+        found = self.bytes_of("alloc", host.pid)
+        found["churn_here"] += found.pop("(other)", 0)
+        self.assert_bytes(found, {"churn_here": rounds * 8000 * MB})
         scopes = self.bytes_of("alloc", host.pid, "--by", "scope")
         self.assertEqual(next(iter(scopes)), "churn")
         self.assertIn("rarer than the setting",
@@ -72,7 +74,7 @@ class Leaks(Heaps):
         host = self.allocating("grows").ready()
         self.await_state(host.pid)
         for _ in range(25):
-            host.go().ready()
+            host.go().ready().await_threads("S")
         host.signal(signal.SIGKILL)
         file = self.await_dump(self.state_dir, f"*-{host.pid}-*.ringprof")
         self.assert_bytes(self.bytes_of("heap", file),
@@ -89,10 +91,11 @@ class Leaks(Heaps):
         self.assert_bytes(self.bytes_of("alloc", "allocating"), {"huge_here": 200 * MB})
 
     def test_when_the_table_is_full_precision_falls_and_the_reply_says_so(self):
-        self.allocating("family", 1600, 10000, heap="1K", memory="2M").finish()
+        self.allocating("family", 1600, 10000, heap="1K", memory="2M", KEEP_PACE=None).finish()
         self.assertAlmostEqual(sum(self.bytes_of("alloc").values()) / (332 * MB), 1, delta=0.2)
-        self.assertRegex(self.cli("hits", self.output, "--kind", "heap").stdout,
-                         "rarer than the setting|no room in the table")
+        said = self.cli("hits", self.output, "--kind", "heap").stdout
+        self.assertRegex(said, "rarer than the setting|no room in the table")
+        self.assertIn("too fast for their stacks", said)
         self.assertLessEqual(self.facts()["memory_bytes"], 2 * MIB)
 
     def test_a_filter_that_kills_for_a_copy_of_the_stack_does_no_harm(self):
@@ -105,7 +108,7 @@ class Leaks(Heaps):
 class Allocators(Heaps):
     def run_with_heap(self, *command, **settings):
         return self.cli("run", "--heap", "-o", self.output, "--", *command, heap="16K",
-                        budget="100%", memory="1G", **settings).stdout
+                        **UNHURRIED, **settings).stdout
 
     def test_operators_and_the_family_go_to_the_programs_own(self):
         for name, library in {"libc": "", **ALLOCATORS}.items():

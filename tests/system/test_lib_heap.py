@@ -45,5 +45,4 @@ class Pools(Heaps):
         self.allocating("pool_blocks", heap="16K").finish()
         for kind, count in (("alloc", 100 * MB), ("heap", 50 * MB)):
             found = self.bytes_of(kind, None, "--by", "scope")
-            stackless = self.json("hits", self.output, "--kind", kind)["stackless_bytes"]
-            self.assertTrue(0.9 * count - stackless < found["carve"] < 1.1 * count, found)
+            self.assertAlmostEqual(found.get("carve", 0) / count, 1, delta=0.1, msg=found)
