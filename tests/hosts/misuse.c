@@ -5,6 +5,7 @@
 #include <setjmp.h>
 #include <signal.h>
 #include <sys/inotify.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -101,14 +102,26 @@ static NOT_INLINED void empty_scope(void)
     RINGPROF_SCOPE("empty");
 }
 
+/* Records hold stack addresses modulo 64 MiB. So that this stack is never taken for the caller's,
+ * it is half of that away. */
+static stack_t distant_stack(void)
+{
+    const size_t period = 64 << 20, bytes = 256 << 10;
+    char *room = mmap(NULL, period + bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(room != MAP_FAILED);
+    size_t offset = ((uintptr_t)__builtin_frame_address(0) + period / 2 - (uintptr_t)room) % period;
+    char *start = room + offset / bytes * bytes;
+    CHECK(mprotect(start, bytes, PROT_READ | PROT_WRITE) == 0);
+    return (stack_t){.ss_sp = start, .ss_size = bytes};
+}
+
 /* SIGNALS OWN_STACK: prints how many calls the loop and the handler made. */
 SCENARIO(signal_handlers)
 {
-    static char stack[256 * 1024];
     pthread_t self = pthread_self();
-    stack_t before;
+    stack_t before, stack = distant_stack();
     long calls = 0, signals = number_argument(0);
-    CHECK(sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, &before) == 0);
+    CHECK(sigaltstack(&stack, &before) == 0);
     struct sigaction action = {.sa_handler = on_signal,
                                .sa_flags = number_argument(1) ? SA_ONSTACK : 0};
     sigaction(SIGUSR1, &action, NULL);
