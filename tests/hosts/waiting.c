@@ -345,11 +345,12 @@ SCENARIO(mostly_runs)
     work_briefly();
 }
 
-static NOT_INLINED void *hold_for_two_seconds(void *unused)
+/* Hangs are looked at on the whole second, so it lets go between two looks. */
+static NOT_INLINED void *hold_through_a_hang(void *unused)
 {
     pthread_mutex_lock(&mutexes[0]);
     pthread_barrier_wait(&barrier);
-    sleep(2);
+    usleep(2500000);
     pthread_mutex_unlock(&mutexes[0]);
     return unused;
 }
@@ -357,7 +358,7 @@ static NOT_INLINED void *hold_for_two_seconds(void *unused)
 SCENARIO(hangs)
 {
     pthread_barrier_init(&barrier, NULL, 2);
-    pthread_t holder = spawn(hold_for_two_seconds, NULL);
+    pthread_t holder = spawn(hold_through_a_hang, NULL);
     pthread_barrier_wait(&barrier);
     {
         RINGPROF_SCOPE("request");

@@ -97,10 +97,10 @@ class Causes(Waiting):
             self.assertEqual((call["wait"]["kind"], call["wait"]["holder_tid"]),
                              ("mutex", call["holder"]["tid"]))
             self.assert_calls(call, "scenario_hangs", "await_mutex")
-            self.assert_calls(call["holder"], "hold_for_two_seconds")
+            self.assert_calls(call["holder"], "hold_through_a_hang")
             self.assertRegex(self.cli("slow", *source).stdout, re.compile(
                 r"It waited for a mutex:.*await_mutex.*held it, and was waiting in \w*nanosleep:"
-                r".*hold_for_two_seconds", re.S))
+                r".*hold_through_a_hang", re.S))
 
     def test_a_hang_that_is_a_small_part_of_a_call_is_not_its_cause(self):
         self.run_host("hangs_briefly")
