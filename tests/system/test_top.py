@@ -141,6 +141,14 @@ class Top(Case):
         self.press("/", "orders", "Enter")
         self.see(r"^example.*\.handleRefund +[\d.]+ ")
 
+    def test_a_list_that_is_cut_says_so(self):
+        self.daemon()
+        self.await_state(self.host("many_names", 2100).ready().pid)
+        self.top("-d", "1h")
+        self.see("^key ")
+        self.press("End")
+        self.see("^102 more rows are not shown")
+
     def test_it_outlasts_the_host_and_the_daemon(self):
         daemon = self.daemon()
         host = self.busy_host()

@@ -95,6 +95,13 @@ static int add_tree(struct table *table, const struct paths *paths, uint32_t bas
     return error;
 }
 
+static int load_interval(struct profile *profile, const struct model *model, bool by_thread)
+{
+    int error = merge_load(profile, by_thread ? FOLD_NOTHING : FOLD_ALL, &model->latest, 1);
+    error = error || !model->earlier ? error : profile_subtract(profile, model->earlier);
+    return error ? error : profile_finish(profile);
+}
+
 /* Without a figure to sort by, the rows come in any order. */
 static int table_open(struct table *table, const struct model *model, enum model_view view,
                       enum column sort)
@@ -102,10 +109,7 @@ static int table_open(struct table *table, const struct model *model, enum model
     struct profile *profile = &table->profile;
     struct paths *paths = view == VIEW_THREADS ? &profile->by_thread : &profile->merged;
     *table = (struct table){.sort = sort};
-    int error =
-        merge_load(profile, view == VIEW_THREADS ? FOLD_NOTHING : FOLD_ALL, &model->latest, 1);
-    error = error || !model->earlier ? error : profile_subtract(profile, model->earlier);
-    error = error ? error : profile_finish(profile);
+    int error = load_interval(profile, model, view == VIEW_THREADS);
     if (error || view == VIEW_FLAT)
         return error ? error : add_scopes(table);
     if (sort && !paths_sort(paths, compare_paths, table))
@@ -304,9 +308,9 @@ static int put_table(const struct model *model, struct model_choice choice,
     struct table table;
     int error = table_open(&table, model, choice.view, choice.sort);
     choose_rows(&table, choice);
-    for (uint32_t i = 0;
-         !error && i < table.rows.count && grid.cells.count < MOST_ROWS * COUNT_OF(columns); i++) {
-        if (table.rows.at[i].is_shown)
+    uint32_t wanted = 0;
+    for (uint32_t i = 0; !error && i < table.rows.count; i++) {
+        if (table.rows.at[i].is_shown && wanted++ < MOST_ROWS)
             add_cells(&grid, model, &table, &table.rows.at[i], choice);
     }
     if (!grid.cells.count)
@@ -316,6 +320,9 @@ static int put_table(const struct model *model, struct model_choice choice,
                    : choice.match ? "No scope matches. Press / and Enter to see all."
                                   : "No scope was entered in this time.");
     int printing = grid_finish(&grid, screen);
+    if (wanted > MOST_ROWS)
+        screen_say(screen, TONE_FAINT, "%s more rows are not shown. Press / to find one.",
+                   units_count(wanted - MOST_ROWS).text);
     if (!error)
         columns_put_estimates_note(screen, profile_has_estimates(&table.profile),
                                    profile_is_timed_only(&table.profile));
@@ -332,10 +339,7 @@ static int put_samples(const struct model *model, struct model_choice choice,
                               .hits.by = choice.by,
                               .sample_kind =
                                   choice.view == VIEW_WAITS ? SAMPLE_KIND_WAIT : SAMPLE_KIND_CPU};
-    int error = merge_load(&profile, choice.by == DIMENSION_THREAD ? FOLD_NOTHING : FOLD_ALL,
-                           &model->latest, 1);
-    error = error || !model->earlier ? error : profile_subtract(&profile, model->earlier);
-    error = error ? error : profile_finish(&profile);
+    int error = load_interval(&profile, model, choice.by == DIMENSION_THREAD);
     error = error ? error : hits_put_table_text(&profile, &request, screen);
     profile_free(&profile);
     return error;
