@@ -10,6 +10,11 @@ static bool has_name_prefix(const char *target)
     return strncmp(target, TARGET_NAME_PREFIX, strlen(TARGET_NAME_PREFIX)) == 0;
 }
 
+const char *request_target_name(const char *target)
+{
+    return target + (has_name_prefix(target) ? strlen(TARGET_NAME_PREFIX) : 0);
+}
+
 enum target_kind request_target_kind(const char *target)
 {
     if (has_name_prefix(target))
@@ -25,8 +30,7 @@ bool request_target_names(const char *target, uint64_t pid, const char *name)
 {
     if (request_target_kind(target) == TARGET_PID)
         return pid && strtoull(target, NULL, 10) == pid;
-    return strcmp(target, name) == 0 ||
-           (has_name_prefix(target) && strcmp(target + strlen(TARGET_NAME_PREFIX), name) == 0);
+    return strcmp(target, name) == 0 || strcmp(request_target_name(target), name) == 0;
 }
 
 bool request_add_target(struct request *request, char *target, struct failure *failure)

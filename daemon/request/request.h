@@ -99,6 +99,9 @@ bool request_add_target(struct request *request, char *target, struct failure *f
 /* Before a name that would be taken for a pid or a file. */
 #define TARGET_NAME_PREFIX "name:"
 
+/* Without that prefix. */
+const char *request_target_name(const char *target);
+
 enum target_kind { TARGET_PID, TARGET_NAME, TARGET_FILE };
 enum target_kind request_target_kind(const char *target);
 

@@ -40,6 +40,11 @@ class Attach(Sampling):
         self.assertAlmostEqual(reply["value"], reply["samples"] * 1e9 / 99, delta=1000)
         self.assert_stacks("_start", "main", "turn", "plain", "leaf")
 
+    def test_a_name_may_have_the_prefix_that_other_commands_take(self):
+        server = self.server()
+        self.cli("attach", f"name:{self.name}", "--for", "100ms", "-o", self.output)
+        self.assertEqual(self.facts()["pid"], server.pid)
+
     def test_a_whole_family_is_one_target_and_it_ends_with_them(self):
         self.daemon()
         server = self.server("family")

@@ -93,7 +93,7 @@ bool find_target(const char *target, struct process_list *list, char name[LABEL_
     *list = (struct process_list){0};
     if (request_target_kind(target) == TARGET_PID)
         return find_pid(target, list, name, failure);
-    const char *wanted = basename(target);
+    const char *wanted = basename(request_target_name(target));
     uint32_t count = 0;
     *list = find_all_processes();
     for (int is_loose = 0; is_loose < 2 && !count && wanted[0]; is_loose++) {
