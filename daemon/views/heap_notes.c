@@ -28,16 +28,18 @@ void heap_notes_put_text(const struct screen *screen, const struct profile *prof
 {
     const char *obstacle = NULL;
     struct process_info facts = heap_facts(profile, &obstacle);
+    /* Blocks that have been replaced add to the error of a growth, and nobody counts those. */
+    bool is_growth = sample_kinds[kind].is_level && profile_is_window(profile);
     if (all->samples)
         screen_say(
-            screen, TONE_PLAIN, "About %s %s, +/- %s, from a sample every %s",
+            screen, TONE_PLAIN, "About %s %s, +/- %s%s, from a sample every %s",
             units_bytes(all->value).text,
-            !sample_kinds[kind].is_level ? "allocated"
-            : profile_is_window(profile) ? "more in use by the stacks that grew"
-                                         : "in use",
+            is_growth                     ? "more in use by the stacks that grew"
+            : sample_kinds[kind].is_level ? "in use"
+                                          : "allocated",
             units_bytes(round_u64(1.96 * sqrt((double)all->value * (double)facts.heap_interval)))
                 .text,
-            units_bytes(facts.heap_interval).text);
+            is_growth ? " or more" : "", units_bytes(facts.heap_interval).text);
     else if (facts.heap_interval)
         screen_say(screen, TONE_PLAIN, "No sample matches. There is one for about every %s.",
                    units_bytes(facts.heap_interval).text);
