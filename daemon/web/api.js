@@ -35,7 +35,7 @@
  * @typedef {{ name: string, unit: string, exists: boolean }} SampleKind
  * @typedef {{ total_ns: number, total_error_ns?: number, timed_only: boolean, idle_ns: number,
  *   stale: boolean, missing_processes: number, sampled_functions?: boolean, interval_bytes: number,
- *   untracked_bytes: number }} Totals
+ *   stackless_bytes: number, untracked_bytes: number }} Totals
  * @typedef {{ names: string[], from?: string, to?: string, window_ns?: number,
  *   sample_kinds: SampleKind[], has_scopes: boolean, warnings?: Notice[], answer_cpu_ns: number,
  *   ps: { processes: Process[] }, totals: Totals, stalls?: Stalls, threads?: Threads, trend?: Trend,

@@ -59,6 +59,17 @@ class Incidents(PageCase):
         tab("selectOption", "#target", {"label": f"\u20034711, pid {host.pid}, exited"})
         tab.shows("#summary", "exited")
 
+    def test_the_heap_has_the_rows_of_hits_and_says_what_has_no_stack(self):
+        self.run_host("family", 1600, 10000, program="allocating", heap="1K", memory="2M")
+        page = self.report(self.output)
+        for kind, words in (("heap", "Bytes in use"), ("alloc", "Bytes allocated")):
+            self.visit(f"source=samples_{kind}", page)
+            self.tab.shows("#samples", words)
+            self.tab.shows("#samples", "too fast for their stacks")
+            hits = self.json("hits", self.output, "--kind", kind)["hits"]
+            self.assertEqual({row[0] for row in self.tab.rows("#samples") if row[2] != "0 B"},
+                             {hit["name"] for hit in hits})
+
     def test_estimates_are_marked_in_the_flame_graph(self):
         self.open()
         host = self.host("on_demand", budget="0.1%").ready()
