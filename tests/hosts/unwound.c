@@ -60,21 +60,23 @@ static FUNCTION void signalled(void)
     BARRIER();
 }
 
-static volatile sig_atomic_t is_handled;
+static volatile sig_atomic_t is_awaited, is_handled;
 
 static FUNCTION void on_alarm(int signal)
 {
-    for (int i = 0; i < 50; i++)
+    for (int i = 0; is_awaited && i < 50; i++)
         leaf(); /* NOLINT(bugprone-signal-handler) */
     is_handled = signal;
 }
 
-/* The signal comes in the program's own code, since musl's has no tables. */
+/* The handler works only if it has interrupted the program's own code, since musl's has no tables.
+ */
 static FUNCTION void interrupted(void)
 {
-    is_handled = 0;
+    is_awaited = is_handled = 0;
     signal(SIGALRM, on_alarm);
     setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 1000}, NULL);
+    is_awaited = 1;
     while (!is_handled)
         BARRIER();
 }
@@ -180,23 +182,31 @@ static FUNCTION void assembly(void)
     BARRIER();
 }
 
-/* It makes as many other mappings of code as its argument says, and prints the path of its map. */
+static char *map_code(const unsigned char *bytes, size_t count)
+{
+    char *code = mmap(NULL, 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (count)
+        memcpy(code, bytes, count);
+    mprotect(code, 4096, PROT_READ | PROT_EXEC);
+    return code;
+}
+
+/* It makes as many other mappings of code as its argument says. Those come after its own, which a
+ * sampler that has used up its time for reading the map would not hear of for a while. */
 static FUNCTION void jit(void)
 {
     static const unsigned char count_down[] = {0x55, 0x48, 0x89, 0xe5, 0x48, 0xff,
                                                0xcf, 0x75, 0xfb, 0x5d, 0xc3};
     static void (*compiled)(long rounds);
-    for (long i = compiled ? -1 : strtol(words[0], NULL, 10); i >= 0; i--) {
-        char path[64],
-            *code = mmap(NULL, 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        if (!i)
-            memcpy(code, count_down, sizeof count_down);
-        mprotect(code, 4096, PROT_READ | PROT_EXEC);
+    if (!compiled) {
+        char path[64], *code = map_code(count_down, sizeof count_down);
         memcpy((void *)&compiled, (void *)&code, sizeof compiled);
         snprintf(path, sizeof path, "/tmp/perf-%d.map", getpid());
-        FILE *map = i ? NULL : fopen(path, "w");
+        FILE *map = fopen(path, "w");
         if (map && fprintf(map, "%lx %zx JS:compiled filter\n", (long)code, sizeof count_down) > 0)
             fclose(map);
+        for (long i = strtol(words[0], NULL, 10); i > 0; i--)
+            map_code(count_down, 0);
     }
     compiled(rounds); /* NOLINT(clang-analyzer-core.CallAndMessage) */
     libc();

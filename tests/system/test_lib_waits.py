@@ -125,7 +125,8 @@ class Profiles(Waiting):
         return {hit["name"]: hit["value"] for hit in reply["hits"]}
 
     def test_waits_in_requests_add_up_and_an_idle_pool_does_not_drown_them(self):
-        locked_ns, slept_ns = map(int, self.sampled("pool", 300, 800).finish())
+        # Short waits are drawn by lot. With this many, chance moves the sums by about 3%.
+        locked_ns, slept_ns = map(int, self.sampled("pool", 300, 2400).finish())
         both_ns = locked_ns + slept_ns
         self.assertAlmostEqual(self.values("--by", "scope")["request"], both_ns, delta=both_ns / 5)
         self.assertAlmostEqual(self.values("--by", "holder")["hog"], locked_ns, delta=both_ns / 5)

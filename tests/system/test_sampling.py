@@ -6,7 +6,7 @@ import signal
 import unittest
 
 from harness import HOSTS, SANITIZER, as_user, follows_forks, needs_root, unsanitized, wait_for
-from stacks import Sampling, samples_of
+from stacks import Sampling, samples_of, stacks_of
 
 
 class Live(Sampling):
@@ -149,9 +149,12 @@ class Run(Sampling):
         self.build("-DSTRETCH=20L")
         for prefix in self.ways():
             hits = samples_of(self.run_split(30 if prefix else 12, prefix=prefix))
-            # The rest is the kernel's, and grows with the load on the machine.
             both = hits["seventy"] + hits["thirty"]
-            self.assertGreater(both, 0.9 * sum(hits.values()))
+            # With the kernel's work inside them, which grows with the load on the machine.
+            stacks = stacks_of(self.json("hits", self.output, "--stacks"))
+            self.assertGreater(sum(samples for stack, samples in stacks.items()
+                                   if {"seventy", "thirty"} & set(stack)),
+                               0.97 * sum(stacks.values()))
             self.assertAlmostEqual(100 * hits["seventy"] / both, 70, delta=3)
             self.assert_stacks("work", "seventy")
 
