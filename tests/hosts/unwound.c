@@ -60,6 +60,20 @@ static FUNCTION void signalled(void)
     BARRIER();
 }
 
+static void do_nothing(int signal)
+{
+    (void)signal;
+}
+
+/* Much of its time is the kernel's return from the handler. */
+static FUNCTION void bounced(void)
+{
+    signal(SIGUSR1, do_nothing);
+    for (int i = 0; i < 100; i++)
+        raise(SIGUSR1);
+    BARRIER();
+}
+
 static volatile sig_atomic_t is_awaited, is_handled;
 
 static FUNCTION void on_alarm(int signal)
@@ -318,6 +332,7 @@ int main(int count, char **arguments)
     } works[] = {
         WORK(plain),
         WORK(signalled),
+        WORK(bounced),
         WORK(interrupted),
         WORK(libc),
         WORK(vdso),

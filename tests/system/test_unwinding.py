@@ -48,6 +48,10 @@ class Stacks(Sampling):
         self.assertLessEqual(len(self.hits(self.output, "--module", "*vdso*")), 3)
         self.assertNotIn("stripped", self.cli("hits", self.output).stdout)
 
+    def test_the_return_from_a_signal_handler(self):
+        self.compile()
+        self.check("./unwound", "bounced", 1000, calls=[("main", "turn", "bounced")])
+
     def test_the_plt_of_each_linker(self):
         """How many samples land on its one jump depends on the processor."""
         self.daemon()

@@ -9,9 +9,11 @@
 /* The code that a signal handler returns to: it asks for rt_sigreturn. */
 #if defined(__x86_64__)
 #define SIGRETURN_CODE UINT64_C(0x0f0000000fc0c748)
+#define SIGRETURN_BYTES 9
 #define HAS_LINK_REGISTER false
 #else
 #define SIGRETURN_CODE UINT64_C(0xd4000001d2801168)
+#define SIGRETURN_BYTES 8
 #define HAS_LINK_REGISTER true
 #endif
 
@@ -48,6 +50,13 @@ static uint64_t without_signature(uint64_t return_address)
 #endif
 }
 
+static bool is_sigreturn(const struct table_cache *tables, const struct unwind_table *table,
+                         uint64_t address)
+{
+    struct table_reader code = {tables, table, address, UINT64_MAX};
+    return table_unsigned(&code, 8) == SIGRETURN_CODE;
+}
+
 static void work_out(const struct table_cache *tables, const struct unwind_table *table,
                      uint64_t address, struct cached_rules *cached)
 {
@@ -56,9 +65,11 @@ static void work_out(const struct table_cache *tables, const struct unwind_table
                     frame_rules_at(entry, address, &cached->rules);
     cached->key = table->key;
     cached->kind = is_found ? RULES_FOUND : RULES_NONE;
-    /* musl has no table for the return from a handler, and arm64's vDSO only a part of one. */
-    struct table_reader code = {tables, table, address + 1, UINT64_MAX};
-    if ((!is_found || cached->rules.is_signal_frame) && table_unsigned(&code, 8) == SIGRETURN_CODE)
+    /* musl has no table for the return from a handler, and arm64's vDSO only a part of one. While
+     * the kernel is at work on it, the pc is past the end of any. */
+    if (((!is_found || cached->rules.is_signal_frame) &&
+         is_sigreturn(tables, table, address + 1)) ||
+        (!is_found && is_sigreturn(tables, table, address - SIGRETURN_BYTES)))
         cached->kind = RULES_OF_SIGNAL;
     if (cached->kind != RULES_FOUND || cached->rules.is_signal_frame) {
         cached->rules.start = cached->rules.function = address;
