@@ -107,6 +107,13 @@ SCENARIO(stop_when_shed)
     checkpoint();
 }
 
+/* The dump empties the queue, which if it were nearly full would leave these calls untimed. */
+static inline __attribute__((always_inline)) void call_after_flood(long times)
+{
+    CHECK(ringprof_dump("/dev/null") == 0);
+    call("after", times);
+}
+
 static jmp_buf back;
 static bool waits;
 
@@ -138,7 +145,7 @@ SCENARIO(hang_when_shed)
             outer(number_argument(0));
     }
     pthread_join(timer, NULL);
-    call("after", 1);
+    call_after_flood(1);
     say("%ld", turns);
     waits = true;
     outer(false);
@@ -160,7 +167,7 @@ SCENARIO(leak_when_shed)
     for (; !is_set(&is_over); turns++)
         leak();
     pthread_join(timer, NULL);
-    call("after", 100);
+    call_after_flood(100);
     say("%ld", turns);
     checkpoint();
 }
