@@ -9,10 +9,11 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-static bool is_over;
+static bool has_begun, is_over;
 
 static void *record_until_over(void *unused)
 {
+    set_flag(&has_begun);
     while (!is_set(&is_over)) {
         RINGPROF_SCOPE("background");
         RINGPROF_BEGIN("begun");
@@ -26,6 +27,9 @@ static void *record_until_over(void *unused)
 SCENARIO(fork)
 {
     pthread_t background = spawn(record_until_over, NULL);
+    /* A thread that is starting holds locks of ASan's, which stay taken in the child. */
+    while (!is_set(&has_begun))
+        usleep(100);
     call("parent", 2);
     for (long i = number_argument(0); i > 0; i--) {
         pid_t child;
