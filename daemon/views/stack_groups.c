@@ -1,5 +1,7 @@
 #include "views/stack_groups.h"
 
+#include "views/now.h"
+
 static int compare_ids(const void *first, const void *second)
 {
     const struct stack_entry *a = ((const struct looked_thread *)first)->stack,
@@ -27,12 +29,10 @@ static void join_scopes(struct stack_groups *groups, const struct profile *profi
         if (!looked || thread->is.kind != THREAD_LIVE)
             continue;
         looked->thread = thread;
-        const struct item_open *inner =
-            thread->open.count ? &profile->open.at[thread->open.first + thread->open.count - 1].is
-                               : NULL;
-        if (inner && profile->names.list.at[inner->name].kind != NAME_IDLE) {
+        uint64_t stuck_ns = now_stuck_ns(profile, thread);
+        if (stuck_ns) {
             looked->is_stuck = true;
-            looked->call_ns = inner->age_ns;
+            looked->call_ns = stuck_ns - 1;
         }
     }
 }
