@@ -321,8 +321,9 @@ static int put_table(const struct model *model, struct model_choice choice,
                                   : "No scope was entered in this time.");
     int printing = grid_finish(&grid, screen);
     if (wanted > MOST_ROWS)
-        screen_say(screen, TONE_FAINT, "%s more rows are not shown. Press / to find one.",
-                   units_count(wanted - MOST_ROWS).text);
+        screen_say(screen, TONE_FAINT, "%s more %s not shown. Press / to find one.",
+                   units_count(wanted - MOST_ROWS).text,
+                   wanted == MOST_ROWS + 1 ? "row is" : "rows are");
     if (!error)
         columns_put_estimates_note(screen, profile_has_estimates(&table.profile),
                                    profile_is_timed_only(&table.profile));
