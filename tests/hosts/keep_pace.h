@@ -13,7 +13,7 @@ static inline void keep_pace(size_t round)
     if (round % 32 != 31 || !getenv("KEEP_PACE"))
         return;
     *(void **)&set = dlsym(RTLD_DEFAULT, "ringprof_set");
-    if (!set || set("budget", getenv("RINGPROF_BUDGET")) != 0)
+    if (!set || set("fork", "on") != 0)
         abort();
 }
 

@@ -14,7 +14,7 @@ FORMS = {f"{name}_here": 50 * MB
 class Leaks(Heaps):
     def test_a_thousandth_that_leaks_is_the_top_row_and_requests_have_their_bytes(self):
         self.daemon()
-        host = self.allocating("churn", 2, 4000, 1000, heap="128K", budget=None, KEEP_PACE=None)
+        host = self.allocating("churn", 2, 4000, 1000, heap="128K", budget=None)
         host.ready()
         # Each round leaks 8 MB, which at this rate may well get no sample.
         for rounds in range(1, 11):
