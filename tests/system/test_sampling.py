@@ -148,8 +148,11 @@ class Run(Sampling):
         # Timers fire on the kernel's tick. Turns of many ticks leave chance little to decide.
         self.build("-DSTRETCH=20L")
         for prefix in self.ways():
-            hits = samples_of(self.run_split(30 if prefix else 12, prefix=prefix))
+            reply = self.run_split(30 if prefix else 12, prefix=prefix)
+            hits = samples_of(reply)
             both = hits["seventy"] + hits["thirty"]
+            self.assertGreater(both, 0.9 * sum(hit["samples"] for hit in reply["hits"]
+                                               if hit["module"] != "[kernel]"))
             # With the kernel's work inside them, which grows with the load on the machine.
             stacks = stacks_of(self.json("hits", self.output, "--stacks"))
             self.assertGreater(sum(samples for stack, samples in stacks.items()
