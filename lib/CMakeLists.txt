@@ -79,7 +79,8 @@ foreach(flag -mbranches-within-32B-boundaries -Wa,-mbranches-within-32B-boundari
 endforeach()
 
 add_library(ringprof_reader STATIC EXCLUDE_FROM_ALL
-    core/aggregate/invariants.c core/aggregate/replay.c core/format/sample_kind.c core/format/snapshot_read.c core/aggregate/upgrade_segment.c $<TARGET_OBJECTS:ringprof_core>)
+    core/aggregate/invariants.c core/aggregate/replay.c core/format/sample_kind.c
+    core/format/snapshot_read.c $<TARGET_OBJECTS:ringprof_core>)
 ringprof_configure(ringprof_reader)
 
 set(host_objects $<TARGET_OBJECTS:ringprof_core> $<TARGET_OBJECTS:ringprof_runtime>)

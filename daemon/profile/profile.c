@@ -43,7 +43,7 @@ void profile_shift(struct profile *profile, uint64_t ns)
 {
     for (uint32_t i = 0; i < profile->processes.count; i++) {
         struct process_info *info = &profile->processes.at[i];
-        /* Version 0.1 leaves its start where it was when the clock is set back. */
+        /* Snapshots of version 1 leave the start where it was when the clock is set back. */
         info->started_unix_ns = min_u64(info->started_unix_ns, info->taken_unix_ns) + ns;
         info->taken_unix_ns += ns;
         info->window_unix_ns += info->window_unix_ns ? ns : 0;

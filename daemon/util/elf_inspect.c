@@ -11,8 +11,6 @@
 /* The parts of a file are untrusted, so the note is searched for and not walked to. */
 static struct elf_file examine(const unsigned char *bytes, size_t length)
 {
-    /* Release 0.1 has no note, and can no longer change this text. */
-    static const char first_release[] = "ringprof: cannot read %s=\"";
     static const struct {
         Elf64_Nhdr header;
         char name[12];
@@ -30,9 +28,6 @@ static struct elf_file examine(const unsigned char *bytes, size_t length)
             memmem(bytes + part.p_offset, min_u64(part.p_filesz, length - part.p_offset), &note,
                    sizeof note);
     }
-    program.has_library =
-        program.has_library || (memmem(bytes, length, "0.1.0", sizeof "0.1.0") &&
-                                memmem(bytes, length, first_release, sizeof first_release));
     return program;
 }
 

@@ -181,7 +181,6 @@ void now_open_thread_json(struct json *json, struct profile *profile, const stru
     json_close(json, ']');
 }
 
-/* Scripts have the order of the snapshot, unless there is a limit. */
 static int put_threads_json(struct profile *profile, const struct request *request,
                             struct json *json)
 {
@@ -191,8 +190,7 @@ static int put_threads_json(struct profile *profile, const struct request *reque
         return -ENOMEM;
     json_open(json, "threads", '[');
     for (uint32_t i = 0; i < profile->threads.count; i++) {
-        const struct thread *thread =
-            &profile->threads.at[request->limit == UINT64_MAX ? i : order[i]];
+        const struct thread *thread = &profile->threads.at[order[i]];
         if (!is_shown(profile, request, thread) || shown++ >= request->limit)
             continue;
         now_open_thread_json(json, profile, request, thread);

@@ -67,11 +67,11 @@ struct ringprof_record_ {
 };
 
 struct ringprof_writer_ {
-    uint64_t state;  /* the depth; during a probe its word, whose kind guards against re-entry */
-    uint64_t cursor; /* address of the next record */
-    uint64_t limit;  /* at or past this the library takes over */
-    uint64_t *head;  /* where the collector reads the cursor */
-    uint64_t zero; /* so that programs built against release 0.1 leave shed names to the library */
+    uint64_t state;    /* the depth; during a probe its word, whose kind guards against re-entry */
+    uint64_t cursor;   /* address of the next record */
+    uint64_t limit;    /* at or past this the library takes over */
+    uint64_t *head;    /* where the collector reads the cursor */
+    uint64_t zero;     /* what `sample_head` points to while the thread has no buffer of samples */
     uint64_t *untimed; /* how many untimed calls are open, then their words; NULL without a ring */
     char *tallies;     /* plus a shed gate's low half from the kind up: its count; or NULL */
     uint64_t random;   /* odd */

@@ -8,7 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define RINGPROF_VERSION "0.2.0"
+#define RINGPROF_VERSION "0.3.0"
 
 /* A request that lives across callbacks and threads. It is a value, which may be copied and passed
  * on. All zero is no span, and the calls below do nothing with that. */

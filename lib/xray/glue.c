@@ -15,9 +15,8 @@ char *__cxa_demangle(const char *, char *, size_t *, int *)
 /* ringprof-xray.pc asks the linker for this name. */
 __attribute__((constructor)) void ringprof_xray_glue_(void)
 {
-    static const struct xray xray = {
-        sizeof xray,           __xray_max_function_id,  __xray_function_address,
-        __xray_patch_function, __xray_unpatch_function, __xray_set_handler,
-        __cxa_demangle};
+    static const struct xray xray = {__xray_max_function_id, __xray_function_address,
+                                     __xray_patch_function,  __xray_unpatch_function,
+                                     __xray_set_handler,     __cxa_demangle};
     ringprof_xray_offer_(&xray);
 }

@@ -11,13 +11,12 @@
 #define XRAY_SUCCESS 1
 
 struct xray {
-    size_t bytes; /* of this struct */
     size_t (*last_id)(void);
     uintptr_t (*address)(int32_t id);
     int (*patch)(int32_t id);
     int (*unpatch)(int32_t id);
     int (*set_handler)(void (*handler)(int32_t id, int event));
-    /* NULL in a C program. Version 0.1 has no such member. */
+    /* NULL in a C program. */
     char *(*demangle)(const char *symbol, char *room, size_t *bytes, int *status);
 };
 

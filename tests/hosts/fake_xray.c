@@ -31,7 +31,7 @@ static int set_handler(void (*given)(int32_t id, int event))
 
 int main(void)
 {
-    static const struct xray xray = {sizeof xray, last_id, address, patch, patch, set_handler};
+    static const struct xray xray = {last_id, address, patch, patch, set_handler};
     char line[16];
     code = (uintptr_t)mmap(NULL, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     ringprof_xray_offer_(&xray);

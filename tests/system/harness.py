@@ -34,7 +34,7 @@ HELLO, SNAPSHOT = 1, 2
 INSTANCES = itertools.count(1)
 
 
-def message(kind, serial=0, version=1, release=b"0.1.0", text=b"fake"):
+def message(kind, serial=0, version=2, release=b"0.3.0", text=b"fake"):
     """From a host to the daemon."""
     return struct.pack("II16sIIqQ256s", 0x6b6e6c72, version, release, kind, serial, 0,
                        next(INSTANCES), text)

@@ -73,9 +73,8 @@ class Budget(Live):
         wait_for(lambda: "counting_over_budget" in self.warnings(host.pid))
 
     def test_calls_inside_shed_calls_keep_their_paths(self):
-        for budget, memory, program in (("2%", "64M", "host"), ("30%", "64M", "host"),
-                                        ("100%", "4M", "host"), ("10%", "64M", "host_0_1")):
-            host = self.host("random_nesting", SEED, budget=budget, memory=memory, program=program,
+        for budget, memory in (("2%", "64M"), ("30%", "64M"), ("100%", "4M"), ("10%", "64M")):
+            host = self.host("random_nesting", SEED, budget=budget, memory=memory,
                              output=self.output).ready()
             wait_for(lambda: self.live(host, "rare")["calls"] > 500 / SLOWNESS)
             (calls,) = host.finish()

@@ -1,12 +1,8 @@
 """The files in tests/formats, one of each format's version, give the answers that they gave."""
-import fcntl
-import gzip
 import json
-import os
 import shutil
-import socket
 
-from harness import HELLO, SOURCE, Case, calls_of, message, scopes_of
+from harness import SOURCE, Case, calls_of, scopes_of
 
 FORMATS = SOURCE / "tests/formats"
 
@@ -41,28 +37,6 @@ class Stored(Case):
 
     def test_snapshot_2_with_every_kind_of_sample_and_a_crash(self):
         self.check_snapshot("2-samples")
-
-    def test_segment_1(self):
-        """Of a host that was stopped over budget, with untimed calls open and its rings not
-        drained. The daemon of its own release gave the answers."""
-        self.daemon()
-        stored = json.loads((FORMATS / "segment-1.json").read_text())
-        with open(os.memfd_create("old", os.MFD_ALLOW_SEALING), "wb", buffering=0) as file, \
-                socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as link:
-            file.write(gzip.decompress((FORMATS / "segment-1.gz").read_bytes()))
-            fcntl.fcntl(file, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
-            link.connect(str(self.run_dir / "hosts.sock"))
-            socket.send_fds(link, [message(HELLO)], [file.fileno()])
-            self.await_state(os.getpid())
-            report = self.ask("report")
-            self.assertEqual({name: [row["calls"], row["untimed"], row["open"]]
-                              for name, row in scopes_of(report).items()}, stored["scopes"])
-            self.assertEqual([[call["name"] for call in thread["open"]]
-                              for thread in self.ask("now")["threads"]], stored["open"])
-            self.assertTrue(report["timed_only"])
-            facts = self.facts(os.getpid())
-            self.assertEqual((facts["version"], facts["dump_dir"].split("-")[0]),
-                             ("0.1.0", stored["dump_dir"]))
 
     def test_history_1(self):
         shutil.copytree(FORMATS / "history-1", self.state_dir / "history-1")

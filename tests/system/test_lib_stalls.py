@@ -44,9 +44,6 @@ class Stalls(Case):
     def test_and_with_no_budget_while_all_cores_are_busy(self):
         self.check_planted(min(2 * len(os.sched_getaffinity(0)), 64), budget="0")
 
-    def test_and_in_a_program_that_was_compiled_against_the_first_release(self):
-        self.check_planted(0, budget=None, program="host_0_1")
-
     def test_a_hang_in_shed_calls_shows_its_tags_and_its_age_also_after_a_death(self):
         self.daemon()
         host = self.shedding(3, "tagged_hang", budget="0").go().ready()

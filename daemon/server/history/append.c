@@ -66,7 +66,7 @@ int history_append_profile(struct history *history, struct profile *profile, uin
     if (!point)
         return -ENOMEM;
     point->unix_ms = max_u64(unix_ms, last_ms + 1);
-    /* A sum has only new calls. Version 0.1 has some in the future once the clock is set back. */
+    /* A sum has only new calls. */
     slow_calls_narrow(&profile->slows, info->memory_cap_bytes ? last_ms * NS_PER_MS : 0,
                       info->taken_unix_ns + NS_PER_S);
     int error = write_part(history, series, point, profile, POINT_TOTALS);

@@ -16,7 +16,7 @@ struct identity {
     enum process_state state;
     int exit_signal;
     int64_t clock_shift_ns;
-    uint32_t greeting; /* how many the process had sent, with this one; 0 from version 0.1 */
+    uint32_t greeting; /* how many the process had sent, with this one */
     uint64_t attached_unix_ns;
 };
 

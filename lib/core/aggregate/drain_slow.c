@@ -179,10 +179,10 @@ static bool grow_frames(struct segment *segment, struct slot *slot)
 }
 
 /* `records` is 2 if the enter comes with the mark of its weight. */
-static void apply_enter(struct segment *segment, struct slot *slot, struct record record,
-                        uint64_t ns, uint32_t weight, uint32_t records)
+static void apply_enter(struct segment *segment, struct slot *slot, uint64_t word, uint64_t ns,
+                        uint32_t weight, uint32_t records)
 {
-    uint64_t word = record.word, lead_ns = excess_u64(ns, net_clock_last_ns(slot->clock));
+    uint64_t lead_ns = excess_u64(ns, net_clock_last_ns(slot->clock));
     if (!(word & WORD_LATE))
         net_clock_advance(&slot->clock, ns, slot->cost_ns.enter + segment->cycle.cost_ns);
     pop_to(segment, slot,
@@ -210,7 +210,6 @@ static void apply_enter(struct segment *segment, struct slot *slot, struct recor
         node = (uint32_t)offsetof(struct header, overflow);
     struct frame *frame = top + 1;
     frame_open(frame, node, segment_node(segment, node), word, slot->clock, slot->event_count);
-    frame->level = record.ticks & TICKS_LEVEL_MASK;
     if (is_timed && (weight > 1 || is_resting)) {
         frame->flags =
             FRAME_WEIGHTED | (is_resting ? FRAME_RESTING : 0) | estimate_density(segment, slot);
@@ -277,17 +276,6 @@ void frames_drop(struct segment *segment, struct slot *slot, uint64_t dropped_ex
         pop_to(segment, slot, depth - 1, ENDING_COUNTED);
 }
 
-void frames_unwind(struct segment *segment, struct slot *slot, uint32_t level)
-{
-    const struct frame *frames = slot_frames(segment, slot);
-    uint32_t kept = slot_depth(slot);
-    for (uint32_t depth = kept; depth && segment_spend(segment, 1); depth--) {
-        if (frames[depth].word & WORD_LATE && frames[depth].level >= level)
-            kept = depth - 1;
-    }
-    pop_to(segment, slot, kept, ENDING_UNTIMED);
-}
-
 static void apply_pause(const struct segment *segment, struct slot *slot, uint64_t word,
                         uint64_t ns)
 {
@@ -330,7 +318,7 @@ static void apply_mark(struct segment *segment, struct slot *slot, uint64_t word
         return;
     }
     if (mark == MARK_WEIGHT) {
-        apply_enter(segment, slot, records[1], ns, (uint32_t)(word >> 32), 2);
+        apply_enter(segment, slot, records[1].word, ns, (uint32_t)(word >> 32), 2);
         return;
     }
     if (mark == MARK_ALLOCATION && segment->on_allocation)
@@ -346,7 +334,7 @@ void drain_slow(struct segment *segment, struct slot *slot, struct record record
 {
     uint64_t word = record.word, kind = word & WORD_KIND_MASK;
     if ((word & (WORD_ENTER | WORD_EXIT)) == WORD_ENTER) {
-        apply_enter(segment, slot, record, ns, 1, 1);
+        apply_enter(segment, slot, word, ns, 1, 1);
     } else if ((word & (WORD_ENTER | WORD_EXIT)) == WORD_EXIT) {
         apply_exit(segment, slot, word, ns);
     } else if (kind == WORD_MARK) {
@@ -356,8 +344,6 @@ void drain_slow(struct segment *segment, struct slot *slot, struct record record
             apply_pause(segment, slot, word, ns);
         else if (kind == WORD_RESUME)
             apply_resume(segment, slot, word, ns);
-        else if (kind == WORD_UNWIND)
-            frames_unwind(segment, slot, word & WORD_RETURN_MASK);
         pass_records(slot, 1);
     }
 }

@@ -11,9 +11,6 @@ void drain_slow(struct segment *segment, struct slot *slot, struct record record
 /* Closes the call whose exit found no room, if it is open, without moving the tail. */
 void frames_drop(struct segment *segment, struct slot *slot, uint64_t dropped_exit);
 
-/* As WORD_UNWIND. */
-void frames_unwind(struct segment *segment, struct slot *slot, uint32_t level);
-
 /* Gives back the frames of a deep stack. */
 void frames_free(struct segment *segment, uint64_t frames);
 

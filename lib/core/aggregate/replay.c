@@ -1,7 +1,6 @@
 #include "core/aggregate/replay.h"
 
 #include "core/aggregate/drain.h"
-#include "core/aggregate/upgrade_segment.h"
 #include "core/shm/ring.h"
 #include "core/shm/span_table.h"
 
@@ -129,7 +128,7 @@ int replay_open(struct replay *replay, replay_reader read, void *context, int64_
     struct header untrusted;
     if (!read(context, &untrusted, 0, sizeof untrusted) || untrusted.magic != SEGMENT_MAGIC)
         return -EPROTO;
-    if (!untrusted.version || untrusted.version > SEGMENT_VERSION)
+    if (untrusted.version != SEGMENT_VERSION)
         return -EPROTONOSUPPORT;
     if (untrusted.cap_bytes < SEGMENT_MIN_CAP_BYTES || untrusted.cap_bytes > SEGMENT_MAX_CAP_BYTES)
         return -EPROTO;
@@ -152,7 +151,6 @@ int replay_open(struct replay *replay, replay_reader read, void *context, int64_
     replay->now.ticks += hardware ? 0 : (uint64_t)clock_shift_ns;
 
     journal_recover(segment);
-    upgrade_header(segment);
     clock_rate_update(&segment->header->rate, replay->now);
     for (uint32_t i = 0; i < count; i++) {
         struct slot *slot = slot_at(segment, starts[i].offset);
@@ -160,7 +158,6 @@ int replay_open(struct replay *replay, replay_reader read, void *context, int64_
             continue;
         drain_recover(segment, slot);
         drain_slot(segment, slot, ring_head(segment, slot), replay->now, replay->now);
-        upgrade_slot(segment, slot);
     }
     span_recover(segment);
     drain_end_pass(segment, replay->now.ns);

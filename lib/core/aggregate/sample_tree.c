@@ -106,11 +106,10 @@ struct item_sample sample_tree_item(const struct segment *segment,
                                     const struct sample_tree_node *node)
 {
     const struct sample_tree_node *parent = segment_at(segment, node->parent);
-    bool is_first_version = segment->header->version == 1;
     struct item_sample item = sample_key_item(node->key);
-    item.parent = is_first_version || !node->parent ? node->parent : parent->id;
+    item.parent = node->parent ? parent->id : 0;
     item.samples = node->samples;
-    item.value = is_first_version ? 0 : node->value;
+    item.value = node->value;
     if (!node->parent) {
         item.kind = (node->key & SAMPLE_DETAIL_MASK) >> KIND_SHIFT;
         /* Only scopes tell a wait for work from one within it. */

@@ -42,7 +42,7 @@ static void retire_untimed(struct segment *segment, struct slot *slot)
 static void retire_counters(struct segment *segment, struct slot *slot, struct thread_group *group)
 {
     for (uint32_t page = 0; page < SLOT_COUNTER_PAGES; page++) {
-        uint32_t block = slot_counter_page(segment, slot, page);
+        uint32_t block = slot_counter_page(slot, page);
         if (!block)
             continue;
         struct call_counter *counters = segment_at(segment, block);

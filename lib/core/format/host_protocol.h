@@ -19,7 +19,7 @@
 /* An ELF note of this name marks a file that has the library in it. */
 #define PROTOCOL_NOTE_NAME "ringprof"
 #define PROTOCOL_MAGIC UINT32_C(0x6b6e6c72) /* "rlnk" */
-#define PROTOCOL_VERSION 1
+#define PROTOCOL_VERSION 2                  /* it changes with the segment's too */
 #define PROTOCOL_TEXT_BYTES 256
 #define PROTOCOL_PID_AT 64
 #define PROTOCOL_STACKS "stacks"

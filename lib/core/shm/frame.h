@@ -42,7 +42,6 @@ struct frame {
     uint64_t word;
     uint32_t node;
     uint16_t flags;
-    uint8_t level; /* see WORD_UNWIND */
     uint8_t tag_length;
     uint64_t first_event; /* the thread's count of events when it began */
     uint64_t children_ns;

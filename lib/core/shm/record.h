@@ -28,10 +28,6 @@ _Static_assert(sizeof(struct record) == 16, "the record is ABI");
  * An exit that differs from its enter in this bit found no room in the ring. It has no time either,
  * and the writer has counted the call. */
 #define WORD_LATE WORD_KIND(8)
-/* Only in segments of version 1, whose untimed calls have no exits: those from the level in the low
- * bits on have ended. A late enter has its level in the low bits of its ticks. */
-#define WORD_UNWIND WORD_KIND(11)
-#define TICKS_LEVEL_MASK UINT64_C(63)
 /* The time from a pause to the next resume is the profiler's own. A resume may also carry what the
  * probes cost now. A pause alone only tells the time, and in its upper half it may have that of the
  * kernel's last tick, in microseconds. */

@@ -11,11 +11,11 @@
 struct sample_tree_node {
     uint64_t key;
     uint64_t samples;
-    uint32_t parent; /* in segments of version 1, its id */
-    uint32_t id;     /* from 1 */
-    uint32_t chain;  /* in its bucket */
-    uint32_t next;   /* in order of id */
-    uint64_t value;  /* not in segments of version 1 */
+    uint32_t parent;
+    uint32_t id;    /* from 1 */
+    uint32_t chain; /* in its bucket */
+    uint32_t next;  /* in order of id */
+    uint64_t value;
 };
 
 /* `detail` is a thread's id, or a frame's address in the module that `name` describes. */

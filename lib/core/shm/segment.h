@@ -30,9 +30,7 @@
 #include "core/util/clock.h"
 
 #define SEGMENT_MAGIC UINT64_C(0x746e656d67657372) /* "rsegment" */
-/* The daemon reads the segments of every earlier version too, so what it reads stays in its place.
- * upgrade_segment.h deals with what has changed. */
-#define SEGMENT_VERSION 2
+#define SEGMENT_VERSION 3 /* only a reader of the same version may use it */
 #define SEGMENT_MIN_CAP_BYTES MIB
 #define SEGMENT_MAX_CAP_BYTES (1024 * MIB)
 #define BLOCK_BYTES (8 * KIB)
@@ -51,7 +49,6 @@ struct name {
     uint64_t untimed_by_probes;    /* calls of any thread that had no counter */
     uint64_t untimed_by_collector; /* calls that found no room in a tree */
     uint32_t top_list;             /* collector: its slowest calls */
-    uint32_t reserved;
 };
 
 struct block_link {
@@ -68,7 +65,7 @@ struct journal {
 };
 
 struct header {
-    /* These three stay where they are in every version. */
+    /* The first two stay where they are in every version, so that a reader can refuse it. */
     uint64_t magic;
     uint32_t version;
     uint32_t doorbell; /* the futex that the collector sleeps on */
@@ -120,9 +117,7 @@ struct header {
     struct journal journal;
     struct process_info info;
 };
-_Static_assert(offsetof(struct header, doorbell) == 12, "every daemon can wake every host");
 _Static_assert(offsetof(struct header, spans) == 128, "the two sides share no cache line");
-_Static_assert(offsetof(struct header, info) == 1416, "as in version 1");
 _Static_assert(sizeof(struct header) <= BLOCK_BYTES, "the header is one block");
 
 /* A copy is mapped this far past its mask, which covers the largest object. */

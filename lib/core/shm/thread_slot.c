@@ -79,8 +79,7 @@ struct call_counter *slot_make_counter(struct segment *segment, struct slot *slo
         return NULL;
     zero_block(segment, page);
     /* order(counter): release, or the collector could count what the block held before. */
-    store_release(&slot->untimed.counter_pages[name / PAGE_COUNTERS],
-                  page - slot_counter_bias(segment, slot, name / PAGE_COUNTERS));
+    store_release(&slot->untimed.counter_pages[name / PAGE_COUNTERS], page);
     return slot_counter(segment, slot, name);
 }
 

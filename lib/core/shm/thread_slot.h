@@ -21,8 +21,7 @@ struct current_span {
 /* One thread's untimed calls of one name. */
 struct call_counter {
     uint64_t untimed; /* open ones too */
-    uint32_t reserved;
-    uint32_t noted; /* collector: `untimed` when the budget last looked */
+    uint32_t noted;   /* collector: `untimed` when the budget last looked */
 };
 #define PAGE_COUNTERS (BLOCK_BYTES / sizeof(struct call_counter))
 
@@ -30,7 +29,7 @@ struct call_counter {
 struct untimed {
     uint64_t count;
     uint64_t words[UNTIMED_DEPTH];              /* of their enters, outermost first */
-    uint32_t counter_pages[SLOT_COUNTER_PAGES]; /* see slot_counter_bias; or 0 */
+    uint32_t counter_pages[SLOT_COUNTER_PAGES]; /* blocks, or 0 */
 };
 /* Marks the word of one that has a tag. */
 #define UNTIMED_TAGGED WORD_EXIT
@@ -75,12 +74,11 @@ struct slot {
     uint64_t too_deep;
     uint32_t is_fiber; /* it is lent to one fiber after another, and has no tid */
     uint32_t carrier;  /* the thread that last ran its fiber */
-    uint32_t reserved[10];
     char label[LABEL_BYTES];
     struct untimed untimed;
     struct untimed_tags untimed_tags;
     struct begun begun;
-    uint64_t padding[14];
+    uint64_t padding[3];
 
     /* Written by the collector, once the thread has made the slot live. */
     struct node root;
@@ -115,8 +113,6 @@ struct slot {
 };
 _Static_assert(sizeof(struct slot) <= BLOCK_BYTES, "a slot is one block");
 _Static_assert(offsetof(struct slot, root) % 64 == 0, "the two sides share no cache line");
-_Static_assert(offsetof(struct slot, untimed) == 184 && offsetof(struct slot, current_span) == 7880,
-               "as in version 1");
 
 static inline struct slot *slot_at(const struct segment *segment, uint32_t offset)
 {
@@ -159,28 +155,17 @@ bool slot_may_claim(const struct segment *segment);
 /* Writer only. The thread's counter for a name, or NULL if there is no memory for it. */
 struct call_counter *slot_make_counter(struct segment *segment, struct slot *slot, uint32_t name);
 
-/* A page's entry is its block less this, modulo 2^32. */
-static inline uint32_t slot_counter_bias(const struct segment *segment, const struct slot *slot,
-                                         uint32_t page)
-{
-    return segment_offset(segment, &slot->untimed) + page * BLOCK_BYTES +
-           (uint32_t)(WORD_LATE / WORD_ENTER);
-}
-
 /* The block that holds that page of the thread's counters, or 0. */
-static inline uint32_t slot_counter_page(const struct segment *segment, const struct slot *slot,
-                                         uint32_t page)
+static inline uint32_t slot_counter_page(const struct slot *slot, uint32_t page)
 {
     /* order(counter): acquire, so the page has been zeroed. */
-    uint32_t away =
-        page < SLOT_COUNTER_PAGES ? load_acquire(&slot->untimed.counter_pages[page]) : 0;
-    return away ? away + slot_counter_bias(segment, slot, page) : 0;
+    return page < SLOT_COUNTER_PAGES ? load_acquire(&slot->untimed.counter_pages[page]) : 0;
 }
 
 static inline struct call_counter *slot_counter(const struct segment *segment,
                                                 const struct slot *slot, uint32_t name)
 {
-    uint32_t block = slot_counter_page(segment, slot, name / PAGE_COUNTERS);
+    uint32_t block = slot_counter_page(slot, name / PAGE_COUNTERS);
     return block ? (struct call_counter *)segment_at(segment, block) + name % PAGE_COUNTERS : NULL;
 }
 

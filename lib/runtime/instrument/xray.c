@@ -74,7 +74,7 @@ void xray_adopt(void)
         return;
     wide_registers_prepare();
     program->patcher = &patcher;
-    program->demangle = offered->bytes > offsetof(struct xray, demangle) ? offered->demangle : NULL;
+    program->demangle = offered->demangle;
     for (uint32_t id = 1; id <= count; id++)
         function_table_add(program, offered->address((int32_t)id), 0);
 }

@@ -9,12 +9,10 @@
 _Static_assert(RINGPROF_KIND_ == WORD_KIND_MASK && RINGPROF_KIND_STEP_ == WORD_ENTER &&
                    RINGPROF_GATE_SHED_ == WORD_LATE,
                "the header and the core agree on a word");
-_Static_assert(offsetof(struct ringprof_writer_, zero) == 32 &&
-                   sizeof(struct ringprof_site_) == 32 &&
-                   sizeof(struct ringprof_record_) == sizeof(struct record) &&
+_Static_assert(sizeof(struct ringprof_record_) == sizeof(struct record) &&
                    RINGPROF_UNTIMED_DEPTH_ == UNTIMED_DEPTH &&
                    RINGPROF_DEPTH_STEP_ / RINGPROF_KIND_STEP_ == sizeof(struct call_counter),
-               "these layouts are ABI");
+               "the header and the core agree on these layouts");
 
 /* The word of a call that has been counted, and is on neither stack. */
 #define WORD_LOST (WORD_ENTER | WORD_LATE)
@@ -172,9 +170,6 @@ struct ringprof_scope_ ringprof_enter_call_(struct ringprof_site_ *site, uint64_
     return probe_enter(names_site_gate(site), fingerprint);
 }
 
-struct ringprof_scope_ ringprof_enter_slow_(struct ringprof_site_ *site, uint64_t fingerprint)
-    __attribute__((alias("ringprof_enter_call_")));
-
 struct ringprof_scope_ ringprof_enter_named_(const char *text, size_t length, uint64_t fingerprint)
 {
     uint32_t name = names_intern(&(struct name_request){text, length, NAME_SCOPE, 0, false});
@@ -207,9 +202,6 @@ void ringprof_exit_call_(uint64_t word, uint64_t state)
     else
         leave_slowly(word, state);
 }
-
-void ringprof_exit_slow_(uint64_t word, uint64_t state)
-    __attribute__((alias("ringprof_exit_call_")));
 
 void probe_begin(uint32_t name, uint64_t gate, uint64_t stack)
 {

@@ -14,9 +14,3 @@ void probe_begin(uint32_t name, uint64_t gate, uint64_t stack);
 
 /* Closes the innermost such call of that name, or of any name for NAME_NONE. */
 void probe_end(uint32_t name);
-
-/* What programs built against release 0.1 call in place of the two that end in `_call_`. Their
- * inline code leaves all shed names to these. */
-RINGPROF_API_ struct ringprof_scope_ ringprof_enter_slow_(struct ringprof_site_ *site,
-                                                          uint64_t fingerprint);
-RINGPROF_API_ void ringprof_exit_slow_(uint64_t word, uint64_t state);
