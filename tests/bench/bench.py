@@ -85,7 +85,7 @@ def budget():
         row("an empty scope's median, ns", *against(scopes["child"]["p50_ns"], 5, 0))
 
         case.daemon()
-        host = case.host("flood", budget=None)
+        host = case.host("flood")
         start = time.monotonic()
         host.ready()
         timing_ppm = 0
@@ -177,7 +177,7 @@ def memory():
             case.daemon()
             sizes = []
             for enabled in ("off", "on"):
-                host = case.host(*scenario, RINGPROF=enabled).ready()
+                host = case.host(*scenario, RINGPROF=enabled, budget="exact").ready()
                 for _ in range(turns):
                     host.go().ready()
                 scopes = scopes_of(case.ask("report"))

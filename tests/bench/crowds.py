@@ -13,7 +13,7 @@ def forks():
     heading(f"{FORKS_A_SECOND:,} forks a second for {SECONDS} s", "measured", "target")
     with scratch() as case:
         daemon = case.http_daemon()
-        host = case.host("fork_burst", count, "exit", FORKS_A_SECOND, budget=None).ready()
+        host = case.host("fork_burst", count, "exit", FORKS_A_SECOND).ready()
         case.get("/metrics")
         before = cpu_ns([daemon.pid])
         row("it took, s", f"{time_ms(lambda: host.go().ready()) / 1000:.1f}", SECONDS)
@@ -35,7 +35,7 @@ def workers():
     for count in (100, 300, 1000):
         with scratch() as case:
             case.http_daemon()
-            case.host("staying_workers", count, 200, budget=None).ready()
+            case.host("staying_workers", count, 200).ready()
             case.get("/metrics")
             times = [[time_ms(action) for _ in range(10)] for action in (
                 lambda: case.cli("report", "host"), lambda: case.get("/metrics"))]

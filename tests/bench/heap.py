@@ -54,7 +54,7 @@ def resident(host):
 def leak(case):
     heading("1 MB a second leaks among 1 GB, at the defaults", "measured", "target")
     case.daemon()
-    host = case.host("churn", 2, 500 * RUN_S, 2000, program="allocating", heap="on", budget=None)
+    host = case.host("churn", 2, 500 * RUN_S, 2000, program="allocating", heap="on")
     twin = case.host("churn", 2, 500 * RUN_S, 2000, program="allocating", RINGPROF="off").ready()
     host.ready()
     start, first_s = time.monotonic(), None

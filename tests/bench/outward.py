@@ -28,7 +28,7 @@ def exports():
     with scratch() as case:
         files = [case.folder / f"{name}.ringprof" for name in ("small", "large")]
         for file, count in zip(files, (10000, 100000)):
-            case.run_host("working_paths", count, output=file, memory="256M")
+            case.run_host("working_paths", count, output=file, memory="256M", budget="exact")
             assert len(case.json("tree", file)["nodes"]) == count
         for kind in FORMATS:
             small, large = (max(export_cost(case, file, kind) for _ in range(5)) for file in files)
@@ -38,7 +38,7 @@ def exports():
     heading("a small query during exports of 100,000 paths", "the slowest, ms", "target")
     with scratch() as case:
         case.http_daemon()
-        large = case.host("working_paths", 100000, memory="256M").ready()
+        large = case.host("working_paths", 100000, memory="256M", budget="exact").ready()
         small = case.host("paths", 10, 9).ready()
         case.await_state(large.pid)
         case.await_state(small.pid)
@@ -81,7 +81,7 @@ def page():
     heading("the page and `top`", "measured", "target")
     with scratch() as case:
         tab, link = Tab(case), case.http_daemon().link
-        host = case.host("working_paths", 50000, memory="256M").ready()
+        host = case.host("working_paths", 50000, memory="256M", budget="exact").ready()
         case.await_state(host.pid)
         draws = []
         for _ in range(5):

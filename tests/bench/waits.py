@@ -45,7 +45,7 @@ def looks(case):
 def steady_cost(case):
     heading("sampling with waits at 99 Hz", "the collector, % of a core", "target")
     for threads in (10, THREADS):
-        host = case.host("pool", threads, 1000000, sample=99, budget=None).ready().go()
+        host = case.host("pool", threads, 1000000, sample=99).ready().go()
         time.sleep(2)
         (collector,) = (task.name for task in Path(f"/proc/{host.pid}/task").iterdir()
                         if (task / "comm").read_text().startswith("ringprof"))

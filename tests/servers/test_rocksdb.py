@@ -10,7 +10,7 @@ class RocksDb(Sampling):
     def test_the_slowest_write_waited_for_compaction(self):
         self.shell("gcc", "-O2", SOURCE / "docs/examples/rocksdb.c", "-I", SOURCE / "include",
                    BUILD / "lib/libringprof.a", "-lrocksdb", "-o", "writer")
-        self.start([self.folder / "writer", "db"], sample=99, budget=None, output=self.output,
+        self.start([self.folder / "writer", "db"], sample=99, output=self.output,
                    TZ="UTC").finish()
         log = (self.folder / "db/LOG").read_text()
         stops = [datetime.strptime(moment + "Z", "%Y/%m/%d-%H:%M:%S.%f%z").timestamp() for moment in

@@ -215,9 +215,9 @@ class Case(unittest.TestCase):
         self.addCleanup(process.end)
         return process
 
-    def host(self, *arguments, program="host", prefix=(), budget="exact", **settings):
+    def host(self, *arguments, program="host", prefix=(), **settings):
         command = [*prefix, *EMULATOR, self.hosts / program, *arguments]
-        return self.start(command, budget=budget, **settings)
+        return self.start(command, **settings)
 
     def run_host(self, *arguments, status=0, **settings):
         """Runs a host to its end, with its snapshot going to `self.output`."""

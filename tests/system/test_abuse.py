@@ -132,7 +132,7 @@ class Abuse(Case):
 
     def test_clients_that_hang_up_or_never_read_take_bounded_memory(self):
         self.start_both()
-        self.host("paths", 100, 200, name="big").ready()
+        self.host("paths", 100, 200, name="big", budget="exact").ready()
         request = b'{"query":"tree","target":"big"}\n'
         deaf = [self.connect().send(request * 100) for _ in range(10 if SANITIZER else 100)]
         for _ in range(5):
@@ -147,7 +147,7 @@ class Abuse(Case):
     @unsanitized
     def test_a_reply_past_the_cap_is_too_large(self):
         self.start_both()
-        self.host("paths", 750, 750, name="big", memory="512M").ready()
+        self.host("paths", 750, 750, name="big", memory="512M", budget="exact").ready()
         wait_for(lambda: not self.ask("report", "big", limit=1)["stale"])
         self.assertEqual(self.ask("tree", "big")["error"]["code"], "too_large")
         self.assertEqual(len(self.ask("tree", "big", limit=10)["nodes"]), 10)

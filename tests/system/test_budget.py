@@ -35,7 +35,7 @@ class Live(Case):
 class Budget(Live):
     @unsanitized
     def test_under_budget_nothing_is_shed(self):
-        host = self.host("calls", "work", 5, budget=None)
+        host = self.host("calls", "work", 5)
         for _ in range(100):
             host.ready()
             self.assertEqual(self.live(host, "work")["untimed"], 0)

@@ -55,7 +55,7 @@ class Tables(Case):
         self.assertNotIn("\033", self.cli("report", self.output).stdout)
 
     def test_the_table_says_what_the_json_says(self):
-        self.run_host("requests", 2, 1234)
+        self.run_host("requests", 2, 1234, budget="exact")
         units = {"ns": 1, "us": 1e3, "ms": 1e6, "s": 1e9}
         rows = [line.split() for line in self.cli("report", self.output).stdout.splitlines()[4:]]
         scopes = self.json("report", self.output)["scopes"]

@@ -83,7 +83,7 @@ class Queries(Case):
         self.daemon()
 
     def test_a_reply_holds_every_call_that_ended_before_the_question(self):
-        host = self.host("calls", "work", 7, budget=None)
+        host = self.host("calls", "work", 7)
         connection = self.connect()
         for turn in range(1, 200):
             host.ready()

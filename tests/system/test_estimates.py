@@ -81,7 +81,7 @@ class FakeClock(Case):
     def test_diff_sees_through_quiet_and_busy_phases(self):
         for name, seed, busy_ns in (("old", 0, 500), ("same", 1, 500), ("slower", 2, 1500),
                                     ("faster", 3, 60)):
-            self.run_host("bursty", 5600, SEED + seed, busy_ns, budget=None,
+            self.run_host("bursty", 5600, SEED + seed, busy_ns,
                           output=self.folder / f"{name}.ringprof", **FAKE)
         gate = ["--fail-over", "10%", "--match", "get", "--metric"]
         for metric in ("mean", "p50", "p99"):

@@ -88,7 +88,7 @@ class Libraries(Switching):
         self.assertEqual(self.try_build("gcc", self.folder / "own.c").returncode, 0)
 
     def test_the_setting_reaches_each_load_of_a_plugin(self):
-        self.run_host(50, self.plugin, program="loader", functions="plugin_[sa]*")
+        self.run_host(50, self.plugin, program="loader", functions="plugin_[sa]*", budget="exact")
         self.assertEqual(calls_of(self.paths()),
                          {"plugin_sum": 1000, "plugin_sum/plugin_add": 3000})
 

@@ -133,7 +133,7 @@ class Http(Case):
     @unsanitized
     def test_replies_that_nobody_reads_take_bounded_memory(self):
         self.http_daemon()
-        self.host("paths", 300, 299).ready()
+        self.host("paths", 300, 299, budget="exact").ready()
         wait_for(self.states)
         unread = [self.request("/api/tree") for _ in range(16)]
         statuses = {connection.recv(12)[9:] for connection in unread}

@@ -91,7 +91,7 @@ class Endings(Case):
                              [1, 1000, 1, 1])
 
     def test_plugins_that_come_and_go_share_one_tree(self):
-        self.run_host(20, HOSTS / "first.so", HOSTS / "second.so", program="loader")
+        self.run_host(20, HOSTS / "first.so", HOSTS / "second.so", program="loader", budget="exact")
         self.assertEqual(calls_of(self.paths()),
                          {"plugin": 800, "plugin/first": 400, "plugin/second": 400})
 

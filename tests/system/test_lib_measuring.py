@@ -15,7 +15,8 @@ class Scopes(Case):
     def test_exact_mode_times_every_call_of_every_thread(self):
         for program, clock in (("host", "auto"), ("host_static", "auto"), ("host", "monotonic")):
             with self.subTest(program=program, clock=clock):
-                self.run_host("requests", 4, 50000, program=program, clock=clock, memory="4M")
+                self.run_host("requests", 4, 50000, program=program, clock=clock, memory="4M",
+                              budget="exact")
                 self.assertEqual(calls_of(self.paths()),
                                  {path: 200000 * calls for path, calls in REQUESTS.items()})
                 self.assert_adds_up(self.json("tree", self.output))
@@ -56,7 +57,7 @@ class Scopes(Case):
             "main/net::Server::handle/turn 0": 5, "main/net::Server::handle/turn 1": 5})
 
     def test_classic_report_has_a_row_for_each_id_in_order(self):
-        self.run_host(program="numbered", budget=None)
+        self.run_host(program="numbered")
         text = (self.folder / "numbered.txt").read_text()
         total = float(re.match(r"Total Time +([\d.]+) ms\n\nFunction   Function", text)[1])
         rows = [line.split(None, 6) for line in text.splitlines()[6:]]
@@ -139,7 +140,7 @@ class Settings(Case):
         self.assertEqual(self.facts()["budget"], "2%")
 
     def test_the_environment_outranks_the_program(self):
-        self.assertEqual(self.run_host("set", "budget", "5%", budget=None), ["0"])
+        self.assertEqual(self.run_host("set", "budget", "5%"), ["0"])
         self.assertEqual(self.facts()["budget"], "5%")
         self.assertEqual(self.run_host("set", "budget", "5%", budget="7"), ["0"])
         self.assertEqual(self.facts()["budget"], "7%")

@@ -8,7 +8,7 @@ from harness import (EMULATOR, MIB, SANITIZER, Case, calls_of, native, needs_nam
 
 class Misuse(Case):
     def test_longjmp_on_every_turn_does_not_grow_the_tree(self):
-        self.run_host("longjmp", 20000)
+        self.run_host("longjmp", 20000, budget="exact")
         paths = self.paths()
         self.assertEqual(set(paths), {"loop", "loop/outer", "loop/outer/inner", "loop/later",
                                       "(untimed)", "(untimed)/outer", "(untimed)/inner"})
@@ -33,7 +33,7 @@ class Misuse(Case):
 
     def test_very_deep_recursion_is_counted(self):
         depth = 30000 if SANITIZER else 100000
-        self.run_host("recursion", depth)
+        self.run_host("recursion", depth, budget="exact")
         scope = self.scopes()["descend"]
         self.assertEqual((scope["calls"], scope["untimed"]), (depth, depth - 499))
         self.assertEqual(self.paths()["top/after"]["calls"], 1)
@@ -81,7 +81,7 @@ class Misuse(Case):
         self.assertIn("memory_cap", self.warnings())
 
     def test_paths_fold_at_the_cap_and_totals_add_up(self):
-        self.run_host("paths", 150, 150, memory="1M")
+        self.run_host("paths", 150, 150, memory="1M", budget="exact")
         scopes = self.scopes()
         self.assertEqual(sum(calls_of(scopes).values()), 150 * 151)
         self.assertGreater(scopes["(other)"]["calls"], 0)
@@ -135,7 +135,7 @@ class Threads(Case):
     @unsanitized
     @native
     def test_a_thousand_threads_with_fifty_paths_fit_the_default_cap(self):
-        self.run_host("crowd", 1000)
+        self.run_host("crowd", 1000, budget="exact")
         self.assertEqual(list(calls_of(self.paths()).values()), [3000] * 50)
         self.assertEqual(self.warnings(), [])
 

@@ -162,7 +162,7 @@ class Spans(Case):
                         self.assertEqual(outline(call["events"]), [("step", 1)])
 
     def test_spans_that_never_end_make_way(self):
-        self.run_host("leaked_spans", 5000, memory="4M")
+        self.run_host("leaked_spans", 5000, memory="4M", budget="exact")
         leaked, later = self.scopes()["leaked"], self.scopes()["later"]
         self.assertLess(leaked["open"], 1024)
         self.assertEqual(leaked["open"] + leaked["untimed"], 5000)
@@ -172,7 +172,7 @@ class Spans(Case):
     @native
     def test_the_budget_sheds_spans_and_still_counts_them(self):
         self.daemon()
-        host = self.host("span_flood", budget=None, output=self.output).ready()
+        host = self.host("span_flood", output=self.output).ready()
         self.await_state(host.pid)
         wait_for(lambda: host.go().ready() and self.facts(host.pid)["shed_names"])
         before = self.scopes(host.pid)["GET"]
@@ -205,7 +205,7 @@ class Spans(Case):
 @unittest.skipIf(SANITIZER, "a sanitizer would have to be told of each switch")
 class Fibers(Case):
     def test_each_fiber_keeps_its_stack_from_thread_to_thread(self):
-        host = self.host("fibers", 6, output=self.output).ready()
+        host = self.host("fibers", 6, output=self.output, budget="exact").ready()
         host.signal(signal.SIGUSR2)
         dump = self.await_dump(pattern="host-*.ringprof")
         fibers = [thread for thread in self.json("now", dump)["threads"] if thread["fiber"]]

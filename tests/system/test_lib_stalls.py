@@ -39,7 +39,7 @@ class Stalls(Case):
         self.assertGreater(sum(call["approximate"] for call in calls.values()), 300)
 
     def test_200_of_200_are_found_at_the_default_budget(self):
-        self.check_planted(0, budget=None)
+        self.check_planted(0)
 
     def test_and_with_no_budget_while_all_cores_are_busy(self):
         self.check_planted(min(2 * len(os.sched_getaffinity(0)), 64), budget="0")

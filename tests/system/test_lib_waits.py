@@ -23,7 +23,7 @@ class Waiting(Sampling):
     def sampled(self, *arguments, **options):
         """Its checkpoint is passed once the collector has begun to sample."""
         self.daemon()
-        host = self.host(*arguments, sample=99, budget=None, output=self.output, **options).ready()
+        host = self.host(*arguments, sample=99, output=self.output, **options).ready()
         wait_for(lambda: self.ask("hits", host.pid, kind="wait").get("samples")
                  or self.ask("hits", host.pid, kind="idle").get("samples"))
         return host.go()
@@ -86,7 +86,7 @@ class Causes(Waiting):
     @unittest.skipUnless(IS_GLIBC, "musl's mutexes have no owner")
     def test_a_hang_has_its_cause_with_sampling_off_and_the_history_keeps_it(self):
         daemon = self.daemon()
-        host = self.host("hangs", budget=None, output=self.output).ready()
+        host = self.host("hangs", output=self.output).ready()
         self.await_state(host.pid)
         host.finish()
         self.await_state(host.pid, "exited")
@@ -108,7 +108,7 @@ class Causes(Waiting):
 
     @unittest.skipUnless(IS_OWN_BUILD, "the filter is for this platform")
     def test_under_a_filter_a_hang_makes_no_optional_call_and_says_why_it_has_no_stack(self):
-        self.run_host("hangs", budget=None, prefix=[
+        self.run_host("hangs", prefix=[
             HOSTS / "forbid", "process_vm_readv,perf_event_open,wait4"])
         (call,) = self.json("slow", self.output)["calls"]
         self.assertEqual((call["wait"]["kind"], call["stack"]), ("mutex", None))

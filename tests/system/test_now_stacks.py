@@ -77,7 +77,7 @@ class Stacks(Sampling):
 
     def test_a_thousand_looks_at_a_busy_healthy_server_name_no_deadlock(self):
         self.daemon()
-        host = self.host("contended", budget=None).ready()
+        host = self.host("contended").ready()
         self.await_state(host.pid)
         connection, holders = self.connect(), 0
         for _ in range(1000):

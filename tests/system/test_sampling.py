@@ -119,7 +119,7 @@ class Live(Sampling):
                                  (["hits", "--by", "colour"], "module")):
             self.assertIn(words, self.cli(*arguments, status=2).stderr)
         self.assertEqual((self.facts(host.pid)["budget"], self.facts(host.pid)["sample"]),
-                         ("exact", 0))
+                         ("2%", 0))
         self.assertIn("sample=99", self.cli("hits").stdout)
 
     @follows_forks

@@ -15,8 +15,7 @@ def self_ns(truths, path):
 
 class Trial:
     def __init__(self, case, load, milliseconds, seed, program="truthful", **settings):
-        (text,) = case.run_host(load, milliseconds, seed, program=program,
-                                **{"budget": None, **settings})
+        (text,) = case.run_host(load, milliseconds, seed, program=program, **settings)
         self.truths = json.loads(text)
         self.tree = case.json("tree", case.output)
         self.paths = paths_of(self.tree)
