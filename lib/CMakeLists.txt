@@ -17,7 +17,8 @@ add_library(ringprof_core OBJECT
     core/unwind/module_tables.c core/unwind/table_reader.c core/unwind/unwind.c core/util/proc.c
     core/sampler/blocked_call.c core/sampler/live_stack.c core/sampler/lock_wait.c
     core/sampler/look.c core/sampler/look_all.c core/sampler/sample_context.c
-    core/sampler/wait_sampler.c core/shm/thread_stack.c core/slowlog/causes.c)
+    core/sampler/wait_sampler.c core/shm/thread_stack.c core/slowlog/causes.c
+    core/sampler/locked_memory.c)
 add_library(ringprof_runtime OBJECT
     runtime/api/classic.c runtime/api/control.c runtime/api/lifecycle.c runtime/api/span.c
     runtime/api/tag.c runtime/budget/controller.c runtime/budget/name_filter.c
@@ -36,7 +37,24 @@ add_library(ringprof_runtime OBJECT
     runtime/sampling/hangs.c runtime/api/functions.c runtime/instrument/function_rules.c
     runtime/instrument/function_samples.c runtime/instrument/function_switch.c
     runtime/instrument/function_table.c runtime/instrument/gcc_sites.c runtime/process/rules.c
-    runtime/api/heap.c runtime/heap/heap_capture.c runtime/heap/heap_profile.c runtime/heap/heap_stack.c)
+    runtime/api/heap.c runtime/heap/heap_capture.c runtime/heap/heap_profile.c runtime/heap/heap_stack.c
+    runtime/process/credentials.c runtime/process/linking.c runtime/process/signals.c
+    runtime/interpose/mlockall.c runtime/interpose/namespaces.c runtime/interpose/sigaction.c)
+# A static program has no way to libc's own definitions of these, unless it has a second name for them.
+add_library(ringprof_dynamic OBJECT runtime/interpose/set_ids.c)
+include(CheckCSourceCompiles)
+set(CMAKE_REQUIRED_LINK_OPTIONS -static -pthread -fno-sanitize=all)
+check_c_source_compiles("#include <threads.h>
+    void __pthread_create(void);
+    void *volatile both[] = {(void *)thrd_create, (void *)__pthread_create};
+    int main(void) { return !both[0]; }" RINGPROF_HAS_STATIC_PTHREAD_CREATE)
+unset(CMAKE_REQUIRED_LINK_OPTIONS)
+if(RINGPROF_HAS_STATIC_PTHREAD_CREATE)
+    target_sources(ringprof_runtime PRIVATE runtime/interpose/pthread_create.c)
+    target_compile_definitions(ringprof_runtime PRIVATE HAS_STATIC_PTHREAD_CREATE)
+else()
+    target_sources(ringprof_dynamic PRIVATE runtime/interpose/pthread_create.c)
+endif()
 add_library(ringprof-xray STATIC xray/glue.c)
 set(glues ringprof-xray)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
@@ -49,7 +67,7 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
         runtime/instrument/wide_registers.c PROPERTIES COMPILE_OPTIONS -mgeneral-regs-only)
 endif()
 set_target_properties(${glues} PROPERTIES ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
-foreach(part ringprof_core ringprof_runtime ${glues})
+foreach(part ringprof_core ringprof_runtime ringprof_dynamic ${glues})
     ringprof_configure(${part})
     set_target_properties(${part} PROPERTIES
         POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden INTERPROCEDURAL_OPTIMIZATION OFF)
@@ -86,7 +104,7 @@ ringprof_configure(ringprof_reader)
 set(host_objects $<TARGET_OBJECTS:ringprof_core> $<TARGET_OBJECTS:ringprof_runtime>)
 
 # nodelete: a host may unload us while its threads are still inside scopes.
-add_library(ringprof SHARED ${host_objects})
+add_library(ringprof SHARED ${host_objects} $<TARGET_OBJECTS:ringprof_dynamic>)
 set_target_properties(ringprof PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 target_link_options(ringprof PRIVATE
     LINKER:-z,nodelete LINKER:-z,now "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")

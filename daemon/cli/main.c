@@ -66,6 +66,11 @@ static bool run(const struct invocation *invocation, struct sink *sink, struct f
     return true;
 }
 
+static void do_nothing(int signal)
+{
+    (void)signal;
+}
+
 int main(int count, char **arguments)
 {
     struct invocation invocation;
@@ -74,7 +79,9 @@ int main(int count, char **arguments)
     symbolizer_become_child(count, arguments);
     /* Only for the widths of characters. Names are UTF-8 whatever the user's locale is. */
     setlocale(LC_CTYPE, "C.UTF-8");
-    signal(SIGXFSZ, SIG_IGN);
+    /* Not ignored, which the command of `run` would inherit. */
+    if (signal(SIGXFSZ, do_nothing) == SIG_IGN)
+        signal(SIGXFSZ, SIG_IGN);
     sink_open_fd(&sink, STDOUT_FILENO);
 
     bool is_done = arguments_read(count, arguments, &invocation, &failure) &&

@@ -49,12 +49,17 @@ int merge_load(struct profile *profile, enum folding folding, struct blob *const
     return error;
 }
 
+void merge_thin_slow_calls(struct profile *profile)
+{
+    slow_calls_settle(&profile->slows);
+    slow_calls_thin(&profile->slows, FOLDED_SLOW_CALLS);
+}
+
 int merge_folded(struct blob *const *snapshots, size_t count, struct blob **result)
 {
     struct profile profile;
     int error = merge_load(&profile, FOLD_ENDED, snapshots, count);
-    slow_calls_settle(&profile.slows);
-    slow_calls_thin(&profile.slows, FOLDED_SLOW_CALLS);
+    merge_thin_slow_calls(&profile);
     if (!error)
         error = save_profile(&profile, SAVE_TOTALS | SAVE_SLOW_CALLS, result);
     profile_free(&profile);

@@ -9,6 +9,9 @@ int merge_side_by_side(struct blob *const *snapshots, size_t count, struct blob 
 /* Makes one ended process of them all, of bounded size. */
 int merge_folded(struct blob *const *snapshots, size_t count, struct blob **result);
 
+/* Leaves as many slow calls as that keeps. */
+void merge_thin_slow_calls(struct profile *profile);
+
 /* Starts a profile and adds them all. Call profile_free whatever this gives. */
 int merge_load(struct profile *profile, enum folding folding, struct blob *const *snapshots,
                size_t count);

@@ -32,6 +32,8 @@ OPTION(set_rate, "sample", "HZ", BOTH, rate, control.sample,
 OPTION(set_heap, "heap", "on|SIZE", BOTH, heap, control.heap,
        "sample the heap, or with off stop that");
 OPTION(run_heap, "heap", NULL, BOTH, switch, run.heap, "sample the heap too");
+OPTION(run_preload, "preload", NULL, BOTH, switch, run.preload,
+       "preload the library into every process, as for -finstrument-functions");
 OPTION(run_rate, "sample", "HZ", BOTH, rate, run.sample,
        "samples for each CPU second of each thread");
 OPTION(attach_rate, "sample", "HZ", BOTH, rate, attach.sample,
@@ -261,8 +263,8 @@ const struct query queries[] = {
      "The budget is a share up to 100%, or exact. A sample rate of 0 stops sampling. All "
      "override the environment.", "ringprof set memcached budget=5% sample=99",
      .check = check_control, PROTOCOL_SET},
-    {"run", TRANSPORT_COMMAND_LINE, DETAIL_INFO, {&limit, &output, &run_rate, &run_heap},
-     "[OPTIONS] -- COMMAND", "run a command with the library preloaded, and report at its exit",
+    {"run", TRANSPORT_COMMAND_LINE, DETAIL_INFO, {&limit, &output, &run_rate, &run_heap, &run_preload},
+     "[OPTIONS] -- COMMAND", "run a command, and report on it at its exit",
      "The exit status is the command's. -o keeps the snapshot, which covers its children too.",
      "ringprof run --sample 99 -o gzip.ringprof -- gzip -k big.log", .check = check_run,
      .has_command = true},

@@ -81,7 +81,7 @@ struct request {
         struct {
             const char *sample;
             char **command; /* ends with NULL */
-            bool heap;
+            bool heap, preload;
         } run;
         struct {
             const char *sample;

@@ -11,6 +11,7 @@
 /* The parts of a file are untrusted, so the note is searched for and not walked to. */
 static struct elf_file examine(const unsigned char *bytes, size_t length)
 {
+    static const char hook[] = "__cyg_profile_func_enter";
     static const struct {
         Elf64_Nhdr header;
         char name[12];
@@ -23,6 +24,9 @@ static struct elf_file examine(const unsigned char *bytes, size_t length)
          i++, at += sizeof part) {
         memcpy(&part, bytes + at, sizeof part);
         program.is_static &= part.p_type != PT_INTERP;
+        /* The names that it asks the loader for are in the segment that has its header. */
+        program.calls_hooks |= part.p_type == PT_LOAD && !part.p_offset &&
+                               memmem(bytes, min_u64(part.p_filesz, length), hook, sizeof hook);
         program.has_library |=
             part.p_type == PT_NOTE && part.p_offset < length &&
             memmem(bytes + part.p_offset, min_u64(part.p_filesz, length - part.p_offset), &note,

@@ -1,6 +1,7 @@
 /* Hosts that crash. Each says the id of the thread that will, at its last checkpoint. */
 #include "host.h"
 
+#include <dlfcn.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -69,18 +70,6 @@ static void handle(int number, siginfo_t *information, void *context)
         sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
 }
 
-static bool is_in_front(void)
-{
-    struct sigaction present;
-    return sigaction(SIGSEGV, NULL, &present) == 0 && present.sa_sigaction == handle;
-}
-
-static void await_profilers_handler(void)
-{
-    while (getenv("RINGPROF_CRASH") && is_in_front())
-        usleep(10000);
-}
-
 /* exits|cleans_up|returns|chains|recovers: what its own handler does, which it sets after the
  * profiler's. */
 SCENARIO(handles_crash)
@@ -88,7 +77,7 @@ SCENARIO(handles_crash)
     struct sigaction action = {.sa_sigaction = handle, .sa_flags = SA_SIGINFO};
     sigaddset(&action.sa_mask, SIGHUP);
     CHECK(sigaction(SIGSEGV, &action, &replaced) == 0);
-    await_profilers_handler();
+    CHECK(replaced.sa_handler == SIG_DFL);
     for (volatile int turn = 0; turn < 3; turn++) {
         if (!sigsetjmp(recovery, 1))
             write_nowhere();
@@ -104,22 +93,94 @@ static void handle_simply(int number)
     _exit(42);
 }
 
+/* Gets past the library, as a program does that has it only through a plugin. */
+static int sigaction_of_libc(int number, const struct sigaction *action, struct sigaction *before)
+{
+    int (*call_libc)(int, const struct sigaction *, struct sigaction *);
+    Dl_info libc;
+    CHECK(dladdr(dlsym(RTLD_NEXT, "abort"), &libc));
+    *(void **)&call_libc = dlsym(dlopen(libc.dli_fname, RTLD_NOW | RTLD_NOLOAD), "sigaction");
+    return call_libc(number, action, before);
+}
+
 /* Calls the handler that it has replaced with one argument. */
 SCENARIO(chains_simply)
 {
-    replaced_simply = signal(SIGABRT, handle_simply);
+    CHECK(sigaction_of_libc(SIGABRT, &(struct sigaction){.sa_handler = handle_simply}, &replaced) ==
+          0);
+    replaced_simply = replaced.sa_handler;
     give_up();
 }
 
-/* chains: puts its handler back whenever it finds another, which that then calls. */
+/* chains: its handler calls the one that the kernel had. */
 SCENARIO(insists)
 {
     struct sigaction action = {.sa_sigaction = handle, .sa_flags = SA_SIGINFO};
-    CHECK(sigaction(SIGSEGV, &action, &replaced) == 0);
-    await_profilers_handler();
-    if (!is_in_front())
-        CHECK(sigaction(SIGSEGV, &action, &replaced) == 0);
+    CHECK(sigaction_of_libc(SIGSEGV, &action, &replaced) == 0);
     write_nowhere();
+}
+
+static char *barrier;
+
+static void open_barrier(int number)
+{
+    (void)number;
+    mprotect(barrier, 1, PROT_READ | PROT_WRITE);
+}
+
+/* TIMES: lives on its faults, as a garbage collector does. Then stops at a checkpoint, and crashes
+ * if it is told to go on. */
+SCENARIO(write_barrier)
+{
+    barrier = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    handle_signal(SIGSEGV, open_barrier);
+    for (long i = 0; i < number_argument(0); i++) {
+        CHECK(mprotect(barrier, 1, PROT_NONE) == 0);
+        *(volatile char *)barrier = 1;
+    }
+    if (checkpoint())
+        give_up();
+}
+
+/* recovers */
+SCENARIO(jumps_out_and_waits)
+{
+    scenario_handles_crash();
+    checkpoint();
+}
+
+static void report_and_abort(int number)
+{
+    (void)number;
+    volatile char room[1024] = "reported\n";
+    if (write(STDOUT_FILENO, (char *)room, strlen("reported\n")) > 0)
+        give_up();
+}
+
+/* As Rust's runtime: takes the signal only if it is free, on a stack with room for one frame. */
+SCENARIO(reports_if_free)
+{
+    size_t bytes = 8192;
+    char *stack =
+        mmap(NULL, 4096 + bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(mprotect(stack, 4096, PROT_NONE) == 0 && sigaction(SIGSEGV, NULL, &replaced) == 0);
+    CHECK(sigaltstack(&(stack_t){.ss_sp = stack + 4096, .ss_size = bytes}, NULL) == 0);
+    if (replaced.sa_handler == SIG_DFL)
+        sigaction(SIGSEGV,
+                  &(struct sigaction){.sa_handler = report_and_abort, .sa_flags = SA_ONSTACK},
+                  NULL);
+    write_nowhere();
+}
+
+static void *overflow(void *unused)
+{
+    recurse("");
+    return unused;
+}
+
+SCENARIO(overflow_without_scopes)
+{
+    pthread_join(spawn(overflow, NULL), NULL);
 }
 
 /* recovers */
@@ -129,26 +190,36 @@ SCENARIO(survives_then_aborts)
     give_up();
 }
 
+static bool has_crashed;
+
 static void *crash_at_once(void *unused)
 {
+    set_flag(&has_crashed);
     write_nowhere();
     return unused;
 }
 
-/* Exits while the thread that has crashed waits for the collector. */
-SCENARIO(exits_during_crash)
+/* exit|_exit|abort|trap|term: what it does as soon as it sees the crashed thread wait. Without the
+ * library it never sees that. */
+SCENARIO(ends_during_crash)
 {
-    char state[16] = "";
+    const char *deed = text_argument(0);
+    char state[16] = "", path[64];
     call("request", 1);
     pthread_t thread = spawn(crash_at_once, NULL);
     clockid_t clock;
     CHECK(pthread_getcpuclockid(thread, &clock) == 0);
-    char path[64];
     CHECK(snprintf(path, sizeof path, "/proc/self/task/%u/syscall", ~(unsigned)clock >> 3) > 0);
-    while (strtol(state, NULL, 10) != SYS_futex) {
+    while (strtol(state, NULL, 10) != SYS_futex || !is_set(&has_crashed)) {
         FILE *file = fopen(path, "r");
         CHECK(file && fgets(state, sizeof state, file) && fclose(file) == 0);
     }
+    if (strcmp(deed, "_exit") == 0)
+        _exit(0);
+    if (strcmp(deed, "abort") == 0)
+        give_up();
+    if (strcmp(deed, "exit") != 0)
+        kill(getpid(), strcmp(deed, "trap") == 0 ? SIGTRAP : SIGTERM);
 }
 
 static void *use_profiler(void *unused)

@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <time.h>
 
-#define MAX_SCENARIOS 128
+#define MAX_SCENARIOS 256
 
 static struct {
     const char *name;

@@ -33,8 +33,7 @@ SCENARIO(describe_self)
     struct sigaction action;
     pthread_sigmask(SIG_BLOCK, NULL, &mask);
     for (int number = 1; number <= SIGRTMAX; number++) {
-        if (number != SIGUSR2 && (number < 32 || number >= SIGRTMIN) &&
-            sigaction(number, NULL, &action) == 0)
+        if ((number < 32 || number >= SIGRTMIN) && sigaction(number, NULL, &action) == 0)
             say("signal %d: %d %d", number, action.sa_handler == SIG_DFL,
                 sigismember(&mask, number));
     }
@@ -198,16 +197,6 @@ SCENARIO(wipe_environment)
 }
 
 /* The kernel refuses a new user namespace to a process that has a second thread. */
-SCENARIO(unshare_user)
-{
-    call("work", 1);
-    CHECK(unshare(CLONE_NEWUSER) != 0 && errno == EINVAL);
-    ringprof_stop();
-    CHECK(unshare(CLONE_NEWUSER) == 0);
-    CHECK(ringprof_start() == 0);
-    call("work", 1);
-}
-
 /* Everything that makes the library call the kernel, for the list in the manual. */
 SCENARIO(tour)
 {

@@ -268,6 +268,12 @@ class Case(unittest.TestCase):
         self.bin = self.hosts = Path(shutil.copytree(BUILD / "bin", self.folder / "bin"))
         shutil.copy(HOSTS / "host_static", self.hosts / "host")
 
+    def share_libraries(self):
+        """The same, and at those that `run` preloads."""
+        self.share_folder()
+        shutil.copytree(BUILD / "lib", self.folder / "lib", symlinks=True,
+                        ignore=shutil.ignore_patterns("CMakeFiles", "*.[ao]"))
+
     def cli(self, *arguments, status=0, prefix=(), **settings):
         command = [str(word) for word in (*prefix, self.bin / "ringprof", *arguments)]
         result = subprocess.run(command, env=self.environment(**settings), cwd=self.folder,

@@ -3,7 +3,7 @@ import os
 import re
 import signal
 
-from harness import HOSTS, native, needs_root, unsanitized
+from harness import HOSTS, native, needs_root, unsanitized, wait_for
 from stacks import IS_GLIBC, Sampling, functions_of
 
 CRASHES = {"segv": (signal.SIGSEGV, "write_nowhere"), "abort": (signal.SIGABRT, "give_up"),
@@ -71,9 +71,8 @@ class Crashes(Sampling):
         host = self.host(*arguments, prefix=["prlimit", "--core=100000"], output=self.output,
                          **settings)
         host.popen.stdin.close()
-        said = host.popen.stdout.read().decode().splitlines()
-        status = os.waitid(os.P_PID, host.pid, os.WEXITED | os.WNOWAIT)
-        return said, status.si_code, status.si_status
+        status = wait_for(lambda: os.waitid(os.P_PID, host.pid, os.WEXITED | os.WNOWAIT | os.WNOHANG))
+        return host.popen.stdout.read().decode().splitlines(), status.si_code, status.si_status
 
     def test_the_exit_status_and_the_core_dump_are_as_they_would_have_been(self):
         for how in CRASHES:
@@ -101,8 +100,39 @@ class Crashes(Sampling):
         self.ending("survives_then_aborts", "recovers", crash="on")
         self.assertEqual(self.json("now", self.output)["crash"]["signal"], signal.SIGABRT)
 
-    def test_an_exit_does_not_overtake_a_crash(self):
-        self.assertEqual(self.ending("exits_during_crash", crash="on")[2], signal.SIGSEGV)
+    def test_no_other_ending_overtakes_a_crash(self):
+        for deed in ("exit", "_exit", "abort", "trap", "term"):
+            endings = {self.ending("ends_during_crash", deed, crash="on")[2] for _ in range(12)}
+            self.assertEqual(endings, {signal.SIGSEGV}, deed)
+
+    def test_a_runtime_that_takes_only_a_free_signal_still_reports_on_its_small_stack(self):
+        plain = self.ending("reports_if_free", RINGPROF="off")
+        self.assertEqual((plain[0], plain[2]), (["reported"], signal.SIGABRT))
+        self.assertEqual(self.ending("reports_if_free", crash="on"), plain)
+        self.assert_calls(self.json("now", self.output)["crash"], "write_nowhere")
+
+    def test_an_overflow_in_a_thread_without_scopes_is_noted(self):
+        self.assertEqual(self.ending("overflow_without_scopes", crash="on")[2], signal.SIGSEGV)
+        self.assertIn("recurse", str(functions_of(self.json("now", self.output)["crash"])))
+
+    def test_a_fault_that_was_survived_is_no_crash_and_leaves_no_file(self):
+        self.host("write_barrier", 1000, crash="on").ready().finish()
+        killed = self.host("write_barrier", 1, crash="on").ready()
+        killed.signal(signal.SIGKILL)
+        jumped = self.host("jumps_out_and_waits", "recovers", crash="on")
+        wait_for(lambda: jumped.line() == "ready")
+        wait_for(lambda: not list(self.folder.iterdir()))
+        self.daemon()
+        killed = self.host("write_barrier", 1, crash="on").ready()
+        self.await_state(killed.pid)
+        killed.signal(signal.SIGKILL)
+        self.await_state(killed.pid, "died")
+        self.assertIsNone(self.facts(killed.pid)["crash"])
+
+    def test_a_crash_after_many_faults_that_were_survived_leaves_a_file(self):
+        self.host("write_barrier", 1000, crash="on", prefix=NO_CORE).ready().go().finish(
+            -signal.SIGABRT)
+        self.assertEqual(self.json("now", self.await_dump())["crash"]["signal"], signal.SIGABRT)
 
     def test_a_plugin_takes_its_handler_along(self):
         host = self.host(1, HOSTS / "first_static.so", program="loader", prefix=NO_CORE, crash="on")

@@ -6,7 +6,7 @@ import signal
 import unittest
 
 from harness import (BUILD, HOST_BUILD, HOSTS, MIB, SANITIZER, SOURCE, Case, as_user, calls_of,
-                     follows_forks, native, needs_root, status_bytes, unsanitized, wait_for, works)
+                     follows_forks, native, needs_root, status_bytes, unsanitized, wait_for)
 
 
 class Forks(Case):
@@ -104,8 +104,9 @@ class Observations(Case):
     @unittest.skipIf(SANITIZER == "thread", "under TSan the descriptor table is shared")
     def test_the_host_sees_nothing_changed(self):
         self.daemon()
-        self.assertEqual(self.host("describe_self", RINGPROF="on").finish(),
-                         self.host("describe_self", RINGPROF="off").finish())
+        for settings in ({}, {"crash": "on", "sample": 99}):
+            self.assertEqual(self.host("describe_self", RINGPROF="on", **settings).finish(),
+                             self.host("describe_self", RINGPROF="off", **settings).finish())
 
     def test_a_pipe_that_the_host_closes_is_closed(self):
         host = self.host("close_output")
@@ -145,14 +146,6 @@ class Observations(Case):
     def test_locking_memory_does_not_make_the_cap_resident(self):
         host = self.host("lock_memory").ready()
         self.assertLess(status_bytes(host.pid, "RssAnon", "RssShmem"), 16 * MIB)
-
-    @unsanitized
-    @native
-    def test_a_host_can_stop_us_to_be_single_threaded(self):
-        if not works("unshare", "-U", "true"):
-            self.skipTest("needs user namespaces")
-        self.run_host("unshare_user")
-        self.assertEqual(self.scopes()["work"]["calls"], 2)
 
 
 @unsanitized

@@ -218,7 +218,7 @@ class Run(Sampling):
         self.build("-static", name="static")
         for arguments, status, words in (
                 ([], 2, "needs a command"), (["--", "no-such-command"], 1, "no such command"),
-                (["./static"], 1, "statically linked"),
+                (["--heap", "./static"], 1, "statically linked"),
                 (["-o", "missing/x", "touch", "ran"], 1, "cannot write")):
             self.assertIn(words, self.cli("run", *arguments, status=status).stderr)
         self.assertFalse((self.folder / "ran").exists())
@@ -229,12 +229,12 @@ class Run(Sampling):
 
     @needs_root
     def test_workers_that_give_up_root_are_in_the_report(self):
-        self.share_folder()
+        self.share_libraries()
         self.build()
-        shutil.copytree(HOSTS / "../../lib", self.folder / "lib", symlinks=True,
-                        ignore=shutil.ignore_patterns("CMakeFiles", "*.[ao]"))
-        self.assertIn("seventy", samples_of(self.sample(
-            "sh", "-c", "chroot --userspec=61001:61001 --skip-chdir / ./split 10; true")))
+        for prefix in self.ways():
+            self.assertIn("seventy", samples_of(self.sample(
+                "sh", "-c", "chroot --userspec=61001:61001 --skip-chdir / ./split 10; true",
+                prefix=prefix)))
 
     @needs_root
     def test_a_setuid_command_gets_a_message(self):

@@ -1,11 +1,15 @@
 #include "cli/attach/attached_process.h"
 
+#include "cli/attach/libc_roots.h"
 #include "core/aggregate/serialize.h"
 #include "core/format/snapshot.h"
+#include "core/sampler/blocked_call.h"
+#include "core/sampler/locked_memory.h"
 #include "core/sampler/look_all.h"
 #include "core/sampler/wait_sampler.h"
 #include "core/util/pages.h"
 #include "profile/profile.h"
+#include "util/procfs.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -18,6 +22,7 @@
 
 /* Its entries go by a module's identity, so all processes share it. */
 static struct unwind_cache cache;
+static struct locked_memory locked;
 
 /* Modules' names have a zero byte. Half of the room is theirs alone. */
 static uint32_t note_name(struct target *target, const char *text, size_t length)
@@ -90,12 +95,30 @@ void attached_set_rate(struct attached_process *process, uint32_t hz)
         address_space_refresh(&process->sampler.space);
 }
 
+/* Yama logs each read that it refuses, and its answer is much the same for all processes. */
+static bool is_unreadable(const struct target *target)
+{
+    static bool has_refused;
+    char scope[16];
+    struct blocked_call call;
+    has_refused = has_refused ||
+                  (proc_read_text("/proc/sys/kernel/yama/ptrace_scope", scope, sizeof scope) &&
+                   scope[0] != '0' &&
+                   blocked_call_read(target, (uint32_t)target->pid, &call) == THREAD_FORBIDDEN &&
+                   errno == EPERM);
+    return has_refused;
+}
+
 static int start_sampling(struct attached_process *process, uint32_t hz)
 {
     int maps = open(proc_path(process->sampler.target.pid, "maps").text, O_RDONLY | O_CLOEXEC);
     if (maps < 0)
         return errno == ENOENT ? -ESRCH : -errno;
     close(maps);
+    struct target *target = &process->sampler.target;
+    target->is_unreadable = is_unreadable(target);
+    target->locked =
+        geteuid() && procfs_status(target->pid, "Uid:", 0) == getuid() ? &locked : NULL;
     attached_set_rate(process, hz);
     if (!hz || count_threads(&process->sampler.threads))
         return 0;
@@ -115,6 +138,7 @@ int attached_open(struct attached_process **opened, pid_t pid, const char *name,
     if (!process)
         return -ENOMEM;
     process->socket = -1;
+    process->program_ns = clock_ns(CLOCK_MONOTONIC);
     process->sampler.target = (struct target){pid, &process->segment, &cache, note_name};
     process->sampler.on_child = settings.on_child;
     int error = make_segment(process, settings.cap_bytes);
@@ -136,21 +160,31 @@ static bool look_for_life(uint32_t tid, void *context)
     return *pid;
 }
 
+bool attached_is_alive(const struct attached_process *process)
+{
+    pid_t pid = process->sampler.target.pid;
+    proc_each_thread(pid, look_for_life, &pid);
+    return !pid;
+}
+
 uint64_t attached_read(struct attached_process *process, uint64_t now_ns)
 {
     struct sampler *sampler = &process->sampler;
     struct process_info *info = attached_info(process);
     process->segment.header->unix_offset_ns = clock_unix_offset_ns();
+    if (!process->has_roots && sampler->space.modules && now_ns < process->program_ns + NS_PER_S) {
+        sampler_catch_up(sampler);
+        process->has_roots = libc_roots_add(sampler);
+    }
     sampler_take_rest(sampler, now_ns);
-    wait_sampler_pass(sampler, WAITS_BUDGET_PPM);
+    if (!sampler->threads.only_watches)
+        wait_sampler_pass(sampler, WAITS_BUDGET_PPM);
     uint64_t due_ns = sampler_review(sampler, now_ns);
     info->threads = count_threads(&sampler->threads);
     if (info->threads)
         return due_ns;
     if (now_ns >= process->check_due_ns) {
-        pid_t pid = sampler->target.pid;
-        proc_each_thread(pid, look_for_life, &pid);
-        if (pid)
+        if (!attached_is_alive(process))
             return 0;
         /* A thread that has called exec has taken the place of the first. */
         sampler->scan_due_ns = 0;

@@ -1,4 +1,5 @@
-/* One process that is sampled from outside, into a segment of its own. Callers: `attach`. */
+/* One process that is sampled from outside, into a segment of its own. Callers: `attach` and `run`.
+ */
 #pragma once
 
 #include "core/format/items.h"
@@ -18,6 +19,8 @@ struct attached_process {
     uint32_t kept_modules; /* how many of its modules the results have looked at */
     uint64_t check_due_ns;
     uint64_t lost_seen;
+    uint64_t program_ns, library_due_ns; /* when it began to run this program, as far as we know */
+    bool has_roots, samples_itself, reports_itself;
 };
 
 struct attach_settings {
@@ -38,6 +41,8 @@ void attached_set_rate(struct attached_process *process, uint32_t hz);
 
 /* Takes its samples. Gives when to call again, or 0 if the process has ended. */
 uint64_t attached_read(struct attached_process *process, uint64_t now_ns);
+
+bool attached_is_alive(const struct attached_process *process);
 
 int attached_snapshot(struct attached_process *process, enum detail detail, struct blob **snapshot);
 

@@ -113,12 +113,22 @@ void daemon_link_serve(struct attached_process *process)
     }
 }
 
+static void say_goodbye(struct attached_process *process, enum goodbye kind)
+{
+    if (process->socket < 0)
+        return;
+    struct protocol_message goodbye = protocol_message(PROTOCOL_GOODBYE, 0, kind);
+    protocol_send(process->socket, &goodbye, -1, NULL);
+    hang_up(process);
+}
+
+void daemon_link_leave(struct attached_process *process)
+{
+    say_goodbye(process, GOODBYE_MOVES);
+}
+
 void daemon_link_close(struct attached_process *process)
 {
     daemon_link_serve(process);
-    if (process->socket < 0)
-        return;
-    struct protocol_message goodbye = protocol_message(PROTOCOL_GOODBYE, 0, GOODBYE_EXITS);
-    protocol_send(process->socket, &goodbye, -1, NULL);
-    hang_up(process);
+    say_goodbye(process, GOODBYE_EXITS);
 }

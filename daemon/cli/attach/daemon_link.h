@@ -11,4 +11,7 @@ int daemon_link_open(struct attached_process *process, int poller);
 /* Answers the questions that have come. */
 void daemon_link_serve(struct attached_process *process);
 
+/* The daemon keeps nothing of it, unless it is presented again. */
+void daemon_link_leave(struct attached_process *process);
+
 void daemon_link_close(struct attached_process *process);

@@ -55,6 +55,20 @@ static void read_program_name(pid_t pid, char name[LABEL_BYTES])
     snprintf(name, LABEL_BYTES, "%.*s", LABEL_BYTES - 1, basename(line));
 }
 
+bool find_name(pid_t pid, char name[LABEL_BYTES])
+{
+    struct running_process process;
+    const char *given = getenv("RINGPROF_NAME");
+    char found[LABEL_BYTES];
+    read_program_name(pid, found);
+    if (!found[0] && read_process(pid, &process))
+        snprintf(found, sizeof found, "%s", process.short_name);
+    if ((given && given[0]) || !found[0] || strcmp(found, name) == 0)
+        return false;
+    memcpy(name, found, sizeof found);
+    return true;
+}
+
 static bool has_name(const struct running_process *process, const char *wanted,
                      int (*compare)(const char *, const char *))
 {

@@ -20,6 +20,10 @@ struct process_list {
 /* All that run, but for the caller. Free `found.at`. */
 struct process_list find_all_processes(void);
 
+/* Changes the name to that of the process's program, unless RINGPROF_NAME gives one. False if it
+ * stays as it is. */
+bool find_name(pid_t pid, char name[LABEL_BYTES]);
+
 /* Those that the target means, and the name that they go by. Free `found.at` whatever this gives.
  */
 bool find_target(const char *target, struct process_list *list, char name[LABEL_BYTES],

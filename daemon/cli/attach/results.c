@@ -15,6 +15,9 @@ struct module_file {
 };
 
 static ARRAY(struct blob *) snapshots;
+/* Of those that may be folded, the latest. */
+static struct blob *latest[KEPT_APART];
+static uint64_t latest_count;
 static ARRAY(struct profile) folds;
 static ARRAY(struct module_file) files;
 
@@ -45,17 +48,35 @@ void results_keep_modules(struct attached_process *process, bool is_thorough)
     process->kept_modules = space->count;
 }
 
-static int fold(const struct blob *snapshot, const char *name)
+static int fold(const struct blob *snapshot)
 {
-    for (uint32_t i = 0; i < folds.count; i++) {
-        if (folds.at[i].processes.count && strcmp(folds.at[i].processes.at->name, name) == 0)
-            return profile_add(&folds.at[i], snapshot);
+    struct process_info info;
+    struct profile *profile = folds.at;
+    int error = merge_first_info(snapshot, &info);
+    if (error)
+        return error;
+    while (profile && profile < folds.at + folds.count &&
+           !(profile->processes.count && strcmp(profile->processes.at->name, info.name) == 0))
+        profile++;
+    if (!profile || profile == folds.at + folds.count) {
+        if (!(profile = array_add(&folds)) || profile_start(profile) != 0)
+            return -ENOMEM;
+        profile->folding = FOLD_ENDED;
     }
-    struct profile *profile = array_add(&folds);
-    if (!profile || profile_start(profile) != 0)
-        return -ENOMEM;
-    profile->folding = FOLD_ENDED;
-    return profile_add(profile, snapshot);
+    error = profile_add(profile, snapshot);
+    merge_thin_slow_calls(profile);
+    return error;
+}
+
+int results_add_snapshot(struct blob *snapshot, bool may_fold)
+{
+    if (!may_fold)
+        return array_push(&snapshots, blob_keep(snapshot)) ? 0 : -ENOMEM;
+    struct blob **place = &latest[latest_count++ % KEPT_APART];
+    int error = *place ? fold(*place) : 0;
+    blob_drop(*place);
+    *place = blob_keep(snapshot);
+    return error;
 }
 
 int results_add(struct attached_process *process, enum detail detail, bool may_fold)
@@ -68,10 +89,7 @@ int results_add(struct attached_process *process, enum detail detail, bool may_f
     results_keep_modules(process, true);
     if (error)
         return error;
-    if (may_fold && snapshots.count >= KEPT_APART)
-        error = fold(snapshot, info->name);
-    else if (!array_push(&snapshots, blob_keep(snapshot)))
-        error = -ENOMEM;
+    error = results_add_snapshot(snapshot, may_fold);
     blob_drop(snapshot);
     return error;
 }
@@ -85,13 +103,21 @@ static int open_module(const char *identity)
 int results_finish(struct blob **snapshot, bool wants_lines)
 {
     int error = 0;
+    for (uint64_t i = excess_u64(latest_count, KEPT_APART); i < latest_count; i++) {
+        error = error ? error : results_add_snapshot(latest[i % KEPT_APART], false);
+        blob_drop(latest[i % KEPT_APART]);
+        latest[i % KEPT_APART] = NULL;
+    }
+    latest_count = 0;
     for (uint32_t i = 0; i < folds.count; i++) {
         struct blob **saved = error ? NULL : array_add(&snapshots);
-        error = saved ? save_profile(&folds.at[i], SAVE_TOTALS, saved) : -ENOMEM;
+        error = saved ? save_profile(&folds.at[i], SAVE_TOTALS | SAVE_SLOW_CALLS, saved) : -ENOMEM;
         profile_free(&folds.at[i]);
     }
     *snapshot = NULL;
-    error = error ? error : merge_side_by_side(snapshots.at, snapshots.count, snapshot);
+    error = error              ? error
+            : !snapshots.count ? -ENODATA
+                               : merge_side_by_side(snapshots.at, snapshots.count, snapshot);
     if (!error)
         *snapshot = name_lookup_apply(*snapshot, wants_lines, open_module);
     while (snapshots.count)

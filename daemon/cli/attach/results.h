@@ -1,5 +1,5 @@
 /* Keeps what attached processes leave, in bounded room: their last snapshots, and the files that
- * have their names. Callers: `attach`. */
+ * have their names. Callers: `attach` and `run`. */
 #pragma once
 
 #include "cli/attach/attached_process.h"
@@ -8,8 +8,9 @@
  * perf map. */
 void results_keep_modules(struct attached_process *process, bool is_thorough);
 
-/* Past the first few, those that `may_fold` become one for each name. */
+/* But for the last few, those that `may_fold` become one for each name. */
+int results_add_snapshot(struct blob *snapshot, bool may_fold);
 int results_add(struct attached_process *process, enum detail detail, bool may_fold);
 
-/* Makes one snapshot of it all, with names, and frees the rest. */
+/* Makes one snapshot of it all, with names, and frees the rest. -ENODATA if there is none. */
 int results_finish(struct blob **snapshot, bool wants_lines);

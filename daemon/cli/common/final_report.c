@@ -49,7 +49,8 @@ static int put_report(const struct invocation *invocation, struct profile *profi
     }
     if (!has_samples && !has_scopes && !has_heap)
         screen_say(screen, TONE_PLAIN,
-                   "For a program without scopes, use `ringprof run --sample 99`.");
+                   "For a program without scopes, use `ringprof run --sample 99`. If it starts one "
+                   "that was built with -finstrument-functions, use --preload.");
     return error;
 }
 

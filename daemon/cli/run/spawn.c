@@ -1,190 +1,150 @@
 #include "cli/run/spawn.h"
 
-#include "core/format/host_protocol.h"
-#include "core/format/parse_value.h"
-#include "util/elf_inspect.h"
+#include "cli/attach/followed.h"
+#include "cli/attach/host_segment.h"
+#include "cli/run/launch.h"
+#include "cli/run/leavings.h"
 #include "util/procfs.h"
 
 #include <fcntl.h>
-#include <glob.h>
-#include <signal.h>
-#include <spawn.h>
-#include <stdio.h>
 #include <sys/prctl.h>
-#include <sys/stat.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define LONGEST_WAIT_NS (500 * NS_PER_MS)
+#define LONGEST_WAIT_NS (250 * NS_PER_MS)
 
-static bool find_command(const char *name, char path[PATH_BYTES], struct stat *status)
+/* What we were started with, for the command to have. */
+static void (*on_child_end)(int);
+
+/* It waits for a byte, so that it can be sampled from its first instruction. If it cannot run the
+ * program, it sends back why. */
+static pid_t fork_held(const struct launch *launch, char *const *command, int *line)
 {
-    const char *folders = strchr(name, '/') ? "" : getenv("PATH");
-    for (folders = folders ? folders : "/usr/bin:/bin";; folders++) {
-        int length = (int)strcspn(folders, ":");
-        snprintf(path, PATH_BYTES, "%.*s%s%s", length, folders, length ? "/" : "", name);
-        if (stat(path, status) == 0 && S_ISREG(status->st_mode) && access(path, X_OK) == 0)
-            return true;
-        folders += length;
-        if (!*folders)
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        return -1;
+    pid_t child = fork();
+    close(ends[!child ? 0 : 1]);
+    *line = ends[0];
+    if (child)
+        return child;
+    signal(SIGCHLD, on_child_end);
+    if (read(ends[1], &(char){0}, 1) == 1)
+        execvp(launch->path, command);
+    _exit(send(ends[1], &errno, sizeof errno, MSG_NOSIGNAL) < 0);
+}
+
+/* Gives 0 or an errno. */
+static int let_go(int line)
+{
+    int error = 0;
+    if (send(line, "", 1, MSG_NOSIGNAL) != 1 || read(line, &error, sizeof error) < 0)
+        error = errno;
+    close(line);
+    return error;
+}
+
+/* Orphans become our children, which is how a daemon is found. False if there are no children, or
+ * if the command has ended, which is left for later. */
+static bool reap_orphans(pid_t command)
+{
+    for (;;) {
+        siginfo_t ended = {0};
+        if (waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT) != 0)
             return false;
+        if (!ended.si_pid || ended.si_pid == command)
+            return !ended.si_pid;
+        waitpid(ended.si_pid, NULL, 0);
     }
-}
-
-/* Beside us, as installed or as built. */
-static bool find_library(const char *name, char library[PATH_BYTES], struct failure *failure)
-{
-    static const char *const folders[] = {RINGPROF_BIN_TO_LIB, "../lib"};
-    char self[PATH_BYTES] = "", path[2 * PATH_BYTES];
-    char *slash = realpath("/proc/self/exe", self) ? strrchr(self, '/') : NULL;
-    for (size_t i = 0; slash && i < COUNT_OF(folders); i++) {
-        *slash = '\0';
-        snprintf(path, sizeof path, "%s/%s/%s", self, folders[i], name);
-        if (!realpath(path, library))
-            continue;
-        return !strpbrk(library, ": ") ||
-               fail(failure, "cannot_run",
-                    "the loader cannot preload %.500s, which has a space or a colon in its path. "
-                    "Install ringprof somewhere else.",
-                    library);
-    }
-    return fail(failure, "cannot_run", "%s is not in %.500s/%s. Install ringprof again.", name,
-                self, folders[0]);
-}
-
-/* Before any allocator that is preloaded too. */
-static bool preload_heap(struct failure *failure)
-{
-    char library[PATH_BYTES], value[3 * PATH_BYTES];
-    const char *others = getenv("LD_PRELOAD"), *setting = getenv("RINGPROF_HEAP");
-    uint32_t bytes = 0;
-    if (!find_library("libringprof-heap.so.0", library, failure))
-        return false;
-    snprintf(value, sizeof value, "%s%s%.4000s", library, others ? ":" : "", others ? others : "");
-    setenv("LD_PRELOAD", value, true);
-    if (!setting || !parse_heap(setting, &bytes) || !bytes)
-        setenv("RINGPROF_HEAP", "on", true);
-    return true;
-}
-
-static bool prepare(const struct request *request, const char *folder, char path[PATH_BYTES],
-                    struct failure *failure)
-{
-    char library[PATH_BYTES], value[3 * PATH_BYTES];
-    struct stat status;
-    if (!find_command(request->run.command[0], path, &status))
-        return fail(failure, "cannot_run",
-                    "cannot run \"%.500s\": no such command, or no permission to run it. Check the "
-                    "name and PATH.",
-                    request->run.command[0]);
-    if ((status.st_mode & S_ISUID && status.st_uid != getuid()) ||
-        (status.st_mode & S_ISGID && status.st_gid != getgid()))
-        return fail(failure, "cannot_run",
-                    "%.500s is setuid or setgid, so the loader would not preload the library. Run "
-                    "it as its owner, or run a copy without that bit.",
-                    path);
-    struct elf_file program = elf_inspect(path);
-    if (program.is_static && !program.has_library)
-        return fail(failure, "cannot_run",
-                    "%.500s is statically linked, so nothing can be preloaded into it. Start it "
-                    "yourself and use `ringprof attach`, or link it with libringprof.a.",
-                    path);
-    if (!program.has_library) {
-        const char *others = getenv("LD_PRELOAD");
-        if (!find_library("libringprof.so.0", library, failure))
-            return false;
-        snprintf(value, sizeof value, "%.4000s%s%s", others ? others : "", others ? ":" : "",
-                 library);
-        setenv("LD_PRELOAD", value, true);
-        /* gcc's ASan wants to be loaded first, but works after a library that replaces none of its
-         * functions. */
-        others = getenv("ASAN_OPTIONS");
-        snprintf(value, sizeof value, "verify_asan_link_order=0%s%.4000s", others ? ":" : "",
-                 others ? others : "");
-        setenv("ASAN_OPTIONS", value, true);
-    }
-    snprintf(value, sizeof value, "%s/%%p.ringprof", folder);
-    setenv("RINGPROF_OUTPUT", value, true);
-    setenv("RINGPROF", "on", true);
-    if (request->run.sample)
-        setenv("RINGPROF_SAMPLE", request->run.sample, true);
-    return !request->run.heap || preload_heap(failure);
-}
-
-/* The descriptor is in the collector's own table. An exec brings a new one, so we keep looking. */
-static void hold_segment(struct spawn *spawn)
-{
-    uint32_t collector = procfs_find_thread(spawn->pid, PROTOCOL_COLLECTOR_NAME);
-    char pattern[64], target[32];
-    glob_t found;
-    snprintf(pattern, sizeof pattern, "/proc/%ld/task/%u/fd/*", (long)spawn->pid, collector);
-    if (!collector || glob(pattern, GLOB_NOSORT, NULL, &found) != 0)
-        return;
-    for (size_t i = 0; i < found.gl_pathc; i++) {
-        static const char wanted[] = "/memfd:ringprof (";
-        bool is_it =
-            readlink(found.gl_pathv[i], target, sizeof target) >= (ssize_t)strlen(wanted) &&
-            memcmp(target, wanted, strlen(wanted)) == 0;
-        int fd = is_it ? open(found.gl_pathv[i], O_RDONLY | O_CLOEXEC) : -1;
-        if (fd >= 0 && spawn->segment >= 0)
-            close(spawn->segment);
-        spawn->segment = fd >= 0 ? fd : spawn->segment;
-    }
-    globfree(&found);
-}
-
-/* Orphans become our children, which is how a daemon is found. False once the command has ended. */
-static bool reap(struct spawn *spawn)
-{
-    bool runs = true;
-    int status;
-    pid_t ended;
-    while ((ended = waitpid(-1, &status, WNOHANG)) > 0) {
-        runs &= ended != spawn->pid;
-        spawn->wait_status = ended == spawn->pid ? status : spawn->wait_status;
-    }
-    spawn->survivor = !runs && !ended ? procfs_find_child(getpid()) : 0;
-    return runs && !ended;
 }
 
 /* What the terminal sends reaches the command by itself; what is sent to us alone is passed on. */
-static void await(struct spawn *spawn, const sigset_t *signals)
+static void pass_signals_on(pid_t command, const sigset_t *signals)
 {
-    for (uint64_t wait_ns = NS_PER_MS; reap(spawn);
-         wait_ns = min_u64(wait_ns + wait_ns / 2, LONGEST_WAIT_NS)) {
-        siginfo_t signal;
-        int number = sigtimedwait(signals, &signal, &(struct timespec){0, (long)wait_ns});
-        hold_segment(spawn);
-        if (number > 0 && number != SIGCHLD && signal.si_code != SI_KERNEL)
-            kill(spawn->pid, number);
+    siginfo_t signal;
+    for (int number; (number = sigtimedwait(signals, &signal, &(struct timespec){0})) > 0;) {
+        if (number != SIGCHLD && signal.si_code != SI_KERNEL && signal.si_pid != getpid())
+            kill(command, number);
     }
 }
 
-bool spawn_run(const struct request *request, const char *folder, struct spawn *spawn,
-               struct failure *failure)
+/* An exec brings a new one, so we keep looking. */
+static void hold_segment(struct spawn *spawn)
 {
-    static const int passed_on[] = {SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGCHLD};
-    char path[PATH_BYTES];
-    *spawn = (struct spawn){.segment = -1};
-    if (!prepare(request, folder, path, failure))
-        return false;
-    sigset_t signals, before;
-    posix_spawnattr_t attributes;
-    sigemptyset(&signals);
-    for (size_t i = 0; i < COUNT_OF(passed_on); i++)
-        sigaddset(&signals, passed_on[i]);
+    int fd = host_segment_open(spawn->pid);
+    if (fd >= 0 && spawn->segment >= 0)
+        close(spawn->segment);
+    spawn->segment = fd >= 0 ? fd : spawn->segment;
+}
+
+static void await(struct spawn *spawn, const sigset_t *signals)
+{
+    for (uint64_t wait_ns = NS_PER_MS, due_ns = 0; reap_orphans(spawn->pid);) {
+        uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+        if (now_ns >= due_ns) {
+            hold_segment(spawn);
+            leavings_collect(spawn->pid, false);
+            due_ns = now_ns + (wait_ns = min_u64(wait_ns + wait_ns / 2, LONGEST_WAIT_NS));
+        }
+        while (clock_ns(CLOCK_MONOTONIC) < due_ns && followed_step(due_ns))
+            continue;
+        pass_signals_on(spawn->pid, signals);
+    }
+}
+
+/* All but those of job control, which must stop us along with the command, and those of faults. */
+static sigset_t passed_signals(void)
+{
+    static const int kept[] = {SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT, SIGSEGV, SIGBUS, SIGFPE, SIGILL};
+    sigset_t signals;
+    sigfillset(&signals);
+    for (size_t i = 0; i < COUNT_OF(kept); i++)
+        sigdelset(&signals, kept[i]);
+    return signals;
+}
+
+static bool follow(const struct request *request, const struct launch *launch, struct spawn *spawn,
+                   struct failure *failure)
+{
+    const char *name = getenv("RINGPROF_NAME");
+    sigset_t signals = passed_signals();
+    int line;
     prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0);
-    signal(SIGCHLD, SIG_DFL);
-    signal(SIGXFSZ, SIG_DFL);
-    sigprocmask(SIG_BLOCK, &signals, &before);
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &before);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-    int error = posix_spawn(&spawn->pid, path, NULL, &attributes, request->run.command, environ);
-    posix_spawnattr_destroy(&attributes);
-    signal(SIGXFSZ, SIG_IGN);
+    if ((spawn->pid = fork_held(launch, request->run.command, &line)) < 0)
+        return fail(failure, "cannot_run", "cannot run %.500s: %s.", launch->path, strerror(errno));
+    if (!followed_prepare((struct follow_settings){launch->hz, true, leavings_has}, &signals,
+                          failure))
+        return false;
+    /* Where every process gets the library, each reports for itself. */
+    if (!launch->is_preloaded && (launch->may_use_perf || !launch->hz))
+        followed_add(spawn->pid, name && name[0] ? name : basename(request->run.command[0]));
+    followed_begin();
+    int error = let_go(line);
     if (error)
-        return fail(failure, "cannot_run", "cannot run %.500s: %s.", path, strerror(error));
+        return fail(failure, "cannot_run", "cannot run %.500s: %s.", launch->path, strerror(error));
     await(spawn, &signals);
+    spawn->error = followed_finish();
+    waitpid(spawn->pid, &spawn->wait_status, 0);
+    spawn->survivor = reap_orphans(0) ? procfs_find_child(getpid()) : 0;
+    followed_tell_refusals();
     return true;
+}
+
+bool spawn_run(const struct request *request, struct spawn *spawn, struct failure *failure)
+{
+    struct launch launch;
+    *spawn = (struct spawn){.segment = -1};
+    on_child_end = signal(SIGCHLD, SIG_DFL);
+    const char *folder = leavings_open(failure);
+    bool is_done = folder && launch_prepare(request, folder, &launch, failure) &&
+                   follow(request, &launch, spawn, failure);
+    if (is_done) {
+        spawn->is_sampled = launch.hz;
+        leavings_replay(spawn->pid, spawn->segment, spawn->wait_status);
+        int error = leavings_collect(spawn->pid, true);
+        spawn->error = spawn->error ? spawn->error : error;
+    }
+    leavings_close();
+    return is_done;
 }

@@ -1,4 +1,4 @@
-/* Starts a command with the library preloaded, and waits for it. Callers: run.c. */
+/* Starts a command as a shell would have, and follows it to its end. Callers: run.c. */
 #pragma once
 
 #include "request/request.h"
@@ -10,8 +10,9 @@ struct spawn {
     int wait_status;
     pid_t survivor; /* a descendant that runs on, or 0 */
     int segment;    /* its memory segment, for when it ends without writing a snapshot; or -1 */
+    bool is_sampled;
+    int error; /* for which some of the results are missing */
 };
 
-/* Each of its processes writes PID.ringprof into `folder` at exit. */
-bool spawn_run(const struct request *request, const char *folder, struct spawn *spawn,
-               struct failure *failure);
+/* Afterwards the results have all that its processes have left. */
+bool spawn_run(const struct request *request, struct spawn *spawn, struct failure *failure);

@@ -18,6 +18,7 @@
 #define PROTOCOL_COLLECTOR_NAME "ringprof:drain"
 /* An ELF note of this name marks a file that has the library in it. */
 #define PROTOCOL_NOTE_NAME "ringprof"
+#define LIBRARY_PREFIX "libringprof"        /* of the names of our shared libraries */
 #define PROTOCOL_MAGIC UINT32_C(0x6b6e6c72) /* "rlnk" */
 #define PROTOCOL_VERSION 2                  /* it changes with the segment's too */
 #define PROTOCOL_TEXT_BYTES 256

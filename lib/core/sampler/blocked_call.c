@@ -49,11 +49,13 @@ static const struct known_call known_calls[] = {
 
 /* The line is "running"; or the number, six arguments unless that is negative, the sp and the pc.
  */
-enum thread_state blocked_call_read(pid_t pid, uint32_t tid, struct blocked_call *call)
+enum thread_state blocked_call_read(const struct target *target, uint32_t tid,
+                                    struct blocked_call *call)
 {
     char text[256], *at = text;
-    errno = 0;
-    if (!proc_read_text(proc_path(pid, "task/%u/syscall", tid).text, text, sizeof text))
+    errno = target->is_unreadable ? EPERM : 0;
+    if (errno ||
+        !proc_read_text(proc_path(target->pid, "task/%u/syscall", tid).text, text, sizeof text))
         return errno == EACCES || errno == EPERM ? THREAD_FORBIDDEN : THREAD_GONE;
     if (text[0] == 'r')
         return THREAD_RUNNING;

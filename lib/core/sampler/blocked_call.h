@@ -12,7 +12,8 @@ struct blocked_call {
 
 enum thread_state { THREAD_BLOCKED, THREAD_RUNNING, THREAD_FORBIDDEN, THREAD_GONE };
 
-enum thread_state blocked_call_read(pid_t pid, uint32_t tid, struct blocked_call *call);
+enum thread_state blocked_call_read(const struct target *target, uint32_t tid,
+                                    struct blocked_call *call);
 
 /* Fills in the kind of wait, the call's name, the descriptor's path and the lock's holder.
  * `last_holder` is set only if the process has other ids in a namespace of its own. It keeps the

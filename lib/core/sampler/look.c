@@ -52,7 +52,7 @@ enum thread_state look_at_blocked(struct sampler *sampler, uint32_t tid, struct 
 {
     struct blocked_call call, after;
     struct unwind_stack frames;
-    enum thread_state state = blocked_call_read(sampler->target.pid, tid, &call);
+    enum thread_state state = blocked_call_read(&sampler->target, tid, &call);
     for (int try = 0; state == THREAD_BLOCKED && try < MOST_TRIES; try++, call = after) {
         struct registers registers = {{0}};
         registers.of[REGISTER_SP] = call.sp;
@@ -60,7 +60,7 @@ enum thread_state look_at_blocked(struct sampler *sampler, uint32_t tid, struct 
         thread_stack_start(stack, tid);
         describe(sampler, &call, stack);
         live_stack_unwind(&sampler->space, registers, false, &frames);
-        state = blocked_call_read(sampler->target.pid, tid, &after);
+        state = blocked_call_read(&sampler->target, tid, &after);
         if (state == THREAD_BLOCKED && memcmp(&call, &after, sizeof call) == 0) {
             set_frames(stack, &frames, keys);
             note_refusal(sampler, frames.count                 ? LOOK_ALLOWED
@@ -115,9 +115,7 @@ static void take_one_sample(struct sampler *sampler, uint64_t until_ns, struct t
         thread_stack_set_frames(stack, exact, keys.exact_count);
         if (!keys.short_copy_sp)
             break;
-        sampled_threads_map_stack(&sampler->threads,
-                                  &(struct sampled_thread){.is_stack_mapped = true},
-                                  keys.short_copy_sp);
+        sampled_threads_map_stack(&sampler->target, keys.short_copy_sp);
     }
     sample_buffer_close(&buffer, false);
 }
@@ -144,7 +142,7 @@ bool look_again(struct sampler *sampler, const struct thread_stack *stack)
     struct blocked_call call;
     struct thread_stack again;
     thread_stack_start(&again, (uint32_t)stack->is.tid);
-    if (blocked_call_read(sampler->target.pid, (uint32_t)stack->is.tid, &call) == THREAD_BLOCKED)
+    if (blocked_call_read(&sampler->target, (uint32_t)stack->is.tid, &call) == THREAD_BLOCKED)
         describe(sampler, &call, &again);
     return again.is.wait == stack->is.wait && again.is.holder_tid == stack->is.holder_tid;
 }

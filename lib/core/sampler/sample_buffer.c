@@ -1,5 +1,7 @@
 #include "core/sampler/sample_buffer.h"
 
+#include "core/util/doze.h"
+
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -19,6 +21,7 @@ _Static_assert(sizeof(struct event_settings) == 96, "the third size that the ker
 
 #define TYPE_SOFTWARE 1
 #define CONFIG_TASK_CLOCK 1
+#define CONFIG_NOTHING 9
 #define SAMPLE_TIME_AND_CHAIN (1U << 2 | 1U << 5)
 #define SAMPLE_REGISTERS_AND_STACK (1U << 12 | 1U << 13)
 #define OPEN_CLOEXEC 8UL
@@ -55,13 +58,13 @@ int sample_buffer_open_perf(struct sample_buffer *buffer, struct perf_choice cho
     struct event_settings event = {
         .type = TYPE_SOFTWARE,
         .bytes = sizeof event,
-        .config = CONFIG_TASK_CLOCK,
-        .period = NS_PER_S / choice.hz,
+        .config = choice.hz ? CONFIG_TASK_CLOCK : CONFIG_NOTHING,
+        .period = choice.hz ? NS_PER_S / choice.hz : 0,
         .sample_type =
             SAMPLE_TIME_AND_CHAIN | (buffer->stack_bytes ? SAMPLE_REGISTERS_AND_STACK : 0),
         .flags = (choice.with_kernel ? 0 : EXCLUDE_KERNEL | EXCLUDE_KERNEL_CHAIN) |
                  EXCLUDE_HYPERVISOR | REPORT_MAPPINGS | REPORT_NAMES | REPORT_THREADS |
-                 TIME_EVERY_RECORD | USE_CLOCK | (choice.with_switches ? REPORT_SWITCHES : 0),
+                 TIME_EVERY_RECORD | USE_CLOCK | (choice.is_own ? REPORT_SWITCHES : 0),
         .registers = buffer->stack_bytes ? REGISTERS_WANTED : 0,
         .stack_bytes = buffer->stack_bytes,
         .clock = CLOCK_MONOTONIC,
@@ -69,6 +72,8 @@ int sample_buffer_open_perf(struct sample_buffer *buffer, struct perf_choice cho
     int fd = (int)syscall(SYS_perf_event_open, &event, choice.tid, -1, -1, OPEN_CLOEXEC);
     if (fd < 0)
         return -errno;
+    if (choice.is_own)
+        doze_end_with(fd);
     /* The mapping keeps the event alive, so it needs no descriptor. */
     void *page = mmap(NULL, sample_buffer_bytes(buffer->data_bytes), PROT_READ | PROT_WRITE,
                       MAP_SHARED, fd, 0);

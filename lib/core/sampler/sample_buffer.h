@@ -41,6 +41,7 @@ enum perf_type {
 
 #define PERF_MISC_IN_KERNEL(misc) (((misc)&7) == 1)
 #define PERF_MISC_OUT (1U << 13)
+#define PERF_MISC_EXEC (1U << 13)
 #define PERF_MISC_PREEMPTED (1U << 14)
 #define PERF_REGISTERS_64 2
 /* Addresses from the first up are the kernel's marks between the parts of a chain. */
@@ -78,7 +79,8 @@ size_t sample_buffer_bytes(uint32_t data_bytes);
 
 struct perf_choice {
     uint32_t tid, hz;
-    bool with_kernel, with_switches;
+    bool with_kernel;
+    bool is_own; /* the collector wants its switches too, and an end of its doze at each sample */
 };
 
 /* Set the two sizes before. Gives 0 or a negative errno, -ENOMEM if the buffer is too large. */

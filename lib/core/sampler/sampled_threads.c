@@ -1,6 +1,7 @@
 #include "core/sampler/sampled_threads.h"
 
 #include "core/sampler/blocked_call.h"
+#include "core/sampler/locked_memory.h"
 #include "core/util/pages.h"
 
 #include <stdlib.h>
@@ -73,13 +74,23 @@ static int open_perf(struct sampled_threads *threads, struct sampled_thread *thr
     buffer->stack_bytes =
         share == SHARE_ALL ? 0
                            : (uint32_t)min_u64(MAX_STACK_COPY_BYTES, bytes / LEAST_STACKS / 8 * 8);
-    int error = !make_room(threads, buffer->data_bytes, share)
-                    ? -ENOMEM
-                    : sample_buffer_open_perf(buffer, (struct perf_choice){thread->tid, threads->hz,
-                                                                           way == SAMPLER_PERF,
-                                                                           !threads->target->pid});
-    threads->used_bytes += error ? 0 : sample_buffer_bytes(buffer->data_bytes);
+    struct locked_memory *locked = threads->target->locked;
+    size_t mapped_bytes = sample_buffer_bytes(buffer->data_bytes);
+    if (!make_room(threads, buffer->data_bytes, share) ||
+        (locked && !locked_memory_take(locked, mapped_bytes, share)))
+        return -ENOMEM;
+    int error = sample_buffer_open_perf(
+        buffer, (struct perf_choice){thread->tid, threads->only_watches ? 0 : threads->hz,
+                                     way == SAMPLER_PERF, !threads->target->pid});
+    if (error && locked)
+        locked_memory_give_back(locked, mapped_bytes);
+    threads->used_bytes += error ? 0 : mapped_bytes;
     return error;
+}
+
+static bool is_short_of_locked(const struct sampled_threads *threads)
+{
+    return threads->target->locked && threads->target->locked->unit_bytes;
 }
 
 /* The more of the room is in use, the smaller the buffer. */
@@ -87,8 +98,10 @@ static int open_largest(struct sampled_threads *threads, struct sampled_thread *
                         uint64_t way)
 {
     uint32_t bytes = full_buffer_bytes(threads->hz);
-    int error = open_perf(threads, thread, way, bytes, SHARE_AT_ONCE);
-    bool wants_stacks = thread->wants_stacks || !threads->used_bytes;
+    int error =
+        threads->only_watches ? -ENOMEM : open_perf(threads, thread, way, bytes, SHARE_AT_ONCE);
+    bool wants_stacks = thread->wants_stacks || (!threads->used_bytes && !threads->only_watches &&
+                                                 !is_short_of_locked(threads));
     for (bytes /= 2; error == -ENOMEM && wants_stacks && bytes >= LEAST_STACK_BUFFER_BYTES;
          bytes /= 2)
         error = open_perf(threads, thread, way, bytes, SHARE_STACKS);
@@ -136,8 +149,10 @@ static void close_buffers(struct sampled_threads *threads, struct sampled_thread
                           uint32_t count)
 {
     for (struct sampled_thread *thread = first; thread < first + count; thread++) {
-        if (thread->buffer.is_perf)
-            threads->used_bytes -= sample_buffer_bytes(thread->buffer.data_bytes);
+        size_t bytes = thread->buffer.is_perf ? sample_buffer_bytes(thread->buffer.data_bytes) : 0;
+        threads->used_bytes -= bytes;
+        if (threads->target->locked)
+            locked_memory_give_back(threads->target->locked, bytes);
         if (!threads->close_buffers)
             sample_buffer_close(&thread->buffer, false);
     }
@@ -145,27 +160,16 @@ static void close_buffers(struct sampled_threads *threads, struct sampled_thread
         threads->close_buffers(first, count);
 }
 
-static void touch_pages(pid_t pid, uint64_t address, int64_t step)
+/* Only upwards, since a stack may grow down to wherever it is read. */
+void sampled_threads_map_stack(const struct target *target, uint64_t sp)
 {
     char bytes[STACK_PAGES_MAPPED];
     struct iovec pages[STACK_PAGES_MAPPED];
-    for (size_t i = 0; i < STACK_PAGES_MAPPED; i++, address += (uint64_t)step)
-        pages[i] = (struct iovec){(void *)(uintptr_t)address, 1};
-    syscall(SYS_process_vm_readv, pid ? pid : syscall(SYS_gettid),
-            &(struct iovec){bytes, sizeof bytes}, 1UL, pages, COUNT_OF(pages), 0UL);
-}
-
-/* Downwards too, for the calls that the thread will make; but a main thread's stack would grow. */
-void sampled_threads_map_stack(const struct sampled_threads *threads, struct sampled_thread *thread,
-                               uint64_t sp)
-{
-    const struct target *target = threads->target;
-    if (!target_may_peek(target))
-        return;
-    touch_pages(target->pid, sp, STACK_PAGE_BYTES);
-    if (!thread->is_stack_mapped && thread->tid != target->segment->header->info.pid)
-        touch_pages(target->pid, sp, -(int64_t)STACK_PAGE_BYTES);
-    thread->is_stack_mapped = true;
+    for (size_t i = 0; i < STACK_PAGES_MAPPED; i++)
+        pages[i] = (struct iovec){(void *)(uintptr_t)(sp + i * STACK_PAGE_BYTES), 1};
+    if (target_may_peek(target))
+        syscall(SYS_process_vm_readv, target->pid ? target->pid : syscall(SYS_gettid),
+                &(struct iovec){bytes, sizeof bytes}, 1UL, pages, COUNT_OF(pages), 0UL);
 }
 
 /* 0 if the kernel does not tell. */
@@ -204,9 +208,9 @@ static bool start_thread(struct sampled_threads *threads, struct sampled_thread 
     thread->pause = runs ? PAUSE_UNKNOWN : PAUSE_BLOCKED;
     thread->paused_ns = clock_ns(CLOCK_MONOTONIC);
     struct blocked_call call;
-    if (!runs && thread->buffer.is_perf && thread->buffer.stack_bytes && !thread->is_stack_mapped &&
-        blocked_call_read(threads->target->pid, thread->tid, &call) == THREAD_BLOCKED)
-        sampled_threads_map_stack(threads, thread, call.sp);
+    if (!runs && thread->buffer.is_perf && thread->buffer.stack_bytes &&
+        blocked_call_read(threads->target, thread->tid, &call) == THREAD_BLOCKED)
+        sampled_threads_map_stack(threads->target, call.sp);
     return true;
 }
 
@@ -251,12 +255,13 @@ static bool take_thread(uint32_t tid, void *context)
     while (thread && !is_started) {
         /* Not as a whole, since a timer's handler may still be looking at the buffer. */
         thread->tid = tid;
-        thread->has_ended = thread->is_stack_mapped = false;
+        thread->has_ended = false;
         is_started = start_thread(threads, thread);
         if (!is_started && (threads->error != -ENOMEM || !shrink_one(threads, UINT64_MAX)))
             thread = NULL;
     }
     if (!thread) {
+        threads->lacks_locked |= threads->error == -ENOMEM && is_short_of_locked(threads);
         threads->target->segment->header->info.unsampled_threads += threads->error != -ESRCH;
         return true;
     }
@@ -287,7 +292,8 @@ bool sampled_threads_scan(struct sampled_threads *threads)
         threads->all[i].is_listed = false;
     info->unsampled_threads = 0;
     bool is_whole = proc_each_thread(threads->target->pid, take_thread, &scan);
-    for (uint32_t i = 0; i < threads->count && is_whole; i++)
+    bool is_gone = !is_whole && threads->target->pid && (errno == ENOENT || errno == ESRCH);
+    for (uint32_t i = 0; i < threads->count && (is_whole || is_gone); i++)
         threads->all[i].has_ended |= !threads->all[i].is_listed;
     if (!is_whole && !threads->count)
         info->sampler = SAMPLER_REFUSED;
@@ -303,8 +309,10 @@ static void enlarge(struct sampled_threads *threads, struct sampled_thread *thre
         !target_may_use_perf(threads->target))
         return;
     close_for_swap(threads, thread);
-    if (!start_thread(threads, thread) || !thread->buffer.stack_bytes)
+    if (!start_thread(threads, thread) || !thread->buffer.stack_bytes) {
         threads->swap_due_ns = now_ns + IDLE_AFTER_NS;
+        threads->lacks_locked |= is_short_of_locked(threads);
+    }
 }
 
 uint64_t sampled_threads_note_sample(const struct sampled_threads *threads,

@@ -26,7 +26,7 @@ struct sampled_thread {
     uint32_t tid; /* 0 if this entry is free */
     struct sample_buffer buffer;
     bool is_listed, has_ended;
-    bool wants_stacks, is_stack_mapped, is_busy;
+    bool wants_stacks, is_busy;
     uint64_t attached_ns, sampled_ns;
     uint64_t opened_cpu_ns; /* its CPU time when it got this buffer */
     uint64_t owed_ns;       /* CPU time that earlier buffers took no sample for */
@@ -52,7 +52,9 @@ struct sampled_threads {
     void (*close_buffers)(struct sampled_thread *first, uint32_t count);
 
     uint32_t hz;
-    int error; /* why the last thread could not be sampled */
+    bool only_watches; /* for new threads and children, and takes no samples */
+    bool lacks_locked; /* a thread has gone short, for want of locked memory */
+    int error;         /* why the last thread could not be sampled */
     struct sampled_thread *all;
     uint32_t count; /* of entries that have been used */
     uint32_t capacity, threads_seen;
@@ -74,9 +76,8 @@ uint64_t sampled_threads_note_sample(const struct sampled_threads *threads,
 void sampled_threads_settle(struct sampled_threads *threads, uint64_t now_ns);
 
 /* The kernel's copy of a stack ends at the first page that was never touched. This maps such pages
- * near `sp` to the page of zeros, as a read by the thread itself would. */
-void sampled_threads_map_stack(const struct sampled_threads *threads, struct sampled_thread *thread,
-                               uint64_t sp);
+ * above `sp` to the page of zeros, as a read by the thread itself would. */
+void sampled_threads_map_stack(const struct target *target, uint64_t sp);
 
 /* How long the buffers may be left unread. */
 uint64_t sampled_threads_patience_ns(const struct sampled_threads *threads);

@@ -75,7 +75,7 @@ static void find_frames(struct sampler *sampler, struct sampled_thread *thread,
         stack_keys_make(frames, &sampler->space, &sampler->roots, sample, stack_bytes);
     }
     if (frames->short_copy_sp)
-        sampled_threads_map_stack(&sampler->threads, thread, frames->short_copy_sp);
+        sampled_threads_map_stack(&sampler->target, frames->short_copy_sp);
 }
 
 uint32_t sampler_context_keys(struct sampler *sampler, struct sampled_thread *thread,
@@ -146,6 +146,7 @@ uint64_t sampler_take(struct sampler *sampler, struct sampled_thread *thread,
         break;
     case PERF_RENAME:
         sampler->names_due_ns = 0;
+        sampler->has_new_program |= record->misc & PERF_MISC_EXEC;
         thread->name_is_old = true;
         break;
     case PERF_FORK:
@@ -188,6 +189,14 @@ void sampler_set_rate(struct sampler *sampler, uint32_t hz)
     sampler->threads.hz = hz;
     sampler->space.map.is_stale = true;
     sampler->scan_due_ns = sampler->mapped_ns = 0;
+    sampler->waits.moved_ns = clock_ns(CLOCK_MONOTONIC);
+}
+
+/* Only a thread that runs can start another, or end. */
+static bool may_have_changed(const struct sampler *sampler, uint64_t since_ns)
+{
+    return sampler->waits.moved_ns >= since_ns || !sampler->scan_due_ns ||
+           info_of(sampler)->unsampled_threads;
 }
 
 uint64_t sampler_review(struct sampler *sampler, uint64_t now_ns)
@@ -197,9 +206,11 @@ uint64_t sampler_review(struct sampler *sampler, uint64_t now_ns)
         return UINT64_MAX;
     uint64_t patience_ns = sampled_threads_patience_ns(&sampler->threads);
     /* A thread that we have just found may have started others unseen, or loaded code. */
-    if (now_ns >= sampler->scan_due_ns) {
+    if (now_ns >= sampler->scan_due_ns && may_have_changed(sampler, sampler->scanned_ns)) {
+        sampler->scanned_ns = now_ns;
         bool has_found = sampled_threads_scan(&sampler->threads);
         sampler->space.map.is_stale |= has_found;
+        sampler->waits.moved_ns = has_found ? now_ns : sampler->waits.moved_ns;
         sampler->scan_due_ns = now_ns + (has_found                         ? patience_ns
                                          : info->sampler == SAMPLER_TIMERS ? TIMER_SCAN_NS
                                                                            : PERF_SCAN_NS);

@@ -9,6 +9,7 @@
 /* For wait_sampler.c. */
 struct wait_passes {
     uint64_t passed_ns, due_ns, random;
+    uint64_t moved_ns; /* the last pass at which a thread had run, or had yet to be looked at */
     double debt_ns, cost_ns; /* CPU time that has yet to be earned, and what a look takes */
 };
 
@@ -27,12 +28,13 @@ struct sampler {
     struct stack_roots roots;
     struct wait_passes waits;
     bool is_filter_untried; /* which is why the target may not peek */
+    bool has_new_program;   /* it has called exec; for the owner to clear */
     uint32_t last_holder;   /* see blocked_call_describe */
     /* If set, it is told of each new child process. */
     void (*on_child)(struct sampler *sampler, pid_t child);
     /* If set, it is told of each stack that has been sampled. */
     void (*on_stack)(struct sampler *sampler, const struct seen_stack *seen);
-    uint64_t scan_due_ns, names_due_ns, mapped_ns;
+    uint64_t scanned_ns, scan_due_ns, names_due_ns, mapped_ns;
 };
 
 /* Makes the address space if there is none. False if memory is out. */

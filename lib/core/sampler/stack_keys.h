@@ -20,6 +20,15 @@ struct stack_roots {
 
 void stack_roots_add(struct stack_roots *roots, struct stack_root root);
 
+/* `thread_start` is where a thread's function returns to. What calls `main` has no public name, but
+ * lies near to __libc_start_main. */
+static inline void stack_roots_add_libc(struct stack_roots *roots, uint64_t thread_start,
+                                        uint64_t start_main)
+{
+    stack_roots_add(roots, (struct stack_root){{thread_start - 1}});
+    stack_roots_add(roots, (struct stack_root){{start_main}, .slack = 512});
+}
+
 struct stack_keys {
     uint64_t *exact; /* room for MAX_STACK_KEYS; outermost first */
     uint64_t coarse[MAX_STACK_FRAMES + 2];

@@ -15,6 +15,8 @@ struct target {
     uint32_t (*note_name)(struct target *target, const char *text, size_t length);
     /* Asked just before the calls, for which a seccomp filter might kill. Either may be NULL. */
     bool (*may_use_perf)(void), (*may_peek)(void);
+    struct locked_memory *locked; /* NULL if our buffers are not charged to its user */
+    bool is_unreadable;           /* each try would put a line into the kernel's log */
 };
 
 static inline bool target_may_use_perf(const struct target *target)
@@ -24,7 +26,7 @@ static inline bool target_may_use_perf(const struct target *target)
 
 static inline bool target_may_peek(const struct target *target)
 {
-    return !target->may_peek || target->may_peek();
+    return !target->is_unreadable && (!target->may_peek || target->may_peek());
 }
 
 static inline uint32_t target_name(struct target *target, const char *text, size_t length)

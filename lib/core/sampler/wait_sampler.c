@@ -51,6 +51,18 @@ static bool is_in_scope(const struct sampler *sampler, const struct sampled_thre
            context.scope_count && !context.is_idle;
 }
 
+/* The thread is in the wait that it was last seen in, if there is one. */
+static void prolong(struct sampler *sampler, struct sampled_thread *thread, uint64_t now_ns)
+{
+    const struct thread_wait *wait = &thread->wait;
+    if (!wait->node)
+        return;
+    ((struct sample_tree_node *)segment_at(sampler->target.segment, wait->node))->value +=
+        excess_u64(now_ns, sampler->waits.passed_ns);
+    if (wait->seen_ns && sample_context_has_slot(thread->slot, thread->tid))
+        causes_extend_wait(thread->slot, wait->seen_ns, now_ns);
+}
+
 static enum urgency judge(struct sampler *sampler, struct sampled_thread *thread, uint64_t now_ns)
 {
     struct thread_wait *wait = &thread->wait;
@@ -58,14 +70,12 @@ static enum urgency judge(struct sampler *sampler, struct sampled_thread *thread
     bool has_moved = wait->still_ns && runs != wait->runs;
     if (has_moved)
         wait->node = wait->was_running = 0;
-    if (wait->node)
-        ((struct sample_tree_node *)segment_at(sampler->target.segment, wait->node))->value +=
-            excess_u64(now_ns, sampler->waits.passed_ns);
+    prolong(sampler, thread, now_ns);
     wait->has_moved |= has_moved;
+    if (has_moved || wait->switched_ns == UINT64_MAX || wait->was_running)
+        sampler->waits.moved_ns = now_ns;
     wait->still_ns = has_moved ? now_ns : wait->still_ns ? wait->still_ns : thread->attached_ns;
     wait->runs = runs;
-    if (wait->node && wait->seen_ns && sample_context_has_slot(thread->slot, thread->tid))
-        causes_extend_wait(thread->slot, wait->seen_ns, now_ns);
     if (wait->node || wait->switched_ns == UINT64_MAX)
         return URGENCY_NONE;
     wait->still_ns =
@@ -156,6 +166,19 @@ static uint32_t draw(struct sampler *sampler, enum urgency urgency, double chanc
     return looks;
 }
 
+void wait_sampler_skip(struct sampler *sampler, uint64_t until_ns)
+{
+    struct wait_passes *waits = &sampler->waits;
+    if (until_ns <= waits->passed_ns)
+        return;
+    for (struct sampled_thread *at = sampler->threads.all;
+         at < sampler->threads.all + sampler->threads.count; at++) {
+        if (at->tid)
+            prolong(sampler, at, until_ns);
+    }
+    waits->passed_ns = until_ns;
+}
+
 void wait_sampler_pass(struct sampler *sampler, uint32_t budget_ppm)
 {
     struct wait_passes *waits = &sampler->waits;
@@ -176,6 +199,8 @@ void wait_sampler_pass(struct sampler *sampler, uint32_t budget_ppm)
     for (enum urgency urgency = URGENCY_IN_SCOPE; urgency > URGENCY_NONE; urgency--) {
         if (!wanted[urgency])
             continue;
+        if (!sampler->target.segment->header->info.look_refusal)
+            waits->moved_ns = now_ns;
         double cost_ns = waits->cost_ns > 0 ? waits->cost_ns : FIRST_COST_NS;
         double credit_ns = MOST_CREDIT_NS * (urgency - URGENCY_SHORT) / 2.0 - waits->debt_ns;
         double chance = min_double(

@@ -8,5 +8,8 @@
 
 #include "core/sampler/sampler.h"
 
+/* In the place of passes up to then, in which no thread has run. */
+void wait_sampler_skip(struct sampler *sampler, uint64_t until_ns);
+
 /* After the buffers have been read, and a host's rings drained. */
 void wait_sampler_pass(struct sampler *sampler, uint32_t budget_ppm);

@@ -111,6 +111,17 @@ char proc_thread_state(pid_t pid, uint32_t tid, char name[PROC_NAME_BYTES])
     return (char)(is_ours || end[2] == 'Z' ? 0 : end[2]);
 }
 
+uint64_t proc_thread_status(uint32_t tid, const char *name, int base, uint64_t otherwise)
+{
+    char label[32], status[PATH_BYTES];
+    struct proc_path path =
+        tid ? proc_path(0, "task/%u/status", tid) : (struct proc_path){"/proc/thread-self/status"};
+    int length = snprintf(label, sizeof label, "\n%s:", name);
+    const char *line =
+        proc_read_text(path.text, status, sizeof status) ? strstr(status, label) : NULL;
+    return line ? strtoull(line + length, NULL, base) : otherwise;
+}
+
 /* The kernel lists the id in each namespace, the thread's own last. */
 static bool take_inner_id(char *line, void *id)
 {

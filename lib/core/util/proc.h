@@ -37,6 +37,10 @@ void proc_each_mapping(pid_t pid, void (*take)(const struct mapping *mapping, vo
  * one that has ended. */
 char proc_thread_state(pid_t pid, uint32_t tid, char name[PROC_NAME_BYTES]);
 
+/* What follows "NAME:" in the status of one of our own threads, 0 for the calling one, in that
+ * base; `otherwise` if that cannot be read. */
+uint64_t proc_thread_status(uint32_t tid, const char *name, int base, uint64_t otherwise);
+
 /* A thread's id in its innermost pid namespace. */
 uint32_t proc_inner_id(pid_t pid, uint32_t tid);
 

@@ -5,6 +5,7 @@
 #include "runtime/collector/crash_signal.h"
 #include "runtime/collector/daemon_connection.h"
 #include "runtime/collector/dump_signal.h"
+#include "runtime/process/linking.h"
 #include "runtime/process/os.h"
 #include "runtime/process/settings.h"
 #include "runtime/process/signal_stack.h"
@@ -17,10 +18,10 @@
 #define STOP_TIMEOUT_NS (800 * NS_PER_MS)
 #define EXIT_TIMEOUT_NS (10 * NS_PER_S)
 
-/* ThreadSanitizer ends a child of a threaded process as soon as it starts a thread. */
 __asm__(".pushsection .note.ringprof, \"a\", %note\n.balign 4\n.long 9, 0, 1\n"
         ".asciz \"" PROTOCOL_NOTE_NAME "\"\n.balign 4\n.popsection");
 
+/* ThreadSanitizer ends a child of a threaded process as soon as it starts a thread. */
 extern void __tsan_init(void) __attribute__((weak)); /* NOLINT(bugprone-reserved-identifier) */
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -107,6 +108,17 @@ static void after_fork_in_child(void)
     errno = saved;
 }
 
+/* For a thread that may be holding the lock already. */
+static bool lock_briefly(struct lifecycle_guard *guard)
+{
+    struct timespec deadline;
+    *guard = (struct lifecycle_guard){errno, 0};
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += 1;
+    return pthread_mutex_timedlock(&lock, &deadline) == 0 &&
+           pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &guard->cancel_state) == 0;
+}
+
 bool lifecycle_is_in_own_process(void)
 {
     return lifecycle.pid == getpid();
@@ -120,7 +132,8 @@ int lifecycle_start(void)
         return -ENOTSUP;
     int error =
         collector_start((struct collector_options){lifecycle.is_forked, watch_main_thread()});
-    signal_stack_give(NO_SLOT);
+    signal_stack_give();
+    session_note_thread();
     /* After the thread has been made: an allocator that set itself up for that has its handlers
      * ahead of ours, and so is usable again by the time that we need it in a child. */
     if (!lifecycle.has_fork_handlers)
@@ -135,6 +148,25 @@ void lifecycle_stop(void)
         return;
     if (collector_stop(COLLECTOR_STOP, STOP_TIMEOUT_NS))
         disarm_signals();
+}
+
+bool lifecycle_step_aside(struct lifecycle_guard *guard)
+{
+    /* The caller may be a signal handler that has interrupted the holder of the lock. */
+    if (lifecycle.pid != getpid() || !lock_briefly(guard))
+        return false;
+    if (collector_is_started() && collector_stop(COLLECTOR_STOP, STOP_TIMEOUT_NS))
+        return true;
+    lifecycle_unlock(*guard);
+    return false;
+}
+
+void lifecycle_come_back(struct lifecycle_guard guard)
+{
+    guard.saved_errno = errno;
+    if (lifecycle_start() != 0)
+        disarm_signals();
+    lifecycle_unlock(guard);
 }
 
 struct change {
@@ -185,7 +217,7 @@ int lifecycle_set(const char *name, const char *value)
     int error = collector_is_started() && session_is_running(session_get())
                     ? collector_run(change_while_running, &(struct change){name, value})
                     : settings_set(name, value, SOURCE_PROGRAM);
-    signal_stack_give(NO_SLOT);
+    signal_stack_give();
     if (error || strcmp(name, "enabled") != 0 || settings_turned_off_by_environment())
         return error;
     if (settings.enabled)
@@ -199,7 +231,7 @@ static void load(void)
     bool is_privileged = getauxval(AT_SECURE) != 0;
     lifecycle.is_loaded = true;
     lifecycle.pid = getpid();
-    settings_load(!is_privileged);
+    settings_load(!is_privileged, linking_is_only_preloaded());
     os_measure_tls();
     daemon_connection_prepare();
     if (is_privileged || lifecycle_start() != 0)
@@ -240,16 +272,10 @@ static int write_output(struct dump dump, const void *unused)
 /* Also runs when a plugin that holds the static library is unloaded. */
 __attribute__((destructor(101))) static void on_unload(void)
 {
-    struct lifecycle_guard guard = {errno, 0};
-    struct timespec deadline;
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += 1;
+    struct lifecycle_guard guard;
     /* `exit` may have been called from a signal handler that interrupted one of our calls. */
-    if (lifecycle.pid != getpid() || pthread_mutex_timedlock(&lock, &deadline) != 0) {
-        errno = guard.saved_errno;
+    if (lifecycle.pid != getpid() || !lock_briefly(&guard))
         return;
-    }
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &guard.cancel_state);
     lifecycle.is_exiting = true;
     crash_signal_await_course();
     if (!collector_is_started() && settings.output[0])

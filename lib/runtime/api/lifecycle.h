@@ -1,5 +1,5 @@
 /* Load, start, stop, fork and exit, and the lock that keeps them apart. Callers: the public
- * calls. */
+ * calls, and interpose/. */
 #pragma once
 
 #include <stdbool.h>
@@ -16,6 +16,11 @@ void lifecycle_unlock(struct lifecycle_guard guard);
 
 /* False in a child that has not been through our fork handler, where any lock may be held. */
 bool lifecycle_is_in_own_process(void);
+
+/* Ends the collector's thread, for a call of the host's that would not work beside it. After `true`
+ * the caller holds the lock, and must start a new one with the second, which keeps errno. */
+bool lifecycle_step_aside(struct lifecycle_guard *guard);
+void lifecycle_come_back(struct lifecycle_guard guard);
 
 /* For the holder of the lock. */
 int lifecycle_start(void);

@@ -7,6 +7,7 @@
 #include "runtime/process/os.h"
 #include "runtime/process/session.h"
 #include "runtime/process/settings.h"
+#include "runtime/process/signal_stack.h"
 #include "runtime/sampling/own_sampler.h"
 
 #include <stdio.h>
@@ -61,8 +62,10 @@ void apply_settings(struct segment *segment)
     info->budget_ppm = settings.budget_ppm;
     info->signal = (uint64_t)settings.signal;
     store_relaxed(&session_get()->exact, settings.budget_ppm == BUDGET_EXACT);
+    if (settings.catches_crashes || own_sampler_may_need_timers())
+        signal_stack_begin();
     dump_signal_arm(settings.signal);
-    crash_note_review(segment);
+    crash_note_follow_setting(segment);
     apply_clock(segment);
     apply_refresh(segment);
 }
@@ -73,7 +76,12 @@ void apply_refresh(struct segment *segment)
     header->info.uid = geteuid();
     header->info.resident_bytes = proc_resident_bytes(0);
     header->info.signal_state = dump_signal_state();
-    /* The start moves with the wall clock, so that the process keeps its age. */
+    apply_wall_clock(segment);
+}
+
+void apply_wall_clock(struct segment *segment)
+{
+    struct header *header = segment->header;
     uint64_t offset_ns = clock_unix_offset_ns(), step_ns = offset_ns - header->unix_offset_ns;
     if (header->unix_offset_ns && !clock_is_step(step_ns))
         return;

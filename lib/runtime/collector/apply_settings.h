@@ -16,5 +16,9 @@ void apply_clock(struct segment *segment);
 /* Updates the process info that change without our doing. */
 void apply_refresh(struct segment *segment);
 
+/* The part of that which moves the start along with the wall clock, so that the process keeps its
+ * age. */
+void apply_wall_clock(struct segment *segment);
+
 /* After each drain, and each change. Gives the time by which it must be called again. */
 uint64_t apply_sampling(struct segment *segment, uint64_t now_ns);

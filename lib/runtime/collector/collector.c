@@ -14,6 +14,7 @@
 #include "runtime/instrument/function_samples.h"
 #include "runtime/instrument/function_switch.h"
 #include "runtime/instrument/function_table.h"
+#include "runtime/process/credentials.h"
 #include "runtime/process/os.h"
 #include "runtime/process/priority.h"
 #include "runtime/process/race_detector.h"
@@ -29,6 +30,8 @@
 #define WATCH_PERIOD_NS (50 * NS_PER_MS)
 #define LEND_AFTER_NS (5 * NS_PER_MS)
 #define REAP_EVERY_THREADS 16
+/* More than the readings of two CPU clocks can differ by. */
+#define LEAST_RUN_NS (5 * NS_PER_US)
 
 enum phase { PHASE_NONE, PHASE_STARTING, PHASE_RUNNING, PHASE_ENDED };
 
@@ -53,7 +56,7 @@ static struct {
     struct segment segment;
     struct private_fd file;
     uint64_t stopped_ns;
-    uint64_t chores_due_ns;
+    uint64_t chores_due_ns, host_cpu_ns;
     uint32_t reaped_serial;
     uint64_t reaped_ringless;
 } own;
@@ -144,13 +147,13 @@ static void serve(void)
     bool has_job = load_acquire(&shared.job_is_due); /* order(shared) */
     /* One at a time, so that a daemon that never stops asking cannot keep us from the rings. */
     bool has_question = daemon_connection_receive(&question, &file);
-    const struct crash *crash = crash_signal_take();
-    if (!is_signalled && !has_job && !has_question && !crash)
+    bool has_crashed = crash_note_is_due();
+    if (!is_signalled && !has_job && !has_question && !has_crashed)
         return;
     struct dump moment = take_moment();
     uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    if (crash)
-        crash_note(moment, crash);
+    if (has_crashed)
+        crash_note(moment);
     if (is_signalled)
         dump_snapshot(moment, NULL);
     if (has_question) {
@@ -179,39 +182,57 @@ static bool check_host_threads(void)
     return true;
 }
 
+static bool host_has_run(void)
+{
+    uint64_t own_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    uint64_t host_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - own_ns;
+    bool has_run = host_ns - own.host_cpu_ns + LEAST_RUN_NS > 2 * LEAST_RUN_NS;
+    own.host_cpu_ns = has_run ? host_ns : own.host_cpu_ns;
+    return has_run;
+}
+
+/* Follows what only the host can change, or what matters only when it runs. */
+static void follow_host(void)
+{
+    reap();
+    drain_all_rename(&own.segment);
+    name_filter_catch_up(&own.segment.header->info);
+    apply_clock(&own.segment);
+    tick_check(&own.segment);
+    dump_signal_arm(settings.signal);
+    crash_note_follow_setting(&own.segment);
+    apply_refresh(&own.segment);
+    credentials_follow_main_thread();
+}
+
 static bool do_chores(uint64_t now_ns)
 {
     const struct header *header = own.segment.header;
-    bool are_due = now_ns >= own.chores_due_ns;
-    if (are_due || load_relaxed(&header->serial) - own.reaped_serial >= REAP_EVERY_THREADS ||
-        load_relaxed(&header->ringless_calls) != own.reaped_ringless)
+    bool are_due = now_ns >= own.chores_due_ns, has_run = are_due && host_has_run();
+    if (has_run)
+        follow_host();
+    else if (load_relaxed(&header->serial) - own.reaped_serial >= REAP_EVERY_THREADS ||
+             load_relaxed(&header->ringless_calls) != own.reaped_ringless)
         reap();
     if (are_due) {
         own.chores_due_ns = now_ns + CHORE_PERIOD_NS;
-        drain_all_rename(&own.segment);
-        name_filter_catch_up(&own.segment.header->info);
-        apply_clock(&own.segment);
-        tick_check(&own.segment);
-        apply_refresh(&own.segment);
+        apply_wall_clock(&own.segment);
         daemon_connection_attach(&header->info, &own.file);
-        crash_note_review(&own.segment);
         hangs_review(&own.segment, now_ns);
     }
     daemon_connection_offer_modules(&own.segment, are_due);
-    return !(are_due || load_relaxed(&shared.watching)) || check_host_threads();
+    return !(has_run || load_relaxed(&shared.watching)) || check_host_threads();
 }
 
 static void sleep_unless_rung(uint32_t bell, uint64_t now_ns, uint64_t review_due_ns)
 {
-    struct header *header = own.segment.header;
     uint64_t timeout_ns = excess_u64(min_u64(own.chores_due_ns, review_due_ns), now_ns);
     if (load_relaxed(&shared.watching))
         timeout_ns = min_u64(timeout_ns, WATCH_PERIOD_NS);
-    /* order(asleep): seq_cst, so that a writer sees us asleep or we see its chunk and its bell. */
-    store_seq_cst(&header->asleep, 1);
-    if (load_seq_cst(&header->queued_chunks) < own.segment.geometry.queue_capacity / WAKE_SHARE)
-        os_wait(&header->doorbell, bell, timeout_ns);
-    store_relaxed(&header->asleep, 0);
+    if (!own_sampler_is_dozing())
+        session_sleep(bell, timeout_ns);
+    else if (daemon_connection_can_end_doze() && session_doze(bell, timeout_ns))
+        own_sampler_wake_up();
 }
 
 static void finish(enum collector_end end)
@@ -220,8 +241,8 @@ static void finish(enum collector_end end)
     crash_signal_arm(false);
     if (!shared.ends_in_crash)
         crash_note_forget(&own.segment);
-    if (crash_signal_take())
-        crash_note(take_moment(), crash_signal_take());
+    if (crash_note_is_due())
+        crash_note(take_moment());
     heap_profile_review(&own.segment, false, clock_ns(CLOCK_MONOTONIC));
     own_sampler_review(&own.segment, 0, drain_all(&own.segment).ns);
     /* At exit the probes stay on: the daemon reads the rings once the last destructor has run. */
@@ -269,6 +290,7 @@ static void run(void)
             break;
         uint64_t due_ns = budget_review(&own.segment, now_ns);
         due_ns = min_u64(due_ns, duty_cycle_review(&own.segment, functions_switch_resting));
+        due_ns = min_u64(due_ns, crash_note_review(&own.segment, now_ns));
         due_ns = min_u64(due_ns, apply_sampling(&own.segment, now_ns));
         sleep_unless_rung(bell, clock_ns(CLOCK_MONOTONIC), due_ns);
     }
@@ -283,6 +305,7 @@ static void *collect(void *unused)
     writer_become(&writer_sentinels[WRITER_NEVER]);
     os_name_thread(PROTOCOL_COLLECTOR_NAME);
     shared.tid = os_tid();
+    os_find_stack_bounds();
     own_sampler_introduce((uintptr_t)__builtin_return_address(0), function_samples_add);
     shared.start_error = set_up();
     if (!shared.start_error)
@@ -397,6 +420,11 @@ int collector_run(collector_job job, const void *argument)
     return error ? error : shared.result;
 }
 
+uint32_t collector_tid(void)
+{
+    return is_running() ? shared.tid : 0;
+}
+
 void collector_watch_last_thread(void)
 {
     store_relaxed(&shared.watching, 1);
@@ -419,7 +447,7 @@ void collector_forget(void)
     crash_signal_after_fork();
     function_tables_after_fork();
     heap_profile_forget(true);
-    signal_stack_forget();
+    signal_stack_after_fork();
     memset(&shared, 0, sizeof shared);
     memset(&own, 0, sizeof own);
 }

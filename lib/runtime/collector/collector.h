@@ -16,6 +16,9 @@ int collector_start(struct collector_options options);
 /* Whether a thread was started and has not been stopped. */
 bool collector_is_started(void);
 
+/* For any thread. 0 if there is none. */
+uint32_t collector_tid(void);
+
 enum collector_end {
     COLLECTOR_STOP,   /* the process goes on */
     COLLECTOR_RETURN, /* the last thread is about to run `exit` */

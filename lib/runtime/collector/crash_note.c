@@ -3,35 +3,45 @@
 #include "core/sampler/look.h"
 #include "core/shm/cell_string.h"
 #include "runtime/collector/daemon_connection.h"
+#include "runtime/process/os.h"
 #include "runtime/process/seccomp.h"
 #include "runtime/process/settings.h"
-#include "runtime/process/signal_stack.h"
 #include "runtime/sampling/own_sampler.h"
 
-/* A host's own handler may take a while to end it. One that lives on pays for one crash in so long.
- */
-#define SURVIVED_NS (10 * NS_PER_S)
+/* A thread that has been out of the host's handler for so long has survived. */
+#define SURVIVED_NS (100 * NS_PER_MS)
+/* And where that cannot be seen, one whose host has lived for so long. */
+#define OUTLIVED_NS (10 * NS_PER_S)
+/* Of crashes that the host may survive. */
 #define MOST_DUMPS 3
 
-static uint64_t noted_ns;
+static uint64_t handled_ns; /* when the thread was last known to be in the handler */
 static uint32_t dumps;
 
 static void drop(struct segment *segment)
 {
     struct header *header = segment->header;
     uint32_t stack = header->crash_stack;
+    if (header->info.crash_signal)
+        dump_take_back_crash();
     header->info.crash_signal = header->crash_stack = 0;
     cell_string_free(segment, stack);
 }
 
-void crash_note(struct dump dump, const struct crash *crash)
+bool crash_note_is_due(void)
+{
+    return crash_signal_phase(&(const struct crash *){0}) == CRASH_TOLD;
+}
+
+void crash_note(struct dump dump)
 {
     struct segment *segment = dump.segment;
     struct process_info *info = &segment->header->info;
     struct sampler *sampler = own_sampler_for_looks(segment, false);
     struct thread_stack stack;
+    const struct crash *crash;
+    crash_signal_phase(&crash);
     drop(segment);
-    noted_ns = dump.now_ns;
     info->crash_tid = crash->tid;
     info->crash_address = crash->address;
     info->crash_signal = crash->signal;
@@ -40,28 +50,43 @@ void crash_note(struct dump dump, const struct crash *crash)
         segment->header->crash_stack = thread_stack_put(segment, &stack);
     }
     bool has_daemon = daemon_connection_hand_over_modules(segment);
-    if (dumps < MOST_DUMPS && (settings.output[0] || !has_daemon)) {
-        dumps++;
+    if ((settings.output[0] || !has_daemon) && (crash->is_fatal || dumps++ < MOST_DUMPS))
         dump_at_crash(dump);
-    }
-    crash_signal_release();
+    handled_ns = clock_ns(CLOCK_MONOTONIC);
+    crash_signal_advance(CRASH_TOLD, CRASH_NOTED);
 }
 
 void crash_note_forget(struct segment *segment)
 {
+    const struct crash *crash;
+    enum crash_phase phase = crash_signal_phase(&crash);
+    if (phase != CRASH_SURVIVED && (phase != CRASH_NOTED || crash->is_fatal))
+        return;
     drop(segment);
-    crash_signal_forget();
+    crash_signal_advance(phase, CRASH_NONE);
 }
 
-void crash_note_review(struct segment *segment)
+uint64_t crash_note_review(struct segment *segment, uint64_t now_ns)
 {
-    struct header *header = segment->header;
-    if (header->info.crash_signal && clock_ns(CLOCK_MONOTONIC) > noted_ns + SURVIVED_NS)
+    const struct crash *crash;
+    enum crash_phase phase = crash_signal_phase(&crash);
+    if (phase != CRASH_NOTED && phase != CRASH_SURVIVED)
+        return UINT64_MAX;
+    if (proc_thread_status(crash->tid, "SigBlk", 16, 0) >> (crash->signal - 1) & 1 &&
+        now_ns < crash->ns + OUTLIVED_NS)
+        handled_ns = now_ns;
+    if (phase == CRASH_SURVIVED ||
+        now_ns >= handled_ns + (crash->is_unblocked ? OUTLIVED_NS : SURVIVED_NS))
         crash_note_forget(segment);
+    return now_ns + SURVIVED_NS / 4;
+}
+
+void crash_note_follow_setting(struct segment *segment)
+{
     /* The trial of a filter comes now, and not in a process that is falling apart. */
     if (settings.catches_crashes)
         seccomp_allows(SECCOMP_PEEK);
-    header->info.catches_crashes = settings.catches_crashes;
-    signal_stack_switch(settings.catches_crashes);
-    crash_signal_arm(settings.catches_crashes);
+    if (settings.catches_crashes || segment->header->info.catches_crashes)
+        crash_signal_arm(settings.catches_crashes);
+    segment->header->info.catches_crashes = settings.catches_crashes;
 }

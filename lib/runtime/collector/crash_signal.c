@@ -2,215 +2,203 @@
 
 #include "runtime/process/os.h"
 #include "runtime/process/session.h"
+#include "runtime/process/signal_stack.h"
+#include "runtime/process/signals.h"
 
-#include <signal.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #define PATIENCE_NS (2 * NS_PER_S)
-
-enum phase { PHASE_NONE, PHASE_CLAIMED, PHASE_TOLD, PHASE_NOTED };
-
-/* A handler of the host's may call the one that it has replaced. So each time that ours is put in
- * front, it is another of these, which knows what it has replaced itself. */
-#define GENERATIONS 4
+/* A host that lives on its faults, as a JVM does, is held up for one in so long. */
+#define SURVIVOR_REST_NS (10 * NS_PER_S)
+/* For one more frame of a signal, and our handler. */
+#define NESTING_BYTES (16 * KIB)
 
 static const int signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
-static struct chain {
-    struct sigaction replaced[GENERATIONS];
-    uint32_t count;
-    uint32_t withdrawn; /* a bit for each that we have taken away ourselves */
-} chains[COUNT_OF(signals)];
 
 static uint32_t phase;
-static bool is_armed;
-static uint32_t held_up; /* threads whose signal has yet to take its course */
+static uint32_t dying; /* the thread whose signal is about to end the process */
+static uint64_t survived_ns;
 static struct crash crash;
 
-static struct chain *chain_of(int signal)
+/* Gives whether it has waited. */
+static bool await_collector(void)
 {
-    size_t index = 0;
-    while (index + 1 < COUNT_OF(signals) && signals[index] != signal)
-        index++;
-    return &chains[index];
+    uint64_t start_ns = clock_ns(CLOCK_MONOTONIC), waited_ns = 0;
+    for (uint32_t seen; (seen = load_relaxed(&phase)) != CRASH_NONE && seen != CRASH_NOTED &&
+                        waited_ns < PATIENCE_NS;
+         waited_ns = clock_ns(CLOCK_MONOTONIC) - start_ns + 1)
+        os_wait(&phase, seen, PATIENCE_NS - waited_ns);
+    return waited_ns;
 }
 
-/* Only the first of several threads is noted, and the others wait for that. One that the host has
- * survived makes way for one that it will not. */
-static void tell_collector(int signal, const siginfo_t *information, const void *context,
-                           bool is_fatal)
+static void await_death(void)
 {
-    uint32_t seen =
-        is_fatal && load_relaxed(&phase) == PHASE_NOTED && !crash_signal_is_being_handled()
-            ? PHASE_NOTED
-            : PHASE_NONE;
+    for (uint64_t until_ns = clock_ns(CLOCK_MONOTONIC) + 2 * PATIENCE_NS;
+         load_relaxed(&dying) && load_relaxed(&dying) != os_tid() &&
+         clock_ns(CLOCK_MONOTONIC) < until_ns;)
+        os_wait(&dying, load_relaxed(&dying), NS_PER_MS);
+}
+
+/* Without us the first fault would have its course first. So a later one is held up for as long as
+ * that one was; and at a fatal one all threads stop, as they would have. */
+static void keep_order(int signal, bool is_fatal)
+{
+    uint64_t came_ns = clock_ns(CLOCK_MONOTONIC);
+    if (!load_relaxed(&dying) && await_collector())
+        os_wait(&(uint32_t){0}, 0, excess_u64(came_ns, load_relaxed(&crash.ns)) + NS_PER_MS);
+    if (is_fatal && swap_if_relaxed(&dying, &(uint32_t){0}, os_tid()))
+        signal_stack_signal_others(signal);
+    await_death();
+}
+
+static void tell_collector(enum crash_phase news)
+{
     struct session *session = session_pin();
+    store_release(&phase, session ? news : CRASH_NONE); /* order(crash) */
     if (!session)
         return;
-    /* The child of a vfork has its parent's memory. */
-    bool is_ours = getpid() == session->pid;
-    if (is_ours)
-        add_relaxed(&held_up, 1);
-    if (is_ours && swap_if_relaxed(&phase, &seen, PHASE_CLAIMED)) {
-        crash = (struct crash){(uint32_t)signal, os_tid(),
-                               information->si_code > 0 ? (uintptr_t)information->si_addr : 0,
-                               registers_of_context((const uint64_t *)context +
-                                                    REGISTERS_IN_CONTEXT / sizeof(uint64_t))};
-        store_release(&phase, PHASE_TOLD); /* order(crash) */
-        session_ring(session);
-    }
+    session_ring(session);
     session_unpin(session);
-    for (uint64_t until_ns = clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS, now_ns;
-         is_ours && ((seen = load_relaxed(&phase)) == PHASE_CLAIMED || seen == PHASE_TOLD) &&
-         (now_ns = clock_ns(CLOCK_MONOTONIC)) < until_ns;)
-        os_wait(&phase, seen, until_ns - now_ns);
-    if (is_ours && !is_fatal)
-        add_relaxed(&held_up, UINT32_MAX);
+    await_collector();
 }
 
-/* What a call of that generation stands for. If the handler that it has replaced is back in place,
- * that is the caller, and takes ours for the one before itself. */
-static struct sigaction action_behind(int signal, uint32_t generation)
+static bool is_being_handled(const sigset_t *blocked)
 {
-    const struct chain *chain = chain_of(signal);
-    struct sigaction present;
-    if (sigaction(signal, NULL, &present) != 0 ||
-        load_relaxed(&chain->withdrawn) >> generation & 1 ||
-        present.sa_handler != chain->replaced[generation].sa_handler)
-        return chain->replaced[generation];
-    return generation && present.sa_handler != SIG_DFL ? chain->replaced[generation - 1]
-                                                       : (struct sigaction){.sa_handler = SIG_DFL};
+    return load_acquire(&phase) == CRASH_NOTED && crash.tid == os_tid() && /* order(crash) */
+           (crash.is_unblocked || sigismember(blocked, (int)crash.signal));
 }
 
-static void pass_on(uint32_t generation, int signal, siginfo_t *information, void *context)
+/* A fatal one takes the place of one that may yet be survived, unless that one's handler has caused
+ * it or sent it again. */
+static bool note(int signal, const siginfo_t *information, const ucontext_t *context, bool is_fatal)
 {
-    int saved = errno;
-    struct sigaction replaced = action_behind(signal, generation);
-    /* A host that has got ours from `signal` calls it with one argument. */
-    bool has_arguments =
-        os_is_readable((uintptr_t)information) &&
-        os_is_readable((uintptr_t)&information->si_addr) && information->si_signo == signal &&
-        os_is_readable((uintptr_t)context) &&
-        os_is_readable((uintptr_t)context + REGISTERS_IN_CONTEXT + sizeof crash.registers);
-    if (has_arguments && load_relaxed(&is_armed))
-        tell_collector(signal, information, context, replaced.sa_handler == SIG_DFL);
-    errno = saved;
-    if (replaced.sa_handler != SIG_DFL) {
-        if (replaced.sa_flags & SA_SIGINFO)
-            replaced.sa_sigaction(signal, information, context);
-        else
-            replaced.sa_handler(signal);
-        return;
+    uint64_t now_ns = clock_ns(CLOCK_MONOTONIC), rests_from_ns = load_relaxed(&survived_ns);
+    sigset_t blocked = {0};
+    memcpy(&blocked, &context->uc_sigmask, sizeof(uint64_t));
+    if (information->si_code <= 0)
+        sigaddset(&blocked, signal);
+    uint32_t seen = is_fatal && !is_being_handled(&blocked) && load_relaxed(&phase) == CRASH_NOTED
+                        ? CRASH_NOTED
+                        : CRASH_NONE;
+    if ((!is_fatal && rests_from_ns && now_ns < rests_from_ns + SURVIVOR_REST_NS) ||
+        !swap_if_relaxed(&phase, &seen, CRASH_CLAIMED))
+        return false;
+    crash = (struct crash){
+        (uint32_t)signal,
+        os_tid(),
+        information->si_code > 0 ? (uintptr_t)information->si_addr : 0,
+        now_ns,
+        registers_of_context((const uint64_t *)context + REGISTERS_IN_CONTEXT / sizeof(uint64_t)),
+        is_fatal,
+        signals_behind(signal)->sa_flags & SA_NODEFER};
+    tell_collector(CRASH_TOLD);
+    return true;
+}
+
+/* A host that has got our handler from the kernel may call it with the first argument alone. The
+ * kernel puts the other two just above the handler's frame. */
+static bool are_from_kernel(int signal, const siginfo_t *information, const ucontext_t *context)
+{
+    uintptr_t frame = (uintptr_t)__builtin_frame_address(0);
+    return (uintptr_t)information - frame < MIB && (uintptr_t)context - frame < MIB &&
+           os_is_readable((uintptr_t)&information->si_addr) && os_is_readable((uintptr_t)context) &&
+           os_is_readable((uintptr_t)context + REGISTERS_IN_CONTEXT + sizeof crash.registers) &&
+           os_is_readable((uintptr_t)information) && information->si_signo == signal;
+}
+
+/* A fault comes again by itself. A signal that was sent is blocked until we have returned, and any
+ * other that has come meanwhile stays so. */
+static void die(int signal, const siginfo_t *information, ucontext_t *context)
+{
+    signals_release(signal);
+    /* The caller may be a handler that has got past us to the kernel. */
+    sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+    if (context) {
+        memset(&context->uc_sigmask, UINT8_MAX, sizeof(uint64_t));
+        sigdelset(&context->uc_sigmask, signal);
     }
-    /* A fault comes again by itself. A signal that was sent is blocked until we have returned. */
-    sigaction(signal, &replaced, NULL);
-    if (!has_arguments || information->si_code <= 0 || information->si_code == SI_KERNEL ||
+    if (!context || information->si_code <= 0 || information->si_code == SI_KERNEL ||
         (signal == SIGBUS && information->si_code == BUS_MCEERR_AO))
         syscall(SYS_tgkill, getpid(), os_tid(), signal);
-    errno = saved;
 }
 
-#define HANDLER(generation)                                                              \
-    static void on_crash_##generation(int signal, siginfo_t *information, void *context) \
-    {                                                                                    \
-        pass_on(generation, signal, information, context);                               \
-    }
-HANDLER(0)
-HANDLER(1)
-HANDLER(2)
-HANDLER(3)
-
-static void (*const handlers[GENERATIONS])(int, siginfo_t *, void *) = {on_crash_0, on_crash_1,
-                                                                        on_crash_2, on_crash_3};
-
-static uint32_t generation_of(const struct sigaction *action)
+static void on_crash(int signal, siginfo_t *information, void *untrusted_context)
 {
-    uint32_t generation = 0;
-    while (generation < GENERATIONS && handlers[generation] != action->sa_sigaction)
-        generation++;
-    return generation;
-}
-
-/* The host's handler runs with its own mask and flags. */
-static void put_in_front(int signal, const struct sigaction *present)
-{
-    struct chain *chain = chain_of(signal);
-    struct sigaction ours = *present, meanwhile;
-    uint32_t generation = 0;
-    while (generation < chain->count &&
-           chain->replaced[generation].sa_handler != present->sa_handler)
-        generation++;
-    /* A host that has put its handler back may have saved ours to call, so it gets its way. */
-    if (generation == GENERATIONS || (generation < chain->count && present->sa_handler != SIG_DFL &&
-                                      !(chain->withdrawn >> generation & 1)))
+    int saved = errno;
+    ucontext_t *context =
+        are_from_kernel(signal, information, untrusted_context) ? untrusted_context : NULL;
+    signal_handler *behind = signals_behind(signal)->sa_sigaction;
+    bool is_fatal = signals_behind(signal)->sa_handler == SIG_DFL, is_noted = false;
+    /* The first process of a container ignores such a signal, unless it is a fault. */
+    if (signals_behind(signal)->sa_handler == SIG_IGN ||
+        (is_fatal && context && information->si_code <= 0 && getpid() == 1))
         return;
-    chain->replaced[generation] = *present;
-    chain->count += generation == chain->count;
-    ours.sa_sigaction = handlers[generation];
-    ours.sa_flags =
-        present->sa_handler == SIG_DFL ? SA_SIGINFO | SA_ONSTACK : present->sa_flags | SA_SIGINFO;
-    if (sigaction(signal, &ours, &meanwhile) == 0 && meanwhile.sa_handler != present->sa_handler)
-        sigaction(signal, &meanwhile, NULL);
-    store_relaxed(&chain->withdrawn, chain->withdrawn & ~(1U << generation));
+    /* The child of a vfork has its parent's memory. */
+    if (context && getpid() == session_get()->pid) {
+        keep_order(signal, is_fatal);
+        is_noted = note(signal, information, context, is_fatal);
+    }
+    if (is_fatal) {
+        die(signal, information, context);
+        errno = saved;
+        return;
+    }
+    /* The host's handler may call abort, on an alternate stack that has no room for us then. */
+    if (context && (uintptr_t)__builtin_frame_address(0) - (uintptr_t)context->uc_stack.ss_sp <
+                       min_u64(context->uc_stack.ss_size, NESTING_BYTES))
+        crash_signal_arm(false);
+    errno = saved;
+    behind(signal, information, untrusted_context);
+    saved = errno;
+    /* After a handler that has returned, abort goes on to kill. */
+    if (is_noted && signal != SIGABRT && signals_is_ours(signal) &&
+        signals_behind(signal)->sa_handler != SIG_DFL &&
+        swap_if_relaxed(&phase, &(uint32_t){CRASH_NOTED}, CRASH_CLAIMED))
+        tell_collector(CRASH_SURVIVED);
+    errno = saved;
 }
 
 void crash_signal_arm(bool is_wanted)
 {
-    store_relaxed(&is_armed, is_wanted);
     for (size_t i = 0; i < COUNT_OF(signals); i++) {
-        struct sigaction present;
+        if (!is_wanted)
+            signals_release(signals[i]);
         /* A host that is dying may just have restored the default. */
-        if ((!is_wanted && !chains[i].count) || (is_wanted && load_relaxed(&phase) != PHASE_NONE) ||
-            sigaction(signals[i], NULL, &present) != 0)
-            continue;
-        uint32_t generation = generation_of(&present);
-        if (is_wanted && generation == GENERATIONS && present.sa_handler != SIG_IGN)
-            put_in_front(signals[i], &present);
-        if (is_wanted || generation == GENERATIONS)
-            continue;
-        store_relaxed(&chains[i].withdrawn, chains[i].withdrawn | 1U << generation);
-        sigaction(signals[i], &chains[i].replaced[generation], NULL);
+        else if (load_relaxed(&phase) == CRASH_NONE)
+            signals_claim(signals[i], on_crash, CLAIM_IN_FRONT);
     }
 }
 
-const struct crash *crash_signal_take(void)
+enum crash_phase crash_signal_phase(const struct crash **last)
 {
-    /* order(crash): acquire, so the registers have been written. */
-    return load_acquire(&phase) == PHASE_TOLD ? &crash : NULL;
+    *last = &crash;
+    return load_acquire(&phase); /* order(crash): acquire, so it has been written down */
 }
 
-void crash_signal_release(void)
+bool crash_signal_advance(enum crash_phase from, enum crash_phase to)
 {
-    store_release(&phase, PHASE_NOTED); /* order(crash) */
+    if (to == CRASH_NONE)
+        store_relaxed(&survived_ns, clock_ns(CLOCK_MONOTONIC));
+    bool has_advanced = swap_if_acq_rel(&phase, &(uint32_t){from}, to); /* order(crash) */
     os_wake(&phase);
+    return has_advanced;
 }
 
-/* A signal that is not blocked in its handler leaves no sign of a jump. */
 bool crash_signal_is_being_handled(void)
 {
     sigset_t blocked;
-    struct sigaction present;
-    return load_acquire(&phase) == PHASE_NOTED && crash.tid == os_tid() && /* order(crash) */
-           ((pthread_sigmask(SIG_BLOCK, NULL, &blocked) == 0 &&
-             sigismember(&blocked, (int)crash.signal)) ||
-            (sigaction((int)crash.signal, NULL, &present) == 0 && present.sa_flags & SA_NODEFER));
-}
-
-void crash_signal_forget(void)
-{
-    swap_if_relaxed(&phase, &(uint32_t){PHASE_NOTED}, PHASE_NONE);
+    return pthread_sigmask(SIG_BLOCK, NULL, &blocked) == 0 && is_being_handled(&blocked);
 }
 
 void crash_signal_await_course(void)
 {
-    for (uint64_t until_ns = clock_ns(CLOCK_MONOTONIC) + 2 * PATIENCE_NS;
-         load_relaxed(&held_up) && !crash_signal_is_being_handled() &&
-         clock_ns(CLOCK_MONOTONIC) < until_ns;)
-        os_wait(&held_up, load_relaxed(&held_up), NS_PER_MS);
+    if (!crash_signal_is_being_handled())
+        keep_order(0, false);
 }
 
 void crash_signal_after_fork(void)
 {
-    phase = PHASE_NONE;
-    held_up = 0;
+    phase = CRASH_NONE;
+    dying = 0;
 }

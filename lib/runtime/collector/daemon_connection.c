@@ -1,6 +1,7 @@
 #include "runtime/collector/daemon_connection.h"
 
 #include "core/sampler/module_offer.h"
+#include "core/util/doze.h"
 #include "runtime/instrument/function_switch.h"
 #include "runtime/process/os.h"
 #include "runtime/process/settings.h"
@@ -12,9 +13,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Those who are alive try again every second. */
 /* So that they leave room in the socket for the answer. */
 #define MOST_UNASKED_MODULES 64
+/* Those who are alive try again every second. */
 #define GIVEN_UP_AFTER_NS (3 * NS_PER_S)
 
 /* Shared by a process and all that descend from it: how many have found both sockets full, and
@@ -26,7 +27,7 @@ static struct family {
 static struct {
     struct private_fd connection;
     bool is_queued, has_sent_segment, is_missed;
-    uint32_t greetings;
+    uint32_t greetings, dozing_greeting;
     uint32_t offered_greeting, offered_changes; /* as they were at the last offer of modules */
 } own;
 
@@ -119,6 +120,15 @@ void daemon_connection_attach(const struct process_info *info, struct private_fd
         break;
     }
     report_missed(GIVEN_UP_AFTER_NS);
+}
+
+bool daemon_connection_can_end_doze(void)
+{
+    int socket = own.dozing_greeting == own.greetings ? -1 : private_fd_get(&own.connection);
+    own.dozing_greeting = own.greetings;
+    if (socket >= 0)
+        doze_end_with(socket);
+    return socket < 0;
 }
 
 bool daemon_connection_receive(struct protocol_message *untrusted_question, int *fd)

@@ -10,6 +10,9 @@ void daemon_connection_prepare(void);
 /* Tries once to reach a daemon, unless one has the segment. */
 void daemon_connection_attach(const struct process_info *info, struct private_fd *segment_file);
 
+/* Has each question end a doze. False the first time, since one may have come just before. */
+bool daemon_connection_can_end_doze(void);
+
 /* False if no question is waiting. `fd` gets the file that came with it, or -1. */
 bool daemon_connection_receive(struct protocol_message *untrusted_question, int *fd);
 

@@ -18,6 +18,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 struct job {
@@ -27,6 +28,9 @@ struct job {
     bool numbered_only;
     struct all_stacks stacks;
 };
+
+/* The files of the last crash, or empty. */
+static char crash_paths[2][PATH_BYTES];
 
 static void start_job(struct job *job, struct dump dump)
 {
@@ -149,12 +153,29 @@ static int note_outcome(struct dump dump, const char *path, int error)
     return error;
 }
 
+static int write_file(const char *path, int (*fill)(struct sink *, void *), struct job *job)
+{
+    int error = atomic_file_write(path, fill, job);
+    if (!error && job->dump.is_of_crash)
+        snprintf(crash_paths[fill == fill_table], PATH_BYTES, "%s", path);
+    return error;
+}
+
+void dump_take_back_crash(void)
+{
+    struct stat status;
+    for (size_t i = 0; i < COUNT_OF(crash_paths); crash_paths[i++][0] = '\0') {
+        if (crash_paths[i][0] && lstat(crash_paths[i], &status) == 0 && S_ISREG(status.st_mode))
+            unlink(crash_paths[i]);
+    }
+}
+
 int dump_snapshot(struct dump dump, const char *path)
 {
     struct job job;
     start_job(&job, dump);
     if (path)
-        return note_outcome(dump, path, atomic_file_write(path, fill_snapshot, &job));
+        return note_outcome(dump, path, write_file(path, fill_snapshot, &job));
 
     char snapshot[PATH_BYTES], report[PATH_BYTES];
     int error = snapshot_default_path(settings.dump_dir, &job.info, snapshot);
@@ -163,8 +184,8 @@ int dump_snapshot(struct dump dump, const char *path)
     snprintf(report, sizeof report, "%.*s.txt", (int)(strlen(snapshot) - strlen(".ringprof")),
              snapshot);
     /* The report first, so that whoever sees the snapshot appear finds both. */
-    int report_error = atomic_file_write(report, fill_table, &job);
-    error = atomic_file_write(snapshot, fill_snapshot, &job);
+    int report_error = write_file(report, fill_table, &job);
+    error = write_file(snapshot, fill_snapshot, &job);
     if (!error && report_error)
         return note_outcome(dump, report, report_error);
     return note_outcome(dump, snapshot, error);
@@ -197,6 +218,7 @@ void dump_at_exit(struct dump dump)
 void dump_at_crash(struct dump dump)
 {
     dump.is_of_crash = true;
+    crash_paths[0][0] = crash_paths[1][0] = '\0';
     if (settings.output[0])
         dump_at_exit(dump);
     else

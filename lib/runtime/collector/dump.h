@@ -20,6 +20,9 @@ void dump_at_exit(struct dump dump);
 /* The same, or else a snapshot in the dump folder, of a process that is taken for dead. */
 void dump_at_crash(struct dump dump);
 
+/* Removes what that has written, since the process lives on. */
+void dump_take_back_crash(void);
+
 /* The seven-column report of the numbered scopes. */
 int dump_classic(struct dump dump, const char *path);
 

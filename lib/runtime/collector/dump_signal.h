@@ -4,7 +4,8 @@
 
 #include "core/format/process_info.h"
 
-/* Gives the last signal back and catches this one; 0 for none. */
+/* Gives the last signal back and catches this one; 0 for none. Call it again now and then,
+ * since the host may have taken the signal and given it back. */
 void dump_signal_arm(int signal);
 
 /* Whether the handler is still ours. */

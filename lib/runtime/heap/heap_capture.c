@@ -9,16 +9,12 @@
 #include <sys/prctl.h>
 
 #define PAGE_BYTES (4 * KIB)
-#define LARGEST_STACK_BYTES (16 * (uint64_t)MIB)
 /* So that little is missing from the last snapshot of a host that runs out of memory. Blocks that
  * have been freed do not count, or a host that churns would wake the collector all the time. */
 #define MOST_WAITING_BYTES (32 * (uint64_t)MIB)
 
 struct heap_hooks *heap_offered;
 struct heap_tables *heap_tables;
-
-/* From there up, the thread's own stack has been found to be in one piece. */
-static RINGPROF_TLS_ uintptr_t checked_stack;
 
 static uint32_t first_of_bucket(const struct heap_tables *tables, uintptr_t block)
 {
@@ -89,31 +85,25 @@ static uint32_t claim_draft(struct heap_tables *tables)
     return at;
 }
 
-/* 0 on another stack, such as a coroutine's, whose end is not known. Both glibc and musl keep a
- * thread's descriptor just above its stack. */
-static uint64_t own_stack_bytes(const struct session *session, uintptr_t sp)
+/* A host may have carved its coroutines' stacks out of a thread's, with guard pages between. */
+static uint64_t readable_bytes(uintptr_t sp, uint64_t most_bytes)
 {
-    uint64_t bytes = min_u64((uintptr_t)pthread_self() - sp, session->main_stack_top - sp);
-    if (bytes > LARGEST_STACK_BYTES)
-        return 0;
-    if (!checked_stack)
-        checked_stack = sp + bytes;
-    while (checked_stack > (sp | (PAGE_BYTES - 1)) + 1 &&
-           os_is_readable(checked_stack - PAGE_BYTES))
-        checked_stack = (checked_stack - 1) & ~(uintptr_t)(PAGE_BYTES - 1);
-    return checked_stack <= (sp | (PAGE_BYTES - 1)) + 1 ? bytes : 0;
+    uint64_t bytes = PAGE_BYTES - sp % PAGE_BYTES;
+    while (bytes < most_bytes && os_is_readable(sp + bytes))
+        bytes += PAGE_BYTES;
+    return most_bytes ? min_u64(bytes, most_bytes) : bytes;
 }
 
-/* Word by word, since a host's sanitizer would check a memcpy. */
-__attribute__((no_sanitize("address", "thread"))) static void
-copy_stack(const struct session *session, struct heap_draft *draft)
+/* What lies above a coroutine's stack may vanish at any moment, so only the kernel may read there.
+ * The rest goes word by word, since a host's sanitizer would check a memcpy. */
+__attribute__((no_sanitize("address", "thread"))) static void copy_stack(struct heap_draft *draft)
 {
     uintptr_t sp = draft->registers.of[REGISTER_SP];
-    uint64_t bytes = min_u64(own_stack_bytes(session, sp), sizeof draft->stack);
+    uint64_t bytes = min_u64(os_own_stack_bytes(sp), sizeof draft->stack);
     if (!bytes && seccomp_last_allowed(SECCOMP_PEEK) && prctl(PR_GET_SECCOMP) == 0 &&
         (draft->stack_bytes = proc_peek(0, draft->stack, sp, sizeof draft->stack)))
         return;
-    draft->stack_bytes = bytes ? bytes : PAGE_BYTES - sp % PAGE_BYTES;
+    draft->stack_bytes = readable_bytes(sp, bytes);
     for (size_t i = 0; i < draft->stack_bytes / sizeof *draft->stack; i++)
         draft->stack[i] = ((const volatile uint64_t *)sp)[i];
 }
@@ -186,14 +176,15 @@ void ringprof_heap_sample_(uintptr_t block, size_t bytes, uint64_t interval)
         draft->interval = interval;
         describe_thread(draft);
         take_registers(&draft->registers);
-        copy_stack(session, draft);
+        copy_stack(draft);
         hand_over(tables, index);
     } else if (at != UINT32_MAX) {
         note_change(tables, at);
     } else {
         add_relaxed(&tables->unplaced_bytes, max_u64(bytes, interval));
     }
-    if (index == tables->draft_count / 4 || waiting_bytes >= MOST_WAITING_BYTES)
+    if (index == (load_relaxed(&tables->is_idle) ? 0 : tables->draft_count / 4) ||
+        waiting_bytes >= MOST_WAITING_BYTES)
         session_ring(session);
     session_unpin(session);
     errno = saved;

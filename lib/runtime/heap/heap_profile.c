@@ -181,6 +181,7 @@ static void make_tables(struct segment *segment)
     tables->waiting_kib = (uint32_t *)(tables->blocks + (size_t)buckets * BUCKET_BLOCKS);
     tables->drafts = (struct heap_draft *)(tables->waiting_kib + (size_t)buckets * BUCKET_BLOCKS);
     tables->changed = (uint64_t *)(tables->drafts + drafts);
+    tables->is_idle = true;
     store_release(&heap_tables, tables); /* order(tables): release, so they have been laid out */
 }
 
@@ -213,6 +214,8 @@ uint64_t heap_profile_review(struct segment *segment, bool is_wanted, uint64_t n
     if (!heap_tables)
         return UINT64_MAX;
     segment->on_allocation = on_mark;
+    if (own.cost_ns || now_ns >= own.began_ns + REVIEW_NS)
+        store_relaxed(&heap_tables->is_idle, !own.cost_ns && own.affordable <= settings.heap_bytes);
     if (now_ns >= own.began_ns + REVIEW_NS)
         follow_budget(info, now_ns);
     uint32_t capacity = (heap_tables->bucket_mask + 1) * BUCKET_BLOCKS;
@@ -220,7 +223,7 @@ uint64_t heap_profile_review(struct segment *segment, bool is_wanted, uint64_t n
     uint64_t interval = min_u64(max_u64(settings.heap_bytes, least), HEAP_MOST_INTERVAL);
     info->heap_interval = is_wanted ? interval : info->heap_interval;
     store_relaxed(&hooks->interval, is_wanted ? interval : 0);
-    return is_wanted ? now_ns + REVIEW_NS : UINT64_MAX;
+    return is_wanted && !heap_tables->is_idle ? now_ns + REVIEW_NS : UINT64_MAX;
 }
 
 /* A signal handler may have forked inside a hook, which goes on with the old tables when it

@@ -53,6 +53,7 @@ struct heap_tables {
     uint64_t *changed;     /* a bit for each bucket that has a freed or a bare block */
     struct heap_draft *drafts;
     size_t bytes;
+    bool is_idle; /* the collector has had no sample of late, and wants to hear of the next */
 
     _Alignas(64) uint8_t draft_states[MOST_DRAFTS];
     uint64_t all_waiting_kib;

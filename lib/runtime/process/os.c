@@ -16,7 +16,13 @@
 
 #define STACK_BYTES (256 * (size_t)KIB)
 
+/* No C library's descriptor of a thread is larger. */
+#define DESCRIPTOR_WORDS 512
+#define LARGEST_STACK_BYTES (16 * (uintptr_t)MIB)
+
+RINGPROF_TLS_ bool os_is_own_call;
 static size_t host_tls_bytes;
+static uint32_t stack_word; /* where a descriptor has its stack's start and then its size, or 0 */
 
 void os_wait(uint32_t *futex, uint32_t value, uint64_t timeout_ns)
 {
@@ -62,16 +68,6 @@ void *os_map_wiped(size_t bytes)
     return memory;
 }
 
-uint64_t os_thread_status(uint32_t tid, const char *name, int base, uint64_t otherwise)
-{
-    char label[32], status[PATH_BYTES];
-    struct proc_path path = proc_path(0, "task/%u/status", tid);
-    int length = snprintf(label, sizeof label, "\n%s:", name);
-    const char *line =
-        proc_read_text(path.text, status, sizeof status) ? strstr(status, label) : NULL;
-    return line ? strtoull(line + length, NULL, base) : otherwise;
-}
-
 static int add_tls(struct dl_phdr_info *object, size_t size, void *sum)
 {
     (void)size;
@@ -99,11 +95,42 @@ int os_spawn(pthread_t *thread, void *(*run)(void *), void *argument)
     sigfillset(&all);
     error = pthread_sigmask(SIG_SETMASK, &all, &before);
     if (!error) {
+        os_is_own_call = true;
         error = pthread_create(thread, &attributes, run, argument);
+        os_is_own_call = false;
         pthread_sigmask(SIG_SETMASK, &before, NULL);
     }
     pthread_attr_destroy(&attributes);
     return -error;
+}
+
+static bool stack_holds(const uintptr_t stack[2], uintptr_t address)
+{
+    return stack[0] && address - stack[0] < stack[1];
+}
+
+/* pthread_getattr_np allocates and takes a lock. But glibc and musl both keep the bounds in the
+ * thread's descriptor, where ours can be told by their values. */
+__attribute__((no_sanitize("address", "thread"))) void os_find_stack_bounds(void)
+{
+    const uintptr_t *words = (const uintptr_t *)pthread_self();
+    for (uint32_t i = 1; !stack_word && i < DESCRIPTOR_WORDS && os_may_read(words + i + 1, words);
+         i++) {
+        if (stack_holds(words + i, (uintptr_t)__builtin_frame_address(0)) &&
+            words[i] % (4 * KIB) == 0 && words[i + 1] - STACK_BYTES < LARGEST_STACK_BYTES)
+            store_relaxed(&stack_word, i);
+    }
+}
+
+/* The kernel maps nothing that near to the main thread's stack. */
+__attribute__((no_sanitize("address", "thread"))) uintptr_t os_own_stack_bytes(uintptr_t sp)
+{
+    const uintptr_t *words = (const uintptr_t *)pthread_self();
+    uintptr_t main_bytes = getauxval(AT_RANDOM) - sp;
+    uint32_t at = load_relaxed(&stack_word);
+    if (main_bytes < LARGEST_STACK_BYTES)
+        return main_bytes;
+    return at && stack_holds(words + at, sp) ? excess_u64((uintptr_t)words, sp) : 0;
 }
 
 void os_name_thread(const char *name)

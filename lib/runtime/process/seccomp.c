@@ -6,6 +6,7 @@
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -26,9 +27,9 @@ static uint32_t tried_filters, deadly;
 /* Before Linux 5.9 the kernel tells only whether there are any. */
 static uint32_t count_filters(uint32_t tid)
 {
-    uint64_t count = os_thread_status(tid, "Seccomp_filters", 10, FILTERS_UNKNOWN);
+    uint64_t count = proc_thread_status(tid, "Seccomp_filters", 10, FILTERS_UNKNOWN);
     if (count == FILTERS_UNKNOWN)
-        count = os_thread_status(tid, "Seccomp", 10, FILTERS_UNKNOWN);
+        count = proc_thread_status(tid, "Seccomp", 10, FILTERS_UNKNOWN);
     return (uint32_t)count;
 }
 
@@ -51,7 +52,15 @@ __attribute__((no_sanitize("address", "thread"))) static void attempt(uint32_t n
         syscall(SYS_mprotect, page, 0UL, PROT_READ | PROT_EXEC);
     } else if (need == SECCOMP_SCHEDULE) {
         syscall(SYS_sched_setscheduler, tid, SCHED_OTHER, NULL);
+    } else if (need == SECCOMP_CREDENTIALS) {
+        syscall(SYS_setgroups, 0, NULL);
+        syscall(SYS_setresgid, -1, -1, -1);
+        syscall(SYS_setresuid, -1, -1, -1);
+        syscall(SYS_capset, NULL, NULL);
     } else {
+        syscall(SYS_prlimit64, 0, RLIMIT_MEMLOCK, NULL, NULL);
+        syscall(SYS_bind, -1, NULL, 0);
+        syscall(SYS_getsockname, -1, NULL, NULL);
         syscall(SYS_perf_event_open, NULL, tid, -1, -1, PERF_CLOEXEC);
     }
 }

@@ -1,6 +1,7 @@
 #include "runtime/process/session.h"
 
 #include "core/shm/ring.h"
+#include "core/util/doze.h"
 #include "runtime/process/os.h"
 
 #include <fcntl.h>
@@ -51,8 +52,65 @@ void session_ring(struct session *session)
     struct header *header = session->segment.header;
     /* order(asleep): seq_cst, so that we see the collector asleep or it sees the bell change. */
     add_seq_cst(&header->doorbell, 1);
-    if (exchange_seq_cst(&header->asleep, 0))
+    if (!exchange_seq_cst(&header->asleep, 0))
+        return;
+    int saved = errno;
+    uint32_t dozer = exchange_seq_cst(&session->dozer, 0);
+    if (dozer)
+        syscall(SYS_tgkill, session->pid, dozer, DOZE_SIGNAL);
+    else
         os_wake(&header->doorbell);
+    errno = saved;
+}
+
+void session_ring_if_running(void)
+{
+    struct session *session = session_pin();
+    if (!session)
+        return;
+    session_ring(session);
+    session_unpin(session);
+}
+
+void session_note_thread(void)
+{
+    struct session *session = session_get();
+    if (load_relaxed(&session->awaits_thread) && exchange_seq_cst(&session->awaits_thread, 0))
+        session_ring_if_running();
+}
+
+/* False if there is work to do first. */
+static bool fall_asleep(const struct segment *segment, uint32_t bell)
+{
+    struct header *header = segment->header;
+    /* order(asleep): seq_cst, so that a writer sees us asleep or we see its chunk and its bell. */
+    store_seq_cst(&header->asleep, 1);
+    return load_seq_cst(&header->queued_chunks) < segment->geometry.queue_capacity / WAKE_SHARE &&
+           load_seq_cst(&header->doorbell) == bell;
+}
+
+void session_sleep(uint32_t bell, uint64_t timeout_ns)
+{
+    const struct segment *segment = &session_get()->segment;
+    if (fall_asleep(segment, bell))
+        os_wait(&segment->header->doorbell, bell, timeout_ns);
+    store_relaxed(&segment->header->asleep, 0);
+}
+
+bool session_doze(uint32_t bell, uint64_t timeout_ns)
+{
+    struct session *session = session_get();
+    const uint64_t awaited = UINT64_C(1) << (DOZE_SIGNAL - 1);
+    struct timespec timeout = {(time_t)(timeout_ns / NS_PER_S), (long)(timeout_ns % NS_PER_S)};
+    store_seq_cst(&session->dozer, os_tid()); /* order(asleep) */
+    session_reset_writers();
+    bool is_woken = !fall_asleep(&session->segment, bell) ||
+                    syscall(SYS_rt_sigtimedwait, &awaited, NULL, &timeout, sizeof awaited) > 0;
+    /* Where a filter refuses that call, it has not slept at all. */
+    is_woken |= errno != EAGAIN;
+    store_relaxed(&session->segment.header->asleep, 0);
+    store_relaxed(&session->dozer, 0);
+    return is_woken;
 }
 
 void session_await_drain(struct session *session)
@@ -143,6 +201,7 @@ static int map_segment(struct segment *segment, uint32_t cap_bytes, struct priva
     void *base = mmap(NULL, bytes, PROT_NONE, MAP_SHARED, fd, 0);
     int error = base == MAP_FAILED ? -errno : 0;
     if (!error) {
+        pages_disown(base, bytes);
         segment_view(segment, base, cap_bytes);
         segment->open = open_to;
         if (madvise(base, bytes, MADV_DONTFORK) != 0 ||
@@ -201,6 +260,7 @@ static void move_to_new_file(struct segment *segment, struct private_fd *file)
     bool whole =
         open_bytes == bytes || mmap(segment->base + open_bytes, bytes - open_bytes, PROT_NONE,
                                     MAP_SHARED | MAP_FIXED, fd, open_bytes) != MAP_FAILED;
+    pages_disown(segment->base, bytes);
     madvise(segment->base, bytes, MADV_DONTFORK);
     madvise(segment->base, bytes, MADV_DONTDUMP);
     if (whole)

@@ -7,6 +7,9 @@
 
 #include <ringprof/probe.h>
 
+/* The collector is woken when this share of the queue is full. */
+#define WAKE_SHARE 16
+
 enum fiber_phase {
     FIBER_RUNNING, /* on the slot's carrier, and so it ends if that thread does */
     FIBER_RESTING,
@@ -48,6 +51,8 @@ struct session {
     uintptr_t main_stack_top;
     struct segment segment;
     struct writer *writers;
+    uint32_t awaits_thread;     /* the collector sets it, and a new thread clears it */
+    uint32_t dozer;             /* the collector's id while it dozes */
     uint32_t drains;            /* a futex that changes when the collector has made room */
     uint32_t waiters;           /* set by a probe that waits for that */
     _Alignas(64) uint32_t pins; /* probes that use the segment without a writer's guard */
@@ -77,11 +82,29 @@ bool session_is_pinned_here(void);
 
 /* Wakes the collector. Safe in signal handlers. */
 void session_ring(struct session *session);
+void session_ring_if_running(void);
+
+/* The same, if it dozes. */
+static inline void session_end_doze(void)
+{
+    if (unlikely(load_relaxed(&session_get()->dozer)))
+        session_ring_if_running();
+}
+
+/* Tells the collector that there is a thread to sample, if it wants to know. */
+void session_note_thread(void);
 
 /* In exact mode: waits until the collector has drained, or a short while has passed. */
 void session_await_drain(struct session *session);
 
 /* The rest is for the collector, or for the life cycle while there is none. */
+
+/* Until the bell is no longer `bell`, or the time is up. */
+void session_sleep(uint32_t bell, uint64_t timeout_ns);
+
+/* The same, for a sampled host that stands still. Its next probe or sample ends a doze too, so the
+ * collector need not keep looking. Gives false if the time is up. */
+bool session_doze(uint32_t bell, uint64_t timeout_ns);
 
 /* Whether this process, and not its parent, has a segment. */
 bool session_exists(void);

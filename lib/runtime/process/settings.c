@@ -224,7 +224,7 @@ static void complain(const struct setting *setting, const char *value)
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
-void settings_load(bool trust_environment)
+void settings_load(bool trust_environment, bool is_only_preloaded)
 {
     if (!read_name(program_invocation_short_name ? program_invocation_short_name : "", &settings))
         read_name("unnamed", &settings);
@@ -235,6 +235,8 @@ void settings_load(bool trust_environment)
             settings_set(table[i].name, value, SOURCE_ENVIRONMENT) != 0 && settings.enabled)
             complain(&table[i], value);
     }
+    if (is_only_preloaded && !settings_is_given("signal"))
+        settings.signal = 0;
 }
 
 bool settings_turned_off_by_environment(void)

@@ -27,8 +27,9 @@ struct settings {
 
 extern struct settings settings;
 
-/* Once, at load: servers overwrite their environment and their name later. */
-void settings_load(bool trust_environment);
+/* Once, at load: servers overwrite their environment and their name later. A program that
+ * has not asked for the library keeps all of its signals by default. */
+void settings_load(bool trust_environment, bool is_only_preloaded);
 
 /* A change from a lower source than the last succeeds and has no effect. */
 int settings_set(const char *name, const char *value, enum source source);

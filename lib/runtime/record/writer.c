@@ -204,8 +204,8 @@ static struct writer *claim(struct session *session, uint64_t word)
     if (!slot)
         return NULL;
     describe(slot, session);
-    if (!slot->is_fiber)
-        signal_stack_give(slot->index);
+    signal_stack_give();
+    session_end_doze();
     add_relaxed(&segment->header->fiber_slots, slot->is_fiber);
 
     /* Field by field, since the collector may be recalling this writer's limit. */
@@ -280,6 +280,8 @@ bool writer_is_usable(struct writer *writer)
         store_relaxed(&writer->inline_limit, 0);
         return false;
     }
+    signal_stack_give();
+    session_end_doze();
     if (unlikely(writer->next_chunk))
         recover(writer, &session->segment);
     if (unlikely(writer->epoch != load_relaxed(&session->epoch))) {

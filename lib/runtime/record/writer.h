@@ -7,9 +7,6 @@
 
 #include <ringprof/ringprof.h>
 
-/* The collector is woken when this share of the queue is full. */
-#define WAKE_SHARE 16
-
 /* Sentinels for threads that have no writer. Their guards are always set, so that the quick
  * paths leave them alone. */
 enum { WRITER_UNCLAIMED, WRITER_CLAIMING, WRITER_NEVER, WRITER_SENTINELS };

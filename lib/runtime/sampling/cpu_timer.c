@@ -1,15 +1,15 @@
-/* A thread's CPU timer fires on the way back from the
- * kernel, so it interrupts no system call. Its signal is SIGURG, which is ignored by default: one
- * that comes after we have gone does no harm. The handler winds the timer up again, so a host that
- * takes the signal for itself gets one of ours at most for each thread. */
+/* A thread's CPU timer fires on the way back from the kernel, so it interrupts no system call. Its
+ * signal is SIGURG, which is ignored by default: one that comes after we have gone does no harm.
+ * The handler winds the timer up again, so a host that takes the signal for itself gets one of ours
+ * at most for each thread. */
 #include "runtime/sampling/cpu_timer.h"
 
 #include "core/util/clock.h"
 #include "runtime/process/os.h"
 #include "runtime/process/seccomp.h"
 #include "runtime/process/session.h"
+#include "runtime/process/signals.h"
 
-#include <signal.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -20,6 +20,8 @@
 #define MOST_STACK_BYTES (56 * KIB)
 #define LARGEST_STACK_BYTES (16 * (uint64_t)MIB)
 
+static bool holds_signal;
+
 /* A record that is being written past the head of a buffer. */
 struct draft {
     uint64_t *data, mask;
@@ -29,13 +31,6 @@ struct draft {
 static void put_word(struct draft *draft, uint64_t word)
 {
     store_relaxed(&draft->data[draft->at++ & draft->mask], word);
-}
-
-/* Both glibc and musl keep a thread's descriptor just above its stack. */
-static uint64_t stack_bytes(uint64_t sp)
-{
-    uint64_t bytes = min_u64((uintptr_t)pthread_self() - sp, session_get()->main_stack_top - sp);
-    return bytes < LARGEST_STACK_BYTES ? bytes : MAX_STACK_COPY_BYTES;
 }
 
 /* Follows the frame pointers. Each is only a guess, so the kernel does the reading. */
@@ -75,7 +70,8 @@ static void put_sample(struct draft *draft, const void *context)
     struct registers registers =
         registers_of_context((const uint64_t *)context + REGISTERS_IN_CONTEXT / sizeof(uint64_t));
     bool may_peek = seccomp_last_allowed(SECCOMP_PEEK);
-    uint64_t bytes = may_peek ? stack_bytes(registers.of[REGISTER_SP]) : 0;
+    uint64_t bytes = os_own_stack_bytes(registers.of[REGISTER_SP]);
+    bytes = !may_peek ? 0 : bytes ? bytes : MAX_STACK_COPY_BYTES;
     uint64_t room = min_u64(MOST_STACK_BYTES, (draft->end - draft->at) * sizeof bytes - 2 * KIB);
     put_word(draft, clock_ns(CLOCK_MONOTONIC));
     put_chain(draft, &registers, bytes > room ? MAX_CHAIN_FRAMES : 1);
@@ -123,6 +119,7 @@ static void on_timer(int signal, siginfo_t *information, void *context)
         information->si_timerid == load_relaxed(&buffer->timer) ? pass_periods(buffer) : 0;
     if (!periods)
         return;
+    session_end_doze();
     uint64_t word, room = buffer->data_bytes - (head - tail);
     if (room < 3 * KIB) {
         add_relaxed(&buffer->lost, periods);
@@ -139,33 +136,22 @@ static void on_timer(int signal, siginfo_t *information, void *context)
     store_release(&page->head, head + header.bytes); /* order(buffer) */
 }
 
-static bool is_ours(struct sigaction *action)
-{
-    return sigaction(SIGURG, NULL, action) == 0 && action->sa_sigaction == on_timer;
-}
-
 bool cpu_timer_hold_signal(void)
 {
-    struct sigaction action = {.sa_handler = SIG_IGN};
-    if (is_ours(&action) || action.sa_handler != SIG_DFL)
-        return action.sa_sigaction == on_timer;
-    action = (struct sigaction){.sa_sigaction = on_timer,
-                                .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
-    sigfillset(&action.sa_mask);
-    return sigaction(SIGURG, &action, NULL) == 0;
+    return holds_signal = signals_claim(SIGURG, on_timer, CLAIM_IF_FREE);
 }
 
 void cpu_timer_release_signal(void)
 {
-    struct sigaction action;
-    if (is_ours(&action))
-        sigaction(SIGURG, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+    if (holds_signal)
+        signals_release(SIGURG);
+    holds_signal = false;
 }
 
 /* Such a thread could find our signal in sigwait, or have it end an epoll_pwait. */
 bool cpu_timer_signal_is_blocked(uint32_t tid)
 {
-    return os_thread_status(tid, "SigBlk", 16, UINT64_MAX) >> (SIGURG - 1) & 1;
+    return proc_thread_status(tid, "SigBlk", 16, UINT64_MAX) >> (SIGURG - 1) & 1;
 }
 
 int cpu_timer_open(struct sample_buffer *buffer, uint32_t tid, uint32_t hz)

@@ -1,6 +1,7 @@
 #include "runtime/sampling/own_sampler.h"
 
 #include "core/aggregate/call_tree.h"
+#include "core/sampler/locked_memory.h"
 #include "core/sampler/wait_sampler.h"
 #include "core/shm/open_calls.h"
 #include "core/shm/ring.h"
@@ -8,31 +9,37 @@
 #include "runtime/process/os.h"
 #include "runtime/process/seccomp.h"
 #include "runtime/process/settings.h"
+#include "runtime/process/signal_stack.h"
 #include "runtime/record/names.h"
 #include "runtime/sampling/buffer_watch.h"
 #include "runtime/sampling/cpu_timer.h"
 
+#include <stdlib.h>
+
 /* The unwinder's cache is this part of the segment's size. */
 #define CACHE_PART 64
-/* What calls `main` has no public name, but lies this near to one that has. */
-#define MAIN_CALLER_SLACK 512
+/* A thread that only goes from one wait to another does not end a doze. So a doze is at most this
+ * many times as long as the host has stood still. */
+#define DOZE_FACTOR 2
+#define DOZE_AFTER_NS (30 * NS_PER_MS)
+#define THREAD_REST_NS (20 * NS_PER_MS)
+#define THREADS_IN_A_ROW 4
 #define FILTERS_HOLD_NS (100 * NS_PER_US)
 
 extern int __libc_start_main(void); /* NOLINT(bugprone-reserved-identifier) */
 
 static struct sampler sampler;
+static struct locked_memory locked;
 static struct unwind_cache cache;
 static size_t cache_bytes;
-static uint64_t filters_due_ns;
-static bool holds_trials;
+static uint64_t filters_due_ns, heard_ns;
+static bool holds_trials, is_dozing;
 
 void own_sampler_introduce(uintptr_t thread_start,
                            void (*on_stack)(struct sampler *, const struct seen_stack *))
 {
     sampler.on_stack = on_stack;
-    stack_roots_add(&sampler.roots, (struct stack_root){{thread_start - 1}});
-    stack_roots_add(&sampler.roots,
-                    (struct stack_root){{(uintptr_t)__libc_start_main}, MAIN_CALLER_SLACK});
+    stack_roots_add_libc(&sampler.roots, thread_start, (uintptr_t)__libc_start_main);
 }
 
 static uint32_t note_name(struct target *target, const char *text, size_t length)
@@ -41,7 +48,19 @@ static uint32_t note_name(struct target *target, const char *text, size_t length
     return names_note(text, length);
 }
 
-/* The handler runs under the thread's own filters. */
+/* Stock Debian has a level of 3. A host that is root now may not be later. */
+bool own_sampler_may_need_timers(void)
+{
+    static int may_need = -1;
+    char level[16];
+    if (may_need < 0)
+        may_need = !proc_read_text("/proc/sys/kernel/perf_event_paranoid", level, sizeof level) ||
+                   strtol(level, NULL, 10) > 2 || proc_thread_status(0, "Seccomp", 10, 1);
+    return may_need;
+}
+
+/* The handler runs under the thread's own filters, and must not run on whichever stack the thread
+ * happens to be on. */
 static int open_timer(struct sample_buffer *buffer, uint32_t tid, uint32_t hz)
 {
     uint64_t *refusal = &sampler.target.segment->header->info.refusal;
@@ -50,7 +69,10 @@ static int open_timer(struct sample_buffer *buffer, uint32_t tid, uint32_t hz)
                                                      : REFUSAL_UNKNOWN;
     if (*refusal)
         return -EBUSY;
-    return cpu_timer_signal_is_blocked(tid) || !seccomp_covers(tid)
+    signal_stack_begin();
+    if (!signal_stack_has(tid))
+        session_reset_writers();
+    return !signal_stack_has(tid) || cpu_timer_signal_is_blocked(tid) || !seccomp_covers(tid)
                ? -EAGAIN
                : cpu_timer_open(buffer, tid, hz);
 }
@@ -91,6 +113,7 @@ static void prepare(struct segment *segment, bool may_hold_trial)
     target->note_name = note_name;
     target->may_use_perf = may_use_perf;
     target->may_peek = may_peek;
+    target->locked = &locked;
     sampler.threads.open_timer = open_timer;
     sampler.threads.close_buffers = buffer_watch_end;
     size_t bytes = segment->geometry.bytes / CACHE_PART;
@@ -240,10 +263,25 @@ static void change_rate(struct segment *segment, uint32_t hz, uint64_t now_ns)
 {
     if (hz)
         prepare(segment, true);
+    if (hz && may_use_perf() && locked_memory_is_shared())
+        signal_stack_begin();
     sampler_set_rate(&sampler, hz);
     EACH_LIVE_SLOT (slot, segment)
         sampled_time_switch(segment, slot, false, now_ns);
     cpu_timer_release_signal();
+}
+
+/* A new thread wakes us. But of many in a row, most are found at the next pass. */
+static void listen_for_threads(uint64_t now_ns)
+{
+    uint32_t *awaits_thread = &session_get()->awaits_thread;
+    if (!sampler.threads.hz || load_relaxed(awaits_thread))
+        return;
+    sampler.scan_due_ns = 0;
+    if (heard_ns > now_ns + THREADS_IN_A_ROW * THREAD_REST_NS)
+        return;
+    heard_ns = max_u64(heard_ns, now_ns) + THREAD_REST_NS;
+    store_seq_cst(awaits_thread, 1);
 }
 
 uint64_t own_sampler_review(struct segment *segment, uint32_t hz, uint64_t now_ns)
@@ -254,6 +292,13 @@ uint64_t own_sampler_review(struct segment *segment, uint32_t hz, uint64_t now_n
         change_rate(segment, hz, now_ns);
     else if (hz && now_ns >= sampler.scan_due_ns && info->sampler != SAMPLER_REFUSED)
         prepare(segment, true);
+    /* Timers need none. */
+    if (sampler.threads.lacks_locked && hz && seccomp_last_allowed(SECCOMP_TIMERS) &&
+        cpu_timer_hold_signal()) {
+        info->sampler = SAMPLER_TIMERS;
+        change_rate(segment, hz, now_ns);
+    }
+    sampler.threads.lacks_locked = false;
     if (uses_timers && !cpu_timer_hold_signal()) {
         change_rate(segment, hz, now_ns);
         info->sampler = SAMPLER_REFUSED;
@@ -264,7 +309,23 @@ uint64_t own_sampler_review(struct segment *segment, uint32_t hz, uint64_t now_n
         struct sampled_thread *thread = &sampler.threads.all[i];
         thread->has_ended |= thread->tid && cpu_timer_signal_is_blocked(thread->tid);
     }
-    return hz ? sampler_review(&sampler, now_ns) : UINT64_MAX;
+    listen_for_threads(now_ns);
+    uint64_t due_ns = hz ? sampler_review(&sampler, now_ns) : UINT64_MAX;
+    uint64_t still_ns = excess_u64(now_ns, sampler.waits.moved_ns);
+    is_dozing = due_ns != UINT64_MAX && still_ns >= DOZE_AFTER_NS;
+    return is_dozing ? now_ns + still_ns * DOZE_FACTOR : due_ns;
+}
+
+bool own_sampler_is_dozing(void)
+{
+    return is_dozing;
+}
+
+void own_sampler_wake_up(void)
+{
+    uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    wait_sampler_skip(&sampler, now_ns - NS_PER_S / sampler.threads.hz);
+    sampler.scan_due_ns = 0;
 }
 
 struct address_space *own_sampler_modules(struct segment *segment, bool finds_all)
@@ -281,6 +342,8 @@ void own_sampler_forget(void)
     cpu_timer_release_signal();
     buffer_watch_forget();
     sampler_free(&sampler);
+    locked_memory_give_back(&locked, locked.used_bytes);
+    is_dozing = false;
     if (sampler.target.cache)
         munmap(cache.tables.blocks, cache_bytes);
     sampler = (struct sampler){.roots = sampler.roots, .on_stack = sampler.on_stack};

@@ -9,9 +9,17 @@
 void own_sampler_introduce(uintptr_t thread_start,
                            void (*on_stack)(struct sampler *, const struct seen_stack *));
 
+/* Whether perf events may be refused, should sampling be switched on. It tries nothing. */
+bool own_sampler_may_need_timers(void);
+
 /* After a drain: follows the setting and the threads. Gives the time by which it must be called
  * again, or UINT64_MAX. */
 uint64_t own_sampler_review(struct segment *segment, uint32_t hz, uint64_t now_ns);
+
+/* Whether that time is so far off that the collector must doze, and not sleep. The second is for
+ * when something has ended the doze. */
+bool own_sampler_is_dozing(void);
+void own_sampler_wake_up(void);
 
 /* Takes the thread's samples up to the drain's end, moving the drain along with them. */
 void own_sampler_join(struct drain *drain);
