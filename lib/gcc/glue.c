@@ -4,8 +4,8 @@
 #define HIDDEN __attribute__((visibility("hidden")))
 
 /* NOLINTBEGIN(bugprone-reserved-identifier) */
-extern const int32_t __start_ringprof_sites[] HIDDEN __attribute__((weak));
-extern const int32_t __stop_ringprof_sites[] HIDDEN __attribute__((weak));
+extern const struct gcc_site_list __start_ringprof_lists[] HIDDEN __attribute__((weak));
+extern const struct gcc_site_list __stop_ringprof_lists[] HIDDEN __attribute__((weak));
 char *__cxa_demangle(const char *, char *, size_t *, int *)
     __attribute__((weak, visibility("default")));
 /* NOLINTEND(bugprone-reserved-identifier) */
@@ -13,9 +13,9 @@ char *__cxa_demangle(const char *, char *, size_t *, int *)
 HIDDEN void ringprof_gcc_entry_(void);
 HIDDEN void ringprof_gcc_exit_(void);
 
-HIDDEN struct gcc_module ringprof_gcc_module_ = {.bytes = sizeof(struct gcc_module),
-                                                 __start_ringprof_sites,
-                                                 __stop_ringprof_sites,
+HIDDEN struct gcc_module ringprof_gcc_module_ = {.version = GCC_MODULE_VERSION,
+                                                 __start_ringprof_lists,
+                                                 __stop_ringprof_lists,
                                                  ringprof_gcc_entry_,
                                                  ringprof_gcc_exit_,
                                                  __cxa_demangle};

@@ -130,7 +130,7 @@ class Libraries(Switching):
         self.await_state(host.pid)
         before = code()
         self.assertEqual(self.json("enable", host.pid, "plugin_*")["processes"][0]["matched"], 3)
-        listed = re.search(r"ringprof_sites +(\w+)", self.shell("objdump", "-h", self.plugin))
+        listed = re.search(r"ringprof_sites0 +(\w+)", self.shell("objdump", "-h", self.plugin))
         self.assertEqual([pair for pair in zip(before, code()) if pair[0] != pair[1]],
                          [(0xa9, 0xe8)] * (int(listed[1], 16) // 4))
         self.cli("disable", host.pid, "*")

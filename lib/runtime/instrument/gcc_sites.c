@@ -126,21 +126,22 @@ static void adopt(struct gcc_module *module)
 {
     static const struct patcher patcher = {patch, drop_exits, finish};
     struct placed_module place = {.path = module->path};
-    uint32_t entries = 0, sites = 0;
-    if (!module_read(&place.own, module->header))
+    uint32_t entries = 0, listed = 0, sites = 0;
+    if (module->version != GCC_MODULE_VERSION || !module_read(&place.own, module->header))
         return;
-    for (const int32_t *at = module->sites; at < module->sites_end; at++)
-        entries += stub_of(&place.own, site_of(at)) == (uintptr_t)module->entry_stub;
-    struct function_table *table =
-        entries
-            ? function_table_make(&place, entries, (uint32_t)(module->sites_end - module->sites))
-            : NULL;
+    for (const struct gcc_site_list *list = module->lists; list < module->lists_end; list++) {
+        for (const int32_t *at = list->sites; at < list->sites_end; at++, listed++)
+            entries += stub_of(&place.own, site_of(at)) == (uintptr_t)module->entry_stub;
+    }
+    struct function_table *table = entries ? function_table_make(&place, entries, listed) : NULL;
     if (!table)
         return;
-    for (const int32_t *at = module->sites; at < module->sites_end; at++) {
-        uintptr_t stub = stub_of(&place.own, site_of(at));
-        if (stub == (uintptr_t)module->entry_stub || stub == (uintptr_t)module->exit_stub)
-            table->sites[sites++] = (uint32_t)(site_of(at) - module->header);
+    for (const struct gcc_site_list *list = module->lists; list < module->lists_end; list++) {
+        for (const int32_t *at = list->sites; at < list->sites_end; at++) {
+            uintptr_t stub = stub_of(&place.own, site_of(at));
+            if (stub == (uintptr_t)module->entry_stub || stub == (uintptr_t)module->exit_stub)
+                table->sites[sites++] = (uint32_t)(site_of(at) - module->header);
+        }
     }
     sort_in_place(table->sites, sites, sizeof *table->sites, is_lower, NULL);
     for (uint32_t i = 0; i < sites && table->count < entries; i++) {
