@@ -1,6 +1,7 @@
 /* C++'s operators new and delete, under their mangled names. Those of the standard library call
  * malloc, but an allocator's own do not. Exceptions pass through here. */
 #include "heap/draw.h"
+#include "heap/withdraw.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -9,27 +10,27 @@
 typedef void *new_operator(size_t bytes, size_t second, size_t third);
 typedef void delete_operator(void *block, size_t second, size_t third);
 
-/* A C program has none, but a C++ plugin that it loads gets ours. So does a program that is linked
- * with a static libstdc++. */
-static enum { NEXT_UNKNOWN, NEXT_EXIST, NEXT_MISSING } presence;
+static bool is_replaced(uintptr_t function)
+{
+    return function && function - (uintptr_t)__ehdr_start >= (uintptr_t)(etext - __ehdr_start);
+}
 
-static void *find(const char *name)
+static void *find(void *scope, const char *name)
 {
     int saved = errno;
-    if (load_relaxed(&presence) == NEXT_UNKNOWN) {
-        store_relaxed(&presence, dlsym(RTLD_NEXT, "_Znwm") ? NEXT_EXIST : NEXT_MISSING);
-        dlerror();
-    }
-    void *found = load_relaxed(&presence) == NEXT_EXIST ? dlsym(RTLD_NEXT, name) : NULL;
+    void *found = dlsym(scope, name);
+    dlerror();
     errno = saved;
     return found;
 }
 
-/* Where there is no next definition, each form does what the standard says: it calls a simpler one,
- * which the program may have replaced. */
-static bool is_replaced(uintptr_t function)
+/* A C program has no operators, so ours would displace those of a plugin that it loads. If only a
+ * plugin has brought us, then we are not among the program's symbols, and displace nothing. */
+static void withdraw(const char *name)
 {
-    return function && function - (uintptr_t)__ehdr_start >= (uintptr_t)(etext - __ehdr_start);
+    void *first = find(dlopen(NULL, RTLD_LAZY), name);
+    if (first && !is_replaced((uintptr_t)first))
+        withdraw_symbol(name, first);
 }
 
 /* NOLINTBEGIN(bugprone-reserved-identifier) */
@@ -72,6 +73,9 @@ static OUT_OF_LINE void *new_by_malloc(const char *name, size_t bytes, size_t se
     return block;
 }
 
+/* A program that is linked with a static libstdc++ has no next definition, and calls ours. Each
+ * form then does what the standard says: it calls a simpler one, which the program may have
+ * replaced. */
 HOT_INLINE void *new_by_default(const char *name, new_operator *simpler, new_operator *simplest,
                                 size_t bytes, size_t second, size_t third)
 {
@@ -90,13 +94,19 @@ HOT_INLINE void *count_once(void *block, size_t bytes, uint64_t left_before)
 }
 
 /* Looking up takes the loader's lock, so the constructors do it; but another may come first. */
-#define FIND_NEXT(type, name)                                 \
-    static type *next##name;                                  \
-    static bool is_known##name;                               \
-    __attribute__((constructor)) static void find##name(void) \
-    {                                                         \
-        *(void **)&next##name = find(#name);                  \
-        is_known##name = true;                                \
+#define FIND_NEXT(type, name)                                    \
+    static type *next##name;                                     \
+    static bool is_known##name;                                  \
+    static void find##name(void)                                 \
+    {                                                            \
+        *(void **)&next##name = find(RTLD_NEXT, #name);          \
+        is_known##name = true;                                   \
+    }                                                            \
+    __attribute__((constructor)) static void prepare##name(void) \
+    {                                                            \
+        find##name();                                            \
+        if (!next##name)                                         \
+            withdraw(#name);                                     \
     }
 
 #define NEW(name, simpler, simplest)                                                            \
