@@ -53,7 +53,7 @@
 .endm
 
 /* Nothing defines the mark, so a spelling that is missing here fails to link. */
-.macro call target:vararg
+.macro ringprof_call_ target:vararg
     .ifc "\target", "__return__"
         ringprof_site_ ringprof_gcc_exit_
         .exitm
@@ -74,8 +74,17 @@
         ringprof_site_ ringprof_gcc_entry_
         .exitm
     .endif
-    /* The prefix changes no byte, and keeps this line from being taken for the macro. */
-    {nooptimize} call \target
+    .purgem call
+    call \target
+    ringprof_take_calls_
 .endm
+
+/* For any other call this macro steps aside, and is then defined again. So it is kept short. */
+.macro ringprof_take_calls_
+    .macro call target:vararg
+        ringprof_call_ \target
+    .endm
+.endm
+ringprof_take_calls_
 
 .endif
