@@ -1,0 +1,15 @@
+"""Debian as it comes, where perf events are for root alone."""
+import unittest
+
+import guest
+
+
+class Defaults(unittest.TestCase):
+    def test_run_samples_with_timers(self):
+        user = guest.User()
+        self.assertEqual(user.run("sysctl -n kernel.perf_event_paranoid").output, "3\n")
+        user.run("ringprof run --sample 99 -o run.ringprof -- crowd 4 0 300").check()
+        (process,) = user.run("ringprof ps run.ringprof --json").json()["processes"]
+        self.assertEqual(process["sampler"], "timers")
+        hits = user.run("ringprof hits run.ringprof --json").json()["hits"]
+        self.assertIn("spin", [hit["name"] for hit in hits])
