@@ -31,7 +31,7 @@ class Yama(unittest.TestCase):
     def test_attach_logs_at_most_one_refusal(self):
         log = self.result.kernel_log
         refused = re.findall(r'ptrace attach of .* was attempted by "(.*)"', log)
-        self.assertLessEqual(len([each for each in refused if "/syscall" not in each]), 1, log)
+        self.assertLessEqual(len([each for each in refused if not each.startswith("cat ")]), 1, log)
         # The kernel logs 10 refusals in 5 s, and counts the rest only when it next logs one. So the
         # script ends with a refused read of its own: if that is logged with no count before it,
         # none was left out.
