@@ -84,7 +84,7 @@ def script(case, sample, proof):
     return Guest(f"shell_{case}", [PROGRAMS / "script", case], sample, proof=proof)
 
 
-def cpython(case, sample=""):
+def cpython(case, sample):
     command = ["/usr/bin/python3", "-m", "test", "--junit-xml", "junit.xml", f"test_{case}"]
     return Guest(f"cpython_{case}", command, sample, proof=" ok", module="python3",
                  read=cpython_outcomes)
@@ -101,7 +101,7 @@ EVERY = "linked preloaded run perf timers heap both crash attached"
 # The slowest come first, so that the last ones to run keep all cores busy.
 GUESTS = [
     memcached("suite", ""),
-    cpython("signal"),
+    cpython("signal", "timers"),
     cpython("subprocess", "both"),
     cpython("faulthandler", "crash"),
     memcached("part", "linked both attached", "t/getset.t", "t/flags.t", "t/daemonize.t",
@@ -110,9 +110,9 @@ GUESTS = [
     cpython("eintr", "timers"),
     cpython("threadsignals", "run perf"),
     cpython("fork1", "preloaded"),
-    cpython("wait3"),
+    cpython("wait3", "crash"),
     cpython("wait4", "attached"),
-    cpython("posix"),
+    cpython("posix", "heap"),
     cpython("thread", "timers"),
     Guest("jvm", ["java", "-Xmx256m", "-XX:-UsePerfData", "-cp", BUILT / "plain", "Jit"],
           "preloaded perf both crash attached", proof="nulls 100, overflows 20",

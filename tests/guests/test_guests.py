@@ -43,7 +43,9 @@ class Guests(Case):
         """Installs ringprof where a program can still read it after it has changed its user."""
         super().setUp()
         self.folder.chmod(0o755)
-        self.prefix = shutil.copytree(BUILT / "prefix", self.folder / "prefix", symlinks=True)
+        self.prefix = self.folder / "prefix"
+        # Not by ourselves: another case's fork would hold a program open for writing (ETXTBSY).
+        self.shell("cp", "-a", BUILT / "prefix", self.prefix)
         self.bin = self.prefix / "bin"
 
     def command(self, guest, mode):

@@ -176,8 +176,10 @@ void *serve(void *argument)
             at = connections.erase(at);
             ended++;
         }
-        if (event->revents)
-            open_connection(server, connections.emplace_back());
+        if (event->revents) {
+            connections.emplace_back();
+            open_connection(server, connections.back());
+        }
     }
     return nullptr;
 }
@@ -212,36 +214,44 @@ void send_requests(Server *server)
         });
     }
 }
+
+/* Returns when the server has served all of its client's connections. */
+void run(Server *server, const pthread_attr_t *worker_attributes)
+{
+    server->listener = open_socket(*server, bind);
+    require(listen(server->listener, CONNECTIONS) == 0, "listen");
+    std::thread client(send_requests, server);
+    if (worker_attributes) {
+        pthread_t worker;
+        require(pthread_create(&worker, worker_attributes, serve, server) == 0, "pthread_create");
+        pthread_join(worker, nullptr);
+    } else {
+        serve(server);
+    }
+    client.join();
+}
 } // namespace
 
 int main(int count, char **arguments)
 {
     uses_boost = count > 1 && strcmp(arguments[1], "boost") == 0;
     auto page_bytes = static_cast<size_t>(sysconf(_SC_PAGESIZE));
-    Server servers[] = {{"main", page_bytes, -1, 0},
-                        {"usual", page_bytes, -1, 0},
-                        {"own-stack", page_bytes, -1, 0},
-                        {"unguarded", 0, -1, 0}};
-    pthread_attr_t attributes[3];
-    pthread_t workers[3];
-    for (pthread_attr_t &each : attributes)
-        pthread_attr_init(&each);
-    pthread_attr_setstack(&attributes[1], map_stack(THREAD_STACK_BYTES, 0), THREAD_STACK_BYTES);
-    pthread_attr_setguardsize(&attributes[2], 0);
+    Server on_main = {"main", page_bytes, -1, 0}, usual = {"usual", page_bytes, -1, 0},
+           own_stack = {"own-stack", page_bytes, -1, 0}, unguarded = {"unguarded", 0, -1, 0};
+    pthread_attr_t usual_thread, own_stack_thread, unguarded_thread;
+    for (pthread_attr_t *each : {&usual_thread, &own_stack_thread, &unguarded_thread})
+        pthread_attr_init(each);
 
-    std::list<std::thread> clients;
-    for (Server &server : servers) {
-        server.listener = open_socket(server, bind);
-        require(listen(server.listener, CONNECTIONS) == 0, "listen");
-        clients.emplace_back(send_requests, &server);
-    }
-    for (size_t i = 0; i < 3; i++)
-        require(pthread_create(&workers[i], &attributes[i], serve, &servers[i + 1]) == 0, "thread");
-    serve(&servers[0]);
-    for (pthread_t worker : workers)
-        pthread_join(worker, nullptr);
-    for (std::thread &client : clients)
-        client.join();
-    for (const Server &server : servers)
-        printf("%s: sum %llu\n", server.name, static_cast<unsigned long long>(server.sum));
+    /* Alone, so that its coroutines' stacks and its thread's lie side by side with no gap. */
+    pthread_attr_setguardsize(&unguarded_thread, 0);
+    run(&unguarded, &unguarded_thread);
+
+    pthread_attr_setstack(&own_stack_thread, map_stack(THREAD_STACK_BYTES, 0), THREAD_STACK_BYTES);
+    std::thread others[] = {std::thread(run, &usual, &usual_thread),
+                            std::thread(run, &own_stack, &own_stack_thread)};
+    run(&on_main, nullptr);
+    for (std::thread &other : others)
+        other.join();
+    for (const Server *server : {&on_main, &usual, &own_stack, &unguarded})
+        printf("%s: sum %llu\n", server->name, static_cast<unsigned long long>(server->sum));
 }
