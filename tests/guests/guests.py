@@ -84,9 +84,12 @@ def script(case, sample, proof):
     return Guest(f"shell_{case}", [PROGRAMS / "script", case], sample, proof=proof)
 
 
-def cpython(case, sample):
-    command = ["/usr/bin/python3", "-m", "test", "--junit-xml", "junit.xml", f"test_{case}"]
-    return Guest(f"cpython_{case}", command, sample, proof=" ok", module="python3",
+def cpython(tests, sample):
+    """Short modules go together, since each alone gives too few samples to be sure of one."""
+    names = tests.split()
+    command = ["/usr/bin/python3", "-m", "test", "--junit-xml", "junit.xml",
+               *(f"test_{name}" for name in names)]
+    return Guest(f"cpython_{names[0]}", command, sample, proof=" ok", module="python3",
                  read=cpython_outcomes)
 
 
@@ -105,15 +108,10 @@ GUESTS = [
     cpython("subprocess", "both"),
     cpython("faulthandler", "crash"),
     memcached("part", "linked both attached", "t/getset.t", "t/flags.t", "t/daemonize.t",
-              "t/shutdown.t", "t/maxconns.t", "t/udp.t", "t/dash-M.t"),
-    cpython("threading", "heap"),
-    cpython("eintr", "timers"),
-    cpython("threadsignals", "run perf"),
-    cpython("fork1", "preloaded"),
-    cpython("wait3", "crash"),
-    cpython("wait4", "attached"),
-    cpython("posix", "heap"),
-    cpython("thread", "timers"),
+              "t/shutdown.t", "t/maxconns.t", "t/udp.t", "t/dash-M.t", "t/binary.t"),
+    cpython("threading thread threading_local", "heap timers"),
+    cpython("fork1 wait3 wait4 posix", "preloaded attached"),
+    cpython("threadsignals eintr", "run perf timers"),
     Guest("jvm", ["java", "-Xmx256m", "-XX:-UsePerfData", "-cp", BUILT / "plain", "Jit"],
           "preloaded perf both crash attached", proof="nulls 100, overflows 20",
           module="libjvm.so"),

@@ -68,7 +68,7 @@ func follow(list *link) (value uint64, problem interface{}) {
 }
 
 func work() {
-	fmt.Println("sum", compute(2000))
+	fmt.Println("sum", compute(8000))
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGUSR2)
 	fmt.Println("kill", syscall.Kill(os.Getpid(), syscall.SIGUSR2), <-signals)
@@ -93,7 +93,7 @@ func main() {
 	case "nil":
 		recoverFromNil()
 	case "fault":
-		fmt.Println("sum", compute(500))
+		fmt.Println("sum", compute(4000))
 		fmt.Println(C.load(nil))
 	}
 }
