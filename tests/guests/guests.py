@@ -62,14 +62,14 @@ class Guest:
     linked: list | None = None  # the command for its build with libringprof
     status: int = 0  # negative for a signal
     proof: str = ""  # a line of the plain result has this, if the case did what it is for
-    module: str | None = None  # in which it computes and allocates enough to be sampled
+    threads: str | None = None  # a pattern for those that compute and allocate enough to be sampled
     takes_sigurg: bool = False  # so timers are refused
     read: Callable[[Path], list[str]] = printed
 
 
 def compiled(language, program, case, sample, **fields):
     return Guest(f"{language}_{case}", [BUILT / "plain" / program, case], sample,
-                 linked=[BUILT / "linked" / program, case], module=program, **fields)
+                 linked=[BUILT / "linked" / program, case], threads=program, **fields)
 
 
 def go(case, sample, **fields):
@@ -89,7 +89,7 @@ def cpython(tests, sample):
     names = tests.split()
     command = ["/usr/bin/python3", "-m", "test", "--junit-xml", "junit.xml",
                *(f"test_{name}" for name in names)]
-    return Guest(f"cpython_{names[0]}", command, sample, proof=" ok", module="python3",
+    return Guest(f"cpython_{names[0]}", command, sample, proof=" ok", threads="python3",
                  read=cpython_outcomes)
 
 
@@ -97,7 +97,7 @@ def memcached(case, sample, *files):
     plain, linked = ([PROGRAMS / "memcached-suite", MEMCACHED / kind, *files]
                      for kind in ("suite", "suite-scoped"))
     return Guest(f"memcached_{case}", plain, sample, linked=linked, proof=".t ok",
-                 module="memcached-debug", read=memcached_outcomes)
+                 threads="mc-worker", read=memcached_outcomes)
 
 
 EVERY = "linked preloaded run perf timers heap both crash attached"
@@ -114,7 +114,7 @@ GUESTS = [
     cpython("threadsignals eintr", "run perf timers"),
     Guest("jvm", ["java", "-Xmx256m", "-XX:-UsePerfData", "-cp", BUILT / "plain", "Jit"],
           "preloaded perf both crash attached", proof="nulls 100, overflows 20",
-          module="libjvm.so"),
+          threads="*"),
     compiled("server", "coroutines", "boost", EVERY, proof="unguarded: sum"),
     compiled("server", "coroutines", "ucontext", "timers heap", proof="unguarded: sum"),
     go("work", EVERY, proof="exit status 3"),

@@ -96,7 +96,7 @@ class Guests(Case):
         result = self.execute(guest, mode)
         self.check_plain(guest)
         self.assert_same(self.plain(guest), result, mode)
-        for kind in mode.kinds if guest.module else ():
+        for kind in mode.kinds if guest.threads else ():
             if not (kind == "cpu" and mode.has_timers and guest.takes_sigurg):
                 self.assert_sampled(guest, mode, kind)
 
@@ -113,10 +113,9 @@ class Guests(Case):
             self.fail("\n".join(["", *changes[:2 * SHOWN_LINES], "", "It ended with:", result.log]))
 
     def assert_sampled(self, guest, mode, kind):
-        hits = self.json("hits", self.output, "--kind", kind, "--by", "module")["hits"]
-        modules = [hit["name"] for hit in hits if hit["samples"]]
-        self.assertTrue(any(name.startswith(guest.module) for name in modules),
-                        f"no {kind} samples in {guest.module}, but in {modules}")
+        """In the program itself, and not only in what has started it."""
+        reply = self.json("hits", self.output, "--kind", kind, "--thread", guest.threads)
+        self.assertGreater(reply["samples"], 0, f"no {kind} samples of {guest.threads}")
         if kind == "cpu":
             samplers = {each["sampler"] for each in self.json("ps", self.output)["processes"]}
             self.assertEqual("timers" in samplers, mode.has_timers, samplers)
