@@ -196,31 +196,26 @@ static FUNCTION void assembly(void)
     BARRIER();
 }
 
-static char *map_code(const unsigned char *bytes, size_t count)
-{
-    char *code = mmap(NULL, 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (count)
-        memcpy(code, bytes, count);
-    mprotect(code, 4096, PROT_READ | PROT_EXEC);
-    return code;
-}
-
-/* It makes as many other mappings of code as its argument says. Those come after its own, which a
- * sampler that has used up its time for reading the map would not hear of for a while. */
+/* It makes as many other mappings of code as its argument says, and then its own. Every 50
+ * turns it compiles that again, to a new place. */
 static FUNCTION void jit(void)
 {
     static const unsigned char count_down[] = {0x55, 0x48, 0x89, 0xe5, 0x48, 0xff,
                                                0xcf, 0x75, 0xfb, 0x5d, 0xc3};
     static void (*compiled)(long rounds);
-    if (!compiled) {
-        char path[64], *code = map_code(count_down, sizeof count_down);
+    static long turns;
+    long others = turns ? 0 : strtol(words[0], NULL, 10);
+    for (long i = turns++ % 50 ? -1 : others; i >= 0; i--) {
+        char path[64],
+            *code = mmap(NULL, 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (!i)
+            memcpy(code, count_down, sizeof count_down);
+        mprotect(code, 4096, PROT_READ | PROT_EXEC);
         memcpy((void *)&compiled, (void *)&code, sizeof compiled);
         snprintf(path, sizeof path, "/tmp/perf-%d.map", getpid());
-        FILE *map = fopen(path, "w");
+        FILE *map = i ? NULL : fopen(path, turns > 1 ? "a" : "w");
         if (map && fprintf(map, "%lx %zx JS:compiled filter\n", (long)code, sizeof count_down) > 0)
             fclose(map);
-        for (long i = strtol(words[0], NULL, 10); i > 0; i--)
-            map_code(count_down, 0);
     }
     compiled(rounds); /* NOLINT(clang-analyzer-core.CallAndMessage) */
     libc();

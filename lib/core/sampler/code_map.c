@@ -7,6 +7,7 @@
 #define READING_BURST_NS (10 * NS_PER_MS)
 /* No sample waits longer than this to be unwound. */
 #define CHANGES_KEPT_NS (2 * NS_PER_S)
+#define LEAST_PAGE_BYTES 4096
 
 struct reading {
     struct code_map *map;
@@ -46,6 +47,12 @@ static const struct mapped_file *take_file(struct code_map *map, const struct ma
     return last;
 }
 
+/* Anonymous code may not take the room of the libraries after it. */
+static bool has_room(const struct code_map *map, bool is_anonymous)
+{
+    return map->count + (is_anonymous ? map->file_capacity : 0) < map->capacity;
+}
+
 static void take_mapping(const struct mapping *mapping, void *context)
 {
     struct reading *reading = context;
@@ -58,8 +65,7 @@ static void take_mapping(const struct mapping *mapping, void *context)
     if (!mapping->is_code)
         return;
     uint32_t before = map->file_count - (file != NULL);
-    /* Anonymous code may not take the room of the libraries after it. */
-    if (map->count + (file ? 0 : map->file_capacity) >= map->capacity) {
+    if (!has_room(map, !file)) {
         map->is_cut = true;
         return;
     }
@@ -69,10 +75,15 @@ static void take_mapping(const struct mapping *mapping, void *context)
                                                     file, before ? &map->files[before - 1] : NULL};
 }
 
+static bool may_read(const struct code_map *map, uint64_t now_ns)
+{
+    return map->paid_ns <= now_ns + READING_SHARE * READING_BURST_NS;
+}
+
 bool code_map_refresh(struct code_map *map, pid_t pid)
 {
     uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-    if (!map->is_stale || map->paid_ns > now_ns + READING_SHARE * READING_BURST_NS)
+    if (!map->is_stale || !may_read(map, now_ns))
         return false;
     struct reading reading = {map};
     uint64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
@@ -91,7 +102,7 @@ bool code_map_refresh(struct code_map *map, pid_t pid)
     return true;
 }
 
-/* The first range that ends past the address. */
+/* The first range that ends past the address, or the end of the list. */
 static struct code_range *search(const struct code_map *map, uint64_t address)
 {
     uint32_t low = 0, high = map->count;
@@ -102,7 +113,7 @@ static struct code_range *search(const struct code_map *map, uint64_t address)
         else
             high = middle;
     }
-    return low < map->count ? &map->ranges[low] : NULL;
+    return &map->ranges[low];
 }
 
 struct code_range *code_map_find(const struct code_map *map, uint64_t address, uint64_t ns)
@@ -115,7 +126,7 @@ struct code_range *code_map_find(const struct code_map *map, uint64_t address, u
             return NULL;
     }
     struct code_range *range = search(map, address);
-    return range && range->start <= address ? range : NULL;
+    return range < map->ranges + map->count && range->start <= address ? range : NULL;
 }
 
 /* When there are too many, the two that lie closest become one that covers both. */
@@ -136,11 +147,40 @@ void code_map_note_change(struct code_map *map, struct code_change change)
         min_u64(nearest->from_ns, change.from_ns), max_u64(nearest->to_ns, change.to_ns)};
 }
 
+/* It becomes one range with those that it overlaps. False if one of them is a file's. */
+static bool add_anonymous(struct code_map *map, uint64_t start, uint64_t end)
+{
+    struct code_range *first = search(map, start), *after = first, *last = map->ranges + map->count;
+    struct code_range added = {start, end};
+    for (; after < last && after->start < end; after++) {
+        if (after->file)
+            return false;
+        added = (struct code_range){min_u64(first->start, start), max_u64(after->end, end),
+                                    .file_before = first->file_before};
+    }
+    if (after > first || has_room(map, true)) {
+        memmove(first + 1, after, (size_t)(last - after) * sizeof *after);
+        map->count = (uint32_t)(map->count + 1 - (after - first));
+        *first = added;
+    }
+    return true;
+}
+
+void code_map_note_running(struct code_map *map, uint64_t address, uint64_t ns)
+{
+    if (ns <= map->read_from_ns || may_read(map, clock_ns(CLOCK_MONOTONIC)) ||
+        code_map_find(map, address, ns))
+        return;
+    uint64_t page = address / LEAST_PAGE_BYTES * LEAST_PAGE_BYTES;
+    map->is_stale = true;
+    if (page + LEAST_PAGE_BYTES > page)
+        add_anonymous(map, page, page + LEAST_PAGE_BYTES);
+}
+
 struct code_range *code_map_note_mapping(struct code_map *map, const struct mapping *mapping,
                                          uint64_t ns)
 {
     struct code_range *same = code_map_find(map, mapping->start, ns);
-    const struct code_range *next = search(map, mapping->start);
     bool is_anonymous = !mapping->path[0];
     /* Patching code, as a JIT or XRay does, tells of it again. */
     if (same && ns > map->read_to_ns &&
@@ -150,7 +190,7 @@ struct code_range *code_map_note_mapping(struct code_map *map, const struct mapp
                    strcmp(mapping->path, same->file->first.path) == 0))
         return is_anonymous ? NULL : same;
     map->is_stale = true;
-    if (!is_anonymous || (next && next->file && next->start < mapping->end))
+    if (!is_anonymous || !add_anonymous(map, mapping->start, mapping->end))
         code_map_note_change(map, (struct code_change){mapping->start, mapping->end, ns, ns});
     return NULL;
 }

@@ -41,10 +41,14 @@ void code_map_start(struct code_map *map, void *memory, size_t bytes);
 bool code_map_refresh(struct code_map *map, pid_t pid);
 
 /* The kernel has told of new code at that time. If a range has that path there already, the map
- * stays as it is, and this gives the range. */
+ * stays as it is, and this gives the range. Anonymous code is in the map at once. */
 struct code_range *code_map_note_mapping(struct code_map *map, const struct mapping *mapping,
                                          uint64_t ns);
 void code_map_note_change(struct code_map *map, struct code_change change);
+
+/* A thread was running at that address. If the map has nothing there and may not be read yet, the
+ * page counts as anonymous code until it is read. */
+void code_map_note_running(struct code_map *map, uint64_t address, uint64_t ns);
 
 /* The range that held the address at that time, or NULL if that is not known. */
 struct code_range *code_map_find(const struct code_map *map, uint64_t address, uint64_t ns);

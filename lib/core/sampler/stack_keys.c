@@ -153,11 +153,14 @@ void stack_keys_make(struct stack_keys *keys, struct address_space *space,
     struct registers registers;
     struct stack_copy copy = {0};
     stack.count = stack.is_whole = 0;
-    if (perf_record_stack(sample, &registers, &copy))
+    if (perf_record_stack(sample, &registers, &copy)) {
+        code_map_note_running(&space->map, registers.of[REGISTER_PC], sample->ns);
         unwind(&(struct unwinder){space->target->cache, find_module, &moment}, &registers, &copy,
                &stack);
-    else if (chains.user_count)
+    } else if (chains.user_count) {
+        code_map_note_running(&space->map, perf_record_word(sample, chains.user), sample->ns);
         append(&stack, &moment, perf_record_word(sample, chains.user));
+    }
     keys->is_unknown = stack.count && !stack.frames[0].module.table;
     keys->short_copy_sp = !stack.is_whole && copy.bytes < stack_bytes ? copy.address : 0;
     if (stack.is_whole) {
