@@ -6,8 +6,10 @@ foreach(program loop steps work)
 endforeach()
 target_compile_definitions(loop PRIVATE WITH_RINGPROF)
 
-add_executable(pairs pairs.c)
-ringprof_configure(pairs)
+foreach(program pairs ticks)
+    add_executable(${program} ${program}.c)
+    ringprof_configure(${program})
+endforeach()
 
 foreach(program day unwinding)
     add_executable(${program} ${program}.c)

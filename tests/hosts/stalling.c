@@ -21,19 +21,19 @@ static void warm_up(void (*turn)(void))
 
 static char outer_names[STALLS][16], inner_names[STALLS][16];
 
-/* A hypervisor may hold up the processor that keeps the kernel's time, and no stall can be seen
- * until that has ticked. */
+/* During the last stall. A hypervisor may hold up the processor that keeps the kernel's time. */
+static bool has_ticked;
+
 static void stall(bool spins, uint64_t ns)
 {
     struct timespec before, after;
     clock_gettime(CLOCK_MONOTONIC_COARSE, &before);
-    do {
-        if (spins)
-            spin_ns(ns);
-        else
-            usleep((unsigned)(ns / 1000));
-        clock_gettime(CLOCK_MONOTONIC_COARSE, &after);
-    } while (after.tv_nsec == before.tv_nsec);
+    if (spins)
+        spin_ns(ns);
+    else
+        usleep((unsigned)(ns / 1000));
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &after);
+    has_ticked = after.tv_sec != before.tv_sec || after.tv_nsec != before.tv_nsec;
 }
 
 /* Gives for how long it was inside the innermost scope. */
@@ -65,8 +65,8 @@ static void *burn(void *unused)
 
 /* BURNERS: floods until told to go on. Then each of 200 pairs of names stalls once, for 10 ms or a
  * little more, sleeping or spinning, while that many other threads keep the cores busy. Prints how
- * long each stall took, from inside its scopes and from outside. Half of the names come past the
- * first 512, which inline code does not count. */
+ * long each stall took, from inside its scopes and from outside, and whether the coarse clock moved
+ * during it. Half of the names come past the first 512, which inline code does not count. */
 SCENARIO(planted_stalls)
 {
     pthread_t burners[64];
@@ -92,7 +92,7 @@ SCENARIO(planted_stalls)
         uint64_t start_ns = now_ns(),
                  inside_ns = request(which, tag, 10 * MS + (uint64_t)which * 20000);
         uint64_t outside_ns = now_ns() - start_ns;
-        say("%lu %lu", (unsigned long)inside_ns, (unsigned long)outside_ns);
+        say("%lu %lu %d", (unsigned long)inside_ns, (unsigned long)outside_ns, has_ticked);
     }
     set_flag(&is_over);
     for (long i = 0; i < count; i++)

@@ -1,6 +1,6 @@
 """instrument.py FOLDER [stall]: puts RINGPROF_FUNCTION() at the top of some of memcached's
 functions. With `stall`, one store in 5,000 also sleeps 10 ms under a lock that every store needs,
-and says so on standard error. It sleeps again if a hypervisor has kept the kernel from ticking.
+and says so on standard error, with whether the kernel's coarse clock moved meanwhile.
 """
 import re
 import sys
@@ -22,11 +22,10 @@ STALL_LINES = {
         "do_item_link_q": SCOPE + r""" if (must_stall) {
             struct timespec before, after;
             clock_gettime(CLOCK_MONOTONIC_COARSE, &before);
-            do {
-                usleep(10000);
-                clock_gettime(CLOCK_MONOTONIC_COARSE, &after);
-            } while (after.tv_nsec == before.tv_nsec);
-            dprintf(2, "stalled %.*s\\n", it->nkey, ITEM_key(it));
+            usleep(10000);
+            clock_gettime(CLOCK_MONOTONIC_COARSE, &after);
+            dprintf(2, "stalled %.*s %s\\n", it->nkey, ITEM_key(it),
+                    memcmp(&before, &after, sizeof after) ? "ticked" : "still");
             must_stall = 0; }""",
     },
 }

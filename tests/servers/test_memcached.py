@@ -8,6 +8,7 @@ from collections import Counter
 
 from harness import wait_for
 from memcached import Memcached
+from test_lib_stalls import MOST_WITHOUT_TICK
 
 
 def is_stall(event):
@@ -55,18 +56,21 @@ class RealServer(Memcached):
 
     def test_every_planted_stall_is_found_at_default_settings_under_full_load(self):
         """A name keeps only its eight slowest calls, so each server makes five stalls. It says
-        in which stores."""
+        in which stores, and during which of them the kernel did not tick, so that none could be
+        seen."""
         self.daemon()
         found, planted = [], []
         for _ in range(40):
             server = self.memcached("stall")
             self.drive(server, 2700).finish()
-            planted += re.findall(r"stalled (key:\d+)", server.stderr())
+            planted += re.findall(r"stalled (key:\d+) (ticked|still)", server.stderr())
             found += filter(is_stall, self.ask("slow", server.pid, match="do_item_link_q")["calls"])
             server.popen.terminate()
             server.finish()
         self.assertEqual(len(planted), 200)
-        self.assertEqual(Counter(planted) - Counter(call["tag"] for call in found), Counter())
+        ticked = [key for key, clock in planted if clock == "ticked"]
+        self.assertLessEqual(200 - len(ticked), MOST_WITHOUT_TICK)
+        self.assertEqual(Counter(ticked) - Counter(call["tag"] for call in found), Counter())
         self.assertGreater(sum(call["untimed"] for call in found), 100)
         self.assertRegex(self.cli("slow", server.pid, "--match", "store_item").stdout,
                          r"tag key:\d+\n(.*\n)*.* do_item_link_q  <- here")

@@ -7,6 +7,8 @@ from harness import Case, native, outline, wait_for
 
 MS = 1000000
 TICK_NS = time.clock_getres(6) * 1e9  # of CLOCK_MONOTONIC_COARSE
+# Of 200 stalls. tests/bench/ticks.c shows how rare they are, but one hold-up can cover a few.
+MOST_WITHOUT_TICK = 4
 
 
 @native
@@ -25,8 +27,12 @@ class Stalls(Case):
         calls = {(call["name"], call["tag"]): call
                  for call in self.json("slow", self.output, "--tag", "stall*")["calls"]}
         scopes = self.scopes()
-        self.assertEqual(len(words), 2 * 200)
-        for which, (inside_ns, outside_ns) in enumerate(zip(words[::2], words[1::2])):
+        self.assertEqual(len(words), 3 * 200)
+        self.assertLessEqual(words[2::3].count("0"), MOST_WITHOUT_TICK)
+        for which in range(200):
+            inside_ns, outside_ns, has_ticked = words[3 * which:3 * which + 3]
+            if has_ticked == "0":
+                continue
             if any((f"{name}{which}", f"stall{which}") not in calls for name in ("inner", "outer")):
                 kept = self.cli("slow", self.output, "--match", f"*er{which}", "-n", 20).stdout
                 self.fail(f"stall {which} of {inside_ns} ns is missing. "
