@@ -6,12 +6,12 @@ from harness import BUILD, SOURCE, Case, scopes_of, wait_for
 
 
 class Memcached(Case):
-    def memcached(self, kind="scoped", prefix=(), program=None, workers=4, **settings):
+    def memcached(self, kind="scoped", prefix=(), program=None, **settings):
         path = self.folder / "memcached.sock"
         path.unlink(missing_ok=True)
         program = program or SOURCE / f"build/memcached/{kind}/memcached"
-        server = self.start([*prefix, program, "-t", workers, "-s", path, "-u",
-                             getpass.getuser()], **settings)
+        server = self.start([*prefix, program, "-t", 4, "-s", path, "-u", getpass.getuser()],
+                            **settings)
         return self.await_socket(server, path)
 
     def await_socket(self, server, path):

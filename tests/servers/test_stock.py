@@ -1,9 +1,15 @@
-"""The distribution's own memcached and nginx, sampled by ringprof and by perf at the same time."""
+"""The distribution's own memcached and nginx, sampled by ringprof and by perf at the same time.
+
+Two samplers on one thread take the samples around a switch of threads from each other, as `Control`
+shows with perf alone. So two perfs record beside ringprof, and each of our shares is held against
+the range between their two.
+"""
 import os
 import shutil
 import signal
 import subprocess
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import perf
@@ -49,15 +55,27 @@ def shares(stacks):
     return {"self": own, "total": total}
 
 
-class Ways:
-    """Two samplers on one thread take the samples around a switch of threads from each other: some
-    points' worth, one way or the other by the order in which the kernel starts their timers. So the
-    server has a core to itself, and memcached has one worker for it."""
+def widest_gaps(ours, *theirs):
+    """By self and by total: how many points one of the ten hottest functions lies outside the range
+    of their shares, and its name."""
+    def gap(side, name):
+        shares = [each[side][name] for each in theirs]
+        return max(min(shares) - ours[side][name], ours[side][name] - max(shares), 0)
 
+    return {side: max((gap(side, name), name) for each in (ours, *theirs)
+                      for name, _ in each[side].most_common(10))
+            for side in ours}
+
+
+def show(title, gaps):
+    print(title, *(f"{side} {gap:.1f} ({name})" for side, (gap, name) in gaps.items()), end="; ",
+          flush=True)
+
+
+class Recording:
     def setUp(self):
         super().setUp()
-        self.pin, self.load_prefix = (["taskset", "-c", core]
-                                      for core in [*os.sched_getaffinity(0)][:2])
+        self.recorders = {}
         self.share_folder()
         self.folder.chmod(0o777)
         (self.folder / "lib").mkdir()
@@ -65,19 +83,38 @@ class Ways:
         for program in (STOCK / "bin/memcached", STOCK / "sbin/nginx", HOSTS / "refuse_perf"):
             shutil.copy(program, self.bin)
 
-    def compare(self, server, ringprof, pids, sampler, hz):
-        """Timers put the kernel's time on its caller, and an ordinary user sees none of it."""
-        with_kernel = sampler != "perf-user"
-        recorder = self.start([*perf.RECORD, *perf.WITH_STACKS, "-F", hz + 14, "-o", "perf.data",
-                               "-e", "cpu-clock" + ("" if with_kernel else ":u"),
-                               "-p", ",".join(map(str, pids))])
-        wait_for((self.folder / "perf.data").exists)
-        load = self.drive(server, 0, self.load_prefix, self.protocol)
+    def record(self, pids, hz, with_kernel=True):
+        """Each at a rate of its own, so that no two keep step."""
+        hz += 14 * (1 + len(self.recorders))
+        data = self.folder / f"{hz}.data"
+        self.recorders[data] = self.start(
+            [*perf.RECORD, *perf.WITH_STACKS, "-F", hz, "-o", data, "-p", ",".join(map(str, pids)),
+             "-e", "cpu-clock" + ("" if with_kernel else ":u")])
+        wait_for(data.exists)
+
+    def load(self, server, pids, hz, with_kernel=True):
+        while len(self.recorders) < 2:
+            self.record(pids, hz, with_kernel)
+        load = self.drive(server, 0, protocol=self.protocol)
         for second in range(1, 1 + SAMPLES // hz + 1):
             wait_for(lambda: cpu_s(pids, with_kernel) >= min(second, SAMPLES / hz), every_s=0.05)
         load.finish()
-        recorder.signal(signal.SIGINT)
-        recorder.popen.wait()
+        for recorder in self.recorders.values():
+            recorder.signal(signal.SIGINT)
+            recorder.popen.wait()
+
+    def recorded_shares(self, known, with_kernel):
+        with ThreadPoolExecutor() as pool:
+            both = [*pool.map(lambda data: perf.stacks(data, known, with_kernel), self.recorders)]
+        self.assertGreater(min(sum(stacks.values()) for stacks in both), 0.7 * SAMPLES)
+        show("perf against perf:", widest_gaps(*map(shares, both)))
+        return [*map(shares, both)]
+
+
+class Ways(Recording):
+    def compare(self, server, ringprof, pids, sampler, hz):
+        """Timers put the kernel's time on its caller, and an ordinary user sees none of it."""
+        self.load(server, pids, hz, sampler != "perf-user")
         ringprof.signal(signal.SIGTERM)
         ringprof.finish()
 
@@ -85,29 +122,28 @@ class Ways:
                           if each["samples"] > 100}, {sampler})
         reply = self.json("hits", self.output, "--stacks")
         ours = shares(stacks_of(reply))
-        stacks = perf.stacks(self.folder / "perf.data", set(ours["total"]), sampler == "perf")
-        theirs = shares(stacks)
+        theirs = self.recorded_shares(set(ours["total"]), sampler == "perf")
         whole = 100 - 100 * reply["cut_short"] / reply["samples"]
-        gaps = {side: max((abs(ours[side][name] - theirs[side][name]), name)
-                          for each in (ours, theirs) for name, _ in each[side].most_common(10))
-                for side in ours}
-        print(f"{reply['samples']} samples, {whole:.2f}% whole; widest gaps in points:",
-              *(f"{side} {gap:.1f}" for side, (gap, _) in gaps.items()), end=" ", flush=True)
-        self.assertGreater(min(reply["samples"], sum(stacks.values())), 0.7 * SAMPLES)
+        gaps = widest_gaps(ours, *theirs)
+        show(f"{reply['samples']} samples, {whole:.2f}% whole, ours against both:", gaps)
+        self.assertGreater(reply["samples"], 0.7 * SAMPLES)
         self.assertGreaterEqual(whole, 99)
         for side, (gap, name) in gaps.items():
-            self.assertLessEqual(gap, 3, (name, ours[side].most_common(12),
-                                          theirs[side].most_common(12)))
+            self.assertLessEqual(gap, 3, (name, [each[side].most_common(12)
+                                                 for each in (ours, *theirs)]))
 
     def check_attach(self, prefix, sampler):
-        server = self.serve([*self.pin, *prefix])
+        """The kernel starts a thread's timers in the order of their opening, so ours is between."""
+        server = self.serve(prefix)
+        self.record(family(server.pid), 2999)
         attach = self.start([*prefix, self.bin / "ringprof", "attach", server.pid, "--sample=2999",
                              "-o", self.output])
+        wait_for(lambda: "[perf_event]" in Path(f"/proc/{attach.pid}/maps").read_text())
         self.compare(server, attach, family(server.pid), sampler, 2999)
 
     def check_run(self, prefix, sampler, hz):
-        run = self.serve([*self.pin, *prefix, self.bin / "ringprof", "run", "--sample", hz,
-                          "-o", self.output, "--"])
+        run = self.serve([*prefix, self.bin / "ringprof", "run", "--sample", hz, "-o", self.output,
+                          "--"])
         self.compare(run, run, family(run.pid)[1:], sampler, hz)
 
     def test_attached(self):
@@ -127,7 +163,7 @@ class StockMemcached(Ways, Memcached):
     protocol = []
 
     def serve(self, prefix):
-        return self.memcached(prefix=prefix, program=self.bin / "memcached", workers=1)
+        return self.memcached(prefix=prefix, program=self.bin / "memcached")
 
 
 @needs_root
@@ -142,3 +178,14 @@ class StockNginx(Ways, Memcached):
                                                "-e", "stderr", "-c", "nginx.conf"]), path)
         wait_for(lambda: len(family(server.pid)) == 3 + ("run" in prefix))
         return server
+
+
+@needs_root
+class Control(Recording, Memcached):
+    protocol = []
+
+    def test_two_perfs_without_ringprof(self):
+        """Their gap depends on the kernel and the hypervisor, so it is only shown."""
+        server = self.memcached(program=self.bin / "memcached")
+        self.load(server, [server.pid], 2999)
+        self.recorded_shares(set(), True)
