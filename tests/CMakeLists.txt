@@ -13,6 +13,7 @@ add_subdirectory(unit)
 add_subdirectory(bench)
 add_subdirectory(fuzz)
 add_subdirectory(servers)
+add_subdirectory(kernel)
 
 find_package(Python3 3.9 COMPONENTS Interpreter)
 if(Python3_FOUND)

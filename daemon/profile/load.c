@@ -210,6 +210,15 @@ static void describe_frame(struct load *load, const struct item_sample *sample,
     node->key.address = sample->detail;
 }
 
+/* A heap's stack ends at the caller of the allocator, also where no hook stands before this one. */
+static bool is_operator_new(const struct profile *profile, const struct sample_node *node)
+{
+    if (node->kind != SAMPLE_KIND_ALLOC && node->kind != SAMPLE_KIND_HEAP)
+        return false;
+    const char *name = node->has_symbol ? profile->names.list.at[node->name].text : "";
+    return strncmp(name, "operator new", strlen("operator new")) == 0;
+}
+
 static int add_sample(struct load *load, const struct item_sample *sample)
 {
     struct profile *profile = load->profile;
@@ -236,8 +245,9 @@ static int add_sample(struct load *load, const struct item_sample *sample)
     }
     bool may_add =
         profile->folding != FOLD_ENDED || profile->samples.nodes.count < FOLDED_SAMPLE_NODES;
-    uint32_t index = node.name == NONE || node.detail == NONE
-                         ? NONE
+    uint32_t index = node.name == NONE || node.detail == NONE ? NONE
+                     : is_operator_new(profile, &node)
+                         ? node.parent
                          : samples_intern(&profile->samples, node, may_add);
     if (index == NONE || !array_push(&load->sample_nodes, index))
         return -ENOMEM;

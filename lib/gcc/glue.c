@@ -13,8 +13,7 @@ char *__cxa_demangle(const char *, char *, size_t *, int *)
 HIDDEN void ringprof_gcc_entry_(void);
 HIDDEN void ringprof_gcc_exit_(void);
 
-HIDDEN struct gcc_module ringprof_gcc_module_ = {.version = GCC_MODULE_VERSION,
-                                                 __start_ringprof_lists,
+HIDDEN struct gcc_module ringprof_gcc_module_ = {.lists = __start_ringprof_lists,
                                                  __stop_ringprof_lists,
                                                  ringprof_gcc_entry_,
                                                  ringprof_gcc_exit_,

@@ -5,8 +5,6 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define GCC_MODULE_VERSION 2
-
 struct gcc_site_list {
     const int32_t *sites, *sites_end; /* each is the distance from itself to a site */
 };
@@ -18,7 +16,6 @@ struct gcc_module {
     const char *path;
     uintptr_t header;
 
-    size_t version; /* a module with another is passed over */
     const struct gcc_site_list *lists, *lists_end;
     void (*entry_stub)(void), (*exit_stub)(void);
     char *(*demangle)(const char *symbol, char *room, size_t *bytes, int *status); /* or NULL */

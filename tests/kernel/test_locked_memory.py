@@ -58,9 +58,11 @@ class SmallMachine(unittest.TestCase):
         user.run(SCRIPT.format(**mode, threads=threads, workers=workers), self.sysctls).check()
         with self.subTest("the host's calls work"):
             self.assertEqual(user.run("cat host").output.splitlines()[1:4], ALL_WORK)
-        with self.subTest("it is sampled by perf events"):
+        with self.subTest("every thread is sampled, by timers only where the share runs out"):
             processes = user.run("ringprof ps *.ringprof --json").json()["processes"]
-            self.assertEqual({process["sampler"] for process in processes}, {"perf-user"})
+            ways = {"perf-user", "timers"} if (mode, self.sysctls) == (LINKED, LARGE) else {"perf-user"}
+            self.assertLessEqual({process["sampler"] for process in processes}, ways)
+            self.assertNotIn("unsampled_threads", str([each["warnings"] for each in processes]))
         with self.subTest("it has samples"):
             hits = user.run("ringprof hits *.ringprof --by thread --json").json()["hits"]
             self.assertTrue([hit for hit in hits if hit["name"].startswith("busy-")], hits)

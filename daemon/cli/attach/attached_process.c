@@ -167,6 +167,13 @@ bool attached_is_alive(const struct attached_process *process)
     return !pid;
 }
 
+bool attached_is_still(struct attached_process *process, uint64_t now_ns)
+{
+    bool is_still = process->period_ns && wait_sampler_is_still(&process->sampler);
+    process->still_ns = is_still ? now_ns : process->still_ns;
+    return is_still;
+}
+
 uint64_t attached_read(struct attached_process *process, uint64_t now_ns)
 {
     struct sampler *sampler = &process->sampler;
@@ -177,10 +184,12 @@ uint64_t attached_read(struct attached_process *process, uint64_t now_ns)
         process->has_roots = libc_roots_add(sampler);
     }
     sampler_take_rest(sampler, now_ns);
+    wait_sampler_skip(sampler, process->still_ns);
     if (!sampler->threads.only_watches)
         wait_sampler_pass(sampler, WAITS_BUDGET_PPM);
     uint64_t due_ns = sampler_review(sampler, now_ns);
     info->threads = count_threads(&sampler->threads);
+    process->period_ns = info->threads ? due_ns - now_ns : 0;
     if (info->threads)
         return due_ns;
     if (now_ns >= process->check_due_ns) {
@@ -216,6 +225,7 @@ int attached_snapshot(struct attached_process *process, enum detail detail, stru
 {
     struct job job = {&process->segment, detail};
     uint64_t resident_bytes = proc_resident_bytes(process->sampler.target.pid);
+    wait_sampler_skip(&process->sampler, process->still_ns);
     if (resident_bytes)
         process->segment.header->info.resident_bytes = resident_bytes;
     if (detail == DETAIL_STACKS)

@@ -12,6 +12,7 @@
 struct attached_process {
     struct sampler sampler; /* first, so that its address is ours */
     struct list_link link;
+    uint64_t still_ns, period_ns; /* when it was last found still, and how often to look */
     struct segment segment;
     int segment_file;
     int socket;            /* to the daemon, or -1 */
@@ -38,6 +39,9 @@ int attached_open(struct attached_process **opened, pid_t pid, const char *name,
                   struct attach_settings settings);
 
 void attached_set_rate(struct attached_process *process, uint32_t hz);
+
+/* If so, there is nothing to read. */
+bool attached_is_still(struct attached_process *process, uint64_t now_ns);
 
 /* Takes its samples. Gives when to call again, or 0 if the process has ended. */
 uint64_t attached_read(struct attached_process *process, uint64_t now_ns);

@@ -203,6 +203,11 @@ static uint64_t read_all(uint64_t now_ns)
     for (struct attached_process *process = LIST_FIRST_OF(&own.processes, struct attached_process),
                                  *next;
          process; process = next) {
+        if (!is_thorough && attached_is_still(process, now_ns)) {
+            due_ns = min_u64(due_ns, now_ns + process->period_ns);
+            next = LIST_AFTER(process);
+            continue;
+        }
         uint64_t its_due_ns = attached_read(process, now_ns);
         /* Only now, since its children come after it. */
         next = LIST_AFTER(process);
@@ -250,6 +255,7 @@ bool followed_step(uint64_t until_ns)
 
 int followed_finish(void)
 {
+    own.thorough_due_ns = 0;
     read_all(clock_ns(CLOCK_MONOTONIC));
     while (own.count) {
         struct attached_process *process = LIST_FIRST_OF(&own.processes, struct attached_process);

@@ -51,17 +51,18 @@ static void read_build_id(const struct elf_source *source, const Elf64_Phdr *not
 bool elf_read_headers(const struct elf_source *source, struct elf_headers *headers)
 {
     Elf64_Ehdr file;
-    Elf64_Phdr part, notes[4];
+    Elf64_Phdr parts[MAX_HEADERS], notes[4];
     size_t note_count = 0;
     *headers = (struct elf_headers){0};
     if (!source->read(source, &file, 0, 0, sizeof file) ||
         memcmp(file.e_ident, ELFMAG, SELFMAG) != 0 || file.e_ident[EI_CLASS] != ELFCLASS64)
         return false;
     headers->entry_point = file.e_entry;
-    for (size_t i = 0; i < min_u64(file.e_phnum, MAX_HEADERS); i++) {
-        uint64_t at = file.e_phoff + i * sizeof part;
-        if (!source->read(source, &part, at, at, sizeof part))
-            return false;
+    size_t count = min_u64(file.e_phnum, MAX_HEADERS);
+    if (!source->read(source, parts, file.e_phoff, file.e_phoff, count * sizeof *parts))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        Elf64_Phdr part = parts[i];
         if (part.p_type == PT_LOAD && !headers->segment_count)
             headers->header = part.p_vaddr - part.p_offset;
         if (part.p_type == PT_LOAD && headers->segment_count < COUNT_OF(headers->segments))

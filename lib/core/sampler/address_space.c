@@ -111,7 +111,8 @@ static bool read_headers(const struct target *target, const struct mapped_file *
                                      .may_read = target->may_peek};
     if (tables->fd >= 0)
         source = elf_source_of_file(tables->fd);
-    bool is_read = (tables->fd >= 0 || (!file->first.offset && target_may_peek(target))) &&
+    bool is_read = (tables->fd >= 0 || (is_vdso && target->is_unreadable) ||
+                    (!file->first.offset && target_may_peek(target))) &&
                    elf_read_headers(&source, &tables->elf);
     tables->bias = source.header - tables->elf.header;
     return is_read;

@@ -193,10 +193,11 @@ void sampler_set_rate(struct sampler *sampler, uint32_t hz)
 }
 
 /* Only a thread that runs can start another, or end. */
-static bool may_have_changed(const struct sampler *sampler, uint64_t since_ns)
+bool sampler_is_scan_due(const struct sampler *sampler, uint64_t now_ns)
 {
-    return sampler->waits.moved_ns >= since_ns || !sampler->scan_due_ns ||
-           info_of(sampler)->unsampled_threads;
+    return now_ns >= sampler->scan_due_ns &&
+           (sampler->waits.moved_ns >= sampler->scanned_ns || !sampler->scan_due_ns ||
+            info_of(sampler)->unsampled_threads);
 }
 
 uint64_t sampler_review(struct sampler *sampler, uint64_t now_ns)
@@ -206,7 +207,7 @@ uint64_t sampler_review(struct sampler *sampler, uint64_t now_ns)
         return UINT64_MAX;
     uint64_t patience_ns = sampled_threads_patience_ns(&sampler->threads);
     /* A thread that we have just found may have started others unseen, or loaded code. */
-    if (now_ns >= sampler->scan_due_ns && may_have_changed(sampler, sampler->scanned_ns)) {
+    if (sampler_is_scan_due(sampler, now_ns)) {
         sampler->scanned_ns = now_ns;
         bool has_found = sampled_threads_scan(&sampler->threads);
         sampler->space.map.is_stale |= has_found;

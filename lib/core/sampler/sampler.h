@@ -43,6 +43,8 @@ bool sampler_prepare(struct sampler *sampler);
 /* Closes every buffer, and starts afresh at that rate, which may be 0. */
 void sampler_set_rate(struct sampler *sampler, uint32_t hz);
 
+bool sampler_is_scan_due(const struct sampler *sampler, uint64_t now_ns);
+
 /* Follows the threads. Gives the time by which the buffers must be read, or UINT64_MAX. */
 uint64_t sampler_review(struct sampler *sampler, uint64_t now_ns);
 

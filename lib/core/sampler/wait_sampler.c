@@ -166,6 +166,16 @@ static uint32_t draw(struct sampler *sampler, enum urgency urgency, double chanc
     return looks;
 }
 
+bool wait_sampler_is_still(const struct sampler *sampler)
+{
+    bool is_still = sampler->waits.moved_ns < sampler->waits.passed_ns;
+    for (const struct sampled_thread *at = sampler->threads.all;
+         is_still && at < sampler->threads.all + sampler->threads.count; at++)
+        is_still = !at->tid || (runs_of(at) == at->wait.runs &&
+                                load_relaxed(&at->buffer.page->head) == at->buffer.read);
+    return is_still;
+}
+
 void wait_sampler_skip(struct sampler *sampler, uint64_t until_ns)
 {
     struct wait_passes *waits = &sampler->waits;

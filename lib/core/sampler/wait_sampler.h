@@ -8,6 +8,9 @@
 
 #include "core/sampler/sampler.h"
 
+/* Whether no thread has run since the last pass, which left nothing to be looked at. */
+bool wait_sampler_is_still(const struct sampler *sampler);
+
 /* In the place of passes up to then, in which no thread has run. */
 void wait_sampler_skip(struct sampler *sampler, uint64_t until_ns);
 

@@ -46,6 +46,8 @@ uint32_t slab_take(struct segment *segment, uint32_t bytes, enum need need)
         return 0;
     uint32_t *list = free_list(segment, bytes);
     uint32_t at = *list;
+    /* Several blocks in a row have never been used, and most of a large table may never be. */
+    bool is_zero = !at && bytes > BLOCK_BYTES;
     if (at)
         *list = *(uint32_t *)segment_at(segment, at);
     else
@@ -54,7 +56,7 @@ uint32_t slab_take(struct segment *segment, uint32_t bytes, enum need need)
         return 0;
     program_order();
     segment->header->slab_bytes += bytes;
-    memset(segment_at(segment, at), 0, bytes);
+    memset(segment_at(segment, at), 0, is_zero ? 0 : bytes);
     return at;
 }
 

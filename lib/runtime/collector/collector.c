@@ -27,11 +27,10 @@
 #include "runtime/sampling/own_sampler.h"
 
 #define CHORE_PERIOD_NS NS_PER_S
+#define IDLE_CHORE_PERIOD_NS (1800 * NS_PER_MS) /* a new daemon hears of us within two seconds */
 #define WATCH_PERIOD_NS (50 * NS_PER_MS)
 #define LEND_AFTER_NS (5 * NS_PER_MS)
 #define REAP_EVERY_THREADS 16
-/* More than the readings of two CPU clocks can differ by. */
-#define LEAST_RUN_NS (5 * NS_PER_US)
 
 enum phase { PHASE_NONE, PHASE_STARTING, PHASE_RUNNING, PHASE_ENDED };
 
@@ -182,12 +181,13 @@ static bool check_host_threads(void)
     return true;
 }
 
+/* The process's clock counts our own time too, which we know only to lie between two readings. */
 static bool host_has_run(void)
 {
     uint64_t own_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    uint64_t host_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - own_ns;
-    bool has_run = host_ns - own.host_cpu_ns + LEAST_RUN_NS > 2 * LEAST_RUN_NS;
-    own.host_cpu_ns = has_run ? host_ns : own.host_cpu_ns;
+    uint64_t process_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    bool has_run = process_ns > own.host_cpu_ns + clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    own.host_cpu_ns = has_run ? process_ns - own_ns : own.host_cpu_ns;
     return has_run;
 }
 
@@ -215,7 +215,7 @@ static bool do_chores(uint64_t now_ns)
              load_relaxed(&header->ringless_calls) != own.reaped_ringless)
         reap();
     if (are_due) {
-        own.chores_due_ns = now_ns + CHORE_PERIOD_NS;
+        own.chores_due_ns = now_ns + (has_run ? CHORE_PERIOD_NS : IDLE_CHORE_PERIOD_NS);
         apply_wall_clock(&own.segment);
         daemon_connection_attach(&header->info, &own.file);
         hangs_review(&own.segment, now_ns);

@@ -127,7 +127,7 @@ static void adopt(struct gcc_module *module)
     static const struct patcher patcher = {patch, drop_exits, finish};
     struct placed_module place = {.path = module->path};
     uint32_t entries = 0, listed = 0, sites = 0;
-    if (module->version != GCC_MODULE_VERSION || !module_read(&place.own, module->header))
+    if (!module_read(&place.own, module->header))
         return;
     for (const struct gcc_site_list *list = module->lists; list < module->lists_end; list++) {
         for (const int32_t *at = list->sites; at < list->sites_end; at++, listed++)

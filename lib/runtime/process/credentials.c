@@ -32,9 +32,12 @@ bool credentials_differ(uint32_t tid)
 /* The calls are the kernel's own, since libc's would be for every thread. */
 void credentials_follow_main_thread(void)
 {
+    static uint64_t last_seen = UINT64_MAX;
     uint32_t main = (uint32_t)getpid();
-    uint64_t own = proc_thread_status(0, "CapPrm", 16, 0);
-    uint64_t kept = own ? own & proc_thread_status(main, "CapPrm", 16, own) : 0;
+    uint64_t kept = proc_thread_status(main, "CapPrm", 16, last_seen);
+    uint64_t own = kept == last_seen ? kept : proc_thread_status(0, "CapPrm", 16, 0);
+    last_seen = kept;
+    kept &= own;
     if (kept == own || !seccomp_allows(SECCOMP_CREDENTIALS))
         return;
     uint64_t uid = proc_thread_status(main, "Uid", 10, UINT32_MAX),

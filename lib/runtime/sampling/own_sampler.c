@@ -5,6 +5,7 @@
 #include "core/sampler/wait_sampler.h"
 #include "core/shm/open_calls.h"
 #include "core/shm/ring.h"
+#include "core/shm/sample_node.h"
 #include "core/slowlog/recent_calls.h"
 #include "runtime/process/os.h"
 #include "runtime/process/seccomp.h"
@@ -24,6 +25,7 @@
 #define DOZE_AFTER_NS (30 * NS_PER_MS)
 #define THREAD_REST_NS (20 * NS_PER_MS)
 #define THREADS_IN_A_ROW 4
+#define FEW_ENTRIES 20
 #define FILTERS_HOLD_NS (100 * NS_PER_US)
 
 extern int __libc_start_main(void); /* NOLINT(bugprone-reserved-identifier) */
@@ -106,9 +108,9 @@ static void prepare(struct segment *segment, bool may_hold_trial)
     struct target *target = &sampler.target;
     holds_trials = may_hold_trial;
     sampler.is_filter_untried = false;
-    filters_due_ns = 0;
     if (holds_trials)
         seccomp_allows(SECCOMP_TIMERS);
+    filters_due_ns = holds_trials ? clock_ns(CLOCK_MONOTONIC) + FILTERS_HOLD_NS : 0;
     target->segment = segment;
     target->note_name = note_name;
     target->may_use_perf = may_use_perf;
@@ -121,6 +123,13 @@ static void prepare(struct segment *segment, bool may_hold_trial)
     if (memory) {
         cache = unwind_cache_make(memory, cache_bytes = bytes);
         target->cache = &cache;
+    }
+    /* Each page of it that is hit costs a fault, and a host that only sleeps needs few entries. */
+    cache = unwind_cache_make(cache.tables.blocks, cache_bytes);
+    if (!segment->header->info.samples && !segment->header->info.heap_samples &&
+        segment->header->sample_bytes < FEW_ENTRIES * sizeof(struct sample_tree_node)) {
+        cache.tables.count = (uint32_t)min_u64(cache.tables.count, FEW_ENTRIES);
+        cache.count = (uint32_t)min_u64(cache.count, FEW_ENTRIES);
     }
 }
 
@@ -272,10 +281,10 @@ static void change_rate(struct segment *segment, uint32_t hz, uint64_t now_ns)
 }
 
 /* A new thread wakes us. But of many in a row, most are found at the next pass. */
-static void listen_for_threads(uint64_t now_ns)
+static void listen_for_threads(uint32_t hz, uint64_t now_ns)
 {
     uint32_t *awaits_thread = &session_get()->awaits_thread;
-    if (!sampler.threads.hz || load_relaxed(awaits_thread))
+    if (!hz || load_relaxed(awaits_thread))
         return;
     sampler.scan_due_ns = 0;
     if (heard_ns > now_ns + THREADS_IN_A_ROW * THREAD_REST_NS)
@@ -288,9 +297,10 @@ uint64_t own_sampler_review(struct segment *segment, uint32_t hz, uint64_t now_n
 {
     struct process_info *info = &segment->header->info;
     bool uses_timers = hz && info->sampler == SAMPLER_TIMERS;
+    listen_for_threads(hz, now_ns);
     if (hz != sampler.threads.hz)
         change_rate(segment, hz, now_ns);
-    else if (hz && now_ns >= sampler.scan_due_ns && info->sampler != SAMPLER_REFUSED)
+    else if (hz && sampler_is_scan_due(&sampler, now_ns) && info->sampler != SAMPLER_REFUSED)
         prepare(segment, true);
     /* Timers need none. */
     if (sampler.threads.lacks_locked && hz && seccomp_last_allowed(SECCOMP_TIMERS) &&
@@ -304,12 +314,12 @@ uint64_t own_sampler_review(struct segment *segment, uint32_t hz, uint64_t now_n
         info->sampler = SAMPLER_REFUSED;
         info->refusal = REFUSAL_SIGNAL;
     }
-    for (uint32_t i = 0; uses_timers && now_ns >= sampler.names_due_ns && i < sampler.threads.count;
-         i++) {
+    bool may_block_signal = uses_timers && now_ns >= sampler.names_due_ns &&
+                            sampler.waits.moved_ns + NS_PER_S >= sampler.names_due_ns;
+    for (uint32_t i = 0; may_block_signal && i < sampler.threads.count; i++) {
         struct sampled_thread *thread = &sampler.threads.all[i];
         thread->has_ended |= thread->tid && cpu_timer_signal_is_blocked(thread->tid);
     }
-    listen_for_threads(now_ns);
     uint64_t due_ns = hz ? sampler_review(&sampler, now_ns) : UINT64_MAX;
     uint64_t still_ns = excess_u64(now_ns, sampler.waits.moved_ns);
     is_dozing = due_ns != UINT64_MAX && still_ns >= DOZE_AFTER_NS;
