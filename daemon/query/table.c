@@ -33,7 +33,7 @@ OPTION(set_heap, "heap", "on|SIZE", BOTH, heap, control.heap,
        "sample the heap, or with off stop that");
 OPTION(run_heap, "heap", NULL, BOTH, switch, run.heap, "sample the heap too");
 OPTION(run_preload, "preload", NULL, BOTH, switch, run.preload,
-       "preload the library into every process, as for -finstrument-functions");
+       "preload the library, as -finstrument-functions needs");
 OPTION(run_rate, "sample", "HZ", BOTH, rate, run.sample,
        "samples for each CPU second of each thread");
 OPTION(attach_rate, "sample", "HZ", BOTH, rate, attach.sample,

@@ -60,7 +60,8 @@ class SmallMachine(unittest.TestCase):
             self.assertEqual(user.run("cat host").output.splitlines()[1:4], ALL_WORK)
         with self.subTest("every thread is sampled, by timers only where the share runs out"):
             processes = user.run("ringprof ps *.ringprof --json").json()["processes"]
-            ways = {"perf-user", "timers"} if (mode, self.sysctls) == (LINKED, LARGE) else {"perf-user"}
+            is_short = (mode, self.sysctls) == (LINKED, LARGE)
+            ways = {"perf-user", "timers"} if is_short else {"perf-user"}
             self.assertLessEqual({process["sampler"] for process in processes}, ways)
             self.assertNotIn("unsampled_threads", str([each["warnings"] for each in processes]))
         with self.subTest("it has samples"):

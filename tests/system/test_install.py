@@ -81,7 +81,7 @@ class Install(Case):
             self.shell(*command[:-2], "-DRINGPROF_DISABLE")
             self.assertNotIn("ringprof", self.shell("nm", "a.out"))
 
-    def test_the_library_needs_libc_alone_and_shows_only_its_own_names_and_those_in_the_manual(self):
+    def test_the_library_needs_libc_alone_and_shows_its_own_names_and_those_in_the_manual(self):
         shared = BUILD / "lib/libringprof.so"
         needed = [line.split()[1] for line in self.shell("objdump", "-p", shared).splitlines()
                   if "NEEDED" in line]
@@ -91,9 +91,11 @@ class Install(Case):
                         self.shell("nm", "-g", "--defined-only", BUILD / "lib/libringprof.a")):
             names = [line.split()[2] for line in listing.splitlines() if len(line.split()) == 3]
             self.assertIn("ringprof_dump", [name.partition("@")[0] for name in names])
-            manual = (SOURCE / "docs/production.md").read_text().partition("## Functions of libc")[2]
-            self.assertEqual([name for name in names if f"`{name}`" not in manual.partition("\n## ")[0]
-                              and not name.lower().startswith(("ringprof_", "__cyg_profile_func_"))],
+            manual = (SOURCE / "docs/production.md").read_text()
+            listed = manual.partition("## Functions of libc")[2].partition("\n## ")[0]
+            own = ("ringprof_", "__cyg_profile_func_")
+            self.assertEqual([name for name in names
+                              if f"`{name}`" not in listed and not name.lower().startswith(own)],
                              [])
 
     def test_the_shared_library_has_its_soname_and_the_released_names(self):

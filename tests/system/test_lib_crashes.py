@@ -71,7 +71,8 @@ class Crashes(Sampling):
         host = self.host(*arguments, prefix=["prlimit", "--core=100000"], output=self.output,
                          **settings)
         host.popen.stdin.close()
-        status = wait_for(lambda: os.waitid(os.P_PID, host.pid, os.WEXITED | os.WNOWAIT | os.WNOHANG))
+        status = wait_for(lambda: os.waitid(os.P_PID, host.pid,
+                                            os.WEXITED | os.WNOWAIT | os.WNOHANG))
         return host.popen.stdout.read().decode().splitlines(), status.si_code, status.si_status
 
     def test_the_exit_status_and_the_core_dump_are_as_they_would_have_been(self):

@@ -19,7 +19,8 @@ def status_of(task, *fields):
 class Sandboxes(Case):
     def locked(self, limit_kib, mapped_kib, **settings):
         """Two errnos, and the locked KiB after each. Root keeps its user, but not its right."""
-        without_right = ["setpriv", "--bounding-set=-ipc_lock"] if works(*as_user(0), "true") else []
+        is_root = works(*as_user(0), "true")
+        without_right = ["setpriv", "--bounding-set=-ipc_lock"] if is_root else []
         words = self.host("lock_within_limit", mapped_kib, **settings, prefix=[
             "prlimit", f"--memlock={limit_kib * 1024}", *without_right]).finish()
         return list(map(int, words[::2])), list(map(int, words[1::2]))

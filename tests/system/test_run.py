@@ -81,8 +81,8 @@ class Commands(Sampling):
             live = [each for each in self.ask("ps", "host")["processes"] if each["state"] == "live"]
             self.assertEqual([each["attached_from_outside"] for each in live], [False])
             run.finish()
-            self.assertCountEqual([each["name"] for each in self.json("ps", self.output)["processes"]
-                                   if each["name"] != "sh"], ["split", "host"])
+            names = [each["name"] for each in self.json("ps", self.output)["processes"]]
+            self.assertCountEqual([name for name in names if name != "sh"], ["split", "host"])
             self.assertGreater(self.hits()["seventy"], 20)
             self.assertEqual(list(self.hits(None, "--by=scope", "--function=crunch")), ["compute"])
 

@@ -231,8 +231,8 @@ static void sleep_unless_rung(uint32_t bell, uint64_t now_ns, uint64_t review_du
         timeout_ns = min_u64(timeout_ns, WATCH_PERIOD_NS);
     if (!own_sampler_is_dozing())
         session_sleep(bell, timeout_ns);
-    else if (daemon_connection_can_end_doze() && session_doze(bell, timeout_ns))
-        own_sampler_wake_up();
+    else if (daemon_connection_can_end_doze())
+        own_sampler_doze(bell, timeout_ns);
 }
 
 static void finish(enum collector_end end)

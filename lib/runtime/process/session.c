@@ -97,14 +97,14 @@ void session_sleep(uint32_t bell, uint64_t timeout_ns)
     store_relaxed(&segment->header->asleep, 0);
 }
 
-bool session_doze(uint32_t bell, uint64_t timeout_ns)
+bool session_doze(uint32_t bell, uint64_t timeout_ns, bool (*is_still)(void))
 {
     struct session *session = session_get();
     const uint64_t awaited = UINT64_C(1) << (DOZE_SIGNAL - 1);
     struct timespec timeout = {(time_t)(timeout_ns / NS_PER_S), (long)(timeout_ns % NS_PER_S)};
     store_seq_cst(&session->dozer, os_tid()); /* order(asleep) */
     session_reset_writers();
-    bool is_woken = !fall_asleep(&session->segment, bell) ||
+    bool is_woken = !fall_asleep(&session->segment, bell) || !is_still() ||
                     syscall(SYS_rt_sigtimedwait, &awaited, NULL, &timeout, sizeof awaited) > 0;
     /* Where a filter refuses that call, it has not slept at all. */
     is_woken |= errno != EAGAIN;

@@ -103,8 +103,9 @@ void session_await_drain(struct session *session);
 void session_sleep(uint32_t bell, uint64_t timeout_ns);
 
 /* The same, for a sampled host that stands still. Its next probe or sample ends a doze too, so the
- * collector need not keep looking. Gives false if the time is up. */
-bool session_doze(uint32_t bell, uint64_t timeout_ns);
+ * collector need not keep looking. `is_still` is asked once that holds. Gives false if the time is
+ * up. */
+bool session_doze(uint32_t bell, uint64_t timeout_ns, bool (*is_still)(void));
 
 /* Whether this process, and not its parent, has a segment. */
 bool session_exists(void);

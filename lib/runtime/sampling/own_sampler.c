@@ -331,11 +331,17 @@ bool own_sampler_is_dozing(void)
     return is_dozing;
 }
 
-void own_sampler_wake_up(void)
+static bool is_still(void)
 {
-    uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-    wait_sampler_skip(&sampler, now_ns - NS_PER_S / sampler.threads.hz);
-    sampler.scan_due_ns = 0;
+    return wait_sampler_is_still(&sampler);
+}
+
+void own_sampler_doze(uint32_t bell, uint64_t timeout_ns)
+{
+    if (!session_doze(bell, timeout_ns, is_still))
+        return;
+    wait_sampler_skip(&sampler, clock_ns(CLOCK_MONOTONIC) - NS_PER_S / sampler.threads.hz);
+    sampler.scan_due_ns = sampler.waits.due_ns = 0;
 }
 
 struct address_space *own_sampler_modules(struct segment *segment, bool finds_all)

@@ -16,10 +16,9 @@ bool own_sampler_may_need_timers(void);
  * again, or UINT64_MAX. */
 uint64_t own_sampler_review(struct segment *segment, uint32_t hz, uint64_t now_ns);
 
-/* Whether that time is so far off that the collector must doze, and not sleep. The second is for
- * when something has ended the doze. */
+/* Whether that time is so far off that the collector must doze, and not sleep. */
 bool own_sampler_is_dozing(void);
-void own_sampler_wake_up(void);
+void own_sampler_doze(uint32_t bell, uint64_t timeout_ns);
 
 /* Takes the thread's samples up to the drain's end, moving the drain along with them. */
 void own_sampler_join(struct drain *drain);
