@@ -12,14 +12,14 @@ add_library(ringprof_views STATIC
     export/chrome_trace.c export/folded.c export/formats.c export/html.c export/page_data.c
     export/page_file.c export/page_tables.c export/prometheus.c
     export/prometheus_state.c export/speedscope.c export/trace_nesting.c profile/call_paths.c
-    profile/estimates.c profile/finish.c profile/function_callers.c profile/function_times.c profile/function_tree.c
+    profile/estimates.c profile/books.c profile/finish.c profile/function_callers.c profile/function_times.c profile/function_tree.c
     profile/flame_tree.c profile/load.c profile/merge.c
     profile/name_table.c profile/profile.c profile/sample_tree.c profile/save.c profile/self_time.c
     profile/significance.c profile/source_lines.c profile/slow_calls.c profile/stacks.c
     profile/stats.c profile/validate.c query/option.c
     query/parse.c query/table.c request/baseline.c request/request.c symbolize/child.c symbolize/confine.c
     symbolize/module_cache.c symbolize/symbolize.c symbolize/symbolizer.c
-    symbolize/symtab.c text/columns.c text/grid.c text/heading.c text/time_text.c text/units.c
+    symbolize/symtab.c text/columns.c text/grid.c text/gaps.c text/heading.c text/time_text.c text/units.c
     util/array.c util/blob.c util/elf_inspect.c util/failure.c util/fair_queue.c util/hash_index.c
     util/json_writer.c util/log.c util/procfs.c views/diff.c views/health.c views/heap_notes.c views/hits.c views/now.c
     views/now_stacks.c views/sample_side.c views/stack_groups.c views/stack_parts.c
@@ -95,7 +95,7 @@ add_executable(ringprof_cli
     cli/doctor/findings.c cli/doctor/not_attached.c cli/run/run.c cli/run/spawn.c
     cli/common/final_report.c cli/common/name_lookup.c cli/attach/attach.c
     cli/attach/attached_process.c cli/attach/daemon_link.c cli/attach/find_processes.c
-    cli/attach/now.c cli/attach/refusal.c cli/attach/results.c cli/attach/followed.c
+    cli/attach/now.c cli/attach/refusal.c cli/attach/results.c cli/attach/family_books.c cli/attach/followed.c
     cli/attach/host_segment.c cli/attach/libc_roots.c cli/run/launch.c cli/run/leavings.c)
 pkg_check_modules(NCURSES IMPORTED_TARGET GLOBAL ncursesw)
 if(NCURSES_FOUND)

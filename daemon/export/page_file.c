@@ -33,6 +33,7 @@ static int put_parts(struct json *json, struct profile *profile, const struct re
                      const char *parts)
 {
     heading_put_window_json(json, profile);
+    heading_put_warnings_json(json, profile);
     return page_put_json(
         profile,
         &(struct request){.limit = MOST_ROWS, .page = {parts, .idle = export->export.idle}}, json);

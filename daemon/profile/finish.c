@@ -1,4 +1,5 @@
 /* profile_finish: merges the threads, and works the estimates out. */
+#include "profile/books.h"
 #include "profile/estimates.h"
 #include "profile/function_tree.h"
 
@@ -61,5 +62,5 @@ int profile_finish(struct profile *profile)
     estimates_finish(profile, &profile->by_thread);
     if (!error)
         estimates_finish(profile, &profile->merged);
-    return error;
+    return error || books_add_remainders(profile) ? error : -ENOMEM;
 }

@@ -69,6 +69,8 @@ static uint32_t name_with_line(struct profile *profile, const struct sample_node
 static uint32_t level_of(struct profile *profile, const struct sample_node *node,
                          struct flame_tree_choice choice)
 {
+    if (node->is_remainder && choice.threads)
+        return NAME_NONE;
     if (node->type == SAMPLE_NODE_THREAD && choice.threads && choice.has_ids)
         return name_thread(profile, profile->names.list.at[node->name].text, node->detail);
     if (node->type == SAMPLE_NODE_THREAD)

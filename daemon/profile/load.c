@@ -52,8 +52,11 @@ static void fold_info(struct process_info *sum, const struct process_info *more,
     sum->resident_bytes +=
         folding >= FOLD_THREADS && more->state < PROCESS_EXITED ? more->resident_bytes : 0;
     sum->heap_interval = max_u64(sum->heap_interval, more->heap_interval);
-    sum->samples += more->samples;
-    sum->sampled_ns += more->sampled_ns;
+#define X(field) sum->field += more->field;
+    INFO_SAMPLE_COUNTERS(X)
+#undef X
+    sum->most_unsampled_threads =
+        max_u64(sum->most_unsampled_threads, more->most_unsampled_threads);
     sum->processes += max_u64(more->processes, 1);
     sum->started_unix_ns = min_u64(sum->started_unix_ns, more->started_unix_ns);
     sum->taken_unix_ns = max_u64(sum->taken_unix_ns, more->taken_unix_ns);
@@ -72,14 +75,18 @@ static void subtract_process(struct load *load, const struct process_info *earli
             earlier->state < PROCESS_EXITED ? earlier->resident_bytes : 0;
         info->window_unix_ns = max_u64(info->window_unix_ns, earlier->taken_unix_ns);
         info->missing_processes = excess_u64(info->missing_processes, earlier->missing_processes);
-        info->samples = excess_u64(info->samples, earlier->samples);
-        info->sampled_ns = excess_u64(info->sampled_ns, earlier->sampled_ns);
+#define X(field) info->field = excess_u64(info->field, earlier->field);
+        INFO_SAMPLE_COUNTERS(X)
+#undef X
     }
 }
 
-static int add_process(struct load *load, const struct process_info *info)
+static int add_process(struct load *load, const struct process_info *stored)
 {
     struct profile *profile = load->profile;
+    struct process_info whole = *stored, *info = &whole;
+    /* Where the kernel's count was not kept, the samples are taken to be all. */
+    info->cpu_ns = info->cpu_ns ? info->cpu_ns : info->sampled_ns;
     load->scopes.count = load->sample_nodes.count = load->lines.count = load->short_names.count = 0;
     load->pid = info->pid;
     load->sample_ns =

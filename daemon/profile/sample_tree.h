@@ -27,11 +27,12 @@ struct sample_node {
             uint8_t type, kind;
         };
     };
-    uint32_t name;   /* of the thread, the scope or the function */
-    uint32_t detail; /* the thread's id, or the short name of the function's module */
-    uint32_t line;   /* the innermost, or 0 */
-    bool has_symbol; /* or else a frame's name has been made from `start` or its address */
-    uint64_t start;  /* of the function, or 0 */
+    uint32_t name;     /* of the thread, the scope or the function */
+    uint32_t detail;   /* the thread's id, or the short name of the function's module */
+    uint32_t line;     /* the innermost, or 0 */
+    bool has_symbol;   /* or else a frame's name has been made from `start` or its address */
+    bool is_remainder; /* it is the time that no sample stands for */
+    uint64_t start;    /* of the function, or 0 */
 
     uint32_t thread;  /* the node at the top */
     uint32_t scope;   /* the innermost; NAME_NONE if there is none */

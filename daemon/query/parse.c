@@ -67,6 +67,9 @@ int query_put_json(struct profile *profile, const struct request *request, struc
     struct json json = json_start(sink);
     if (!request->query->has_baseline)
         heading_put_window_json(&json, profile);
+    /* A look at the stacks has warnings of its own to add. */
+    if (!request->query->has_baseline && request->detail != DETAIL_STACKS)
+        heading_put_warnings_json(&json, profile);
     int error = request->query->put_json(profile, request, &json);
     return error ? error : json_finish(&json);
 }

@@ -1,5 +1,6 @@
 #include "text/heading.h"
 
+#include "text/gaps.h"
 #include "text/time_text.h"
 #include "text/units.h"
 
@@ -24,18 +25,6 @@ static void put_one(const struct screen *screen, const struct process_info *info
                    info->is_attached ? "sampled for" : "up",
                    units_time(excess_u64(info->taken_unix_ns, info->started_unix_ns)).text,
                    heading_state(info), time_show_moment(info->taken_unix_ns, false).text);
-}
-
-static const char damage[] = "Part of the history is damaged, so this may cover more time than was "
-                             "asked for, or lack some slow calls. The daemon's log names the file.";
-
-static bool is_damaged(const struct profile *profile)
-{
-    for (uint32_t i = 0; i < profile->processes.count; i++) {
-        if (profile->processes.at[i].damaged_windows)
-            return true;
-    }
-    return false;
 }
 
 /* Of the live processes, at the start of a window and at its end. */
@@ -63,9 +52,12 @@ void heading_put_window_json(struct json *json, const struct profile *profile)
     sum_resident(profile, &before, &after);
     json_number_or_null(json, "resident_before_bytes", before, before);
     json_number_or_null(json, "resident_bytes", after, after);
+}
+
+void heading_put_warnings_json(struct json *json, const struct profile *profile)
+{
     json_open(json, "warnings", '[');
-    if (is_damaged(profile))
-        json_notice(json, NULL, "damaged_history", damage);
+    gaps_put_json(json, profile);
     json_close(json, ']');
 }
 
@@ -121,16 +113,7 @@ void heading_put(const struct screen *screen, const struct profile *profile)
     if (profile_is_window(profile) && before && after)
         screen_say(screen, TONE_PLAIN, "Resident memory went from %s to %s",
                    units_bytes(before).text, units_bytes(after).text);
-    if (is_damaged(profile))
-        screen_say(screen, TONE_WARNING, "%s", damage);
-    if (profile_missing(profile))
-        screen_say(screen, TONE_WARNING, HEADING_MISSING,
-                   units_count(profile_missing(profile)).text,
-                   profile_missing(profile) == 1 ? "" : "es");
-    if (profile_is_stale(profile))
-        screen_say(screen, TONE_WARNING,
-                   "Stale: a process gave no consistent answer within a second, so calls may be "
-                   "missing.");
+    gaps_put_text(screen, profile, GAPS_OF_CALLS);
 }
 
 void heading_of_thread(const struct profile *profile, const struct thread *thread,

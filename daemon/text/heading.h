@@ -19,13 +19,12 @@ void heading_put(const struct screen *screen, const struct profile *profile);
 void heading_put_above_threads(const struct screen *screen, const struct profile *profile,
                                const struct grid *grid, const char *if_empty);
 
-/* If the profile is of a window: the time that it really covers, and any warning. */
+/* If the profile is of a window: the time that it really covers. */
 void heading_put_window_json(struct json *json, const struct profile *profile);
 
-/* What the numbers may lack. The text takes a count and the ending of its plural. */
+/* What the numbers lack, in words and as numbers. */
+void heading_put_warnings_json(struct json *json, const struct profile *profile);
 void heading_put_gaps_json(struct json *json, const struct profile *profile);
-#define HEADING_MISSING \
-    "The calls of %s process%s are missing: the daemon was stopped, or past one of its caps."
 
 static inline bool heading_thread_has_tid(const struct thread *thread)
 {

@@ -199,6 +199,7 @@ static void put_side_json(struct json *json, const char *key, const struct profi
 {
     json_open(json, key, '{');
     heading_put_window_json(json, profile);
+    heading_put_warnings_json(json, profile);
     columns_put_totals_json(json, profile, &profile->merged);
     json_close(json, '}');
 }

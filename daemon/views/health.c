@@ -1,7 +1,7 @@
 #include "views/health.h"
 
 #include "core/format/parse_value.h"
-#include "text/heading.h"
+#include "text/gaps.h"
 #include "text/units.h"
 
 #include <signal.h>
@@ -37,8 +37,8 @@ static void check_reach(const struct process_info *info, struct health *health)
         warn(health, "turned_away",
              "The daemon has no room for it. Raise the daemon's limit on open files.");
     else if (info->missing_processes)
-        warn(health, "missing_processes", HEADING_MISSING,
-             units_count(info->missing_processes).text, info->missing_processes == 1 ? "" : "es");
+        warn(health, "missing_processes", GAPS_MISSING, units_count(info->missing_processes).text,
+             info->missing_processes == 1 ? "" : "es");
     else if (info->state == PROCESS_STALE)
         warn(health, "stale", "It gave no consistent answer within a second.");
     if (info->dump_errno)
@@ -62,16 +62,13 @@ static void check_running(const struct profile *profile, const struct process_in
     if (info->sample_hz && info->sampler != SAMPLER_REFUSED && info->unsampled_threads)
         warn(health, "unsampled_threads",
              "%s thread%s cannot be sampled, for want of memory that may be locked, or because "
-             "they block SIGURG or have seccomp filters of their own.",
+             "they block SIGURG, have no alternate signal stack, or have seccomp filters of their "
+             "own.",
              units_count(info->unsampled_threads).text, units_plural(info->unsampled_threads));
     if (info->unknown_code)
         warn(health, "unknown_code",
              "It has more mappings of code than there is room for, so some frames have no names. "
              "Raise RINGPROF_MEMORY.");
-    if (info->samples_lost)
-        warn(health, "samples_lost",
-             "%s samples or context switches were lost while the collector was behind.",
-             units_count(info->samples_lost).text);
     if (info->clock == CLOCK_KIND_MONOTONIC && info->memory_cap_bytes && !info->is_attached)
         warn(health, "slow_clock",
              "It uses the slow clock, so a timed scope costs two to three times as much, and the "
@@ -153,14 +150,19 @@ const char *health_crash_advice(const struct process_info *info)
          signal != SIGABRT))
         return NULL;
     return info->catches_crashes
-               ? "Where it crashed is not known. The stack of a thread without scopes may have "
-                 "overflowed, or it had only just set a handler of its own."
+               ? "Where it crashed is not known. A thread without an alternate signal stack may "
+                 "have "
+                 "overflowed its own, or the program's handler took the place of ours."
                : "Where it crashed is not known. With RINGPROF_CRASH=on, this would have the "
                  "thread and its stack.";
 }
 
 static void check_counts(const struct process_info *info, struct health *health)
 {
+    if (info->samples_lost)
+        warn(health, "samples_lost",
+             "%s samples or context switches were lost while the collector was behind.",
+             units_count(info->samples_lost).text);
     if (info->stray_ends)
         warn(health, "stray_ends", "%s END%s had no BEGIN.", units_count(info->stray_ends).text,
              units_plural(info->stray_ends));

@@ -1,6 +1,8 @@
 /* Samples, by one of their sides and narrowed by the others; or as a tree of stacks. */
 #include "core/util/glob.h"
+#include "profile/books.h"
 #include "symbolize/debug_info.h"
+#include "text/gaps.h"
 #include "text/heading.h"
 #include "text/units.h"
 #include "views/health.h"
@@ -12,6 +14,8 @@
 #include <stdio.h>
 
 #define ROWS_BY_DEFAULT 50
+/* A row is rough if its error is more than this part of it. */
+#define ROUGH_PART 2
 
 struct path_sum {
     struct sample_node total, self; /* their samples and values */
@@ -23,8 +27,8 @@ struct hits {
     struct profile *profile;
     const struct request *request;
     struct paths paths;
-    ARRAY(struct path_sum) sums; /* by path */
-    struct sample_node all;
+    ARRAY(struct path_sum) sums;       /* by path */
+    struct sample_node all, remainder; /* the second is a part of the first */
     uint64_t cut_samples, rows_left_out;
     ARRAY(uint32_t) rows;
 };
@@ -54,6 +58,7 @@ static void add_to(struct sample_node *sum, const struct sample_node *node)
     sum->kind = node->kind;
     sum->samples += node->samples;
     sum->value += node->value;
+    sum->is_remainder = node->is_remainder;
 }
 
 static uint32_t add_under(struct hits *hits, uint32_t parent, uint32_t name,
@@ -80,6 +85,8 @@ static int add_node(struct hits *hits, const struct sample_node *node)
         matches |= name_passes(hits->profile, request->match, at->name);
     }
     add_to(&hits->all, node);
+    if (node->is_remainder)
+        add_to(&hits->remainder, node);
     hits->cut_samples += is_cut ? node->samples : 0;
     if (!request->hits.stacks) {
         names[1] = sample_side(hits->profile, node, request->hits.by, &detail);
@@ -178,6 +185,15 @@ static struct name_entry name_of(const struct hits *hits, const struct path *pat
                              : hits->profile->names.list.at[name];
 }
 
+/* The remainder is as uncertain as all the samples together. */
+static uint64_t error_of(const struct hits *hits, const struct sample_node *sum)
+{
+    struct sample_node sampled = hits->all;
+    sampled.samples -= hits->remainder.samples;
+    sampled.value -= hits->remainder.value;
+    return books_error(hits->profile, sum->is_remainder ? &sampled : sum);
+}
+
 int hits_put_json(struct profile *profile, const struct request *request, struct json *json)
 {
     struct hits hits;
@@ -186,6 +202,7 @@ int hits_put_json(struct profile *profile, const struct request *request, struct
     json_string(json, "unit", sample_kind_unit(request->sample_kind, false));
     json_number(json, "samples", hits.all.samples);
     json_number(json, "value", hits.all.value);
+    json_number(json, "value_error", error_of(&hits, &hits.all));
     json_number(json, "cut_short", hits.cut_samples);
     if (sample_kinds[request->sample_kind].unit == SAMPLE_UNIT_BYTES)
         heap_notes_put_json(json, profile);
@@ -198,6 +215,7 @@ int hits_put_json(struct profile *profile, const struct request *request, struct
         json_text(json, "name", name_of(&hits, path).text, name_of(&hits, path).length);
         json_number(json, "samples", sum->total.samples);
         json_number(json, "value", sum->total.value);
+        json_number(json, "value_error", error_of(&hits, &sum->total));
         if (request->hits.stacks) {
             json_number(json, "self_samples", sum->self.samples);
             json_number(json, "id", i);
@@ -233,12 +251,14 @@ static void put_time_summary(const struct hits *hits, const struct screen *scree
         screen_say(screen, TONE_WARNING, "%s", refusal);
     if (blindness && kind != SAMPLE_KIND_CPU)
         screen_say(screen, TONE_WARNING, "%s", blindness);
+    gaps_put_text(screen, profile, GAPS_OF_SAMPLES);
+    uint64_t taken = hits->all.samples - hits->remainder.samples;
     if (hits->all.samples && kind != SAMPLE_KIND_CPU)
         screen_say(screen, TONE_PLAIN, "%s in %s sample%s", units_value(kind, hits->all.value).text,
-                   units_count(hits->all.samples).text, units_plural(hits->all.samples));
+                   units_count(taken).text, units_plural(taken));
     else if (hits->all.samples)
-        screen_say(screen, TONE_PLAIN, "%s sample%s%s", units_count(hits->all.samples).text,
-                   units_plural(hits->all.samples),
+        screen_say(screen, TONE_PLAIN, "%s sample%s%s", units_count(taken).text,
+                   units_plural(taken),
                    sampler == SAMPLER_PERF_USER ? ", of time outside the kernel only" : "");
     else if (has_kind || (sampler && !refusal))
         screen_say(screen, TONE_PLAIN, "%s",
@@ -340,7 +360,11 @@ int hits_put_table_text(struct profile *profile, const struct request *request,
                  path->scope);
         grid_add(&grid, units_count(sum->total.samples).text);
         grid_add(&grid, units_value(kind, sum->total.value).text);
-        grid_add(&grid, units_share(samples_weight(&sum->total), samples_weight(&hits.all)).text);
+        char share[sizeof(struct shown) + 1];
+        snprintf(share, sizeof share, "%s%s",
+                 error_of(&hits, &sum->total) > sum->total.value / ROUGH_PART ? "~" : "",
+                 units_share(samples_weight(&sum->total), samples_weight(&hits.all)).text);
+        grid_add(&grid, share);
         grid_add(
             &grid,
             (is_count ? units_count(sum->self.samples) : units_value(kind, sum->self.value)).text);

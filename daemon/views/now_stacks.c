@@ -1,4 +1,5 @@
 /* `now --stacks`: every thread's stack, what it waits for, and the deadlocks. */
+#include "text/gaps.h"
 #include "text/heading.h"
 #include "text/units.h"
 #include "views/health.h"
@@ -131,6 +132,7 @@ int now_stacks_put_json(struct profile *profile, const struct request *request, 
     }
     json_close(json, ']');
     json_open(json, "warnings", '[');
+    gaps_put_json(json, profile);
     for (uint32_t i = 0; i < profile->processes.count; i++) {
         const char *code, *gap = gap_of(profile, i, &code);
         if (gap)

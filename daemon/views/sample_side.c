@@ -20,6 +20,10 @@ static uint32_t line_name(struct profile *profile, const struct sample_node *nod
 uint32_t sample_side(struct profile *profile, const struct sample_node *node,
                      enum dimension dimension, uint32_t *detail)
 {
+    if (node->is_remainder) {
+        *detail = dimension == DIMENSION_FUNCTION || dimension == DIMENSION_LINE ? node->name : 0;
+        return node->name;
+    }
     if (dimension == DIMENSION_LINE)
         return line_name(profile, node, detail);
     if (dimension == DIMENSION_HOLDER) {

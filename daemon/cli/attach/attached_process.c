@@ -52,7 +52,7 @@ static int make_segment(struct attached_process *process, uint32_t cap_bytes)
                      ? mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)
                      : MAP_FAILED;
     if (base == MAP_FAILED)
-        return -errno;
+        return errno == ENOMEM ? -ENOSPC : -errno;
     segment_view(&process->segment, base, cap_bytes);
     segment_format(&process->segment, cap_bytes, bytes);
     return 0;
@@ -83,10 +83,16 @@ static uint32_t count_threads(const struct sampled_threads *threads)
     return count;
 }
 
+void attached_take(struct attached_process *process, uint64_t now_ns)
+{
+    wait_sampler_skip(&process->sampler, process->still_ns);
+    sampler_take_rest(&process->sampler, now_ns);
+}
+
 void attached_set_rate(struct attached_process *process, uint32_t hz)
 {
     uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-    sampler_take_rest(&process->sampler, now_ns);
+    attached_take(process, now_ns);
     sampler_set_rate(&process->sampler, hz);
     attached_info(process)->sample_hz = hz;
     sampler_review(&process->sampler, now_ns);
@@ -101,17 +107,20 @@ static bool is_unreadable(const struct target *target)
     static bool has_refused;
     char scope[16];
     struct blocked_call call;
-    has_refused = has_refused ||
-                  (proc_read_text("/proc/sys/kernel/yama/ptrace_scope", scope, sizeof scope) &&
-                   scope[0] != '0' &&
-                   blocked_call_read(target, (uint32_t)target->pid, &call) == THREAD_FORBIDDEN &&
-                   errno == EPERM);
+    has_refused =
+        has_refused ||
+        (proc_read_text("/proc/sys/kernel/yama/ptrace_scope", scope, sizeof scope) &&
+         scope[0] != '0' &&
+         blocked_call_read(target, (uint32_t)target_reader(target), &call) == THREAD_FORBIDDEN &&
+         errno == EPERM);
     return has_refused;
 }
 
 static int start_sampling(struct attached_process *process, uint32_t hz)
 {
-    int maps = open(proc_path(process->sampler.target.pid, "maps").text, O_RDONLY | O_CLOEXEC);
+    sampler_find_reader(&process->sampler);
+    int maps =
+        open(proc_path(target_reader(&process->sampler.target), "maps").text, O_RDONLY | O_CLOEXEC);
     if (maps < 0)
         return errno == ENOENT ? -ESRCH : -errno;
     close(maps);
@@ -183,8 +192,7 @@ uint64_t attached_read(struct attached_process *process, uint64_t now_ns)
         sampler_catch_up(sampler);
         process->has_roots = libc_roots_add(sampler);
     }
-    sampler_take_rest(sampler, now_ns);
-    wait_sampler_skip(sampler, process->still_ns);
+    attached_take(process, now_ns);
     if (!sampler->threads.only_watches)
         wait_sampler_pass(sampler, WAITS_BUDGET_PPM);
     uint64_t due_ns = sampler_review(sampler, now_ns);
@@ -224,8 +232,7 @@ static int put_snapshot(struct sink *sink, void *context)
 int attached_snapshot(struct attached_process *process, enum detail detail, struct blob **snapshot)
 {
     struct job job = {&process->segment, detail};
-    uint64_t resident_bytes = proc_resident_bytes(process->sampler.target.pid);
-    wait_sampler_skip(&process->sampler, process->still_ns);
+    uint64_t resident_bytes = proc_resident_bytes(target_reader(&process->sampler.target));
     if (resident_bytes)
         process->segment.header->info.resident_bytes = resident_bytes;
     if (detail == DETAIL_STACKS)

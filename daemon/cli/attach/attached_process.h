@@ -20,6 +20,7 @@ struct attached_process {
     uint32_t kept_modules; /* how many of its modules the results have looked at */
     uint64_t check_due_ns;
     uint64_t lost_seen;
+    uint64_t children_ns;                /* the CPU time of the children that it has waited for */
     uint64_t program_ns, library_due_ns; /* when it began to run this program, as far as we know */
     bool has_roots, samples_itself, reports_itself;
 };
@@ -34,9 +35,13 @@ static inline struct process_info *attached_info(const struct attached_process *
     return &process->segment.header->info;
 }
 
-/* Gives 0, or the negative errno for which it cannot be sampled. */
+/* Gives 0, or the negative errno for which it cannot be sampled: -ENOMEM for want of locked memory,
+ * and -ENOSPC of address space. */
 int attached_open(struct attached_process **opened, pid_t pid, const char *name,
                   struct attach_settings settings);
+
+/* Brings the samples up to date. */
+void attached_take(struct attached_process *process, uint64_t now_ns);
 
 void attached_set_rate(struct attached_process *process, uint32_t hz);
 

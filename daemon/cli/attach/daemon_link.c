@@ -58,7 +58,7 @@ int daemon_link_open(struct attached_process *process, int poller)
 static int snapshot_file(struct attached_process *process, enum detail detail)
 {
     struct blob *snapshot;
-    sampler_take_rest(&process->sampler, clock_ns(CLOCK_MONOTONIC));
+    attached_take(process, clock_ns(CLOCK_MONOTONIC));
     int error = attached_snapshot(process, detail, &snapshot);
     module_offer_announce(&process->sampler.space, process->socket, detail != DETAIL_INFO);
     int fd = error ? -1 : memfd_create("snapshot", MFD_CLOEXEC | MFD_ALLOW_SEALING);

@@ -1,6 +1,7 @@
 #include "cli/attach/followed.h"
 
 #include "cli/attach/daemon_link.h"
+#include "cli/attach/family_books.h"
 #include "cli/attach/find_processes.h"
 #include "cli/attach/host_segment.h"
 #include "cli/attach/refusal.h"
@@ -20,8 +21,8 @@
 #define LISTING_SHARE 1000
 #define LISTINGS_AT_START 4
 #define EVENTS_AT_ONCE 16
-/* A child is sampled only from when we hear of it. So for a while after one we listen this often,
- * as far as that takes no more than one part in so many of the time. */
+/* A child or a thread is sampled only from when we hear of it. So for a while after one we listen
+ * this often, as far as that takes no more than one part in so many of the time. */
 #define EAGER_PERIOD_NS NS_PER_MS
 #define EAGER_FOR_NS (200 * NS_PER_MS)
 #define EAGER_SHARE 50
@@ -70,6 +71,7 @@ static int add(pid_t pid, const char *name, struct attach_settings settings)
                         "With kernel.yama.ptrace_scope above 0, that takes root.");
     }
     attached_info(process)->forked = own.has_begun;
+    family_books_open(process, settings.hz && (own.has_begun || own.is_command));
     list_append(&own.processes, &process->link);
     own.count++;
     own.wants_listing = true;
@@ -83,7 +85,7 @@ int followed_add(pid_t pid, const char *name)
     return add(pid, name, own.settings);
 }
 
-static void add_child(const struct attached_process *parent, pid_t child)
+static int add_child(const struct attached_process *parent, pid_t child)
 {
     struct attach_settings settings = own.settings;
     char name[LABEL_BYTES];
@@ -91,14 +93,14 @@ static void add_child(const struct attached_process *parent, pid_t child)
     memcpy(name, attached_info(parent)->name, sizeof name);
     if (own.is_command)
         find_name(child, name);
-    if (settings.hz || !own.is_command)
-        add(child, name, settings);
+    return settings.hz || !own.is_command ? add(child, name, settings) : 0;
 }
 
 static void on_child(struct sampler *parent, pid_t child)
 {
     own.eager_until_ns = clock_ns(CLOCK_MONOTONIC) + EAGER_FOR_NS;
-    add_child((struct attached_process *)parent, child);
+    struct attached_process *process = (struct attached_process *)parent;
+    attached_info(process)->unsampled_children += add_child(process, child) != 0;
 }
 
 static void add_listed_children(void)
@@ -138,6 +140,9 @@ static void end(struct attached_process *process, bool has_exited)
         ending.si_pid && ending.si_code != CLD_EXITED)
         info->exit_signal = (uint64_t)ending.si_status;
     info->state = info->exit_signal ? PROCESS_DIED : has_exited ? PROCESS_EXITED : PROCESS_LIVE;
+    sampler_close_books(&process->sampler);
+    family_books_review(process, &own.processes);
+    family_books_close(process);
     if (own.is_command && own.has_reported((pid_t)info->pid)) {
         process->reports_itself = true;
         daemon_link_leave(process);
@@ -208,11 +213,18 @@ static uint64_t read_all(uint64_t now_ns)
             next = LIST_AFTER(process);
             continue;
         }
+        uint32_t threads_seen = process->sampler.threads.threads_seen;
         uint64_t its_due_ns = attached_read(process, now_ns);
         /* Only now, since its children come after it. */
         next = LIST_AFTER(process);
         own.wants_listing |= process->lost_seen != attached_info(process)->samples_lost;
         process->lost_seen = attached_info(process)->samples_lost;
+        own.wants_listing |= process->sampler.threads.has_swapped;
+        process->sampler.threads.has_swapped = false;
+        if (is_thorough)
+            family_books_review(process, &own.processes);
+        if (process->sampler.threads.threads_seen != threads_seen)
+            own.eager_until_ns = now_ns + EAGER_FOR_NS;
         results_keep_modules(process, is_thorough);
         if (its_due_ns)
             notice_library(process, now_ns);

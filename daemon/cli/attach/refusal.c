@@ -63,6 +63,12 @@ bool refusal_explain(struct failure *failure, pid_t pid, int error)
                     "no more memory may be locked for the buffers of pid %ld. Raise `ulimit -l`, "
                     "or run this as root.",
                     (long)pid);
+    case ENOSPC:
+        return fail(
+            failure, "cannot_attach",
+            "there is no address space left for the samples of pid %ld. Raise `ulimit -v`, or "
+            "lower RINGPROF_MEMORY.",
+            (long)pid);
     case EMFILE:
         return fail(failure, "cannot_attach",
                     "no more files may be opened for pid %ld. Raise `ulimit -Hn`.", (long)pid);

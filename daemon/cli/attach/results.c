@@ -81,10 +81,7 @@ int results_add_snapshot(struct blob *snapshot, bool may_fold)
 
 int results_add(struct attached_process *process, enum detail detail, bool may_fold)
 {
-    const struct process_info *info = attached_info(process);
     struct blob *snapshot;
-    if (info->forked && !info->samples)
-        return 0;
     int error = attached_snapshot(process, detail, &snapshot);
     results_keep_modules(process, true);
     if (error)

@@ -103,6 +103,7 @@ static void put_outcome(const struct writing *writing, const struct screen *scre
     json_number(&json, "bytes", (uint64_t)status.st_size);
     json_number(&json, "processes", writing->sources.profile.processes.count);
     heading_put_gaps_json(&json, &writing->sources.profile);
+    heading_put_warnings_json(&json, &writing->sources.profile);
     json_finish(&json);
 }
 

@@ -22,6 +22,7 @@ enum clock_kind { CLOCK_KIND_MONOTONIC, CLOCK_KIND_TSC, CLOCK_KIND_CNTVCT };
 #define BUDGET_ALL_PPM UINT32_C(1000000)
 #define BUDGET_EXACT (BUDGET_ALL_PPM + 1)
 #define SAMPLE_MAX_HZ 10000
+#define DRAWN_UNIT_NS 100000
 #define LABEL_BYTES 64
 #define INFO_PATH_BYTES 512
 
@@ -92,7 +93,23 @@ enum clock_kind { CLOCK_KIND_MONOTONIC, CLOCK_KIND_TSC, CLOCK_KIND_CNTVCT };
     X(heap_interval)         /* and the one that was last in use */                                \
     X(heap_samples)                                                                                \
     X(heap_stackless_bytes) /* that samples stand for which found no room for their stacks */      \
-    X(heap_untracked_bytes) /* or in the table of blocks, so that they are in `alloc` alone */
+    X(heap_untracked_bytes) /* or in the table of blocks, so that they are in `alloc` alone */     \
+    X(cpu_ns) /* the kernel's count while it was sampled, with children that were not */           \
+    X(unsampled_wait_ns) /* blocked time that no sample stands for */                              \
+    X(unsampled_idle_ns)                                                                           \
+    X(drawn_ns)      /* the values of looks that stand for time they did not see */                \
+    X(drawn_squares) /* and their squares, in DRAWN_UNIT_NS */                                     \
+    X(throttles)     /* how often the kernel held samples back */                                  \
+    X(most_unsampled_threads)                                                                      \
+    X(unsampled_children)
+
+/* Those about samples that only grow: processes add up to them, and a range has their rise. */
+#define INFO_SAMPLE_COUNTERS(X)                                                                   \
+    X(samples)                                                                                    \
+    X(sampled_ns)                                                                                 \
+    X(samples_lost)                                                                               \
+    X(cpu_ns) X(unsampled_wait_ns) X(unsampled_idle_ns) X(drawn_ns) X(drawn_squares) X(throttles) \
+        X(unsampled_children)
 
 struct process_info {
 #define X(field) uint64_t field;

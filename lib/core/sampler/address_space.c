@@ -60,7 +60,7 @@ bool address_space_refresh(struct address_space *space)
 {
     if (space->count == space->capacity)
         forget_modules(space);
-    bool is_read = code_map_refresh(&space->map, space->target->pid);
+    bool is_read = code_map_refresh(&space->map, target_reader(space->target));
     space->target->segment->header->info.unknown_code |= space->map.is_cut;
     return is_read;
 }
@@ -105,10 +105,11 @@ static bool read_headers(const struct target *target, const struct mapped_file *
     bool is_vdso = !file->first.inode && strcmp(file->first.path, MODULE_VDSO) == 0;
     struct elf_source source = {read_memory,
                                 is_vdso ? getauxval(AT_SYSINFO_EHDR) : file->first.start,
-                                is_vdso ? 0 : target->pid};
-    *tables = (struct module_tables){.fd = target->pid ? mapped_file_open(target->pid, file) : -1,
-                                     .pid = source.handle,
-                                     .may_read = target->may_peek};
+                                is_vdso ? 0 : target_reader(target)};
+    *tables = (struct module_tables){
+        .fd = target->pid ? mapped_file_open(target_reader(target), file) : -1,
+        .pid = source.handle,
+        .may_read = target->may_peek};
     if (tables->fd >= 0)
         source = elf_source_of_file(tables->fd);
     bool is_read = (tables->fd >= 0 || (is_vdso && target->is_unreadable) ||
@@ -159,7 +160,7 @@ static struct module *find_in_file(struct address_space *space, struct code_rang
     }
     bool needs_file =
         !elf_spell_build_id(&tables->elf, fresh.identity) || !tables->elf.eh_frame_header;
-    int fd = needs_file ? mapped_file_open(space->target->pid, file) : -1;
+    int fd = needs_file ? mapped_file_open(target_reader(space->target), file) : -1;
     struct stat status;
     if (!fresh.identity[0] && fd >= 0 && fstat(fd, &status) == 0)
         print_file_identity(fresh.identity, &status);
@@ -252,7 +253,7 @@ void address_space_check(struct address_space *space, uint64_t now_ns)
         /* Without a build id, only the map can tell. */
         space->map.is_stale |= !elf->build_id_bytes && range->bias;
         if (elf->build_id_bytes &&
-            (proc_peek(space->target->pid, id, range->bias + elf->build_id_at,
+            (proc_peek(target_reader(space->target), id, range->bias + elf->build_id_at,
                        elf->build_id_bytes) != elf->build_id_bytes ||
              memcmp(id, elf->build_id, elf->build_id_bytes) != 0))
             code_map_note_change(&space->map, (struct code_change){range->start, range->end,
@@ -305,7 +306,7 @@ static int open_file(const struct address_space *space, const struct module *mod
                 ? range->file_before
                 : range->file;
         if (range->module == module && file)
-            fd = mapped_file_open(space->target->pid, file);
+            fd = mapped_file_open(target_reader(space->target), file);
     }
     return fd;
 }
@@ -319,7 +320,7 @@ int address_space_open_names(const struct address_space *space, const char *iden
         return module->kind == MODULE_IS_FILE ? open_file(space, module)
                : module->kind == MODULE_IS_KERNEL
                    ? open("/proc/kallsyms", O_RDONLY | O_CLOEXEC)
-                   : mapped_file_open_perf_map(space->target->pid, space->inner_pid);
+                   : mapped_file_open_perf_map(target_reader(space->target), space->inner_pid);
     }
     return -1;
 }

@@ -85,7 +85,7 @@ static void guess_frame_pointer(struct attempt *attempt, struct unwind_stack *st
             continue;
         guesses++;
         attempt->registers.of[REGISTER_FP] = copy->address + (i - 1) * sizeof i;
-        if (may_lead_to(attempt->space->target->pid, copy->words[i], function) &&
+        if (may_lead_to(target_reader(attempt->space->target), copy->words[i], function) &&
             try_unwind(attempt, stack))
             return;
     }
@@ -101,7 +101,7 @@ void live_stack_unwind(struct address_space *space, struct registers registers, 
     struct attempt attempt = {
         space, clock_ns(CLOCK_MONOTONIC), registers, {sp, 0, words, 0, COUNT_OF(words) - 1}};
     struct stack_copy *copy = &attempt.copy;
-    pid_t pid = space->target->pid;
+    pid_t pid = target_reader(space->target);
     stack->count = stack->is_whole = 0;
     if (!target_may_peek(space->target))
         return;

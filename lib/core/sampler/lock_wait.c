@@ -29,7 +29,7 @@ enum { RWLOCK_WRITE_PHASE = 1, RWLOCK_WRITE_LOCKED = 2, RWLOCK_READER = 8 };
 
 static bool peek(const struct target *target, void *to, uint64_t address, size_t bytes)
 {
-    return target_may_peek(target) && proc_peek(target->pid, to, address, bytes) == bytes;
+    return target_may_peek(target) && proc_peek(target_reader(target), to, address, bytes) == bytes;
 }
 
 /* glibc's inner locks wait alike, and have other things where a mutex has its owner. */

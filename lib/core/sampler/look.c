@@ -97,7 +97,7 @@ static void take_one_sample(struct sampler *sampler, uint64_t until_ns, struct t
     struct sample_buffer buffer = {
         .data_bytes = (uint32_t)max_u64(ONE_SAMPLE_BUFFER_BYTES, sample_buffer_bytes(0)),
         .stack_bytes = MAX_STACK_COPY_BYTES};
-    struct perf_choice choice = {(uint32_t)stack->is.tid, ONE_SAMPLE_HZ, true};
+    struct perf_choice choice = {(uint32_t)stack->is.tid, NS_PER_S / ONE_SAMPLE_HZ, true};
     struct perf_record record;
     if (clock_ns(CLOCK_MONOTONIC) >= until_ns || !target_may_use_perf(&sampler->target))
         return;

@@ -58,8 +58,8 @@ int sample_buffer_open_perf(struct sample_buffer *buffer, struct perf_choice cho
     struct event_settings event = {
         .type = TYPE_SOFTWARE,
         .bytes = sizeof event,
-        .config = choice.hz ? CONFIG_TASK_CLOCK : CONFIG_NOTHING,
-        .period = choice.hz ? NS_PER_S / choice.hz : 0,
+        .config = choice.period_ns ? CONFIG_TASK_CLOCK : CONFIG_NOTHING,
+        .period = choice.period_ns,
         .sample_type =
             SAMPLE_TIME_AND_CHAIN | (buffer->stack_bytes ? SAMPLE_REGISTERS_AND_STACK : 0),
         .flags = (choice.with_kernel ? 0 : EXCLUDE_KERNEL | EXCLUDE_KERNEL_CHAIN) |
@@ -82,6 +82,7 @@ int sample_buffer_open_perf(struct sample_buffer *buffer, struct perf_choice cho
         return -ENOMEM;
     buffer->page = page;
     buffer->is_perf = true;
+    store_relaxed(&buffer->period_ns, choice.period_ns);
     buffer->read = buffer->scanned = 0;
     return 0;
 }

@@ -22,8 +22,9 @@ struct sample_buffer {
     uint32_t stack_bytes;   /* that a perf event copies; 0 if it only follows frame pointers */
     uint64_t read, scanned; /* how far samples and mappings have been taken */
     int timer;
-    uint64_t period_ns, due_ns; /* of the timer, on the thread's CPU clock */
-    uint64_t lost;              /* by the timer */
+    uint64_t period_ns;
+    uint64_t due_ns; /* of the timer, on the thread's CPU clock */
+    uint64_t lost;   /* by the timer */
     bool has_timer, is_perf;
 };
 
@@ -33,6 +34,7 @@ enum perf_type {
     PERF_LOST = 2,
     PERF_RENAME = 3,
     PERF_EXIT = 4,
+    PERF_THROTTLE = 5,
     PERF_FORK = 7,
     PERF_SAMPLE = 9,
     PERF_SWITCH = 14,
@@ -78,7 +80,8 @@ bool perf_record_stack(const struct perf_record *sample, struct registers *regis
 size_t sample_buffer_bytes(uint32_t data_bytes);
 
 struct perf_choice {
-    uint32_t tid, hz;
+    uint32_t tid;
+    uint64_t period_ns; /* 0 for no samples */
     bool with_kernel;
     bool is_own; /* the collector wants its switches too, and an end of its doze at each sample */
 };

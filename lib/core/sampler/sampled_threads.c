@@ -4,7 +4,6 @@
 #include "core/sampler/locked_memory.h"
 #include "core/util/pages.h"
 
-#include <stdlib.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -20,6 +19,12 @@
 #define IDLE_AFTER_NS NS_PER_S
 /* Later threads merge by name, or a server that keeps making them would fill the cap. */
 #define THREADS_TOLD_APART 512
+#define MERGED_NAMES 256
+/* A thread is young until it has used this many periods. Its first period is at least this part of
+ * one, and lasts for this many samples. */
+#define YOUNG_PERIODS 20
+#define SHORTEST_PART 8
+#define FIRST_SAMPLES 8
 #define STACK_PAGE_BYTES (4 * KIB)
 #define STACK_PAGES_MAPPED 16
 
@@ -34,6 +39,26 @@ struct sampled_thread *sampled_threads_find(const struct sampled_threads *thread
             return &threads->all[i];
     }
     return NULL;
+}
+
+uint32_t sampled_threads_name(struct sampled_threads *threads, const struct sampled_thread *thread,
+                              const char *name)
+{
+    char merged[LABEL_BYTES];
+    size_t length = 0;
+    if (thread->shown_tid)
+        return target_name(threads->target, name, strlen(name));
+    for (const char *at = name; *at && length < sizeof merged; at++) {
+        size_t digits = strspn(at, "0123456789");
+        merged[length++] = digits ? '#' : *at;
+        at += digits ? digits - 1 : 0;
+    }
+    const uint32_t *count = &threads->target->segment->header->name_count;
+    uint32_t before = load_relaxed(count), id = threads->merged_names < MERGED_NAMES
+                                                    ? target_name(threads->target, merged, length)
+                                                    : NAME_OTHER;
+    threads->merged_names += id >= before;
+    return id;
 }
 
 static uint32_t full_buffer_bytes(uint32_t hz)
@@ -71,16 +96,19 @@ static int open_perf(struct sampled_threads *threads, struct sampled_thread *thr
     if (buffer->page || !target_may_use_perf(threads->target))
         return -EPERM;
     buffer->data_bytes = (uint32_t)max_u64(bytes, sample_buffer_bytes(0));
-    buffer->stack_bytes =
-        share == SHARE_ALL ? 0
-                           : (uint32_t)min_u64(MAX_STACK_COPY_BYTES, bytes / LEAST_STACKS / 8 * 8);
+    uint64_t usual_ns = NS_PER_S / threads->hz,
+             period_ns = thread->first_period_ns ? thread->first_period_ns : usual_ns;
+    /* Samples that come much more often must be smaller, or the buffer would overflow. */
+    uint64_t stack_bytes = min_u64(MAX_STACK_COPY_BYTES, bytes / LEAST_STACKS) *
+                           min_u64(2 * period_ns, usual_ns) / usual_ns;
+    buffer->stack_bytes = share == SHARE_ALL ? 0 : (uint32_t)(stack_bytes / 8 * 8);
     struct locked_memory *locked = threads->target->locked;
     size_t mapped_bytes = sample_buffer_bytes(buffer->data_bytes);
     if (!make_room(threads, buffer->data_bytes, share) ||
         (locked && !locked_memory_take(locked, mapped_bytes, share)))
         return -ENOMEM;
     int error = sample_buffer_open_perf(
-        buffer, (struct perf_choice){thread->tid, threads->only_watches ? 0 : threads->hz,
+        buffer, (struct perf_choice){thread->tid, threads->only_watches ? 0 : period_ns,
                                      way == SAMPLER_PERF, !threads->target->pid});
     if (error && locked)
         locked_memory_give_back(locked, mapped_bytes);
@@ -168,30 +196,40 @@ void sampled_threads_map_stack(const struct target *target, uint64_t sp)
     for (size_t i = 0; i < STACK_PAGES_MAPPED; i++)
         pages[i] = (struct iovec){(void *)(uintptr_t)(sp + i * STACK_PAGE_BYTES), 1};
     if (target_may_peek(target))
-        syscall(SYS_process_vm_readv, target->pid ? target->pid : syscall(SYS_gettid),
+        syscall(SYS_process_vm_readv, target->pid ? target_reader(target) : syscall(SYS_gettid),
                 &(struct iovec){bytes, sizeof bytes}, 1UL, pages, COUNT_OF(pages), 0UL);
-}
-
-/* 0 if the kernel does not tell. */
-static uint64_t cpu_time_ns(const struct sampled_threads *threads,
-                            const struct sampled_thread *thread)
-{
-    char text[64];
-    return proc_read_text(proc_path(threads->target->pid, "task/%u/schedstat", thread->tid).text,
-                          text, sizeof text)
-               ? strtoull(text, NULL, 10)
-               : 0;
 }
 
 /* A new event starts its period afresh, so what had passed of the old one's goes to the next
  * sample. Otherwise threads that run in short bursts would count for too little. */
 static void close_for_swap(struct sampled_threads *threads, struct sampled_thread *thread)
 {
+    struct thread_times times;
     close_buffers(threads, thread, 1);
-    uint64_t cpu_ns = cpu_time_ns(threads, thread);
-    thread->owed_ns += excess_u64(cpu_ns, thread->opened_cpu_ns) % (NS_PER_S / threads->hz);
-    thread->opened_cpu_ns = cpu_ns;
+    proc_thread_times(threads->target->pid, thread->tid, &times);
+    thread->owed_ns +=
+        excess_u64(times.cpu_ns, thread->opened_cpu_ns) % max_u64(thread->buffer.period_ns, 1);
+    thread->opened_cpu_ns = times.cpu_ns;
     thread->wait.switched_ns = 0;
+    threads->has_swapped = true;
+    /* From now on its last part of a period will go unsampled, which is half of one on average. */
+    if (thread->first_samples) {
+        thread->owed_ns += NS_PER_S / threads->hz / 2;
+        thread->first_period_ns = thread->first_samples = 0;
+    }
+}
+
+/* A thread that uses less than a period must have its chance of a sample, but a perf event has no
+ * phase that could be set. So a young thread gets a shorter period by lot. Its first sample counts
+ * in full, and of the next only those that end a usual period. */
+static void draw_first_period(const struct sampled_threads *threads, struct sampled_thread *thread)
+{
+    uint64_t usual_ns = NS_PER_S / threads->hz;
+    thread->first_samples = 0;
+    thread->owed_ns = 0;
+    thread->first_period_ns = thread->opened_cpu_ns < YOUNG_PERIODS * usual_ns
+                                  ? max_u64(clock_lot((uint32_t)usual_ns), usual_ns / SHORTEST_PART)
+                                  : 0;
 }
 
 /* Frees the entry if that fails. */
@@ -232,6 +270,21 @@ static bool shrink_one(struct sampled_threads *threads, uint64_t sampled_before_
     return true;
 }
 
+/* Gives up the thread that has gone longest without a sample. */
+static bool drop_one(struct sampled_threads *threads, uint64_t sampled_before_ns)
+{
+    struct sampled_thread *idlest = NULL;
+    for (struct sampled_thread *at = threads->all; at < threads->all + threads->count; at++) {
+        if (at->tid && at->sampled_ns < (idlest ? idlest->sampled_ns : sampled_before_ns))
+            idlest = at;
+    }
+    if (!idlest)
+        return false;
+    close_buffers(threads, idlest, 1);
+    idlest->tid = 0;
+    return true;
+}
+
 struct scan {
     struct sampled_threads *threads;
     bool has_found;
@@ -245,19 +298,28 @@ static bool take_thread(uint32_t tid, void *context)
     char name[PROC_NAME_BYTES];
     if (thread)
         thread->is_listed = true;
-    if (thread || !proc_thread_state(threads->target->pid, tid, name))
+    char state = thread ? '\0' : proc_thread_state(threads->target->pid, tid, name);
+    if (!state)
         return true;
+    struct thread_times times;
+    proc_thread_times(threads->target->pid, tid, &times);
     thread = sampled_threads_find(threads, 0);
     if (!thread && threads->count < threads->capacity)
         thread = &threads->all[threads->count++];
     bool is_started = false;
-    /* That every thread is sampled comes before that any has whole stacks. */
+    /* That every thread is sampled comes before that any has whole stacks, and one that runs comes
+     * before one that is idle. */
     while (thread && !is_started) {
         /* Not as a whole, since a timer's handler may still be looking at the buffer. */
         thread->tid = tid;
         thread->has_ended = false;
+        thread->opened_cpu_ns = times.cpu_ns;
+        draw_first_period(threads, thread);
         is_started = start_thread(threads, thread);
-        if (!is_started && (threads->error != -ENOMEM || !shrink_one(threads, UINT64_MAX)))
+        if (!is_started && (threads->error != -ENOMEM ||
+                            !(shrink_one(threads, UINT64_MAX) ||
+                              (state == 'R' && !threads->open_timer &&
+                               drop_one(threads, clock_ns(CLOCK_MONOTONIC) - IDLE_AFTER_NS)))))
             thread = NULL;
     }
     if (!thread) {
@@ -266,13 +328,13 @@ static bool take_thread(uint32_t tid, void *context)
         return true;
     }
     thread->is_listed = thread->name_is_old = scan->has_found = true;
-    thread->name = target_name(threads->target, name, strlen(name));
-    thread->opened_cpu_ns = thread->buffer.is_perf ? cpu_time_ns(threads, thread) : 0;
-    thread->owed_ns = thread->last_node = 0;
+    thread->first_period_ns = thread->buffer.is_perf ? thread->first_period_ns : 0;
+    thread->last_node = 0;
     thread->slot = NULL;
-    thread->wait = (struct thread_wait){0};
+    thread->wait = (struct thread_wait){.books.first_busy_ns = times.cpu_ns + times.queued_ns};
     thread->attached_ns = thread->sampled_ns = thread->paused_ns;
     thread->shown_tid = threads->threads_seen++ < THREADS_TOLD_APART ? tid : 0;
+    thread->name = sampled_threads_name(threads, thread, name);
     return true;
 }
 
@@ -295,6 +357,7 @@ bool sampled_threads_scan(struct sampled_threads *threads)
     bool is_gone = !is_whole && threads->target->pid && (errno == ENOENT || errno == ESRCH);
     for (uint32_t i = 0; i < threads->count && (is_whole || is_gone); i++)
         threads->all[i].has_ended |= !threads->all[i].is_listed;
+    info->most_unsampled_threads = max_u64(info->most_unsampled_threads, info->unsampled_threads);
     if (!is_whole && !threads->count)
         info->sampler = SAMPLER_REFUSED;
     return scan.has_found;
@@ -305,7 +368,8 @@ static void enlarge(struct sampled_threads *threads, struct sampled_thread *thre
 {
     if (thread->is_busy && !make_room(threads, full_buffer_bytes(threads->hz), SHARE_AT_ONCE))
         shrink_one(threads, excess_u64(now_ns, IDLE_AFTER_NS));
-    if (!make_room(threads, LEAST_STACK_BUFFER_BYTES, SHARE_STACKS) ||
+    if (!(thread->first_samples >= FIRST_SAMPLES ||
+          make_room(threads, LEAST_STACK_BUFFER_BYTES, SHARE_STACKS)) ||
         !target_may_use_perf(threads->target))
         return;
     close_for_swap(threads, thread);
@@ -316,10 +380,17 @@ static void enlarge(struct sampled_threads *threads, struct sampled_thread *thre
 }
 
 uint64_t sampled_threads_note_sample(const struct sampled_threads *threads,
-                                     struct sampled_thread *thread, uint64_t ns)
+                                     struct sampled_thread *thread, uint64_t periods, uint64_t ns)
 {
-    uint64_t period_ns = NS_PER_S / threads->hz, owed_periods = thread->owed_ns / period_ns;
-    thread->owed_ns %= period_ns;
+    uint64_t usual_ns = NS_PER_S / threads->hz;
+    if (thread->first_period_ns && !thread->first_samples++)
+        thread->owed_ns = usual_ns + thread->first_period_ns / 2;
+    else
+        thread->owed_ns += periods * (thread->first_period_ns ? thread->first_period_ns : usual_ns);
+    uint64_t owed_periods = thread->owed_ns / usual_ns;
+    thread->owed_ns %= usual_ns;
+    thread->wait.books.sampled_ns += owed_periods * usual_ns;
+    thread->wants_stacks |= thread->first_samples >= FIRST_SAMPLES;
     thread->wants_stacks |= thread->buffer.is_perf && !thread->buffer.stack_bytes;
     thread->is_busy = ns < thread->sampled_ns + IDLE_AFTER_NS;
     thread->sampled_ns = ns;
@@ -332,7 +403,8 @@ void sampled_threads_settle(struct sampled_threads *threads, uint64_t now_ns)
         if (at->tid && at->has_ended) {
             close_buffers(threads, at, 1);
             at->tid = 0;
-        } else if (at->tid && at->wants_stacks && now_ns >= threads->swap_due_ns) {
+        } else if (at->tid && at->wants_stacks &&
+                   (now_ns >= threads->swap_due_ns || at->first_samples >= FIRST_SAMPLES)) {
             enlarge(threads, at, now_ns);
         }
         at->wants_stacks = false;

@@ -10,6 +10,19 @@
 
 enum pause { PAUSE_UNKNOWN, PAUSE_NONE, PAUSE_BLOCKED, PAUSE_PREEMPTED };
 
+/* For wait_books.c. All is counted from when the thread was found. */
+struct wait_books {
+    uint64_t first_busy_ns;       /* its time on a processor and in the run queue before that */
+    uint64_t life_ns, blocked_ns; /* at the last reading */
+    uint64_t sampled_ns;          /* CPU time since then */
+    uint64_t given_ns;            /* to samples, or written off */
+    uint64_t overdue_ns, reviewed_ns, due_ns;
+    uint32_t last_node, short_node;
+    float share; /* of the time between the last two readings that it was blocked */
+    uint32_t short_reviews;
+    bool is_current; /* it has stayed in one known wait since the last reading */
+};
+
 /* For wait_sampler.c. */
 struct thread_wait {
     uint64_t runs;        /* changes whenever the thread gets a processor */
@@ -20,6 +33,7 @@ struct thread_wait {
     uint32_t node;    /* of the sample tree; 0 until the present wait has been looked at */
     uint8_t urgency;
     bool has_moved, was_running;
+    struct wait_books books;
 };
 
 struct sampled_thread {
@@ -28,9 +42,11 @@ struct sampled_thread {
     bool is_listed, has_ended;
     bool wants_stacks, is_busy;
     uint64_t attached_ns, sampled_ns;
-    uint64_t opened_cpu_ns; /* its CPU time when it got this buffer */
-    uint64_t owed_ns;       /* CPU time that earlier buffers took no sample for */
-    uint32_t name;          /* the kernel's for the thread */
+    uint64_t opened_cpu_ns;   /* its CPU time when it got this buffer */
+    uint64_t owed_ns;         /* CPU time that no sample stands for yet */
+    uint64_t first_period_ns; /* 0 once it has the usual one; see draw_first_period */
+    uint32_t first_samples;
+    uint32_t name; /* the kernel's for the thread */
     bool name_is_old;
     uint32_t shown_tid;
     uint32_t last_node; /* of its last sample */
@@ -54,22 +70,28 @@ struct sampled_threads {
     uint32_t hz;
     bool only_watches; /* for new threads and children, and takes no samples */
     bool lacks_locked; /* a thread has gone short, for want of locked memory */
+    bool has_swapped;  /* news may have been missed between two buffers; for the owner to clear */
     int error;         /* why the last thread could not be sampled */
     struct sampled_thread *all;
     uint32_t count; /* of entries that have been used */
-    uint32_t capacity, threads_seen;
+    uint32_t capacity, threads_seen, merged_names;
     uint64_t used_bytes, charged_bytes, swap_due_ns;
 };
 
 struct sampled_thread *sampled_threads_find(const struct sampled_threads *threads, uint32_t tid);
 
+/* The id of that name for the thread. Threads that merge by name have `#` for each number in it. */
+uint32_t sampled_threads_name(struct sampled_threads *threads, const struct sampled_thread *thread,
+                              const char *name);
+
 /* Gives each new thread a buffer, and marks those that have ended. Sets the process info of
  * sampling, and gives whether there was a new one. */
 bool sampled_threads_scan(struct sampled_threads *threads);
 
-/* Gives how many periods that sample stands for besides its own. */
+/* For a sample of that many of its buffer's periods. Gives how many of the usual ones it stands
+ * for, which may be none. */
 uint64_t sampled_threads_note_sample(const struct sampled_threads *threads,
-                                     struct sampled_thread *thread, uint64_t ns);
+                                     struct sampled_thread *thread, uint64_t periods, uint64_t ns);
 
 /* Once the buffers have been read: closes those of ended threads, and enlarges those that are
  * wanted. */

@@ -2,6 +2,7 @@
 
 #include "core/aggregate/sample_tree.h"
 #include "core/format/sample_kind.h"
+#include "core/sampler/wait_books.h"
 #include "core/slowlog/causes.h"
 
 /* Timers tell of no new thread or mapping, so with them we look more often. */
@@ -11,6 +12,22 @@
 static struct process_info *info_of(const struct sampler *sampler)
 {
     return &sampler->target.segment->header->info;
+}
+
+static bool take_if_alive(uint32_t tid, void *context)
+{
+    struct target *target = context;
+    char name[PROC_NAME_BYTES];
+    bool is_alive = proc_thread_state(target->pid, tid, name) > '?';
+    target->reader = is_alive ? (pid_t)tid : target->reader;
+    return !is_alive;
+}
+
+void sampler_find_reader(struct sampler *sampler)
+{
+    if (sampler->target.pid &&
+        take_if_alive((uint32_t)target_reader(&sampler->target), &sampler->target))
+        proc_each_thread(sampler->target.pid, take_if_alive, &sampler->target);
 }
 
 bool sampler_prepare(struct sampler *sampler)
@@ -51,11 +68,11 @@ uint32_t sampler_thread_name(struct sampler *sampler, struct sampled_thread *thr
 {
     char name[PROC_NAME_BYTES];
     if (context && context->label[0])
-        return target_name(&sampler->target, context->label, strlen(context->label));
+        return sampled_threads_name(&sampler->threads, thread, context->label);
     if (thread->name_is_old &&
         proc_read_text(proc_path(sampler->target.pid, "task/%u/comm", thread->tid).text, name,
                        sizeof name))
-        thread->name = target_name(&sampler->target, name, strlen(name));
+        thread->name = sampled_threads_name(&sampler->threads, thread, name);
     thread->name_is_old = false;
     return thread->name;
 }
@@ -101,14 +118,17 @@ static uint32_t group_of(const struct stack_keys *frames)
 static uint64_t add_sample(struct sampler *sampler, struct sampled_thread *thread,
                            const struct sample_context *context, const struct perf_record *sample)
 {
+    uint64_t weight = sampled_threads_note_sample(
+                 &sampler->threads, thread, sample->type == PERF_TIMER_SAMPLE ? sample->misc : 1,
+                 sample->ns),
+             ns = weight * (NS_PER_S / sampler->threads.hz);
+    if (!weight)
+        return 0;
     uint64_t keys[2 + MAX_DEPTH + MAX_STACK_KEYS];
     uint32_t count = sampler_context_keys(sampler, thread, context, keys);
     struct stack_keys frames;
     frames.exact = keys + count;
     find_frames(sampler, thread, sample, &frames);
-    uint64_t weight = (sample->type == PERF_TIMER_SAMPLE ? sample->misc : 1) +
-                      sampled_threads_note_sample(&sampler->threads, thread, sample->ns),
-             ns = weight * (NS_PER_S / sampler->threads.hz);
     thread->last_node = sample_tree_add(sampler->target.segment,
                                         &(struct sample){SAMPLE_KIND_CPU, weight, ns, keys, count,
                                                          count + frames.exact_count, frames.coarse,
@@ -141,6 +161,9 @@ uint64_t sampler_take(struct sampler *sampler, struct sampled_thread *thread,
         info_of(sampler)->samples_lost += perf_record_word(record, 1);
         sampler->space.map.is_stale = true;
         break;
+    case PERF_THROTTLE:
+        info_of(sampler)->throttles++;
+        break;
     case PERF_MAPPING:
         note_mappings(sampler);
         break;
@@ -157,8 +180,39 @@ uint64_t sampler_take(struct sampler *sampler, struct sampled_thread *thread,
         break;
     default:
         thread->has_ended |= record->type == PERF_EXIT;
+        if (thread->has_ended && (pid_t)thread->tid == target_reader(&sampler->target))
+            sampler_find_reader(sampler);
     }
     return 0;
+}
+
+/* Without the collector's, in our own process. 0 if the process is gone. */
+static uint64_t kernel_cpu_ns(const struct sampler *sampler)
+{
+    struct timespec time;
+    clockid_t clock;
+    if (!sampler->target.pid)
+        return excess_u64(clock_ns(CLOCK_PROCESS_CPUTIME_ID), clock_ns(CLOCK_THREAD_CPUTIME_ID));
+    return clock_getcpuclockid(sampler->target.pid, &clock) == 0 && clock_gettime(clock, &time) == 0
+               ? (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec
+               : 0;
+}
+
+bool sampler_count_cpu(struct sampler *sampler)
+{
+    uint64_t cpu_ns = kernel_cpu_ns(sampler);
+    if (sampler->threads.hz)
+        info_of(sampler)->cpu_ns += excess_u64(cpu_ns, sampler->cpu_ns);
+    sampler->cpu_ns = max_u64(sampler->cpu_ns, cpu_ns);
+    return cpu_ns;
+}
+
+void sampler_close_books(struct sampler *sampler)
+{
+    for (uint32_t i = 0; i < sampler->threads.count && !sampler->threads.only_watches; i++) {
+        if (sampler->threads.all[i].tid)
+            wait_books_close(&sampler->target, &sampler->threads.all[i], sampler->waits.passed_ns);
+    }
 }
 
 void sampler_take_rest(struct sampler *sampler, uint64_t until_ns)
@@ -172,14 +226,19 @@ void sampler_take_rest(struct sampler *sampler, uint64_t until_ns)
         thread->is_drained = false;
         if (load_relaxed(&thread->buffer.lost))
             info_of(sampler)->samples_lost += exchange_seq_cst(&thread->buffer.lost, 0);
+        if (thread->tid && thread->has_ended)
+            wait_books_close(&sampler->target, thread, sampler->waits.passed_ns);
     }
+    sampler_count_cpu(sampler);
     sampled_threads_settle(&sampler->threads, until_ns);
 }
 
 void sampler_set_rate(struct sampler *sampler, uint32_t hz)
 {
     struct process_info *info = info_of(sampler);
+    sampler_close_books(sampler);
     sampled_threads_close_all(&sampler->threads);
+    sampler->cpu_ns = max_u64(kernel_cpu_ns(sampler), sampler->target.pid ? sampler->cpu_ns : 0);
     /* A filter may have come since the way was settled. */
     if (hz && info->sampler != SAMPLER_TIMERS)
         info->sampler = SAMPLER_NONE;
@@ -209,6 +268,7 @@ uint64_t sampler_review(struct sampler *sampler, uint64_t now_ns)
     /* A thread that we have just found may have started others unseen, or loaded code. */
     if (sampler_is_scan_due(sampler, now_ns)) {
         sampler->scanned_ns = now_ns;
+        sampler_find_reader(sampler);
         bool has_found = sampled_threads_scan(&sampler->threads);
         sampler->space.map.is_stale |= has_found;
         sampler->waits.moved_ns = has_found ? now_ns : sampler->waits.moved_ns;
@@ -222,7 +282,8 @@ uint64_t sampler_review(struct sampler *sampler, uint64_t now_ns)
             sampler->threads.all[i].name_is_old = true;
         sampler->space.map.is_stale |= !hears_of_mappings(sampler);
     }
-    return now_ns + patience_ns;
+    /* Uneven, or the looks could fall into step with a host that works to a beat. */
+    return now_ns + patience_ns * 3 / 4 + clock_lot((uint32_t)(patience_ns / 2));
 }
 
 void sampler_free(struct sampler *sampler)

@@ -34,8 +34,12 @@ struct sampler {
     void (*on_child)(struct sampler *sampler, pid_t child);
     /* If set, it is told of each stack that has been sampled. */
     void (*on_stack)(struct sampler *sampler, const struct seen_stack *seen);
+    uint64_t cpu_ns; /* the kernel's count for the process, when it was last read */
     uint64_t scanned_ns, scan_due_ns, names_due_ns, mapped_ns;
 };
+
+/* For a process other than our own, whose main thread may have left. */
+void sampler_find_reader(struct sampler *sampler);
 
 /* Makes the address space if there is none. False if memory is out. */
 bool sampler_prepare(struct sampler *sampler);
@@ -64,6 +68,12 @@ uint64_t sampler_take(struct sampler *sampler, struct sampled_thread *thread,
 
 /* Takes the records of every thread that is not `is_drained`, and settles the buffers. */
 void sampler_take_rest(struct sampler *sampler, uint64_t until_ns);
+
+/* Brings the kernel's count in the process info up to date. False if the process is gone. */
+bool sampler_count_cpu(struct sampler *sampler);
+
+/* Before the last snapshot: deals with all blocked time that no look has come for. */
+void sampler_close_books(struct sampler *sampler);
 
 /* Frees all but the buffers, and leaves one that has not begun. */
 void sampler_free(struct sampler *sampler);

@@ -16,8 +16,15 @@ struct target {
     /* Asked just before the calls, for which a seccomp filter might kill. Either may be NULL. */
     bool (*may_use_perf)(void), (*may_peek)(void);
     struct locked_memory *locked; /* NULL if our buffers are not charged to its user */
-    bool is_unreadable;           /* each try would put a line into the kernel's log */
+    pid_t reader;       /* if set, a thread that stands in for the main one, which has left */
+    bool is_unreadable; /* each try would put a line into the kernel's log */
 };
+
+/* The id by which its memory and its mappings can be read. */
+static inline pid_t target_reader(const struct target *target)
+{
+    return target->reader ? target->reader : target->pid;
+}
 
 static inline bool target_may_use_perf(const struct target *target)
 {

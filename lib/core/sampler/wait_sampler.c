@@ -4,6 +4,7 @@
 #include "core/format/parse_value.h"
 #include "core/format/sample_kind.h"
 #include "core/sampler/look.h"
+#include "core/sampler/wait_books.h"
 #include "core/slowlog/causes.h"
 
 /* Looks get this part of the budget, within these bounds. */
@@ -57,8 +58,8 @@ static void prolong(struct sampler *sampler, struct sampled_thread *thread, uint
     const struct thread_wait *wait = &thread->wait;
     if (!wait->node)
         return;
-    ((struct sample_tree_node *)segment_at(sampler->target.segment, wait->node))->value +=
-        excess_u64(now_ns, sampler->waits.passed_ns);
+    wait_books_give(&sampler->target, thread, wait->node,
+                    excess_u64(now_ns, sampler->waits.passed_ns));
     if (wait->seen_ns && sample_context_has_slot(thread->slot, thread->tid))
         causes_extend_wait(thread->slot, wait->seen_ns, now_ns);
 }
@@ -71,6 +72,7 @@ static enum urgency judge(struct sampler *sampler, struct sampled_thread *thread
     if (has_moved)
         wait->node = wait->was_running = 0;
     prolong(sampler, thread, now_ns);
+    wait_books_review(&sampler->threads, thread, now_ns);
     wait->has_moved |= has_moved;
     if (has_moved || wait->switched_ns == UINT64_MAX || wait->was_running)
         sampler->waits.moved_ns = now_ns;
@@ -106,7 +108,8 @@ static uint32_t kind_of(const struct sample_context *context, uint64_t wait)
                : SAMPLE_KIND_WAIT;
 }
 
-static void look(struct sampler *sampler, struct sampled_thread *thread, uint64_t value_ns,
+/* See wait_books_value for the estimate. */
+static void look(struct sampler *sampler, struct sampled_thread *thread, uint64_t estimate_ns,
                  struct pass *pass)
 {
     uint64_t now_ns = pass->now_ns;
@@ -127,9 +130,16 @@ static void look(struct sampler *sampler, struct sampled_thread *thread, uint64_
     if (stack.is.holder_tid)
         keys[count++] = holder_key(sampler, (uint32_t)stack.is.holder_tid);
     memcpy(keys + count, exact, frames.exact_count * sizeof *exact);
+    uint64_t value_ns = wait_books_value(&sampler->target, thread, estimate_ns, now_ns);
     uint32_t node = sample_tree_add(
         segment, &(struct sample){kind_of(&context, stack.is.wait), 1, value_ns, keys, count,
                                   count + frames.exact_count, frames.coarse, frames.coarse_count});
+    wait_books_note_look(thread, node, value_ns, wait->urgency == URGENCY_SHORT);
+    if (wait->has_moved || wait->urgency == URGENCY_SHORT) {
+        segment->header->info.drawn_ns += value_ns;
+        segment->header->info.drawn_squares +=
+            value_ns / DRAWN_UNIT_NS * (value_ns / DRAWN_UNIT_NS);
+    }
     bool is_still = runs_of(thread) == wait->runs;
     wait->node = is_still ? node : 0;
     wait->seen_ns = context.scope_count && !context.is_idle ? now_ns : 0;
@@ -155,13 +165,10 @@ static uint32_t draw(struct sampler *sampler, enum urgency urgency, double chanc
         if ((double)(waits->random >> 11) >= chance * 0x1p53 ||
             (!looks++ && !look_prepare(sampler)))
             continue;
-        /* Of a thread that has not run since we found it, all the time is known. */
-        bool is_first = !at->wait.has_moved && !at->wait.was_running && urgency != URGENCY_SHORT;
-        uint64_t since_ns = max_u64(waits->passed_ns, at->attached_ns);
-        look(sampler, at,
-             is_first ? excess_u64(now_ns, at->attached_ns)
-                      : round_u64((double)excess_u64(now_ns, since_ns) / chance),
-             pass);
+        /* A long wait that is sure to be seen stands for one pass. What looks have missed of a
+         * thread that has run went in the waits that are seen only by luck. */
+        bool is_sure = at->wait.has_moved && urgency != URGENCY_SHORT && chance >= 1;
+        look(sampler, at, is_sure ? excess_u64(now_ns, waits->passed_ns) : 0, pass);
     }
     return looks;
 }

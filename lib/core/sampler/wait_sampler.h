@@ -3,7 +3,8 @@
  *
  * In each pass a blocked thread gets the time since the pass before. One that has not run since it
  * was last looked at costs nothing. Of the others, as many are drawn as the budget allows, and
- * stand for the rest; long waits inside scopes come first. */
+ * each gets the blocked time of its thread that no look stands for yet; long waits inside scopes
+ * come first. */
 #pragma once
 
 #include "core/sampler/sampler.h"

@@ -34,6 +34,12 @@ struct clock_window {
 
 uint64_t clock_ns(clockid_t clock);
 
+/* A number below `bound`, as good as random for breaking step with a host. */
+static inline uint64_t clock_lot(uint32_t bound)
+{
+    return (clock_ns(CLOCK_MONOTONIC) * UINT64_C(0x9e3779b97f4a7c15) >> 32) * bound >> 32;
+}
+
 /* The wall clock less the monotonic one. It changes only when the wall clock is set. */
 uint64_t clock_unix_offset_ns(void);
 

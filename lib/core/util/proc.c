@@ -111,6 +111,15 @@ char proc_thread_state(pid_t pid, uint32_t tid, char name[PROC_NAME_BYTES])
     return (char)(is_ours || end[2] == 'Z' ? 0 : end[2]);
 }
 
+bool proc_thread_times(pid_t pid, uint32_t tid, struct thread_times *times)
+{
+    char text[80] = "", *rest;
+    bool is_read = proc_read_text(proc_path(pid, "task/%u/schedstat", tid).text, text, sizeof text);
+    times->cpu_ns = strtoull(text, &rest, 10);
+    times->queued_ns = strtoull(rest, NULL, 10);
+    return is_read;
+}
+
 uint64_t proc_thread_status(uint32_t tid, const char *name, int base, uint64_t otherwise)
 {
     char label[32], status[PATH_BYTES];

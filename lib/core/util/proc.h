@@ -37,6 +37,13 @@ void proc_each_mapping(pid_t pid, void (*take)(const struct mapping *mapping, vo
  * one that has ended. */
 char proc_thread_state(pid_t pid, uint32_t tid, char name[PROC_NAME_BYTES]);
 
+struct thread_times {
+    uint64_t cpu_ns, queued_ns; /* on a processor, and waiting for one */
+};
+
+/* False, with zeros, if the thread is gone. */
+bool proc_thread_times(pid_t pid, uint32_t tid, struct thread_times *times);
+
 /* What follows "NAME:" in the status of one of our own threads, 0 for the calling one, in that
  * base; `otherwise` if that cannot be read. */
 uint64_t proc_thread_status(uint32_t tid, const char *name, int base, uint64_t otherwise);

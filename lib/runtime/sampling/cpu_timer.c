@@ -175,8 +175,10 @@ int cpu_timer_open(struct sample_buffer *buffer, uint32_t tid, uint32_t hz)
     buffer->has_timer = true;
     store_relaxed(&buffer->timer, timer);
     store_relaxed(&buffer->period_ns, NS_PER_S / hz);
-    store_relaxed(&buffer->due_ns, clock_ns(clock_of_thread(tid)) + NS_PER_S / hz);
-    if (wind_up(buffer, NS_PER_S / hz))
+    /* By lot, or a thread that uses less than a period would never be sampled. */
+    uint64_t first_ns = 1 + clock_lot((uint32_t)(NS_PER_S / hz));
+    store_relaxed(&buffer->due_ns, clock_ns(clock_of_thread(tid)) + first_ns);
+    if (wind_up(buffer, first_ns))
         return 0;
     sample_buffer_close(buffer, false);
     return -ESRCH;

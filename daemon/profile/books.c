@@ -1,0 +1,90 @@
+#include "profile/books.h"
+
+#include <math.h>
+
+/* A remainder of less than this part, or of fewer samples, is only the rounding of samples. */
+#define LEAST_PART 50
+#define LEAST_SAMPLES 2
+#define USUAL_PERIOD_NS (NS_PER_S / 99)
+#define DEVIATIONS 1.96
+
+uint64_t books_sum(const struct profile *profile, size_t offset)
+{
+    uint64_t sum = 0, number;
+    for (uint32_t i = 0; i < profile->processes.count; i++, sum += number)
+        memcpy(&number, (const char *)&profile->processes.at[i] + offset, sizeof number);
+    return sum;
+}
+
+static uint64_t period_ns(const struct profile *profile)
+{
+    uint64_t samples = BOOKS_SUM(profile, samples), hz = 0;
+    for (uint32_t i = 0; i < profile->processes.count; i++)
+        hz = max_u64(hz, profile->processes.at[i].sample_hz);
+    return max_u64(samples ? BOOKS_SUM(profile, sampled_ns) / samples
+                   : hz    ? NS_PER_S / hz
+                           : USUAL_PERIOD_NS,
+                   1);
+}
+
+/* Views count samples of CPU time, so there it has as many as it would have got. */
+static bool add_remainder(struct profile *profile, uint32_t kind, uint64_t ns)
+{
+    if (ns < LEAST_SAMPLES * period_ns(profile) ||
+        ns < samples_sum(&profile->samples, kind).value / LEAST_PART)
+        return true;
+    uint32_t name = name_table_intern(&profile->names,
+                                      &(struct name_entry){NOT_SAMPLED, strlen(NOT_SAMPLED)}, true);
+    struct sample_node node = {.key = {NONE, SAMPLE_NODE_THREAD, (uint8_t)kind, false, name},
+                               .name = name};
+    node.parent = name == NONE ? NONE : samples_intern(&profile->samples, node, true);
+    node.type = SAMPLE_NODE_FRAME;
+    node.key.module = node.detail = name;
+    uint32_t index = node.parent == NONE ? NONE : samples_intern(&profile->samples, node, true);
+    if (index == NONE)
+        return false;
+    struct sample_node *added = &profile->samples.nodes.at[index];
+    added->is_remainder = true;
+    added->scope = name;
+    added->value = ns;
+    added->samples =
+        kind == SAMPLE_KIND_CPU ? round_u64((double)ns / (double)period_ns(profile)) : 1;
+    return true;
+}
+
+bool books_add_remainders(struct profile *profile)
+{
+    return add_remainder(profile, SAMPLE_KIND_CPU,
+                         excess_u64(BOOKS_SUM(profile, cpu_ns), BOOKS_SUM(profile, sampled_ns))) &&
+           add_remainder(profile, SAMPLE_KIND_WAIT, BOOKS_SUM(profile, unsampled_wait_ns)) &&
+           add_remainder(profile, SAMPLE_KIND_IDLE, BOOKS_SUM(profile, unsampled_idle_ns));
+}
+
+uint64_t books_remainder(const struct profile *profile, uint32_t kind)
+{
+    const struct sample_node *nodes = profile->samples.nodes.at;
+    for (uint32_t i = profile->samples.nodes.count; i >= 2 && nodes[i - 1].is_remainder; i -= 2) {
+        if (nodes[i - 1].kind == kind)
+            return nodes[i - 1].value;
+    }
+    return 0;
+}
+
+/* Samples come by chance, so a sum's variance is its value times what one of them is worth. But a
+ * wait that goes on is measured, and only the looks that found it are chance. */
+uint64_t books_error(const struct profile *profile, const struct sample_node *sum)
+{
+    double value = (double)sum->value, each = value / (double)max_u64(sum->samples, 1);
+    uint64_t drawn_ns = BOOKS_SUM(profile, drawn_ns);
+    if (sample_kinds[sum->kind].unit == SAMPLE_UNIT_BYTES) {
+        each = 0;
+        for (uint32_t i = 0; i < profile->processes.count; i++)
+            each = max_double(each, (double)profile->processes.at[i].heap_interval);
+    } else if (sum->kind != SAMPLE_KIND_CPU && drawn_ns) {
+        each = (double)BOOKS_SUM(profile, drawn_squares) * DRAWN_UNIT_NS * DRAWN_UNIT_NS /
+               (double)drawn_ns;
+        each = min_double(each, value);
+        value = min_double(value, each * (double)sum->samples);
+    }
+    return round_u64(DEVIATIONS * sqrt(value * each));
+}

@@ -1,0 +1,102 @@
+#include "text/gaps.h"
+
+#include "profile/books.h"
+#include "text/units.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+/* From this part of the CPU time on, the remainder may change which row is first. */
+#define NOTABLE_PART 10
+
+/* One of the two is set. */
+struct listener {
+    struct json *json;
+    const struct screen *screen;
+};
+
+static PRINTF_LIKE(3, 4) void warn(struct listener listener, const char *code, const char *format,
+                                   ...)
+{
+    char text[512];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    if (listener.json)
+        json_notice(listener.json, NULL, code, text);
+    else
+        screen_say(listener.screen, TONE_WARNING, "%s", text);
+}
+
+static void warn_of_calls(struct listener listener, const struct profile *profile)
+{
+    uint64_t missing = profile_missing(profile);
+    if (BOOKS_SUM(profile, damaged_windows))
+        warn(listener, "damaged_history",
+             "Part of the history is damaged, so this may cover more time than was asked for, or "
+             "lack some slow calls. The daemon's log names the file.");
+    if (missing)
+        warn(listener, "missing_processes", GAPS_MISSING, units_count(missing).text,
+             missing == 1 ? "" : "es");
+    if (profile_is_stale(profile))
+        warn(listener, "stale",
+             "Stale: a process gave no consistent answer within a second, so calls may be "
+             "missing.");
+}
+
+static bool lacks_kernel_time(const struct profile *profile)
+{
+    for (uint32_t i = 0; i < profile->processes.count; i++) {
+        if (profile->processes.at[i].sampler == SAMPLER_PERF_USER)
+            return true;
+    }
+    return false;
+}
+
+static void warn_of_samples(struct listener listener, const struct profile *profile)
+{
+    uint64_t rest_ns = books_remainder(profile, SAMPLE_KIND_CPU),
+             cpu_ns = BOOKS_SUM(profile, cpu_ns), lost = BOOKS_SUM(profile, samples_lost),
+             throttles = BOOKS_SUM(profile, throttles),
+             threads = BOOKS_SUM(profile, most_unsampled_threads),
+             children = BOOKS_SUM(profile, unsampled_children);
+    if (rest_ns > cpu_ns / NOTABLE_PART)
+        warn(listener, "not_sampled",
+             "%s of the %s of CPU time that the kernel counted was not sampled.%s",
+             units_share(rest_ns, cpu_ns).text, units_time(cpu_ns).text,
+             lacks_kernel_time(profile)
+                 ? " That includes all time in the kernel, which only root may sample here."
+             : lost || throttles || threads
+                 ? ""
+                 : " A new thread or process is sampled only once it has been found.");
+    if (lost)
+        warn(listener, "samples_lost",
+             "%s samples or context switches were lost while the sampler was behind.",
+             units_count(lost).text);
+    if (throttles)
+        warn(listener, "throttled",
+             "The kernel held back samples %s time%s. Choose a rate well under "
+             "kernel.perf_event_max_sample_rate.",
+             units_count(throttles).text, units_plural(throttles));
+    if (threads && (rest_ns || books_remainder(profile, SAMPLE_KIND_WAIT) ||
+                    BOOKS_SUM(profile, unsampled_threads)))
+        warn(listener, "unsampled_threads", "Up to %s thread%s could not be sampled.",
+             units_count(threads).text, units_plural(threads));
+    if (children)
+        warn(listener, "unsampled_children",
+             "%s child process%s ended before sampling could begin, or could not be sampled.",
+             units_count(children).text, children == 1 ? "" : "es");
+}
+
+void gaps_put_json(struct json *json, const struct profile *profile)
+{
+    warn_of_calls((struct listener){json}, profile);
+    warn_of_samples((struct listener){json}, profile);
+}
+
+void gaps_put_text(const struct screen *screen, const struct profile *profile, enum gaps_of which)
+{
+    (which == GAPS_OF_CALLS ? warn_of_calls : warn_of_samples)((struct listener){NULL, screen},
+                                                               profile);
+}

@@ -1,0 +1,17 @@
+/* What a profile lacks, as warnings for a reply or above a table. Callers: views and exports. */
+#pragma once
+
+#include "profile/profile.h"
+#include "text/grid.h"
+#include "util/json_writer.h"
+
+/* It takes a count and the ending of its plural. */
+#define GAPS_MISSING \
+    "The calls of %s process%s are missing: the daemon was stopped, or past one of its caps."
+
+enum gaps_of { GAPS_OF_CALLS, GAPS_OF_SAMPLES };
+
+/* Into an array that is open. */
+void gaps_put_json(struct json *json, const struct profile *profile);
+
+void gaps_put_text(const struct screen *screen, const struct profile *profile, enum gaps_of which);

@@ -1,0 +1,125 @@
+#include "core/sampler/wait_books.h"
+
+#include "core/sampler/sample_context.h"
+#include "core/shm/sample_node.h"
+
+/* Estimates may be this many of their steps off before that means anything. */
+#define SLACK_STEPS 3
+#define STEP_NS (20 * NS_PER_MS)
+/* A reading takes some 10 us, so readings of all threads take 0.2% at most. */
+#define REVIEW_NS NS_PER_S
+#define REVIEW_NS_A_THREAD (5 * NS_PER_MS)
+#define YOUNG_REVIEWS 4
+/* A wait that was seen so many reviews ago no longer speaks for the thread. */
+#define REVIEWS_REMEMBERED 4
+/* Interrupts and a hypervisor take time that the kernel counts for nobody. */
+#define NOISE_PART 20
+
+static uint64_t owed_ns(const struct wait_books *books)
+{
+    return excess_u64(books->blocked_ns, books->given_ns);
+}
+
+/* What a thread that has ended did since the last reading is taken to be as before. */
+static void read_clocks(const struct target *target, struct sampled_thread *thread, uint64_t now_ns)
+{
+    struct wait_books *books = &thread->wait.books;
+    struct thread_times times;
+    uint64_t life_ns = excess_u64(now_ns, thread->attached_ns),
+             passed_ns = excess_u64(life_ns, books->life_ns), before_ns = books->blocked_ns;
+    if (!passed_ns)
+        return;
+    if (!thread->has_ended && proc_thread_times(target->pid, thread->tid, &times)) {
+        books->blocked_ns =
+            excess_u64(life_ns, excess_u64(times.cpu_ns + times.queued_ns, books->first_busy_ns));
+        books->share = (float)excess_u64(books->blocked_ns, before_ns) / (float)passed_ns;
+    } else {
+        books->blocked_ns += min_u64(round_u64((double)books->share * (double)passed_ns),
+                                     excess_u64(passed_ns, books->sampled_ns));
+    }
+    books->life_ns = life_ns;
+    books->sampled_ns = 0;
+    books->is_current = true;
+}
+
+uint64_t wait_books_value(const struct target *target, struct sampled_thread *thread,
+                          uint64_t estimate_ns, uint64_t now_ns)
+{
+    const struct wait_books *books = &thread->wait.books;
+    read_clocks(target, thread, now_ns);
+    uint64_t most_ns = min_u64(books->life_ns, books->blocked_ns + SLACK_STEPS * estimate_ns);
+    return estimate_ns ? min_u64(estimate_ns, excess_u64(most_ns, books->given_ns))
+                       : owed_ns(books);
+}
+
+void wait_books_note_look(struct sampled_thread *thread, uint32_t node, uint64_t value_ns,
+                          bool is_short)
+{
+    struct wait_books *books = &thread->wait.books;
+    books->given_ns += value_ns;
+    books->overdue_ns = excess_u64(books->overdue_ns, value_ns);
+    books->last_node = node;
+    if (is_short) {
+        books->short_node = node;
+        books->short_reviews = REVIEWS_REMEMBERED;
+    }
+}
+
+void wait_books_give(const struct target *target, struct sampled_thread *thread, uint32_t node,
+                     uint64_t ns)
+{
+    ((struct sample_tree_node *)segment_at(target->segment, node))->value += ns;
+    thread->wait.books.given_ns += ns;
+}
+
+static void write_off(const struct target *target, struct sampled_thread *thread, uint64_t ns)
+{
+    struct header *header = target->segment->header;
+    struct sample_context context;
+    sample_context_read(target->segment, thread->slot, thread->tid, &context);
+    bool is_idle = load_relaxed(&header->slot_count) && (context.is_idle || !context.has_own_scope);
+    *(is_idle ? &header->info.unsampled_idle_ns : &header->info.unsampled_wait_ns) += ns;
+    thread->wait.books.given_ns += ns;
+}
+
+/* Time that looks have missed went in short waits, or else is the error of the long ones. */
+static void settle(const struct target *target, struct sampled_thread *thread, uint64_t ns)
+{
+    struct wait_books *books = &thread->wait.books;
+    uint64_t noise_ns = excess_u64(books->life_ns, books->reviewed_ns) / NOISE_PART;
+    if (books->short_node && books->short_reviews)
+        wait_books_give(target, thread, books->short_node, ns);
+    else if (books->last_node && ns <= SLACK_STEPS * STEP_NS)
+        wait_books_give(target, thread, books->last_node, ns);
+    else if (ns > noise_ns)
+        write_off(target, thread, ns);
+    else
+        books->given_ns += ns;
+    books->reviewed_ns = books->life_ns;
+}
+
+void wait_books_review(const struct sampled_threads *threads, struct sampled_thread *thread,
+                       uint64_t now_ns)
+{
+    struct wait_books *books = &thread->wait.books;
+    books->is_current &= thread->wait.node != 0;
+    if (now_ns < books->due_ns || (books->is_current && !books->overdue_ns))
+        return;
+    read_clocks(threads->target, thread, now_ns);
+    /* Only what was owed at the last review too: the kernel counts time in the run queue when it is
+     * over, and a look may yet come. A young thread is read often, but has the same patience. */
+    uint64_t period_ns = max_u64(REVIEW_NS, threads->count * REVIEW_NS_A_THREAD);
+    if (books->life_ns >= books->reviewed_ns + period_ns) {
+        settle(threads->target, thread, min_u64(books->overdue_ns, owed_ns(books)));
+        books->short_reviews -= books->short_reviews > 0;
+        books->overdue_ns = owed_ns(books);
+    }
+    books->due_ns = now_ns + min_u64(period_ns, books->life_ns / YOUNG_REVIEWS +
+                                                    threads->count * REVIEW_NS_A_THREAD);
+}
+
+void wait_books_close(const struct target *target, struct sampled_thread *thread, uint64_t now_ns)
+{
+    read_clocks(target, thread, now_ns);
+    settle(target, thread, owed_ns(&thread->wait.books));
+}

@@ -1,0 +1,25 @@
+/* Holds the waits that a thread's samples stand for against the time for which the kernel says that
+ * it was blocked: the wall clock, less its time on a processor and in the run queue. Callers: the
+ * sampler. */
+#pragma once
+
+#include "core/sampler/sampled_threads.h"
+
+/* What a look at that moment is worth. With an estimate of 0, all that no look stands for yet. */
+uint64_t wait_books_value(const struct target *target, struct sampled_thread *thread,
+                          uint64_t estimate_ns, uint64_t now_ns);
+
+/* A look has found a wait, which has got that value. */
+void wait_books_note_look(struct sampled_thread *thread, uint32_t node, uint64_t value_ns,
+                          bool is_short);
+
+/* Adds to the wait at that node of the sample tree. */
+void wait_books_give(const struct target *target, struct sampled_thread *thread, uint32_t node,
+                     uint64_t ns);
+
+/* If it is time to, deals with blocked time that no look has come for. */
+void wait_books_review(const struct sampled_threads *threads, struct sampled_thread *thread,
+                       uint64_t now_ns);
+
+/* The same for all that is left, when the thread has ended or is sampled no longer. */
+void wait_books_close(const struct target *target, struct sampled_thread *thread, uint64_t now_ns);
