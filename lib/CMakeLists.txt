@@ -32,7 +32,7 @@ add_library(ringprof_runtime OBJECT
     runtime/record/cxx_name.c runtime/record/fiber.c runtime/record/kernel_tick.c
     runtime/record/module_names.c runtime/record/names.c runtime/record/probe_slow.c
     runtime/record/untimed_stack.c runtime/record/writer.c runtime/record/writer_fork.c
-    runtime/sampling/buffer_watch.c runtime/sampling/cpu_timer.c runtime/sampling/own_sampler.c
+    runtime/sampling/buffer_watch.c runtime/sampling/cpu_timer.c runtime/sampling/own_sampler.c runtime/sampling/run_queue.c
     runtime/collector/crash_note.c runtime/collector/crash_signal.c runtime/process/signal_stack.c
     runtime/sampling/hangs.c runtime/api/functions.c runtime/instrument/function_rules.c
     runtime/instrument/function_samples.c runtime/instrument/function_switch.c

@@ -27,11 +27,28 @@ static uint64_t period_ns(const struct profile *profile)
                    1);
 }
 
+static bool is_rounding(const struct profile *profile, uint32_t kind, uint64_t ns)
+{
+    return ns < LEAST_SAMPLES * period_ns(profile) ||
+           ns < samples_sum(&profile->samples, kind).value / LEAST_PART;
+}
+
+/* Many short threads may get more samples than their time is worth, by chance. */
+static void scale_down(struct profile *profile, uint64_t cpu_ns, uint64_t sampled_ns)
+{
+    if (is_rounding(profile, SAMPLE_KIND_CPU, excess_u64(sampled_ns, cpu_ns)))
+        return;
+    for (uint32_t i = 0; i < profile->samples.nodes.count; i++) {
+        struct sample_node *node = &profile->samples.nodes.at[i];
+        if (node->kind == SAMPLE_KIND_CPU)
+            node->value = round_u64((double)node->value * (double)cpu_ns / (double)sampled_ns);
+    }
+}
+
 /* Views count samples of CPU time, so there it has as many as it would have got. */
 static bool add_remainder(struct profile *profile, uint32_t kind, uint64_t ns)
 {
-    if (ns < LEAST_SAMPLES * period_ns(profile) ||
-        ns < samples_sum(&profile->samples, kind).value / LEAST_PART)
+    if (is_rounding(profile, kind, ns))
         return true;
     uint32_t name = name_table_intern(&profile->names,
                                       &(struct name_entry){NOT_SAMPLED, strlen(NOT_SAMPLED)}, true);
@@ -46,16 +63,17 @@ static bool add_remainder(struct profile *profile, uint32_t kind, uint64_t ns)
     struct sample_node *added = &profile->samples.nodes.at[index];
     added->is_remainder = true;
     added->scope = name;
-    added->value = ns;
     added->samples =
         kind == SAMPLE_KIND_CPU ? round_u64((double)ns / (double)period_ns(profile)) : 1;
+    added->value = kind == SAMPLE_KIND_CPU ? added->samples * period_ns(profile) : ns;
     return true;
 }
 
-bool books_add_remainders(struct profile *profile)
+bool books_balance(struct profile *profile)
 {
-    return add_remainder(profile, SAMPLE_KIND_CPU,
-                         excess_u64(BOOKS_SUM(profile, cpu_ns), BOOKS_SUM(profile, sampled_ns))) &&
+    uint64_t cpu_ns = BOOKS_SUM(profile, cpu_ns), sampled_ns = BOOKS_SUM(profile, sampled_ns);
+    scale_down(profile, cpu_ns, sampled_ns);
+    return add_remainder(profile, SAMPLE_KIND_CPU, excess_u64(cpu_ns, sampled_ns)) &&
            add_remainder(profile, SAMPLE_KIND_WAIT, BOOKS_SUM(profile, unsampled_wait_ns)) &&
            add_remainder(profile, SAMPLE_KIND_IDLE, BOOKS_SUM(profile, unsampled_idle_ns));
 }
@@ -71,7 +89,8 @@ uint64_t books_remainder(const struct profile *profile, uint32_t kind)
 }
 
 /* Samples come by chance, so a sum's variance is its value times what one of them is worth. But a
- * wait that goes on is measured, and only the looks that found it are chance. */
+ * wait that goes on is measured, and only the looks that found it are chance. The second term is
+ * for rows of few samples, whose truth may lie far above them. */
 uint64_t books_error(const struct profile *profile, const struct sample_node *sum)
 {
     double value = (double)sum->value, each = value / (double)max_u64(sum->samples, 1);
@@ -83,8 +102,7 @@ uint64_t books_error(const struct profile *profile, const struct sample_node *su
     } else if (sum->kind != SAMPLE_KIND_CPU && drawn_ns) {
         each = (double)BOOKS_SUM(profile, drawn_squares) * DRAWN_UNIT_NS * DRAWN_UNIT_NS /
                (double)drawn_ns;
-        each = min_double(each, value);
         value = min_double(value, each * (double)sum->samples);
     }
-    return round_u64(DEVIATIONS * sqrt(value * each));
+    return round_u64(DEVIATIONS * sqrt(value * each) + DEVIATIONS * DEVIATIONS / 2 * each);
 }

@@ -11,7 +11,7 @@
 uint64_t books_sum(const struct profile *profile, size_t offset);
 
 /* For each kind of time, adds a stack of one frame for what no sample stands for. */
-bool books_add_remainders(struct profile *profile);
+bool books_balance(struct profile *profile);
 
 /* Its value, or 0 if there is none. */
 uint64_t books_remainder(const struct profile *profile, uint32_t kind);

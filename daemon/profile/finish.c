@@ -2,6 +2,7 @@
 #include "profile/books.h"
 #include "profile/estimates.h"
 #include "profile/function_tree.h"
+#include "profile/idle_waits.h"
 
 static int merge_threads(struct profile *profile)
 {
@@ -62,5 +63,5 @@ int profile_finish(struct profile *profile)
     estimates_finish(profile, &profile->by_thread);
     if (!error)
         estimates_finish(profile, &profile->merged);
-    return error || books_add_remainders(profile) ? error : -ENOMEM;
+    return error || (idle_waits_set_apart(profile) && books_balance(profile)) ? error : -ENOMEM;
 }

@@ -194,6 +194,13 @@ static uint64_t error_of(const struct hits *hits, const struct sample_node *sum)
     return books_error(hits->profile, sum->is_remainder ? &sampled : sum);
 }
 
+/* Any part of the remainder may belong to any other row. */
+static uint64_t stated_error(const struct hits *hits, const struct sample_node *sum)
+{
+    return error_of(hits, sum) +
+           (sum->is_remainder ? 0 : books_remainder(hits->profile, hits->request->sample_kind));
+}
+
 int hits_put_json(struct profile *profile, const struct request *request, struct json *json)
 {
     struct hits hits;
@@ -215,7 +222,7 @@ int hits_put_json(struct profile *profile, const struct request *request, struct
         json_text(json, "name", name_of(&hits, path).text, name_of(&hits, path).length);
         json_number(json, "samples", sum->total.samples);
         json_number(json, "value", sum->total.value);
-        json_number(json, "value_error", error_of(&hits, &sum->total));
+        json_number(json, "value_error", stated_error(&hits, &sum->total));
         if (request->hits.stacks) {
             json_number(json, "self_samples", sum->self.samples);
             json_number(json, "id", i);

@@ -287,6 +287,8 @@ static int put_call_text(const struct screen *screen, const struct view *view,
     if (call->is.flags & SLOW_SAMPLED)
         screen_say(screen, TONE_PLAIN, "Its thread was blocked for %s and preempted for %s.",
                    units_time(call->is.blocked_ns).text, units_time(call->is.preempted_ns).text);
+    if (call->is.flags & SLOW_SAMPLED && call->is.preempted_ns > call->is.duration_ns / 2)
+        screen_say(screen, TONE_PLAIN, "So it was mostly waiting for a processor.");
     if (call->is.flags & SLOW_RESUMED)
         screen_say(screen, TONE_PLAIN, "Threads worked on it for %s.",
                    units_time(item_slow_work_ns(&call->is)).text);

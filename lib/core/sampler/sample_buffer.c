@@ -124,6 +124,13 @@ static uint64_t read_record(const struct sample_buffer *buffer, uint64_t at,
     return min_u64(head, at + (count + 1) * sizeof word);
 }
 
+bool sample_buffer_peek(const struct sample_buffer *buffer, uint64_t *at,
+                        struct perf_record *record)
+{
+    uint64_t before = *at;
+    return (*at = read_record(buffer, before, record)) != before;
+}
+
 bool sample_buffer_next(struct sample_buffer *buffer, uint64_t until_ns, struct perf_record *record)
 {
     /* order(buffer): release, or the writer could overwrite what we are still reading. */

@@ -97,6 +97,10 @@ void sample_buffer_close(struct sample_buffer *buffer, bool may_be_read);
 bool sample_buffer_next(struct sample_buffer *buffer, uint64_t until_ns,
                         struct perf_record *record);
 
+/* Reads the record at `at` without taking it, and moves `at` on. Start at the buffer's `read`. */
+bool sample_buffer_peek(const struct sample_buffer *buffer, uint64_t *at,
+                        struct perf_record *record);
+
 /* Looks ahead of those for the next new mapping of code, and gives its time; or else 0. */
 uint64_t sample_buffer_next_mapping(struct sample_buffer *buffer, struct mapping *mapping,
                                     char path[PATH_BYTES]);

@@ -331,7 +331,9 @@ static bool take_thread(uint32_t tid, void *context)
     thread->first_period_ns = thread->buffer.is_perf ? thread->first_period_ns : 0;
     thread->last_node = 0;
     thread->slot = NULL;
-    thread->wait = (struct thread_wait){.books.first_busy_ns = times.cpu_ns + times.queued_ns};
+    thread->wait = (struct thread_wait){
+        .books = {times.cpu_ns + times.queued_ns, .queued_ns = times.queued_ns}};
+    thread->queue = (struct run_queue){.queued_ns = times.queued_ns};
     thread->attached_ns = thread->sampled_ns = thread->paused_ns;
     thread->shown_tid = threads->threads_seen++ < THREADS_TOLD_APART ? tid : 0;
     thread->name = sampled_threads_name(threads, thread, name);

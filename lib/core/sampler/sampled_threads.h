@@ -14,8 +14,9 @@ enum pause { PAUSE_UNKNOWN, PAUSE_NONE, PAUSE_BLOCKED, PAUSE_PREEMPTED };
 struct wait_books {
     uint64_t first_busy_ns;       /* its time on a processor and in the run queue before that */
     uint64_t life_ns, blocked_ns; /* at the last reading */
-    uint64_t sampled_ns;          /* CPU time since then */
-    uint64_t given_ns;            /* to samples, or written off */
+    uint64_t queued_ns;
+    uint64_t sampled_ns, prolonged_ns; /* CPU time since then, and what `last_node` has got */
+    uint64_t given_ns;                 /* to samples, or written off */
     uint64_t overdue_ns, reviewed_ns, due_ns;
     uint32_t last_node, short_node;
     float share; /* of the time between the last two readings that it was blocked */
@@ -34,6 +35,19 @@ struct thread_wait {
     uint8_t urgency;
     bool has_moved, was_running;
     struct wait_books books;
+};
+
+/* For run_queue.c. */
+struct run_queue {
+    struct pause_sums {
+        uint64_t blocked_ns, preempted_ns, wake_ups;
+        uint64_t out_ns; /* when the present pause began, or 0 */
+        bool is_preempted;
+    } taken, read;      /* of the records so far, and of those up to the last reading */
+    uint64_t queued_ns; /* the kernel's count then */
+    uint64_t mean_ns;   /* from a wake-up to a processor */
+    double share;       /* of the pauses that began with blocking */
+    uint32_t pass;
 };
 
 struct sampled_thread {
@@ -59,6 +73,7 @@ struct sampled_thread {
     bool is_drained;        /* in this pass */
     enum pause pause;
     uint64_t paused_ns; /* from when the pause has yet to be added up */
+    struct run_queue queue;
 };
 
 struct sampled_threads {

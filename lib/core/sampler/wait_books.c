@@ -1,12 +1,12 @@
 #include "core/sampler/wait_books.h"
 
+#include "core/aggregate/sample_tree.h"
 #include "core/sampler/sample_context.h"
-#include "core/shm/sample_node.h"
 
 /* Estimates may be this many of their steps off before that means anything. */
 #define SLACK_STEPS 3
 #define STEP_NS (20 * NS_PER_MS)
-/* A reading takes some 10 us, so readings of all threads take 0.2% at most. */
+/* A reading takes some 20 us, so readings of all threads take 0.4% at most. */
 #define REVIEW_NS NS_PER_S
 #define REVIEW_NS_A_THREAD (5 * NS_PER_MS)
 #define YOUNG_REVIEWS 4
@@ -21,10 +21,12 @@ static uint64_t owed_ns(const struct wait_books *books)
 }
 
 /* What a thread that has ended did since the last reading is taken to be as before. */
-static void read_clocks(const struct target *target, struct sampled_thread *thread, uint64_t now_ns)
+static void read_clocks(const struct target *target, struct sampled_thread *thread, uint64_t now_ns,
+                        bool may_be_queued)
 {
     struct wait_books *books = &thread->wait.books;
     struct thread_times times;
+    char name[PROC_NAME_BYTES];
     uint64_t life_ns = excess_u64(now_ns, thread->attached_ns),
              passed_ns = excess_u64(life_ns, books->life_ns), before_ns = books->blocked_ns;
     if (!passed_ns)
@@ -32,7 +34,21 @@ static void read_clocks(const struct target *target, struct sampled_thread *thre
     if (!thread->has_ended && proc_thread_times(target->pid, thread->tid, &times)) {
         books->blocked_ns =
             excess_u64(life_ns, excess_u64(times.cpu_ns + times.queued_ns, books->first_busy_ns));
+        /* The kernel counts time in the run queue only when it is over. */
+        if (may_be_queued && proc_thread_state(target->pid, thread->tid, name) == 'R')
+            books->blocked_ns =
+                max_u64(before_ns, excess_u64(books->blocked_ns, SLACK_STEPS * STEP_NS));
         books->share = (float)excess_u64(books->blocked_ns, before_ns) / (float)passed_ns;
+        /* A thread that has been woken and has yet to get a processor looks as if it still waited.
+         */
+        uint64_t wrong_ns =
+            min_u64(min_u64(books->prolonged_ns, excess_u64(times.queued_ns, books->queued_ns)),
+                    excess_u64(books->given_ns, books->blocked_ns));
+        if (wrong_ns)
+            sample_tree_remove(target->segment, books->last_node, 0, wrong_ns);
+        books->given_ns -= wrong_ns;
+        books->prolonged_ns -= wrong_ns;
+        books->queued_ns = times.queued_ns;
     } else {
         books->blocked_ns += min_u64(round_u64((double)books->share * (double)passed_ns),
                                      excess_u64(passed_ns, books->sampled_ns));
@@ -46,7 +62,7 @@ uint64_t wait_books_value(const struct target *target, struct sampled_thread *th
                           uint64_t estimate_ns, uint64_t now_ns)
 {
     const struct wait_books *books = &thread->wait.books;
-    read_clocks(target, thread, now_ns);
+    read_clocks(target, thread, now_ns, false);
     uint64_t most_ns = min_u64(books->life_ns, books->blocked_ns + SLACK_STEPS * estimate_ns);
     return estimate_ns ? min_u64(estimate_ns, excess_u64(most_ns, books->given_ns))
                        : owed_ns(books);
@@ -59,17 +75,24 @@ void wait_books_note_look(struct sampled_thread *thread, uint32_t node, uint64_t
     books->given_ns += value_ns;
     books->overdue_ns = excess_u64(books->overdue_ns, value_ns);
     books->last_node = node;
+    books->prolonged_ns = 0;
     if (is_short) {
         books->short_node = node;
         books->short_reviews = REVIEWS_REMEMBERED;
     }
 }
 
-void wait_books_give(const struct target *target, struct sampled_thread *thread, uint32_t node,
-                     uint64_t ns)
+static void give(const struct target *target, struct sampled_thread *thread, uint32_t node,
+                 uint64_t ns)
 {
     ((struct sample_tree_node *)segment_at(target->segment, node))->value += ns;
     thread->wait.books.given_ns += ns;
+}
+
+void wait_books_prolong(const struct target *target, struct sampled_thread *thread, uint64_t ns)
+{
+    give(target, thread, thread->wait.books.last_node, ns);
+    thread->wait.books.prolonged_ns += ns;
 }
 
 static void write_off(const struct target *target, struct sampled_thread *thread, uint64_t ns)
@@ -88,9 +111,9 @@ static void settle(const struct target *target, struct sampled_thread *thread, u
     struct wait_books *books = &thread->wait.books;
     uint64_t noise_ns = excess_u64(books->life_ns, books->reviewed_ns) / NOISE_PART;
     if (books->short_node && books->short_reviews)
-        wait_books_give(target, thread, books->short_node, ns);
+        give(target, thread, books->short_node, ns);
     else if (books->last_node && ns <= SLACK_STEPS * STEP_NS)
-        wait_books_give(target, thread, books->last_node, ns);
+        give(target, thread, books->last_node, ns);
     else if (ns > noise_ns)
         write_off(target, thread, ns);
     else
@@ -105,9 +128,9 @@ void wait_books_review(const struct sampled_threads *threads, struct sampled_thr
     books->is_current &= thread->wait.node != 0;
     if (now_ns < books->due_ns || (books->is_current && !books->overdue_ns))
         return;
-    read_clocks(threads->target, thread, now_ns);
-    /* Only what was owed at the last review too: the kernel counts time in the run queue when it is
-     * over, and a look may yet come. A young thread is read often, but has the same patience. */
+    read_clocks(threads->target, thread, now_ns, true);
+    /* Only what was owed at the last review too, since a look may yet come. A young thread is read
+     * often, but has the same patience. */
     uint64_t period_ns = max_u64(REVIEW_NS, threads->count * REVIEW_NS_A_THREAD);
     if (books->life_ns >= books->reviewed_ns + period_ns) {
         settle(threads->target, thread, min_u64(books->overdue_ns, owed_ns(books)));
@@ -120,6 +143,6 @@ void wait_books_review(const struct sampled_threads *threads, struct sampled_thr
 
 void wait_books_close(const struct target *target, struct sampled_thread *thread, uint64_t now_ns)
 {
-    read_clocks(target, thread, now_ns);
+    read_clocks(target, thread, now_ns, true);
     settle(target, thread, owed_ns(&thread->wait.books));
 }

@@ -13,9 +13,8 @@ uint64_t wait_books_value(const struct target *target, struct sampled_thread *th
 void wait_books_note_look(struct sampled_thread *thread, uint32_t node, uint64_t value_ns,
                           bool is_short);
 
-/* Adds to the wait at that node of the sample tree. */
-void wait_books_give(const struct target *target, struct sampled_thread *thread, uint32_t node,
-                     uint64_t ns);
+/* The thread has not run since the last look, for that much longer. */
+void wait_books_prolong(const struct target *target, struct sampled_thread *thread, uint64_t ns);
 
 /* If it is time to, deals with blocked time that no look has come for. */
 void wait_books_review(const struct sampled_threads *threads, struct sampled_thread *thread,

@@ -13,8 +13,9 @@
 #define MOST_PPM 100000
 /* CPU time that may be saved up. The half of it is for waits inside scopes alone. */
 #define MOST_CREDIT_NS (40 * NS_PER_MS)
-/* Each urgency gets at least this part of what comes in, and short waits no more. */
+/* Each urgency gets at least this part of what comes in, and short waits just the second. */
 #define LEAST_PART 10
+#define SHORT_PART 3
 #define FIRST_COST_NS (100 * NS_PER_US)
 #define LEAST_PERIOD_NS (10 * NS_PER_MS)
 #define LONG_WAIT_NS (2 * NS_PER_MS)
@@ -58,8 +59,7 @@ static void prolong(struct sampler *sampler, struct sampled_thread *thread, uint
     const struct thread_wait *wait = &thread->wait;
     if (!wait->node)
         return;
-    wait_books_give(&sampler->target, thread, wait->node,
-                    excess_u64(now_ns, sampler->waits.passed_ns));
+    wait_books_prolong(&sampler->target, thread, excess_u64(now_ns, sampler->waits.passed_ns));
     if (wait->seen_ns && sample_context_has_slot(thread->slot, thread->tid))
         causes_extend_wait(thread->slot, wait->seen_ns, now_ns);
 }
@@ -220,8 +220,11 @@ void wait_sampler_pass(struct sampler *sampler, uint32_t budget_ppm)
             waits->moved_ns = now_ns;
         double cost_ns = waits->cost_ns > 0 ? waits->cost_ns : FIRST_COST_NS;
         double credit_ns = MOST_CREDIT_NS * (urgency - URGENCY_SHORT) / 2.0 - waits->debt_ns;
-        double chance = min_double(
-            max_double(credit_ns, earned_ns / LEAST_PART) / cost_ns / wanted[urgency], 1);
+        double chance =
+            min_double(max_double(credit_ns, earned_ns / (urgency == URGENCY_SHORT ? SHORT_PART
+                                                                                   : LEAST_PART)) /
+                           cost_ns / wanted[urgency],
+                       1);
         uint64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
         uint32_t looks = draw(sampler, urgency, chance, &pass);
         double spent_ns = looks ? (double)(clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns) : 0;

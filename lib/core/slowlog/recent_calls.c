@@ -100,6 +100,21 @@ void recent_keep_pause(struct slot *slot, uint64_t ns, bool was_blocked)
     *(was_blocked ? &slot->untimed_pauses.blocked_ns : &slot->untimed_pauses.preempted_ns) += ns;
 }
 
+static void move(uint64_t *from, uint64_t *to, uint64_t most)
+{
+    *to += min_u64(*from, most);
+    *from = excess_u64(*from, most);
+}
+
+void recent_move_to_queue(struct segment *segment, struct slot *slot, uint64_t ns)
+{
+    for (uint32_t depth = slot_depth(slot); depth; depth--) {
+        struct notes *notes = notes_of(&slot_frames(segment, slot)[depth]);
+        move(&notes->blocked_ns, &notes->preempted_ns, ns);
+    }
+    move(&slot->untimed_pauses.blocked_ns, &slot->untimed_pauses.preempted_ns, ns);
+}
+
 void recent_take_pauses(const struct slot *slot, struct frame *frame)
 {
     if (slot->untimed_pauses.clock_ns != frame->start_ns)

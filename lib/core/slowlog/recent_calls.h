@@ -34,6 +34,9 @@ void recent_add_pause(struct segment *segment, struct slot *slot, uint64_t ns, b
 void recent_keep_pause(struct slot *slot, uint64_t ns, bool was_blocked);
 void recent_take_pauses(const struct slot *slot, struct frame *frame);
 
+/* Of the pause that has just been added as blocked, that much counts as preempted. */
+void recent_move_to_queue(struct segment *segment, struct slot *slot, uint64_t ns);
+
 /* From the thread's last record on, it works for that span, or for none. */
 void recent_set_current_span(struct segment *segment, struct slot *slot, uint64_t span);
 

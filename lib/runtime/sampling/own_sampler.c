@@ -14,6 +14,7 @@
 #include "runtime/record/names.h"
 #include "runtime/sampling/buffer_watch.h"
 #include "runtime/sampling/cpu_timer.h"
+#include "runtime/sampling/run_queue.h"
 
 #include <stdlib.h>
 
@@ -187,6 +188,18 @@ static void add_pause(struct segment *segment, struct sampled_thread *sampled,
     sampled->paused_ns = max_u64(sampled->paused_ns, ns);
 }
 
+/* The end of a pause that has been added as blocked turns out to have been in the run queue. */
+static void move_to_queue(struct segment *segment, const struct context *context, uint64_t ns)
+{
+    struct node *node = ns ? node_of(segment, context) : NULL;
+    if (!node)
+        return;
+    ns = min_u64(ns, node->blocked_ns);
+    node->blocked_ns -= ns;
+    node->preempted_ns += ns;
+    recent_move_to_queue(segment, context->slot, ns);
+}
+
 static void take_record(struct segment *segment, struct sampled_thread *sampled,
                         const struct context *context, const struct perf_record *record)
 {
@@ -197,6 +210,7 @@ static void take_record(struct segment *segment, struct sampled_thread *sampled,
     if (!comes_back)
         sampled->pause = PAUSE_NONE;
     add_pause(segment, sampled, context, record->ns);
+    move_to_queue(segment, context, run_queue_take(sampled, record));
     sampled->pause = PAUSE_NONE;
     if (record->type == PERF_SAMPLE || record->type == PERF_TIMER_SAMPLE)
         add_sample(segment, sampled, context, record);
@@ -231,6 +245,7 @@ void own_sampler_join(struct drain *drain)
     buffer_watch_begin(sampled, drain->slot);
     sampled->slot = drain->slot;
     sampled->is_drained = true;
+    run_queue_look_ahead(sampled);
 
     /* A probe that follows a sample records the untimed calls, as of before it. So the ring tells
      * of all samples up to its last record, and the thread's own stack of those since. */
@@ -258,6 +273,7 @@ void own_sampler_take_rest(uint64_t until_ns)
 {
     if (!sampler.threads.hz)
         return;
+    run_queue_begin_pass();
     sampler_take_rest(&sampler, until_ns);
     wait_sampler_pass(&sampler, settings.budget_ppm);
 }

@@ -1,0 +1,64 @@
+#include "runtime/sampling/run_queue.h"
+
+/* A reading takes some 10 us. The threads take turns, and the others go by their last. */
+#define READINGS_A_PASS 4
+#define LEAST_BLOCKED_NS NS_PER_MS
+
+static uint32_t pass, askers, last_askers;
+
+void run_queue_begin_pass(void)
+{
+    pass++;
+    last_askers = askers;
+    askers = 0;
+}
+
+/* Gives the length of a pause that began with blocking, if the record ends one. */
+static uint64_t count(struct pause_sums *sums, const struct perf_record *record)
+{
+    uint64_t ns = sums->out_ns ? excess_u64(record->ns, sums->out_ns) : 0;
+    bool is_switch = record->type == PERF_SWITCH,
+         is_out = is_switch && record->misc & PERF_MISC_OUT;
+    sums->out_ns = is_out ? record->ns : 0;
+    sums->is_preempted = is_out ? record->misc & PERF_MISC_PREEMPTED : sums->is_preempted;
+    if (!is_switch || is_out || !ns)
+        return 0;
+    *(sums->is_preempted ? &sums->preempted_ns : &sums->blocked_ns) += ns;
+    sums->wake_ups += !sums->is_preempted;
+    return sums->is_preempted ? 0 : ns;
+}
+
+void run_queue_look_ahead(struct sampled_thread *thread)
+{
+    struct run_queue *queue = &thread->queue;
+    struct pause_sums sums = queue->taken;
+    struct perf_record record;
+    struct thread_times times;
+    uint64_t at = thread->buffer.read;
+    if (!thread->buffer.is_perf || !sample_buffer_peek(&thread->buffer, &at, &record))
+        return;
+    askers++;
+    if (pass - queue->pass < last_askers / READINGS_A_PASS)
+        return;
+    do
+        count(&sums, &record);
+    while (sample_buffer_peek(&thread->buffer, &at, &record));
+    uint64_t blocked_ns = excess_u64(sums.blocked_ns, queue->read.blocked_ns);
+    if (blocked_ns < LEAST_BLOCKED_NS || !proc_thread_times(0, thread->tid, &times))
+        return;
+    uint64_t delay_ns = excess_u64(excess_u64(times.queued_ns, queue->queued_ns),
+                                   excess_u64(sums.preempted_ns, queue->read.preempted_ns));
+    delay_ns = min_u64(delay_ns, blocked_ns);
+    queue->share = (double)delay_ns / (double)blocked_ns;
+    queue->mean_ns = delay_ns / max_u64(excess_u64(sums.wake_ups, queue->read.wake_ups), 1);
+    queue->queued_ns = times.queued_ns;
+    queue->read = sums;
+    queue->pass = pass;
+}
+
+uint64_t run_queue_take(struct sampled_thread *thread, const struct perf_record *record)
+{
+    struct run_queue *queue = &thread->queue;
+    uint64_t ns = round_u64(queue->share * (double)count(&queue->taken, record));
+    return queue->taken.wake_ups <= queue->read.wake_ups ? ns : min_u64(ns, queue->mean_ns);
+}
