@@ -29,6 +29,8 @@ static void *start(void *reserved)
 INTERPOSED int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
                               void *(*run)(void *), void *argument)
 {
+    if (!next_pthread_create())
+        return EAGAIN;
     struct signal_stack *stack = os_is_own_call ? NULL : signal_stack_reserve();
     if (stack) {
         stack->run = run;

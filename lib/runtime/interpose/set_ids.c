@@ -12,6 +12,10 @@
     NEXT(name, NULL)                                                                    \
     INTERPOSED int name parameters                                                      \
     {                                                                                   \
+        if (!next_##name()) {                                                           \
+            errno = ENOSYS;                                                             \
+            return -1;                                                                  \
+        }                                                                               \
         struct lifecycle_guard guard;                                                   \
         uint32_t collector = collector_tid();                                           \
         bool is_alone =                                                                 \
