@@ -3,8 +3,6 @@
 #include "runtime/interpose/interpose.h"
 #include "runtime/process/signals.h"
 
-typedef void (*simple_handler)(int signal);
-
 /* NOLINTBEGIN(bugprone-reserved-identifier,readability-inconsistent-declaration-parameter-name) */
 extern sigaction_call __sigaction __attribute__((weak));
 simple_handler bsd_signal(int number, simple_handler handler);
@@ -17,25 +15,22 @@ INTERPOSED int sigaction(int number, const struct sigaction *wanted, struct siga
     return signals_change(next_sigaction(), number, wanted, before);
 }
 
-static simple_handler change_simply(int number, simple_handler handler, unsigned flags)
-{
-    struct sigaction wanted = {.sa_handler = handler, .sa_flags = (int)flags}, before;
-    return sigaction(number, &wanted, &before) == 0 ? before.sa_handler : SIG_ERR;
-}
-
+/* Only libc knows the flags, since it remembers calls of siginterrupt. */
 INTERPOSED simple_handler signal(int number, simple_handler handler)
 {
-    return signals_was_claimed(number) && handler != SIG_ERR
-               ? change_simply(number, handler, SA_RESTART)
-               : next_signal()(number, handler);
+    simple_handler before = next_signal()(number, handler);
+    return before == SIG_ERR ? before : signals_follow_change(number, before);
 }
 
 #ifdef __GLIBC__
 /* What `signal` stands for in strict ISO C. */
 INTERPOSED simple_handler __sysv_signal(int number, simple_handler handler)
 {
-    return handler == SIG_ERR ? signal(number, handler)
-                              : change_simply(number, handler, SA_RESETHAND | SA_NODEFER);
+    struct sigaction wanted = {.sa_handler = handler, .sa_flags = (int)(SA_RESETHAND | SA_NODEFER)},
+                     before;
+    if (handler == SIG_ERR)
+        return signal(number, handler);
+    return sigaction(number, &wanted, &before) == 0 ? before.sa_handler : SIG_ERR;
 }
 #endif
 /* NOLINTEND(bugprone-reserved-identifier,readability-inconsistent-declaration-parameter-name) */

@@ -39,26 +39,34 @@ bool signals_claim(int signal, signal_handler *handler, enum signal_claim kind)
 {
     struct claim *claim = &claims[signal];
     struct sigaction present, meanwhile;
-    pid_t was_in_front_for = claim->in_front_for;
+    pid_t was_in_front_for = load_relaxed(&claim->in_front_for),
+          in_front_for = kind == CLAIM_IN_FRONT ? getpid() : 0;
+    /* From the first claim on, `behind` is the host's to write: it may be changing it right now. */
+    if (in_front_for && in_front_for == was_in_front_for)
+        return signals_is_ours(signal);
     if (own_sigaction(signal, NULL, &present) != 0)
         return false;
-    store_relaxed(&claim->in_front_for, kind == CLAIM_IN_FRONT ? getpid() : 0);
     /* A handler that has got past us to the kernel may have saved ours to call, so it stays. */
-    if (present.sa_handler != SIG_DFL &&
-        (present.sa_sigaction == handler || kind == CLAIM_IF_FREE || was_in_front_for))
+    bool stays = present.sa_handler != SIG_DFL &&
+                 (present.sa_sigaction == handler || kind == CLAIM_IF_FREE || was_in_front_for);
+    if (!stays) {
+        claim->behind = present;
+        store_release(&claim->handler, handler); /* order(claim): release, so `behind` is there */
+    }
+    /* order(front): release, or our `behind` could replace the host's. */
+    store_release(&claim->in_front_for, in_front_for);
+    if (stays)
         return present.sa_sigaction == handler;
     struct sigaction ours = in_front_of(present, handler);
-    claim->behind = present;
-    store_release(&claim->handler, handler); /* order(claim): release, so `behind` is there */
     if (own_sigaction(signal, &ours, &meanwhile) != 0)
         return false;
-    if (meanwhile.sa_handler == present.sa_handler || meanwhile.sa_sigaction == handler)
+    if (meanwhile.sa_handler == present.sa_handler)
         return true;
     own_sigaction(signal, &meanwhile, NULL);
-    return false;
+    return meanwhile.sa_sigaction == handler;
 }
 
-bool signals_was_claimed(int signal)
+static bool was_claimed(int signal)
 {
     return signal > 0 && signal < NSIG && load_acquire(&claims[signal].handler); /* order(claim) */
 }
@@ -66,7 +74,7 @@ bool signals_was_claimed(int signal)
 bool signals_is_ours(int signal)
 {
     struct sigaction present;
-    return signals_was_claimed(signal) && own_sigaction(signal, NULL, &present) == 0 &&
+    return was_claimed(signal) && own_sigaction(signal, NULL, &present) == 0 &&
            present.sa_sigaction == claims[signal].handler;
 }
 
@@ -85,11 +93,11 @@ const struct sigaction *signals_behind(int signal)
 int signals_change(sigaction_call *call, int signal, const struct sigaction *wanted,
                    struct sigaction *before)
 {
-    if (load_relaxed(&os_is_own_call) || !signals_was_claimed(signal))
+    if (load_relaxed(&os_is_own_call) || !was_claimed(signal))
         return call(signal, wanted, before);
     struct claim *claim = &claims[signal];
+    pid_t in_front_for = load_acquire(&claim->in_front_for); /* order(front) */
     struct sigaction behind = claim->behind, ours;
-    pid_t in_front_for = load_relaxed(&claim->in_front_for);
     if (wanted && in_front_for && in_front_for == getpid() &&
         wanted->sa_sigaction != claim->handler) {
         claim->behind = *wanted;
@@ -100,4 +108,17 @@ int signals_change(sigaction_call *call, int signal, const struct sigaction *wan
     if (result == 0 && before && before->sa_sigaction == claim->handler)
         *before = behind;
     return result;
+}
+
+simple_handler signals_follow_change(int signal, simple_handler before)
+{
+    if (!was_claimed(signal))
+        return before;
+    struct claim *claim = &claims[signal];
+    struct sigaction present;
+    if (before == (struct sigaction){.sa_sigaction = claim->handler}.sa_handler)
+        before = claim->behind.sa_handler;
+    if (load_relaxed(&claim->in_front_for) && own_sigaction(signal, NULL, &present) == 0)
+        signals_change(own_sigaction, signal, &present, NULL);
+    return before;
 }

@@ -30,4 +30,7 @@ const struct sigaction *signals_behind(int signal);
 typedef int sigaction_call(int signal, const struct sigaction *wanted, struct sigaction *before);
 int signals_change(sigaction_call *call, int signal, const struct sigaction *wanted,
                    struct sigaction *before);
-bool signals_was_claimed(int signal);
+
+/* After the host's call of libc's `signal`, which gave `before`. Gives what the host is told. */
+typedef void (*simple_handler)(int signal);
+simple_handler signals_follow_change(int signal, simple_handler before);
