@@ -29,6 +29,8 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
     pid_t pid; /* differs in a child that our fork handler has not seen */
     bool is_loaded, has_fork_handlers, has_key, is_forked, is_barred, is_exiting;
+    /* Why the collector has not come back after stepping aside. */
+    enum { ABSENCE_NONE, ABSENCE_REFUSED, ABSENCE_FILTERED } absence;
     pthread_key_t main_key;
 } lifecycle;
 
@@ -94,7 +96,7 @@ static void disarm_signals(void)
 static void after_fork_in_child(void)
 {
     int saved = errno;
-    bool was_running = collector_is_started();
+    bool was_running = collector_is_started() || lifecycle.absence == ABSENCE_REFUSED;
     pthread_mutex_init(&lock, NULL);
     lifecycle.pid = getpid();
     lifecycle.is_forked = true;
@@ -132,6 +134,8 @@ int lifecycle_start(void)
         return -ENOTSUP;
     int error =
         collector_start((struct collector_options){lifecycle.is_forked, watch_main_thread()});
+    if (!error)
+        lifecycle.absence = ABSENCE_NONE;
     signal_stack_give();
     session_note_thread();
     /* After the thread has been made: an allocator that set itself up for that has its handlers
@@ -146,6 +150,8 @@ void lifecycle_stop(void)
 {
     if (lifecycle.pid != getpid())
         return;
+    if (lifecycle.absence == ABSENCE_REFUSED)
+        lifecycle.absence = ABSENCE_NONE;
     if (collector_stop(COLLECTOR_STOP, STOP_TIMEOUT_NS))
         disarm_signals();
 }
@@ -164,7 +170,9 @@ bool lifecycle_step_aside(struct lifecycle_guard *guard)
 void lifecycle_come_back(struct lifecycle_guard guard)
 {
     guard.saved_errno = errno;
-    if (lifecycle_start() != 0)
+    /* A process whose children go into another pid namespace cannot start threads, but they can. */
+    lifecycle.absence = collector_stopper_has_new_filters() ? ABSENCE_FILTERED : ABSENCE_REFUSED;
+    if (lifecycle.absence == ABSENCE_FILTERED || lifecycle_start() != 0)
         disarm_signals();
     lifecycle_unlock(guard);
 }
@@ -278,7 +286,7 @@ __attribute__((destructor(101))) static void on_unload(void)
         return;
     lifecycle.is_exiting = true;
     crash_signal_await_course();
-    if (!collector_is_started() && settings.output[0])
+    if (!collector_is_started() && settings.output[0] && lifecycle.absence != ABSENCE_FILTERED)
         collector_run(write_output, NULL);
     if (collector_stop(COLLECTOR_EXIT, EXIT_TIMEOUT_NS))
         dump_signal_arm(0);

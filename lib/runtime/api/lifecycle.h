@@ -18,7 +18,8 @@ void lifecycle_unlock(struct lifecycle_guard guard);
 bool lifecycle_is_in_own_process(void);
 
 /* Ends the collector's thread, for a call of the host's that would not work beside it. After `true`
- * the caller holds the lock, and must start a new one with the second, which keeps errno. */
+ * the caller holds the lock, and must call the second, which starts a new one if that is safe, and
+ * keeps errno. */
 bool lifecycle_step_aside(struct lifecycle_guard *guard);
 void lifecycle_come_back(struct lifecycle_guard guard);
 

@@ -18,6 +18,7 @@
 #include "runtime/process/os.h"
 #include "runtime/process/priority.h"
 #include "runtime/process/race_detector.h"
+#include "runtime/process/seccomp.h"
 #include "runtime/process/settings.h"
 #include "runtime/process/signal_stack.h"
 #include "runtime/record/kernel_tick.h"
@@ -25,6 +26,8 @@
 #include "runtime/record/writer.h"
 #include "runtime/sampling/hangs.h"
 #include "runtime/sampling/own_sampler.h"
+
+#include <sys/prctl.h>
 
 #define CHORE_PERIOD_NS NS_PER_S
 #define IDLE_CHORE_PERIOD_NS (1800 * NS_PER_MS) /* a new daemon hears of us within two seconds */
@@ -43,6 +46,8 @@ static struct {
     struct collector_options options;
     uint32_t end;       /* an enum collector_end plus one, once one is asked for */
     bool ends_in_crash; /* a handler of the host's has called exit */
+    uint32_t stopper;   /* the thread that has asked */
+    uint32_t first_filters, stoppers_filters;
     uint32_t job_is_due;
     collector_job job;
     const void *argument;
@@ -269,6 +274,8 @@ static void finish(enum collector_end end)
 
 static void run(void)
 {
+    shared.first_filters = seccomp_count(shared.tid);
+    shared.stoppers_filters = FILTERS_UNKNOWN;
     announce(&shared.phase, PHASE_RUNNING);
     priority_give_up();
 
@@ -294,6 +301,9 @@ static void run(void)
         due_ns = min_u64(due_ns, apply_sampling(&own.segment, now_ns));
         sleep_unless_rung(bell, clock_ns(CLOCK_MONOTONIC), due_ns);
     }
+    /* Here, since the stopper's filters may forbid it to look. */
+    if (end == COLLECTOR_STOP + 1)
+        shared.stoppers_filters = seccomp_count(shared.stopper);
     finish(end ? (enum collector_end)(end - 1) : COLLECTOR_EXIT);
     announce(&shared.alone, 1);
 }
@@ -368,6 +378,7 @@ bool collector_stop(enum collector_end end, uint64_t timeout_ns)
     if (load_acquire(&shared.phase) == PHASE_STARTING) /* order(shared) */
         return false;
     if (!load_relaxed(&shared.end)) {
+        shared.stopper = os_tid();
         shared.ends_in_crash = crash_signal_is_being_handled();
         store_release(&shared.end, end + 1); /* order(shared) */
     }
@@ -383,6 +394,13 @@ bool collector_stop(enum collector_end end, uint64_t timeout_ns)
          end == COLLECTOR_STOP && tries < 1000 && os_thread_exists(shared.tid); tries++)
         os_wait(&never, 0, 50 * NS_PER_US);
     return true;
+}
+
+bool collector_stopper_has_new_filters(void)
+{
+    if (shared.stoppers_filters == FILTERS_UNKNOWN || shared.first_filters == FILTERS_UNKNOWN)
+        return prctl(PR_GET_SECCOMP) != 0;
+    return shared.stoppers_filters > shared.first_filters;
 }
 
 static void *run_job_alone(void *unused)

@@ -28,6 +28,10 @@ enum collector_end {
 /* False if the thread is still stuck in a file system after the time. It ends when it can. */
 bool collector_stop(enum collector_end end, uint64_t timeout_ns);
 
+/* After COLLECTOR_STOP: whether the caller may have seccomp filters that the collector did not
+ * start under. Those may kill for starting a thread, and for the fork that would find that out. */
+bool collector_stopper_has_new_filters(void);
+
 typedef int (*collector_job)(struct dump dump, const void *argument);
 
 /* Runs the job once every call that has ended is in the trees, and gives its result. After a stop

@@ -12,7 +12,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#define FILTERS_UNKNOWN UINT32_MAX
 #define PERF_CLOEXEC 8UL
 
 /* Shared with the child. */
@@ -121,6 +120,11 @@ bool seccomp_allows(enum seccomp_need need)
 bool seccomp_last_allowed(enum seccomp_need need)
 {
     return !(load_relaxed(&deadly) >> need & 1);
+}
+
+uint32_t seccomp_count(uint32_t tid)
+{
+    return tid == os_tid() && prctl(PR_GET_SECCOMP) == 0 ? 0 : count_filters(tid);
 }
 
 bool seccomp_covers(uint32_t tid)

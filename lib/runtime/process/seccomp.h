@@ -22,5 +22,9 @@ bool seccomp_allows(enum seccomp_need need);
 /* What the last call of that found, without looking again. */
 bool seccomp_last_allowed(enum seccomp_need need);
 
+/* How many filters that thread has. */
+#define FILTERS_UNKNOWN UINT32_MAX
+uint32_t seccomp_count(uint32_t tid);
+
 /* Whether that thread has no filters besides those that `seccomp_allows` last saw. */
 bool seccomp_covers(uint32_t tid);
