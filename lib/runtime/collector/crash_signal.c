@@ -107,19 +107,21 @@ static bool are_from_kernel(int signal, const siginfo_t *information, const ucon
            os_is_readable((uintptr_t)information) && information->si_signo == signal;
 }
 
-/* A fault comes again by itself. A signal that was sent is blocked until we have returned, and any
- * other that has come meanwhile stays so. */
+/* The signal is sent again, since a fault may not recur: its cause may have gone, or it was only
+ * queued. It is blocked until we have returned, so a core has the registers and the details of the
+ * fault; and any other signal that has come meanwhile stays blocked. */
 static void die(int signal, const siginfo_t *information, ucontext_t *context)
 {
     signals_release(signal);
     /* The caller may be a handler that has got past us to the kernel. */
     sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
-    if (context) {
+    /* The first process of a container lives on, unless the fault does recur. */
+    if (context && getpid() != 1) {
         memset(&context->uc_sigmask, UINT8_MAX, sizeof(uint64_t));
         sigdelset(&context->uc_sigmask, signal);
     }
-    if (!context || information->si_code <= 0 || information->si_code == SI_KERNEL ||
-        (signal == SIGBUS && information->si_code == BUS_MCEERR_AO))
+    if (!context || information->si_code <= 0 ||
+        syscall(SYS_rt_tgsigqueueinfo, getpid(), os_tid(), signal, information) != 0)
         syscall(SYS_tgkill, getpid(), os_tid(), signal);
 }
 
