@@ -15,6 +15,7 @@
 
 #define OPEN_STEP_BYTES (256 * KIB)
 #define DRAIN_TIMEOUT_NS (50 * NS_PER_MS)
+#define INSTEAD_OF_DOZE_NS (10 * NS_PER_MS)
 #define REST_TIMEOUT_NS (200 * NS_PER_MS)
 
 static struct session no_session;
@@ -97,17 +98,44 @@ void session_sleep(uint32_t bell, uint64_t timeout_ns)
     store_relaxed(&segment->header->asleep, 0);
 }
 
+/* Ours come from tgkill or from a file. Past RLIMIT_SIGPENDING the kernel drops the details, which
+ * leaves no sender. */
+static bool is_meant_for_host(const siginfo_t *information)
+{
+    int code = information->si_code;
+    return code == SI_USER ? information->si_pid != 0
+                           : code < 0 && code != SI_TKILL && code != SI_SIGIO;
+}
+
+/* Gives false if none came. Waiting also takes one that was sent to a host that blocks it. */
+static bool await_doze_signal(struct session *session, uint64_t timeout_ns)
+{
+    const uint64_t awaited = UINT64_C(1) << (DOZE_SIGNAL - 1);
+    struct timespec timeout = {(time_t)(timeout_ns / NS_PER_S), (long)(timeout_ns % NS_PER_S)};
+    siginfo_t information = {0};
+    /* Where a filter refuses that call, it has not slept at all. */
+    if (syscall(SYS_rt_sigtimedwait, &awaited, &information, &timeout, sizeof awaited) < 0)
+        return errno != EAGAIN;
+    if (!is_meant_for_host(&information))
+        return true;
+    session->host_uses_doze_signal = true;
+    /* This goes to the whole process. Only under its own id may a thread name another sender. */
+    if (syscall(SYS_rt_sigqueueinfo, os_tid(), DOZE_SIGNAL, &information) != 0)
+        kill(session->pid, DOZE_SIGNAL);
+    return true;
+}
+
 bool session_doze(uint32_t bell, uint64_t timeout_ns, bool (*is_still)(void))
 {
     struct session *session = session_get();
-    const uint64_t awaited = UINT64_C(1) << (DOZE_SIGNAL - 1);
-    struct timespec timeout = {(time_t)(timeout_ns / NS_PER_S), (long)(timeout_ns % NS_PER_S)};
+    if (session->host_uses_doze_signal) {
+        session_sleep(bell, min_u64(timeout_ns, INSTEAD_OF_DOZE_NS));
+        return true;
+    }
     store_seq_cst(&session->dozer, os_tid()); /* order(asleep) */
     session_reset_writers();
     bool is_woken = !fall_asleep(&session->segment, bell) || !is_still() ||
-                    syscall(SYS_rt_sigtimedwait, &awaited, NULL, &timeout, sizeof awaited) > 0;
-    /* Where a filter refuses that call, it has not slept at all. */
-    is_woken |= errno != EAGAIN;
+                    await_doze_signal(session, timeout_ns);
     store_relaxed(&session->segment.header->asleep, 0);
     store_relaxed(&session->dozer, 0);
     return is_woken;

@@ -51,8 +51,9 @@ struct session {
     uintptr_t main_stack_top;
     struct segment segment;
     struct writer *writers;
-    uint32_t awaits_thread;     /* the collector sets it, and a new thread clears it */
-    uint32_t dozer;             /* the collector's id while it dozes */
+    uint32_t awaits_thread; /* the collector sets it, and a new thread clears it */
+    uint32_t dozer;         /* the collector's id while it dozes */
+    bool host_uses_doze_signal;
     uint32_t drains;            /* a futex that changes when the collector has made room */
     uint32_t waiters;           /* set by a probe that waits for that */
     _Alignas(64) uint32_t pins; /* probes that use the segment without a writer's guard */
