@@ -8,7 +8,11 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
+
+/* Our mappings take a few times the cap in addresses, which a host's `ulimit -v` counts. */
+#define ADDRESS_LIMIT_SHARE 64
 
 struct settings settings;
 
@@ -237,6 +241,11 @@ void settings_load(bool trust_environment, bool is_only_preloaded)
     }
     if (is_only_preloaded && !settings_is_given("signal"))
         settings.signal = 0;
+    struct rlimit addresses;
+    if (settings.enabled && !settings_is_given("memory") && getrlimit(RLIMIT_AS, &addresses) == 0)
+        settings.memory_bytes = (uint32_t)min_u64(
+            settings.memory_bytes,
+            max_u64(addresses.rlim_cur / ADDRESS_LIMIT_SHARE / MIB * MIB, SEGMENT_MIN_CAP_BYTES));
 }
 
 bool settings_turned_off_by_environment(void)
