@@ -52,6 +52,31 @@ SCENARIO(crash)
         pthread_join(spawn(serve_and_crash, (void *)text_argument(0)), NULL);
 }
 
+/* A fault that does not recur. */
+SCENARIO(queues_fault)
+{
+    siginfo_t information = {.si_signo = SIGSEGV, .si_code = SEGV_MAPERR};
+    syscall(SYS_rt_tgsigqueueinfo, getpid(), syscall(SYS_gettid), SIGSEGV, &information);
+}
+
+static void recover(int number)
+{
+    siglongjmp(recovery, number);
+}
+
+/* Sets a handler that is good for one fault, again and again, over several of the collector's
+ * rounds. */
+SCENARIO(rearms_handler)
+{
+    struct sigaction once = {.sa_handler = recover, .sa_flags = (int)SA_RESETHAND};
+    const uint64_t until_ns = now_ns() + 4000000000;
+    while (now_ns() < until_ns) {
+        CHECK(sigaction(SIGSEGV, &once, NULL) == 0);
+        if (!sigsetjmp(recovery, 1))
+            write_nowhere();
+    }
+}
+
 static void handle(int number, siginfo_t *information, void *context)
 {
     sigset_t blocked;

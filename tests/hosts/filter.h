@@ -64,7 +64,8 @@ static inline bool filter_install(const char *names, unsigned flags)
                  {"sched_setscheduler", SYS_sched_setscheduler},
                  {"wait4", SYS_wait4},
                  {"openat", SYS_openat},
-                 {"fork", SYS_clone}};
+                 {"fork", SYS_clone},
+                 {"clone3", 435}};
     struct filter_step steps[24] = {{FILTER_LOAD, 0, 0, 0}};
     unsigned short count = 1;
     for (size_t i = 0; i < sizeof calls / sizeof *calls; i++) {

@@ -1,4 +1,5 @@
 /* Hosts that lock their memory, enter namespaces, give up rights, or do nothing at all. */
+#include "filter.h"
 #include "host.h"
 
 #include <fcntl.h>
@@ -39,6 +40,65 @@ SCENARIO(lock_within_limit)
     error =
         mmap(NULL, bytes, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED ? errno : 0;
     say("%d %ld", error, status_kib("VmLck:"));
+}
+
+static void *rest(void *unused)
+{
+    pause();
+    return unused;
+}
+
+/* Has many small threads, and a table with flags as a database's. Says how many KiB are resident,
+ * and how many locked. */
+SCENARIO(lock_everything)
+{
+    size_t bytes = 16 << 20;
+    pthread_attr_t small;
+    pthread_t thread;
+    CHECK(pthread_attr_init(&small) == 0 && pthread_attr_setstacksize(&small, 1 << 17) == 0);
+    for (int i = 0; i < 50; i++)
+        CHECK(pthread_create(&thread, &small, rest, NULL) == 0);
+    void *table = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    CHECK(table != MAP_FAILED && madvise(table, bytes, MADV_RANDOM) == 0);
+    madvise(table, bytes, MADV_NOHUGEPAGE);
+    checkpoint();
+    CHECK(mlockall(MCL_CURRENT | MCL_FUTURE) == 0);
+    CHECK(mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) !=
+          MAP_FAILED);
+    say("%ld %ld", status_kib("VmHWM:"), status_kib("VmLck:"));
+}
+
+/* Says how many KiB of addresses it has. */
+SCENARIO(count_addresses)
+{
+    call("work", 1000);
+    say("%ld", status_kib("VmSize:"));
+}
+
+SCENARIO(leave_mounts)
+{
+    call("work", 1);
+    CHECK(unshare(CLONE_NEWNS | CLONE_NEWNET) == 0);
+    call("work", 1);
+    checkpoint();
+}
+
+SCENARIO(fork_into_namespaces)
+{
+    CHECK(unshare(CLONE_NEWPID) == 0 && unshare(CLONE_NEWUSER) == 0);
+    pid_t child = fork();
+    if (!child) {
+        say("%ld", status_kib("Threads:"));
+        _exit(0);
+    }
+    reap(child);
+}
+
+SCENARIO(forbid_threads_and_unshare)
+{
+    CHECK(filter_install("fork clone3", 0) && unshare(CLONE_NEWUSER) == 0);
+    call("work", 1);
 }
 
 SCENARIO(enter_namespaces)
@@ -83,6 +143,15 @@ SCENARIO(drop_rights_alone)
     checkpoint();
 }
 
+/* The same, to a real and another effective user; then libc has all threads use the second. */
+SCENARIO(keep_two_users)
+{
+    CHECK(syscall(SYS_setresgid, 61003, 61004, 61004) == 0 &&
+          syscall(SYS_setresuid, 61001, 61002, 61002) == 0);
+    checkpoint();
+    CHECK(setegid(61004) == 0 && seteuid(61002) == 0);
+}
+
 static void do_nothing(int number)
 {
     (void)number;
@@ -93,6 +162,35 @@ SCENARIO(borrow_signal)
 {
     CHECK(signal(SIGUSR2, do_nothing) == SIG_DFL && signal(SIGUSR2, SIG_DFL) == do_nothing);
     checkpoint();
+}
+
+/* Says whether calls would be restarted. */
+SCENARIO(interrupt_calls)
+{
+    static const int numbers[] = {SIGUSR2, SIGBUS};
+    for (int i = 0; i < 2; i++) {
+        struct sigaction action;
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+        CHECK(siginterrupt(numbers[i], 1) == 0);
+#pragma GCC diagnostic pop
+        CHECK(signal(numbers[i], do_nothing) == SIG_DFL &&
+              sigaction(numbers[i], NULL, &action) == 0 && action.sa_handler == do_nothing);
+        say("%d", !!(action.sa_flags & SA_RESTART));
+    }
+}
+
+/* Blocks all signals. After each checkpoint it says who has sent SIGSTKFLT, or 0. */
+SCENARIO(collect_signals)
+{
+    sigset_t all;
+    CHECK(sigfillset(&all) == 0 && sigprocmask(SIG_BLOCK, &all, NULL) == 0);
+    while (checkpoint()) {
+        siginfo_t information;
+        say("%d", sigtimedwait(&all, &information, &(struct timespec){5, 0}) == SIGSTKFLT
+                      ? information.si_pid
+                      : 0);
+    }
 }
 
 static NOT_INLINED void *compute(void *unused)

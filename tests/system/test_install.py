@@ -47,6 +47,21 @@ class Install(Case):
             self.assertEqual(self.paths()["scopes/one/two/text/three"]["calls"], 1)
             self.output.unlink()
 
+    def test_it_runs_inside_a_library_that_is_loaded_after_libc(self):
+        (self.folder / "middle.c").write_text(
+            "void plugin_work(void); void work(void) { plugin_work(); }")
+        (self.folder / "main.c").write_text("void work(void); int main(void) { work(); }")
+        here = ["-L.", f"-Wl,-rpath,{self.folder}"]
+        for binding in ("--exclude-libs,ALL", "-Bsymbolic-functions", "-Bsymbolic"):
+            self.shell("cc", "-shared", "-fPIC", '-DPLUGIN_NAME="inner"', f"-I{SOURCE}/include",
+                       SOURCE / "tests/hosts/plugin.c", BUILD / "lib/libringprof.a", "-pthread",
+                       f"-Wl,{binding}", "-o", "libinner.so")
+            self.shell("cc", "-shared", "-fPIC", "middle.c", *here, "-linner", "-o", "libmiddle.so")
+            self.shell("cc", "main.c", *here, "-lmiddle")
+            self.shell("./a.out", output=self.output)
+            self.assertEqual(self.scopes()["inner"]["calls"], 1)
+            self.output.unlink()
+
     def test_the_cmake_package_has_both_libraries(self):
         prefix = self.install()
         (self.folder / "CMakeLists.txt").write_text(f"""

@@ -80,6 +80,15 @@ class Crashes(Sampling):
             self.assertEqual(self.ending("crash", how, "thread", crash="on")[1:],
                              self.ending("crash", how, "thread", RINGPROF="off")[1:])
 
+    def test_a_fault_that_does_not_recur_kills_all_the_same(self):
+        plain = self.ending("queues_fault", RINGPROF="off")
+        self.assertEqual(plain[2], signal.SIGSEGV)
+        self.assertEqual(self.ending("queues_fault", crash="on"), plain)
+
+    def test_a_handler_that_is_set_anew_for_each_fault_gets_each(self):
+        for host in [self.host("rearms_handler", prefix=NO_CORE, crash="on") for _ in range(3)]:
+            host.finish()
+
     def test_the_hosts_own_handler_runs_as_it_would_have(self):
         for deed in ("exits", "cleans_up", "returns", "chains", "recovers"):
             with self.subTest(deed):

@@ -1,12 +1,16 @@
 """Hosts that lock their memory, enter namespaces or give up rights do so as without us."""
 import errno
+import os
 import signal
+import time
 import unittest
 from pathlib import Path
 
-from harness import Case, as_user, native, needs_root, unsanitized, wait_for, works
+from harness import HOST_BUILD, Case, as_user, native, needs_root, unsanitized, wait_for, works
 
+CAP_IPC_LOCK = 14
 PROGRAMS = ("host", "host_static")
+needs_namespaces = unittest.skipUnless(works("unshare", "-Urmnpf", "true"), "needs namespaces")
 
 
 def status_of(task, *fields):
@@ -39,7 +43,49 @@ class Sandboxes(Case):
                     for plain_kib, our_kib in zip(plain[1], ours[1]):
                         self.assertAlmostEqual(our_kib, plain_kib, delta=512)
 
-    @unittest.skipUnless(works("unshare", "-Um", "true"), "needs user namespaces")
+    @unittest.skipUnless(int(status_of(Path("/proc/self"), "CapEff")[0][0], 16) >> CAP_IPC_LOCK & 1,
+                         "needs the right to lock memory")
+    def test_mlockall_makes_resident_all_of_the_hosts_memory_and_none_of_ours(self):
+        def sizes_kib(**settings):
+            host = self.host("lock_everything", **settings).ready()
+            host.await_threads("S")
+            return map(int, host.finish())
+
+        for plain_kib, our_kib in zip(sizes_kib(RINGPROF="off"), sizes_kib(crash="on")):
+            self.assertAlmostEqual(our_kib, plain_kib, delta=4096)
+
+    def test_a_limit_on_addresses_is_left_to_the_host(self):
+        limit_kib = 120000
+        plain_kib, our_kib = (
+            int(self.run_host("count_addresses", prefix=["prlimit", f"--as={limit_kib << 10}"],
+                              **settings)[0]) for settings in ({"RINGPROF": "off"}, {"sample": 99}))
+        self.assertLess(our_kib - plain_kib, limit_kib / 20)
+        self.assertEqual(self.scopes()["work"]["calls"], 1000)
+
+    @needs_namespaces
+    def test_the_collector_follows_an_only_thread_into_its_namespaces(self):
+        host = self.host("leave_mounts", prefix=["unshare", "-Ur"], output=self.output).ready()
+        for kind in ("mnt", "net"):
+            first, second = map(os.readlink, Path(f"/proc/{host.pid}/task").glob(f"*/ns/{kind}"))
+            self.assertEqual(first, second)
+        host.finish()
+        self.assertEqual(self.scopes()["work"]["calls"], 2)
+
+    @needs_namespaces
+    def test_children_are_profiled_where_their_parent_can_have_no_collector(self):
+        self.assertEqual(self.run_host("fork_into_namespaces", prefix=["unshare", "-Ur"]), ["2"])
+
+    @needs_namespaces
+    def test_no_thread_is_started_under_a_filter_that_has_come_since(self):
+        for program in PROGRAMS:
+            self.run_host("forbid_threads_and_unshare", program=program)
+
+    @needs_namespaces
+    def test_two_copies_of_the_library_both_step_aside(self):
+        self.run_host("enter_namespaces", program="host_static",
+                      LD_PRELOAD=HOST_BUILD / "lib/libringprof.so")
+
+    @needs_namespaces
     def test_calls_that_need_a_single_thread_work_and_profiling_goes_on(self):
         for program in PROGRAMS:
             self.run_host("enter_namespaces", program=program)
@@ -61,6 +107,29 @@ class Sandboxes(Case):
             self.assertEqual(status_of(main, "CapPrm"), [["0" * 16]])
             wait_for(lambda: status_of(collector, *fields) == status_of(main, *fields))
             host.finish()
+
+    @needs_root
+    def test_the_collector_keeps_each_user_that_the_host_keeps(self):
+        for program in PROGRAMS:
+            host = self.host("keep_two_users", program=program).ready()
+            first, second = Path(f"/proc/{host.pid}/task").iterdir()
+            wait_for(lambda: status_of(first, "Uid", "Gid") == status_of(second, "Uid", "Gid"))
+            host.finish()
+
+    def test_signal_heeds_siginterrupt(self):
+        for program in PROGRAMS:
+            self.assertEqual(self.run_host("interrupt_calls", program=program, crash="on"),
+                             self.run_host("interrupt_calls", program=program, RINGPROF="off"))
+
+    def test_the_signal_that_wakes_the_collector_still_reaches_a_host_that_blocks_it(self):
+        host = self.host("collect_signals", sample=99)
+        for _ in range(2):
+            host.ready()
+            time.sleep(0.5)  # It stands still, so that the collector dozes.
+            host.signal(16)  # SIGSTKFLT
+            time.sleep(0.1)
+            self.assertEqual(int(host.go().line()), os.getpid())
+        host.finish()
 
     def test_a_signal_that_was_borrowed_and_given_back_dumps_again(self):
         for program in PROGRAMS:
