@@ -40,6 +40,9 @@ add_library(ringprof_runtime OBJECT
     runtime/api/heap.c runtime/heap/heap_capture.c runtime/heap/heap_profile.c runtime/heap/heap_stack.c
     runtime/process/credentials.c runtime/process/linking.c runtime/process/signals.c
     runtime/interpose/mlockall.c runtime/interpose/namespaces.c runtime/interpose/sigaction.c)
+# ThreadSanitizer calls sigaction before it can follow calls, which no_sanitize does not keep it from.
+set_source_files_properties(runtime/interpose/sigaction.c runtime/process/signals.c
+    PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread)
 # A static program has no way to libc's own definitions of these, unless it has a second name for them.
 add_library(ringprof_dynamic OBJECT runtime/interpose/set_ids.c)
 include(CheckCSourceCompiles)
