@@ -354,12 +354,16 @@ bool sampled_threads_scan(struct sampled_threads *threads)
     }
     for (uint32_t i = 0; i < threads->count; i++)
         threads->all[i].is_listed = false;
+    uint64_t before = info->unsampled_threads;
     info->unsampled_threads = 0;
     bool is_whole = proc_each_thread(threads->target->pid, take_thread, &scan);
     bool is_gone = !is_whole && threads->target->pid && (errno == ENOENT || errno == ESRCH);
     for (uint32_t i = 0; i < threads->count && (is_whole || is_gone); i++)
         threads->all[i].has_ended |= !threads->all[i].is_listed;
-    info->most_unsampled_threads = max_u64(info->most_unsampled_threads, info->unsampled_threads);
+    /* A thread blocks all signals while it starts, so it gets a second try. */
+    scan.has_found |= info->unsampled_threads > before;
+    info->most_unsampled_threads =
+        max_u64(info->most_unsampled_threads, min_u64(before, info->unsampled_threads));
     if (!is_whole && !threads->count)
         info->sampler = SAMPLER_REFUSED;
     return scan.has_found;

@@ -180,6 +180,7 @@ uint64_t sampler_take(struct sampler *sampler, struct sampled_thread *thread,
         break;
     default:
         thread->has_ended |= record->type == PERF_EXIT;
+        thread->wait.ended_ns = record->type == PERF_EXIT ? record->ns : thread->wait.ended_ns;
         if (thread->has_ended && (pid_t)thread->tid == target_reader(&sampler->target))
             sampler_find_reader(sampler);
     }
@@ -211,7 +212,7 @@ void sampler_close_books(struct sampler *sampler)
 {
     for (uint32_t i = 0; i < sampler->threads.count && !sampler->threads.only_watches; i++) {
         if (sampler->threads.all[i].tid)
-            wait_books_close(&sampler->target, &sampler->threads.all[i], sampler->waits.passed_ns);
+            wait_books_close(&sampler->target, &sampler->threads.all[i], clock_ns(CLOCK_MONOTONIC));
     }
 }
 
@@ -227,7 +228,9 @@ void sampler_take_rest(struct sampler *sampler, uint64_t until_ns)
         if (load_relaxed(&thread->buffer.lost))
             info_of(sampler)->samples_lost += exchange_seq_cst(&thread->buffer.lost, 0);
         if (thread->tid && thread->has_ended)
-            wait_books_close(&sampler->target, thread, sampler->waits.passed_ns);
+            wait_books_close(&sampler->target, thread,
+                             thread->wait.ended_ns ? thread->wait.ended_ns
+                                                   : sampler->waits.passed_ns);
     }
     sampler_count_cpu(sampler);
     sampled_threads_settle(&sampler->threads, until_ns);

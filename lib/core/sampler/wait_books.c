@@ -15,6 +15,9 @@
 /* Interrupts and a hypervisor take time that the kernel counts for nobody. */
 #define NOISE_PART 20
 
+/* Stands in for that of a thread that ends before its first reading. */
+static float last_first_share;
+
 static uint64_t owed_ns(const struct wait_books *books)
 {
     return excess_u64(books->blocked_ns, books->given_ns);
@@ -39,6 +42,7 @@ static void read_clocks(const struct target *target, struct sampled_thread *thre
             books->blocked_ns =
                 max_u64(before_ns, excess_u64(books->blocked_ns, SLACK_STEPS * STEP_NS));
         books->share = (float)excess_u64(books->blocked_ns, before_ns) / (float)passed_ns;
+        last_first_share = books->life_ns ? last_first_share : books->share;
         /* A thread that has been woken and has yet to get a processor looks as if it still waited.
          */
         uint64_t wrong_ns =
@@ -50,6 +54,7 @@ static void read_clocks(const struct target *target, struct sampled_thread *thre
         books->prolonged_ns -= wrong_ns;
         books->queued_ns = times.queued_ns;
     } else {
+        books->share = books->life_ns ? books->share : last_first_share;
         books->blocked_ns += min_u64(round_u64((double)books->share * (double)passed_ns),
                                      excess_u64(passed_ns, books->sampled_ns));
     }
