@@ -25,7 +25,7 @@ add_library(ringprof_runtime OBJECT
     runtime/budget/policy.c runtime/collector/apply_settings.c runtime/collector/collector.c
     runtime/collector/commands.c runtime/collector/daemon_connection.c runtime/collector/drain_all.c
     runtime/collector/dump.c runtime/collector/dump_signal.c runtime/instrument/cyg_profile.c
-    runtime/instrument/duty_cycle.c runtime/instrument/pacers.c runtime/instrument/shadow_stack.c
+    runtime/instrument/shadow_stack.c
     runtime/instrument/wide_registers.c runtime/instrument/xray.c runtime/process/os.c
     runtime/process/priority.c runtime/process/private_fd.c runtime/process/seccomp.c
     runtime/process/session.c runtime/process/settings.c runtime/record/calibrate.c

@@ -77,6 +77,7 @@ int page_put_scope_rows(struct json *json, const char *key, const struct profile
         json_number(json, NULL, uncertainty_ns(sum->total_error));
         json_number(json, NULL, uncertainty_ns(sum->self_error));
         json_number(json, NULL, round_u64(sum->calls_error));
+        json_number(json, NULL, sum->calls_at_least);
     }
     json_close(json, ']');
     paths_free_sums(sums, profile->names.list.count);

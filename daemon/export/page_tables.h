@@ -11,8 +11,8 @@
 int page_put_flame(struct json *json, const char *key, struct profile *profile,
                    struct flame_tree_choice choice);
 
-/* For each scope: its name and kind; calls, untimed, open, total, self, mean, p50, p99 and max; and
- * the errors of the total, the self time and the calls. */
+/* For each scope: its name and kind; calls, untimed, open, total, self, mean, p50, p99 and max;
+ * the errors of the total, the self time and the calls; and 1 if the calls are a lower bound. */
 int page_put_scope_rows(struct json *json, const char *key, const struct profile *profile);
 
 /* For the samples that are alike on all sides: function and module; line and its function; thread

@@ -2,9 +2,9 @@
 
 #include <math.h>
 
-/* What stays unknown of how much a duty cycle slows the program: in counts, and in durations. */
-#define CYCLE_CALLS_BIAS 0.05
-#define CYCLE_TIME_BIAS 0.5
+/* What is unknown of a PARTIAL_ESTIMATED function, as a part of its calls and of their time. */
+#define PARTIAL_CALLS_BIAS 0.05
+#define PARTIAL_TIME_BIAS 0.5
 
 /* One name's paths in the threads at hand. */
 struct pool {
@@ -15,7 +15,7 @@ struct pool {
     uint64_t assigned, taken;     /* given to paths, and taken from `(untimed)` */
 };
 
-/* Which names a pass is about. Those of spans and of resting functions are counted in one
+/* Which names a pass is about. Those of spans and of PARTIAL_ESTIMATED functions are counted in one
  * thread and timed in another, so they are assigned for a whole process at once. */
 enum stage { STAGE_THREAD, STAGE_PROCESS, STAGE_MERGED };
 
@@ -33,8 +33,9 @@ static void each_in_tree(const struct pass *pass, struct paths *paths, uint32_t 
     for (uint32_t at = base; (at = paths_next(paths, at)) != NONE;) {
         struct path *path = &paths->list.at[at];
         const struct name_entry *scope = &pass->profile->names.list.at[path->scope];
-        enum stage stage =
-            scope->kind == NAME_SPAN || scope->is_partial ? STAGE_PROCESS : STAGE_THREAD;
+        enum stage stage = scope->kind == NAME_SPAN || scope->partial == PARTIAL_ESTIMATED
+                               ? STAGE_PROCESS
+                               : STAGE_THREAD;
         if (pass->stage == stage || pass->stage == STAGE_MERGED)
             take(pass, &pass->pools[path->scope], path);
     }
@@ -120,9 +121,9 @@ static void set_error(const struct pass *pass, const struct pool *pool, struct s
                                               (double)stats->untimed * (double)info->scope_cost_ns};
     if (pool->sums.calls_variance > 0) {
         double by_chance = sqrt(pool->sums.calls_variance) / (double)max_u64(pool->counted, 1);
-        stats->calls_error = (double)stats->untimed * (1.96 * by_chance + CYCLE_CALLS_BIAS);
+        stats->calls_error = (double)stats->untimed * (1.96 * by_chance + PARTIAL_CALLS_BIAS);
         stats->total_error.bias_ns +=
-            (stats->calls_error + (double)stats->untimed * CYCLE_TIME_BIAS) * each_ns;
+            (stats->calls_error + (double)stats->untimed * PARTIAL_TIME_BIAS) * each_ns;
     }
 }
 

@@ -1,4 +1,5 @@
-/* What the two ways of function_tree.h share. Callers: function_tree.c, and they. */
+/* What the two ways of function_tree.h share. Callers: function_tree.c, function_times.c and
+ * function_callers.c. */
 #pragma once
 
 #include "profile/profile.h"
@@ -41,24 +42,43 @@ static inline struct path *rebuild_path(const struct rebuild *rebuild, uint32_t 
     return &rebuild->profile->by_thread.list.at[path];
 }
 
-/* The base of the thread that the samples under that node are of: by its id, or else by its name,
- * or else of the process's shared or first one. */
+/* How well a thread fits the samples under that node: by its id, or less by its name, or least by
+ * being the shared one. 0 if it does not. */
+static inline uint32_t rebuild_fit(const struct profile *profile, const struct thread *thread,
+                                   const struct sample_node *node)
+{
+    return thread->is.kind == THREAD_SHARED ? 1
+           : thread->is.kind == THREAD_LIVE
+               ? 3 * (thread->is.tid == node->detail)
+               : 2 * (strcmp(thread->name, profile->names.list.at[node->name].text) == 0);
+}
+
+/* The base of the process's thread that fits best, or else of its first one. */
 static inline uint32_t rebuild_base_of(const struct rebuild *rebuild,
                                        const struct sample_node *node)
 {
     const struct profile *profile = rebuild->profile;
     uint32_t best = rebuild->threads.first, best_fit = 0;
     EACH_THREAD_OF (at, rebuild) {
-        const struct thread *thread = &profile->threads.at[at];
-        uint32_t fit =
-            thread->is.kind == THREAD_SHARED ? 1
-            : thread->is.kind == THREAD_LIVE
-                ? 3 * (thread->is.tid == node->detail)
-                : 2 * (strcmp(thread->name, profile->names.list.at[node->name].text) == 0);
+        uint32_t fit = rebuild_fit(profile, &profile->threads.at[at], node);
         best = fit > best_fit ? at : best;
         best_fit = fit > best_fit ? fit : best_fit;
     }
     return profile->threads.at[best].base;
+}
+
+/* Gives how many names the node's path has, innermost first; none if the node has no time. */
+static inline uint32_t rebuild_names_of(const struct rebuild *rebuild,
+                                        const struct sample_node *node, uint32_t names[MAX_DEPTH])
+{
+    const struct sample_node *nodes = rebuild->profile->samples.nodes.at;
+    uint32_t count = 0;
+    for (const struct sample_node *at = node;
+         node->value && at->parent != NONE && count < MAX_DEPTH; at = &nodes[at->parent]) {
+        if (at->type == SAMPLE_NODE_SCOPE)
+            names[count++] = at->name;
+    }
+    return count;
 }
 
 /* Both give false if memory is out. */

@@ -1,6 +1,6 @@
-/* The tree of a process whose functions have rested. Scopes keep their own times, and functions
- * stand under them with the CPU time of their samples. Each function's calls are divided among its
- * paths by that time. */
+/* The tree of a process that has all functions on, of which some are partial. Scopes keep their own
+ * times, and functions stand under them with the CPU time of their samples. Each function's calls
+ * are divided among its paths by that time. */
 #include "profile/function_rebuild.h"
 
 #include <math.h>
@@ -46,15 +46,13 @@ static uint64_t add_samples(struct rebuild *rebuild)
     uint64_t all_ns = 0;
     for (uint32_t i = 0; i < rebuild->sample_count; i++) {
         const struct sample_node *node = &nodes[rebuild->samples[i]];
-        uint32_t names[MAX_DEPTH], count = 0;
+        uint32_t names[MAX_DEPTH], count = rebuild_names_of(rebuild, node, names);
         if (node->parent == NONE)
             rebuild->places[rebuild->samples[i]] = rebuild_base_of(rebuild, node);
-        for (const struct sample_node *at = node;
-             node->value && at->parent != NONE && count < MAX_DEPTH; at = &nodes[at->parent]) {
-            if (at->type == SAMPLE_NODE_SCOPE)
-                names[count++] = at->name;
-        }
         for (uint32_t path = rebuild->places[node->thread]; count--;) {
+            /* That is from under an earlier, narrower pattern. */
+            if (names[count] == NAME_UNTIMED)
+                continue;
             if ((path = rebuild_child(rebuild, path, names[count])) == NONE)
                 return UINT64_MAX;
             rebuild_path(rebuild, path)->stats.total_ns +=
@@ -90,12 +88,12 @@ static bool place_unsampled(struct rebuild *rebuild, uint32_t thread, struct poo
     return true;
 }
 
-/* Probes that come only for a moment find everything cold, and make calls seem several times as
- * long. So the durations keep their shape, and get the mean that the samples give. */
-static void fit_durations(struct pool *pool, bool is_partial)
+/* The probes of a PARTIAL_ESTIMATED function came only for moments, and made its calls seem several
+ * times as long. So the durations keep their shape, and get the mean that the samples give. */
+static void fit_durations(struct pool *pool, enum partial partial)
 {
     struct stats *stats = &pool->stats;
-    if (!pool->sampled_ns || !stats->timed_ns || !is_partial)
+    if (!pool->sampled_ns || !stats->timed_ns || partial != PARTIAL_ESTIMATED)
         return;
     double scale = (double)pool->sampled_ns / (double)max_u64(stats->calls, 1) /
                    ((double)stats->timed_ns / (double)max_u64(stats_assigned_calls(stats), 1));
@@ -137,7 +135,7 @@ static bool give_calls(struct rebuild *rebuild, uint32_t index, struct pool *poo
                          .calls_error = whole->calls_error * (to - from),
                          .buckets = buckets};
     part.calls = part.untimed + part_of(stats_timed_calls(whole), from, to);
-    if (ns && rebuild->profile->names.list.at[path->scope].is_partial)
+    if (ns && rebuild->profile->names.list.at[path->scope].partial == PARTIAL_ESTIMATED)
         part.timed_ns = ns;
     if (!stats_assigned_calls(whole) && ns)
         part.min_ns = part.max_ns = pool->sampled_ns / max_u64(whole->calls, 1);
@@ -175,7 +173,7 @@ bool function_times_from_samples(struct rebuild *rebuild)
             pool->heaviest = i;
     }
     for (uint32_t i = 0; is_whole && i < profile->names.list.count; i++)
-        fit_durations(&pools[i], profile->names.list.at[i].is_partial);
+        fit_durations(&pools[i], profile->names.list.at[i].partial);
     EACH_THREAD_OF (thread, rebuild)
         is_whole = is_whole && place_unsampled(rebuild, thread, pools);
     for (uint32_t i = first; is_whole && i < profile->by_thread.list.count; i++) {

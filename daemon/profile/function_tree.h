@@ -1,9 +1,10 @@
-/* Mends the call trees of processes that had all their functions switched on, from their samples.
- * Callers: profile_finish, once untimed calls have been given to paths.
+/* Mends the call trees of processes whose functions were switched on, from their samples. Callers:
+ * profile_finish, once untimed calls have been given to paths.
  *
- * If some functions were resting, probes have seen only moments, which they slowed down. Then the
- * paths and times of all functions are those of the samples (function_times.c). Otherwise the
- * probes' tree stands, and gains the callers that were open before (function_callers.c). */
+ * If all were on and some were too hot, probes have not seen who calls whom. Then the paths and
+ * times of all functions are those of the samples (function_times.c). Otherwise the probes' tree
+ * stands. With all on, it gains the callers that were open before (function_callers.c); and under
+ * narrower patterns, the time in which too hot functions were off. */
 #pragma once
 
 #include "profile/profile.h"

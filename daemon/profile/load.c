@@ -57,6 +57,7 @@ static void fold_info(struct process_info *sum, const struct process_info *more,
 #undef X
     sum->most_unsampled_threads =
         max_u64(sum->most_unsampled_threads, more->most_unsampled_threads);
+    sum->has_all_functions |= more->has_all_functions;
     sum->processes += max_u64(more->processes, 1);
     sum->started_unix_ns = min_u64(sum->started_unix_ns, more->started_unix_ns);
     sum->taken_unix_ns = max_u64(sum->taken_unix_ns, more->taken_unix_ns);
@@ -147,7 +148,7 @@ static int add_name(struct load *load, const struct item *item)
     if (item->name.kind == NAME_ADDRESS)
         wanted = spell_location(load, item->name.number, item->text, item->text_length, location);
     wanted.is_function = item->name.kind == NAME_ADDRESS || item->name.kind == NAME_FUNCTION;
-    wanted.is_partial = item->name.is_partial;
+    wanted.partial = (enum partial)min_u64(item->name.partial, PARTIAL_TOO_HOT);
     wanted.number = wanted.is_function ? 0 : (uint32_t)item->name.number;
     load->scopes.at[item->name.id] = intern(load->profile, wanted);
     return load->scopes.at[item->name.id] == NONE ? -ENOMEM : 0;

@@ -63,7 +63,8 @@ static uint32_t intern(struct name_table *scopes, const struct name_entry *wante
         if (wanted->kind > scope->kind)
             scope->kind = wanted->kind;
         scope->is_function |= wanted->is_function;
-        scope->is_partial |= wanted->is_partial;
+        if (wanted->partial > scope->partial)
+            scope->partial = wanted->partial;
         return index;
     }
     if (!may_add)

@@ -2,6 +2,7 @@
  * processes. Callers: all that reads a profile. */
 #pragma once
 
+#include "core/format/items.h"
 #include "core/format/limits.h"
 #include "util/array.h"
 #include "util/hash_index.h"
@@ -12,7 +13,8 @@ struct name_entry {
     size_t length;
     enum name_kind kind;
     uint32_t number; /* of a numbered scope, plus one */
-    bool is_function, is_partial;
+    bool is_function;
+    enum partial partial;
     uint32_t plain; /* the scope of the same text that has no number */
 };
 

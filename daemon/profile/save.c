@@ -19,7 +19,7 @@ static uint64_t named(struct saving *saving, uint64_t id)
         snapshot_put(&saving->writer,
                      &(struct item){ITEM_NAME,
                                     .name = {id, scope->is_function ? NAME_FUNCTION : scope->kind,
-                                             scope->number, scope->is_partial},
+                                             scope->number, scope->partial},
                                     .text = scope->text, .text_length = scope->length});
     saving->is_named[id] = true;
     return id;

@@ -52,7 +52,7 @@ uint32_t column_rank(enum column column)
 
 bool column_exists(const struct stats *stats, enum column column)
 {
-    return column < COLUMN_MIN || stats_assigned_calls(stats);
+    return column < COLUMN_MIN || (stats_assigned_calls(stats) && !stats->calls_at_least);
 }
 
 uint64_t column_value(const struct stats *stats, enum column column)
@@ -84,6 +84,15 @@ static bool is_estimate(const struct stats *stats, enum column column)
            : column < COLUMN_TOTAL
                ? false
                : uncertainty_exists(column == COLUMN_SELF ? stats->self_error : stats->total_error);
+}
+
+/* Without samples, the time of a function that is too hot is only that of the calls that were seen.
+ */
+static const char *mark_of(const struct stats *stats, enum column column)
+{
+    if (stats->calls_at_least && (column == COLUMN_CALLS || !is_estimate(stats, column)))
+        return ">";
+    return is_estimate(stats, column) ? "~" : "";
 }
 
 static bool is_idle(const struct name_table *scopes, uint32_t scope)
@@ -133,6 +142,8 @@ void columns_put_numbers_json(struct json *json, const struct stats *stats)
     }
     if (is_estimate(stats, COLUMN_CALLS))
         json_number(json, "calls_error", round_u64(stats->calls_error));
+    if (stats->calls_at_least)
+        json_bool(json, "calls_at_least", true);
 }
 
 void columns_put_json(struct json *json, const struct profile *profile, struct column_row row)
@@ -143,7 +154,7 @@ void columns_put_json(struct json *json, const struct profile *profile, struct c
     columns_put_numbers_json(json, row.stats);
     if (profile->was_sampled)
         put_waiting_json(json, row.stats);
-    if (scopes->list.at[row.scope].is_partial)
+    if (scopes->list.at[row.scope].partial)
         json_bool(json, "partial", true);
     if (row.stats->flags & NODE_POOLED)
         json_bool(json, "pooled_percentiles", true);
@@ -211,7 +222,7 @@ void column_add_cell(struct grid *grid, const struct stats *stats, enum column c
         grid_add(grid, "-");
         return;
     }
-    grid_add(grid, is_estimate(stats, column) ? "~" : "");
+    grid_add(grid, mark_of(stats, column));
     grid_append(grid, shown.text);
 }
 
@@ -228,7 +239,7 @@ void columns_add(struct column_table *table, uint32_t indent, struct column_row 
 
     grid->tone = waits ? TONE_FAINT : TONE_PLAIN;
     grid_add_text(grid, indent, scopes->list.at[row.scope].text, scopes->list.at[row.scope].length);
-    if (scopes->list.at[row.scope].is_partial)
+    if (scopes->list.at[row.scope].partial)
         grid_remark(grid, " (partial)");
     if (stats->open)
         grid_remark(grid, " *");
@@ -240,25 +251,23 @@ void columns_add(struct column_table *table, uint32_t indent, struct column_row 
     grid_add(grid, waits ? "idle" : is_span ? "span" : stats->total_ns ? share.text : "-");
     column_add_cell(grid, is_flat ? stats : own, is_flat ? COLUMN_TOTAL : COLUMN_SELF);
     /* The calls of a name are counted, but not those of each path. */
-    grid_add(grid, is_estimate(stats, COLUMN_CALLS) ||
-                           (scopes->list.at[row.scope].is_partial &&
-                            !profile_is_timed_only(table->profile)) ||
-                           (!is_flat && stats->untimed > stats->unassigned)
-                       ? "~"
-                       : "");
+    bool is_estimated = scopes->list.at[row.scope].partial == PARTIAL_ESTIMATED;
+    bool is_rough = (is_estimated && !profile_is_timed_only(table->profile)) ||
+                    (!is_flat && stats->untimed > stats->unassigned);
+    grid_add(grid, is_rough && !stats->calls_at_least ? "~" : mark_of(stats, COLUMN_CALLS));
     grid_append(grid, units_count(stats->calls).text);
-    grid_add(grid, stats->calls ? timed.text : "-");
+    grid_add(grid, stats->calls && !stats->calls_at_least ? timed.text : "-");
     for (size_t i = 0; i < COUNT_OF(per_call); i++)
         column_add_cell(grid, stats, per_call[i]);
-    grid_add(grid, stats->watched_ns && stats->flags & NODE_ESTIMATED ? "~" : "");
-    grid_append(grid,
-                stats->watched_ns ? units_share(waiting_ns(stats), stats->watched_ns).text : "-");
+    uint64_t watched_ns = stats->calls_at_least ? 0 : stats->watched_ns;
+    grid_add(grid, watched_ns && stats->flags & NODE_ESTIMATED ? "~" : "");
+    grid_append(grid, watched_ns ? units_share(waiting_ns(stats), watched_ns).text : "-");
     column_add_cell(grid, stats, table->extra);
-    table->has_partial |= scopes->list.at[row.scope].is_partial;
-    table->has_wild_calls |= stats->calls_error > (double)stats->calls / 2;
+    table->has_estimated_calls |= is_estimated;
+    table->has_too_hot |= stats->calls_at_least;
     table->has_earlier_time |= stats->total_ns < stats->max_ns - stats->max_ns / 16;
-    table->total_ns += is_span ? 0 : stats->total_ns;
-    table->watched_ns += stats->watched_ns;
+    table->total_ns += is_span || stats->calls_at_least ? 0 : stats->total_ns;
+    table->watched_ns += watched_ns;
     table->calls += stats->calls;
     table->untimed += stats->untimed;
     table->unassigned += stats->unassigned;
@@ -294,8 +303,8 @@ static void put_notes(const struct column_table *table, const struct screen *scr
     bool is_timed_only = profile_is_timed_only(table->profile);
     columns_put_estimates_note(screen, table->has_estimates, is_timed_only);
     if (!table->has_estimates && !is_timed_only &&
-        (rows_left_out || table->open || table->unassigned || table->flags || table->has_partial ||
-         is_partly_watched || has_earlier_time))
+        (rows_left_out || table->open || table->unassigned || table->flags ||
+         table->has_estimated_calls || table->has_too_hot || is_partly_watched || has_earlier_time))
         sink_puts(screen->sink, "\n");
     if (table->has_estimates)
         screen_say(screen, TONE_FAINT, "+/- is how far off %s may be, at 95%% confidence.",
@@ -319,15 +328,16 @@ static void put_notes(const struct column_table *table, const struct screen *scr
             "%s of these calls were counted, and no timed call stands for them; their time is "
             "in their callers' self time.",
             units_share(table->unassigned, table->calls).text);
-    if (table->has_partial)
-        screen_say(
-            screen, TONE_WARNING,
-            "A partial function is too hot for the budget, so it is switched on only in short "
-            "turns. Its calls are %s.",
-            is_timed_only ? "those of its turns" : "an estimate too, and its stalls are not seen");
-    if (table->has_wild_calls)
+    if (table->has_too_hot)
         screen_say(screen, TONE_WARNING,
-                   "The calls of some may be off by more than half; --json has their calls_error.");
+                   "> Only the calls that were seen: a partial function was too hot for the "
+                   "budget, and was switched off. From then on its time is CPU time from samples, "
+                   "unless sampling is off.");
+    if (table->has_estimated_calls)
+        screen_say(screen, TONE_WARNING,
+                   "An older library switched partial functions on only in short turns. Their "
+                   "calls are %s.",
+                   is_timed_only ? "those of the turns" : "a rough estimate");
     if (table->profile->has_sampled_functions)
         screen_say(screen, TONE_FAINT,
                    "TOTAL and SELF of functions are CPU time, from the samples since all were "

@@ -32,14 +32,15 @@ const char *column_title(enum column column);
 /* Of a percentile, in ten thousandths; else 0. */
 uint32_t column_rank(enum column column);
 
-/* Those of single calls do not exist without an assigned one, and their value is then 0. */
+/* Those of single calls do not exist without an assigned one, or if only the first few were seen.
+ * Their value is then 0. */
 bool column_exists(const struct stats *stats, enum column column);
 uint64_t column_value(const struct stats *stats, enum column column);
 
 /* Of the total or the self time; none for the others. */
 struct uncertainty column_error(const struct stats *stats, enum column column);
 
-/* An estimate is marked `~`. */
+/* An estimate is marked `~`, and a lower bound `>`. */
 void column_add_cell(struct grid *grid, const struct stats *stats, enum column column);
 
 struct column_row {
@@ -74,7 +75,7 @@ struct column_table {
     enum column extra;         /* the figure sorted by, if it has no column otherwise */
     uint64_t calls, untimed, unassigned, open, flags;
     uint64_t total_ns, watched_ns;
-    bool has_partial, has_wild_calls, has_earlier_time, has_estimates;
+    bool has_estimated_calls, has_too_hot, has_earlier_time, has_estimates;
 };
 
 void columns_start(struct column_table *table, const struct profile *profile,

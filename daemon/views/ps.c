@@ -199,7 +199,7 @@ static void take_notes(struct notes *notes, const struct profile *profile,
              units_bytes(info->heap_interval).text);
     if (info->functions_on)
         note(notes, TONE_FAINT,
-             "Functions switched on: %s, of which %s are patched only now and then.",
+             "Functions switched on: %s, of which the budget has switched %s off again.",
              units_count(info->functions_on).text, units_count(info->functions_resting).text);
     if (info->shed_names)
         note(notes, TONE_FAINT, "To hold the budget, %s scope%s timed only now and then, %s.",

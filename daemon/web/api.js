@@ -4,7 +4,7 @@
  * @typedef {{ calls: number, untimed: number, open: number, total_ns: number, self_ns: number,
  *   mean_ns: number | null, p50_ns: number | null, p99_ns: number | null, max_ns: number | null,
  *   total_error_ns?: number, self_error_ns?: number, calls_error?: number }} Statistics
- * @typedef {Statistics & { name: string, kind: string }} Scope
+ * @typedef {Statistics & { name: string, kind: string, calls_at_least?: 0 | 1 }} Scope
  * @typedef {Statistics & { from: string, to: string, busy_ns: number, cpu_ns: number,
  *   resident_bytes: number | null }} TimeWindow
  * @typedef {{ windows: TimeWindow[] }} Trend
@@ -40,10 +40,11 @@
  *   sample_kinds: SampleKind[], has_scopes: boolean, warnings?: Notice[], answer_cpu_ns: number,
  *   ps: { processes: Process[] }, totals: Totals, stalls?: Stalls, threads?: Threads, trend?: Trend,
  *   histograms?: { name: string, kind: string, buckets: number[] }[] }} PageData
- * @typedef {Partial<Statistics> & { value?: number, samples?: number }} Side
+ * @typedef {Partial<Statistics> & { value?: number, samples?: number, calls_at_least?: true }} Side
  * @typedef {{ name: string, kind: string, verdict: string, before: Side | null, after: Side | null }} Change
+ * @typedef {keyof Statistics | "value"} Metric
  * @typedef {{ from: string, to: string, window_ns: number }} Stretch
- * @typedef {{ metric: keyof Side, unit?: string, before: Stretch, after: Stretch, scopes: Change[] }} Diff
+ * @typedef {{ metric: Metric, unit?: string, before: Stretch, after: Stretch, scopes: Change[] }} Diff
  * @typedef {{ page: PageData, processes: Process[], diff?: Diff, diffTrouble?: string, gap?: string }} Loaded
  */
 

@@ -28,12 +28,13 @@ class Flame {
     this.canvas.addEventListener("focus", () => this.point(Math.max(this.cursor, this.zoom)));
   }
 
-  /** @param {FlameTree} tree @param {string} unit @param {Diff} [diff] */
-  show(tree, unit, diff) {
+  /** @param {FlameTree} tree @param {string} unit @param {Scope[]} scopes @param {Diff} [diff] */
+  show(tree, unit, scopes, diff) {
     if (tree !== this.tree && this.cursor > 0)
       this.cursor = tree.find(this.tree.spell(this.cursor));
     this.tree = tree;
     this.unit = unit;
+    this.tooHot = new Set(scopes.filter((scope) => scope.calls_at_least).map(({ name }) => name));
     this.changes = diff ? changesByName(diff) : null;
     this.showChange = (change) => (diff ? changeInWords(diff, change) : "");
     this.matches = searchText() ? tree.names.map((name) => isFound(name)) : null;
@@ -146,7 +147,8 @@ class Flame {
       mark + showShare(tree.total[path], tree.total[0]),
     ];
     if (!state.callers) facts.push(`self ${mark}${show(tree.self[path])}`);
-    if (tree.calls[path]) facts.push(counted(tree.calls[path], "call"));
+    const bound = this.tooHot?.has(tree.nameOf(path)) ? ">" : "";
+    if (tree.calls[path]) facts.push(bound + counted(tree.calls[path], "call"));
     const change = path && this.changes?.get(tree.nameOf(path));
     if (change) facts.push(this.showChange(change));
     fill(

@@ -72,7 +72,7 @@ def costs(program):
 
 
 def calls_against_gcov():
-    """In one run of one build, which has gcov's counters too."""
+    """How many functions have calls that gcov's counters, in the same run, prove wrong."""
     folder = BUILT / "sqlite-counted"
     (folder / "sqlite3.gcda").unlink(missing_ok=True)
     with scratch() as case:
@@ -83,9 +83,9 @@ def calls_against_gcov():
     files = json.loads(subprocess.check_output(
         ["gcov", "--json-format", "--stdout", "sqlite3.gcda"], cwd=folder))["files"]
     theirs = {each["name"]: each["execution_count"] for file in files for each in file["functions"]}
-    hottest = {*sorted(theirs, key=theirs.get)[-HOTTEST:],
-               *[name for name in ours if name in theirs][:HOTTEST]}
-    return max(100 * abs(ours[name]["calls"] / theirs[name] - 1) for name in hottest)
+    return sum(row["calls"] > theirs[name] if row.get("calls_at_least")
+               else row["calls"] + row["open"] != theirs[name]
+               for name, row in ours.items() if name in theirs)
 
 
 def shares_against_perf(program):
@@ -130,7 +130,7 @@ def growth(program):
 
 def truth():
     heading("with all functions on", "measured", "target")
-    row("SQLite: calls against gcov's, %", *against(calls_against_gcov(), 10, 1))
+    row("SQLite: functions whose calls contradict gcov's", *against(calls_against_gcov(), 0, 0))
     for program in (Sqlite, Memcached):
         for side, gap in zip(("self", "total"), shares_against_perf(program)):
             row(f"{program.__name__}: {side} shares against perf's, points", *against(gap, 5, 1))

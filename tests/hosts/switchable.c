@@ -1,11 +1,7 @@
 /* No scopes; the tests build it for switching. For each line: `s` makes 100 small requests, `h`
- * runs a hot loop until the next line, `w` waits for the next line inside a function, `f` forks a
- * child that takes over, and `t` stops the profiler during a turn and says whether the code is as
- * it was.
- */
+ * runs a hot loop until the next line, `w` waits for the next line inside a function, and `f` forks
+ * a child that takes over. */
 #include <poll.h>
-#include <ringprof/ringprof.h>
-#include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -54,24 +50,8 @@ static KEPT void item_wait(void)
     WORK(1 + (long)(sink & 1))
 }
 
-static unsigned char first_byte(void (*function)(long))
-{
-    return *(const volatile unsigned char *)function;
-}
-
-static void stop_in_turn(unsigned char unpatched)
-{
-    while (first_byte(item_get) != unpatched)
-        handle(100);
-    while (first_byte(item_get) == unpatched)
-        handle(100);
-    ringprof_stop();
-    dprintf(STDOUT_FILENO, first_byte(item_get) == unpatched ? "unpatched\n" : "patched\n");
-}
-
 int main(int count, char **arguments)
 {
-    unsigned char unpatched = first_byte(item_get);
     (void)arguments;
     if (count > 1 && prctl(SET_MEMORY_DENY_WRITE_EXECUTE, 1, 0, 0, 0) != 0)
         return 77;
@@ -82,8 +62,6 @@ int main(int count, char **arguments)
             handle(100000L * count);
         if (order == 'w')
             item_wait();
-        if (order == 't')
-            stop_in_turn(unpatched);
         if (order == 'f' && fork())
             return wait(NULL) < 0;
     }

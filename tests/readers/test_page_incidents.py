@@ -5,6 +5,7 @@ from datetime import datetime, timezone
 
 from harness import wait_for
 from pages import PageCase, count_of
+from switching import Switching
 
 
 def stamp(seconds):
@@ -195,3 +196,15 @@ class Incidents(PageCase):
         tab("press", "#token", "Enter")
         tab.shows("#scopes", "work")
         self.forget_refusals()
+
+
+class HotFunctions(PageCase, Switching):
+    def test_the_calls_of_a_function_that_was_too_hot_are_a_lower_bound(self):
+        self.start([self.build("bursting.c", "-pthread")], functions="step,nap",
+                   output=self.output).finish()
+        self.tab("goto", self.report(self.output))
+        self.tab.shows("#scopes", "Only the calls that were seen")
+        rows = {row[0].replace("function", ""): row for row in self.tab.rows("#scopes")}
+        scopes = self.scopes()
+        self.assertIn(f">{scopes['step']['calls']:,}", rows["step"])
+        self.assertIn(f"{scopes['nap']['calls']:,}", rows["nap"])

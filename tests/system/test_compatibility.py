@@ -38,6 +38,11 @@ class Stored(Case):
     def test_snapshot_2_with_every_kind_of_sample_and_a_crash(self):
         self.check_snapshot("2-samples")
 
+    def test_snapshot_2_whose_calls_are_an_estimate_and_no_lower_bound(self):
+        file = self.check_snapshot("2-estimated-calls")
+        self.assertNotIn("calls_at_least", self.scopes(file)["step"])
+        self.assertRegex(self.cli("report", file).stdout, r"\nstep \(partial\) .* ~5,647,241 ")
+
     def test_history_1(self):
         shutil.copytree(FORMATS / "history-1", self.state_dir / "history-1")
         self.daemon()

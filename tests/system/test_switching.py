@@ -38,45 +38,92 @@ class Ways:
         self.assertEqual(self.paths("server")["item_get"]["calls"], 200)
         self.assertEqual(self.scopes("server")["item_wait"]["calls"], 1)
 
-    def test_hot_functions_take_turns_and_return(self):
-        server = self.start(["./server"]).ready()
-        self.cli("enable", "server", "*")
-        self.order(server, "h")
-
-        def hot():
-            return scopes_of(self.ask("report"))["item_get"]
-
-        wait_for(lambda: self.facts("server")["functions_resting"])
-        calls = hot()["calls"]
-        wait_for(lambda: hot()["calls"] > calls)
-        self.assertTrue(hot()["partial"])
-        wait_for(lambda: hot().get("calls_error") and hot()["untimed"] > 0.9 * hot()["calls"])
-        self.assertIn("item_get (partial)", self.cli("report").stdout)
-        self.assertEqual(self.warnings("server"), [])
-        server.go().ready().ready()
-        wait_for(lambda: not self.facts("server")["functions_resting"])
-        calls = hot()["calls"]
-        self.order(server, "s").ready()
-        self.assertEqual(hot()["calls"], calls + 200)
-
-    def resting_server(self):
-        server = self.start(["./server"]).ready()
-        self.cli("enable", "server", "*")
+    def hot_server(self, pattern="*", **settings):
+        server = self.start(["./server"], **settings).ready()
+        self.cli("enable", "server", pattern)
         self.order(server, "h")
         wait_for(lambda: self.facts("server")["functions_resting"])
         return server
 
-    def test_a_child_marks_the_functions_that_were_resting_at_its_fork(self):
-        server = self.order(self.resting_server(), "f").ready().ready()
+    def test_a_hot_function_stays_off_until_it_is_enabled_or_the_budget_rises(self):
+        def calls_counted():
+            before = self.scopes("server")["item_get"]["calls"]
+            self.order(server, "s").ready()
+            return self.scopes("server")["item_get"]["calls"] - before
+
+        server = self.hot_server()
+        self.assertEqual(self.warnings("server"), [])
+        server.go().ready().ready()
+        self.assertEqual(calls_counted(), 0)
+        self.cli("enable", "server", "item_get")
+        self.assertEqual(calls_counted(), 200)
+        self.order(server, "h")
+        wait_for(lambda: self.facts("server")["functions_resting"])
+        server.go().ready().ready()
+        self.cli("set", "server", "budget=exact")
+        wait_for(lambda: not self.facts("server")["functions_resting"])
+        self.assertEqual(calls_counted(), 200)
+        self.assertTrue(self.scopes("server")["item_get"]["calls_at_least"])
+
+    def test_a_narrow_pattern_brings_samples_only_while_a_function_is_too_hot(self):
+        self.hot_server("item_*")
+        wait_for(lambda: self.facts("server")["sample"] == 99)
+        self.cli("disable", "server", "item_get")
+        wait_for(lambda: self.facts("server")["sample"] == 0)
+
+    def test_without_samples_the_time_of_a_hot_function_is_a_lower_bound_too(self):
+        self.hot_server("item_get", sample=0)
+        self.assertRegex(self.cli("report").stdout,
+                         r"\nitem_get \(partial\) +>[\d.]+ .?s .* >[\d.]+ .?s +>[\d,]+ ")
+
+    def test_a_child_has_the_time_of_a_function_that_was_too_hot_at_its_fork(self):
+        server = self.order(self.hot_server("item_get"), "f").ready().ready()
         self.order(server, "h")
         (child,) = wait_for(lambda: [process["pid"] for process in self.ask("ps")["processes"]
                                      if process["pid"] != server.pid])
         hot = wait_for(lambda: scopes_of(self.ask("report", child)).get("item_get"))
-        self.assertTrue(hot["partial"])
+        self.assertEqual((hot["calls"], hot["calls_at_least"]), (0, True))
+        self.assertGreater(hot["total_ns"], 0)
 
-    def test_a_stop_during_a_turn_unpatches_the_resting_functions(self):
-        server = self.order(self.resting_server(), "t").ready()
-        self.assertEqual(server.line(), "unpatched")
+    def check_bursts(self, functions):
+        """Gives the paths, and how many bursts there were."""
+        host = self.start([self.build("bursting.c", "-pthread", name="bursting")],
+                          functions=functions, output=self.output)
+        bursts, steps, steps_ns = map(int, host.finish())
+        scopes = self.scopes()
+        step = scopes["step"]
+        self.assertTrue(step["calls_at_least"])
+        self.assertTrue(0 < step["calls"] <= steps, step)
+        self.assertEqual((step["mean_ns"], step["p99_ns"]), (None, None))
+        self.assertAlmostEqual(step["total_ns"] / steps_ns, 1, delta=0.15)
+        self.assertEqual([(scopes[name]["calls"], "calls_at_least" in scopes[name])
+                          for name in ("burst", "nap")], [(bursts, False)] * 2)
+        self.assertRegex(self.cli("report", self.output).stdout,
+                         rf"\nstep \(partial\) +~.* >{step['calls']:,} ")
+        self.assert_adds_up(self.json("tree", self.output))
+        return self.paths(), bursts
+
+    def test_in_bursts_calls_are_a_lower_bound_and_the_time_is_right(self):
+        self.check_bursts("*")
+
+    def test_so_they_are_under_a_narrow_pattern_where_the_others_keep_their_waits(self):
+        paths, bursts = self.check_bursts("step,burst,nap")
+        # Calls that found the ring full are only counted.
+        self.assertEqual({path for path in paths if not path.startswith("(untimed)")},
+                         {"burst", "burst/step", "nap"})
+        self.assertGreater(paths["nap"]["total_ns"], bursts * 4.9e6)
+
+    def test_a_thread_that_meets_no_probe_does_not_give_its_time_to_another(self):
+        host = self.start([self.build("bursting.c", "-pthread", name="bursting"), "thread"],
+                          functions="step", output=self.output)
+        self.await_state(host.pid)
+        wait_for(lambda: self.facts(host.pid)["functions_resting"])
+        steps_ns = int(host.go().finish()[-1])
+        nodes = [node for node in self.json("tree", self.output, "--threads")["nodes"]
+                 if node["total_ns"]]
+        self.assertEqual([(node["name"], node["parent"], node["tid"]) for node in nodes],
+                         [("step", None, host.pid), ("step", None, None)])
+        self.assertAlmostEqual(nodes[1]["total_ns"] / steps_ns, 1, delta=0.15)
 
     def test_where_patching_is_forbidden_enable_says_so(self):
         server = self.start(["./server", "forbid"])
@@ -139,7 +186,7 @@ class Ways:
         self.assertIn("main/loop/await_work/(waiting)", calls)
         self.assertLess(self.scopes(server.pid)["await_work"]["self_ns"], 10**8)
 
-    def test_while_functions_rest_their_times_are_those_of_the_samples(self):
+    def test_once_some_functions_are_too_hot_all_times_are_those_of_the_samples(self):
         server = self.order(self.looping_server(), "h")
         self.cli("set", server.pid, "sample=997")
         wait_for(lambda: self.ask("hits", server.pid)["samples"] > 2000, every_s=0.1)

@@ -16,7 +16,7 @@ if(NOT CMOCKA_FOUND)
     return()
 endif()
 
-foreach(subject budget_policy code_map fair_queue history_store memory model overlap pacers
+foreach(subject budget_policy code_map fair_queue history_store memory model overlap
         sample_kinds significance slow snapshot stops text time time_text trace_nesting weights)
     add_executable(test_${subject} test_${subject}.c)
     ringprof_configure(test_${subject})
@@ -25,6 +25,5 @@ foreach(subject budget_policy code_map fair_queue history_store memory model ove
 endforeach()
 target_sources(test_text PRIVATE ${PROJECT_SOURCE_DIR}/lib/runtime/record/cxx_name.c)
 target_sources(test_budget_policy PRIVATE ${PROJECT_SOURCE_DIR}/lib/runtime/budget/policy.c)
-target_sources(test_pacers PRIVATE ${PROJECT_SOURCE_DIR}/lib/runtime/instrument/pacers.c)
 target_link_options(test_memory PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc)
 target_compile_definitions(test_snapshot PRIVATE FORMATS="${PROJECT_SOURCE_DIR}/tests/formats")

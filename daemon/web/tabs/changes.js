@@ -57,7 +57,7 @@ function showChanges(diff) {
   /** @type {Record<string, string>} */
   const tones = { rose: "bad", fell: "p50", noise: "faint" };
   /** @type {(side: Side | null) => string} */
-  const calls = (side) => (side ? showCount(side.calls ?? side.samples ?? 0) : "–");
+  const calls = (side) => (side ? showCalls({ calls: side.samples, ...side }) : "–");
   /** @type {Column<Change>[]} */
   const columns = [
     {

@@ -60,7 +60,7 @@ function showFlame(loaded) {
     : whole;
   fillOrHide("flame-note", flameNote(loaded));
   byId("flame-box").hidden = tree.count === 1;
-  flame.show(tree, kind?.unit ?? "ns", loaded.diff);
+  flame.show(tree, kind?.unit ?? "ns", kind ? [] : scopesOf(page), loaded.diff);
   const none = kind
     ? samplesAdvice(kind, page)
     : "No time in scopes. Add `RINGPROF_SCOPE` to the program, or choose its samples.";

@@ -3,7 +3,7 @@
 /** @param {PageData} page @returns {Scope[]} */
 function scopesOf(page) {
   const fields =
-    "name kind calls untimed open total_ns self_ns mean_ns p50_ns p99_ns max_ns total_error_ns self_error_ns calls_error".split(
+    "name kind calls untimed open total_ns self_ns mean_ns p50_ns p99_ns max_ns total_error_ns self_error_ns calls_error calls_at_least".split(
       " ",
     );
   return once(page, "scopes", () => {
@@ -15,6 +15,11 @@ function scopesOf(page) {
       return /** @type {Scope} */ ({ ...scope, name: page.names[scope.name] });
     });
   });
+}
+
+/** @param {Scope | Side} side */
+function showCalls({ calls, calls_at_least, calls_error }) {
+  return (calls_at_least ? ">" : calls_error ? "~" : "") + showCount(calls ?? 0);
 }
 
 /** @param {Scope} scope */
@@ -52,7 +57,8 @@ function showScopes(page) {
     cell: (scope) => {
       const ns = scope.kind === "span" && field === "self_ns" ? null : scope[field];
       const error = field === "self_ns" ? scope.self_error_ns : scope.total_error_ns;
-      if (!error || ns === null) return showTime(ns);
+      if (ns === null) return showTime(ns);
+      if (!error) return (scope.calls_at_least ? ">" : "") + showTime(ns);
       const hasError = field === "self_ns" || field === "total_ns";
       return make("span", hasError ? { title: `± ${showTime(error)}` } : {}, `~${showTime(ns)}`);
     },
@@ -81,11 +87,12 @@ function showScopes(page) {
     {
       title: "Calls",
       sort: "calls",
-      cell: (scope) => (scope.calls_error ? "~" : "") + showCount(scope.calls),
+      cell: (scope) => showCalls(scope),
     },
     hasUntimed && {
       title: "Timed",
-      cell: (scope) => showShare(scope.calls - scope.untimed, scope.calls),
+      cell: (scope) =>
+        scope.calls_at_least ? "–" : showShare(scope.calls - scope.untimed, scope.calls),
     },
     time("Mean", "mean_ns"),
     time("p50", "p50_ns"),
@@ -107,6 +114,9 @@ function showScopes(page) {
   const estimates =
     "~ An estimate for all calls, from those that the budget let be timed. " +
     "± is how far off Self may be, at 95% confidence.";
+  const tooHot =
+    "> Only the calls that were seen: the function was too hot for the budget, and was switched off. " +
+    "From then on its time is CPU time from samples, unless sampling is off.";
   const timedOnly = "Times that version 0.1 of the library recorded cover timed calls only.";
   fill(
     "scopes",
@@ -118,6 +128,7 @@ function showScopes(page) {
             : "No scope ran in this time.",
         ),
     hasEstimates && advice(estimates, "note"),
+    scopes.some((scope) => scope.calls_at_least) && advice(tooHot, "note"),
     totals.sampled_functions &&
       advice("The times of functions are CPU times, from samples.", "note"),
     totals.timed_only && advice(timedOnly, "note"),

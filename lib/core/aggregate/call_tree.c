@@ -94,18 +94,13 @@ uint32_t tree_child(struct segment *segment, struct node *parent, uint32_t name,
     return child;
 }
 
-struct node *tree_untimed_node(struct segment *segment, struct node *root, uint32_t name)
+uint64_t *tree_untimed(struct segment *segment, struct node *root, uint32_t name)
 {
     uint32_t node = find_or_add(segment, root, NAME_UNTIMED, NEED_PATH);
     if (node)
         node = find_or_add(segment, segment_node(segment, node), name, NEED_PATH);
-    return node ? segment_node(segment, node) : NULL;
-}
-
-uint64_t *tree_untimed(struct segment *segment, struct node *root, uint32_t name)
-{
-    struct node *node = tree_untimed_node(segment, root, name);
-    return node ? &node->calls : &segment_name(segment, name)->untimed_by_collector;
+    return node ? &segment_node(segment, node)->calls
+                : &segment_name(segment, name)->untimed_by_collector;
 }
 
 struct weights tree_weights(const struct segment *segment, const struct node *node)

@@ -45,10 +45,8 @@ HOT_INLINE uint32_t tree_find(const struct segment *segment, const struct node *
  * has no room, 0. With `may_pool` a new child shares its histogram when memory is short. */
 uint32_t tree_child(struct segment *segment, struct node *parent, uint32_t name, bool may_pool);
 
-/* The node of that name under the root's `(untimed)`, or NULL if there is no room. */
-struct node *tree_untimed_node(struct segment *segment, struct node *root, uint32_t name);
-
-/* The counter for untimed calls of a name: that node's, or else the name's own. */
+/* The counter for untimed calls of a name: that of its node under the root's `(untimed)`, or if
+ * there is no room the name's own. */
 uint64_t *tree_untimed(struct segment *segment, struct node *root, uint32_t name);
 
 /* The node's weights, which are zero if it has none. */

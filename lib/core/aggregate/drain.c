@@ -31,11 +31,11 @@ void drain_recover(struct segment *segment, struct slot *slot)
     node->timed_ns = slot->leaf.timed_before_ns;
 }
 
-/* The quick loop takes a while to set up, and knows nothing of cycles. */
+/* The quick loop takes a while to set up. */
 static bool is_plain(const struct segment *segment, const struct slot *slot, uint64_t word)
 {
     return word == slot_frames(segment, slot)[slot_depth(slot)].quick_exit ||
-           ((word & WORD_KIND_MASK & ~WORD_MANUAL) == WORD_ENTER && !segment->cycle.weight);
+           (word & WORD_KIND_MASK & ~WORD_MANUAL) == WORD_ENTER;
 }
 
 static void apply_until(struct segment *segment, struct slot *slot,
@@ -48,8 +48,7 @@ static void apply_until(struct segment *segment, struct slot *slot,
             return;
         const struct record *next = segment_at(segment, tail);
         if (is_plain(segment, slot, next->word))
-            drain_fast(segment, slot, window,
-                       segment->cycle.weight ? tail + (uint32_t)sizeof *next : end);
+            drain_fast(segment, slot, window, end);
         if (ring_tail(slot) != tail)
             continue;
         drain_slow(segment, slot, *next, clock_window_ns(window, next->ticks));

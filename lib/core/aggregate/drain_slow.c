@@ -7,9 +7,6 @@
 #include "core/shm/slab.h"
 #include "core/slowlog/recent_calls.h"
 
-/* A longer call in a cycle has most likely waited for the collector, and stands for no others. */
-#define LONGEST_RESTING_NS (400 * NS_PER_US)
-
 enum ending {
     ENDING_UNTIMED, /* it ended, and we know only a part of its time */
     ENDING_MISSING, /* its exit never came */
@@ -94,7 +91,7 @@ static void pop_late(struct segment *segment, struct slot *slot, struct frame *f
     note_pop(segment, slot, 1);
     if (is_stall)
         estimate_add(segment, segment_node(segment, frame->node),
-                     (struct estimated_call){duration_ns, 0, 1, true, true,
+                     (struct estimated_call){duration_ns, 1, true, true,
                                              .spare_ticks_ns = estimate_spare_ticks_ns(
                                                  segment, slot, frame, duration_ns)});
     else if (has_node)
@@ -105,20 +102,15 @@ static void pop_late(struct segment *segment, struct slot *slot, struct frame *f
              PRECISION_UNTIMED | (is_stall ? PRECISION_TICK : 0));
 }
 
-/* At its exit. A resting function does not stand for the calls inside it that are always seen. */
+/* At its exit. */
 static void pop_weighted(struct segment *segment, struct slot *slot, struct frame *frame,
                          uint64_t ns)
 {
     uint64_t duration_ns = excess_u64(slot->clock.net_ns, frame->start_net_ns);
-    struct estimated_call call = {duration_ns, duration_ns, (uint32_t)max_u64(frame->weight, 1),
-                                  .is_ticked = !(frame->flags & FRAME_RESTING)};
-    if (frame->flags & FRAME_RESTING)
-        call.each_ns = excess_u64(duration_ns + frame->resting_ns, frame->children_ns);
-    if (estimate_has_stalled(segment, frame, ns) ||
-        (frame->flags & FRAME_RESTING && duration_ns > LONGEST_RESTING_NS))
+    struct estimated_call call = {duration_ns, (uint32_t)max_u64(frame->weight, 1),
+                                  .is_ticked = true};
+    if (estimate_has_stalled(segment, frame, ns))
         call.weight = 1;
-    else if (frame->flags & frame[-1].flags & FRAME_RESTING)
-        frame[-1].resting_ns += call.each_ns;
     note_pop(segment, slot, 1);
     journal_note(segment, &slot->usual_lead_ns,
                  slot->usual_lead_ns + frame->lead_ns / 16 - slot->usual_lead_ns / 16);
@@ -184,7 +176,7 @@ static void apply_enter(struct segment *segment, struct slot *slot, uint64_t wor
 {
     uint64_t lead_ns = excess_u64(ns, net_clock_last_ns(slot->clock));
     if (!(word & WORD_LATE))
-        net_clock_advance(&slot->clock, ns, slot->cost_ns.enter + segment->cycle.cost_ns);
+        net_clock_advance(&slot->clock, ns, slot->cost_ns.enter);
     pop_to(segment, slot,
            frames_surviving(slot_frames(segment, slot), slot_depth(slot), word & ~WORD_LATE,
                             slot->stack_top),
@@ -204,18 +196,14 @@ static void apply_enter(struct segment *segment, struct slot *slot, uint64_t wor
     uint32_t node =
         tree_child(segment, segment_node(segment, top->node), word_name(word), slot->index != 0);
     bool is_timed = node && !(word & WORD_LATE);
-    bool is_resting = segment->cycle.weight &&
-                      segment->call_rates[word_name(word) & segment->call_rate_mask].is_resting;
     if (!node)
         node = (uint32_t)offsetof(struct header, overflow);
     struct frame *frame = top + 1;
     frame_open(frame, node, segment_node(segment, node), word, slot->clock, slot->event_count);
-    if (is_timed && (weight > 1 || is_resting)) {
-        frame->flags =
-            FRAME_WEIGHTED | (is_resting ? FRAME_RESTING : 0) | estimate_density(segment, slot);
-        frame->weight = is_resting ? segment->cycle.weight : weight;
-        frame->lead_ns = is_resting ? 0 : (uint32_t)min_u64(lead_ns, segment->header->info.tick_ns);
-        frame->resting_ns = 0;
+    if (is_timed && weight > 1) {
+        frame->flags = FRAME_WEIGHTED | estimate_density(segment, slot);
+        frame->weight = weight;
+        frame->lead_ns = (uint32_t)min_u64(lead_ns, segment->header->info.tick_ns);
         estimate_note_reading(segment, slot, lead_ns);
     }
     if (!is_timed || frame->flags)
@@ -240,9 +228,9 @@ static void apply_exit(struct segment *segment, struct slot *slot, uint64_t word
     }
     /* A call that is timed among untimed ones comes back from the library and mispredicts its exit,
      * which about doubles the share of probes that are otherwise inline. */
-    bool is_rare = (frames[depth].flags & (FRAME_WEIGHTED | FRAME_RESTING)) == FRAME_WEIGHTED &&
-                   segment->header->info.clock != CLOCK_KIND_MONOTONIC;
-    net_clock_advance(&slot->clock, ns, (slot->cost_ns.exit << is_rare) + segment->cycle.cost_ns);
+    bool is_rare =
+        frames[depth].flags & FRAME_WEIGHTED && segment->header->info.clock != CLOCK_KIND_MONOTONIC;
+    net_clock_advance(&slot->clock, ns, slot->cost_ns.exit << is_rare);
     if (depth) {
         pop_to(segment, slot, depth, ENDING_MISSING);
         if (frames[depth].quick_exit == word || slot_depth(slot) != depth)

@@ -34,7 +34,7 @@ int64_t estimate_spare_ticks_ns(const struct segment *segment, const struct slot
 
 void estimate_add(struct segment *segment, struct node *node, struct estimated_call call)
 {
-    double share = (double)call.weight * (call.weight - 1), ns = (double)call.each_ns;
+    double share = (double)call.weight * (call.weight - 1), ns = (double)call.duration_ns;
     double doubt_ns = call.is_rough ? (double)segment->header->info.tick_ns / 2 : 0;
     struct weights weights = {call.weight - 1 + call.is_counted, share, share * ns,
                               share * ns * ns + doubt_ns * doubt_ns};
@@ -49,8 +49,7 @@ void estimate_add(struct segment *segment, struct node *node, struct estimated_c
     node->max_ns = max_u64(node->max_ns, call.duration_ns);
     journal_note(segment, &node->calls, node->calls + call.weight);
     if (call.weight)
-        journal_note(segment, &node->timed_ns,
-                     node->timed_ns + call.duration_ns + (call.weight - 1) * call.each_ns);
+        journal_note(segment, &node->timed_ns, node->timed_ns + call.weight * call.duration_ns);
     journal_commit(segment);
     uint32_t bucket = histogram_index(call.duration_ns);
     struct octave *octave = tree_octave(segment, node, bucket / OCTAVE_BUCKETS);

@@ -18,11 +18,10 @@
 
 struct estimated_call {
     uint64_t duration_ns;
-    uint64_t each_ns; /* what each of the other calls that it stands for adds to the path's time */
-    uint32_t weight;  /* at least 1 */
-    bool is_counted;  /* it is in a counter already */
-    bool is_rough;    /* its duration is known to within a tick */
-    bool is_ticked;   /* the probes of the calls that it stands for notice ticks */
+    uint32_t weight;        /* at least 1 */
+    bool is_counted;        /* it is in a counter already */
+    bool is_rough;          /* its duration is known to within a tick */
+    bool is_ticked;         /* the probes of the calls that it stands for notice ticks */
     int64_t spare_ticks_ns; /* of an untimed stall */
 };
 

@@ -71,12 +71,13 @@ static void emit_names(struct serializer *serializer)
     for (uint32_t id = NAME_FIRST_FREE; id < serializer->name_count && !serializer->error; id++) {
         const struct name *name = segment_name(serializer->segment, id);
         /* order(name): acquire, so its text is whole. */
-        if (!load_acquire(&name->ready))
+        uint8_t ready = load_acquire(&name->ready);
+        if (!ready)
             continue;
-        struct item item = {ITEM_NAME,
-                            .name = {id, load_relaxed(&name->kind), load_relaxed(&name->number),
-                                     load_relaxed(&name->ready) > 1},
-                            .text = text};
+        struct item item = {
+            ITEM_NAME,
+            .name = {id, load_relaxed(&name->kind), load_relaxed(&name->number), ready - 1U},
+            .text = text};
         const char *shared = serialize_name_text(serializer->segment, id, &item.text_length);
         copy_shared(text, shared, item.text_length);
         emit(serializer, &item);

@@ -50,7 +50,7 @@ static void count(struct segment *segment, struct span *span, const struct span 
     uint32_t weight = segment_is_stall(segment, ns) ? 1 : copy->stands_for + 1U;
     journal_note(segment, &span->counted, copy->state);
     if (node) {
-        estimate_add(segment, node, (struct estimated_call){ns, ns, weight});
+        estimate_add(segment, node, (struct estimated_call){ns, weight});
     } else {
         journal_note(segment, untimed, *untimed + 1);
         journal_commit(segment);

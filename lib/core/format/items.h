@@ -47,10 +47,17 @@ enum detail {
     DETAIL_STACKS, /* and a look at every thread, which only a live host can take */
 };
 
+/* Whether probes have missed some of a function's calls. */
+enum partial {
+    PARTIAL_NO,
+    PARTIAL_ESTIMATED, /* only in older snapshots, whose library estimated the calls it missed */
+    PARTIAL_TOO_HOT,   /* it has been switched off for the budget */
+};
+
 /* Snapshots hold each item's numbers in this order, so the structs only grow at their ends. */
 struct item_name {
     uint64_t id, kind, number;
-    uint64_t is_partial; /* a function that was patched only part of the time */
+    uint64_t partial; /* enum partial */
 };
 
 struct item_thread {

@@ -65,7 +65,7 @@ enum clock_kind { CLOCK_KIND_MONOTONIC, CLOCK_KIND_TSC, CLOCK_KIND_CNTVCT };
     X(samples_lost)                                                                                \
     X(unsampled_threads)                                                                           \
     X(functions_on)                                                                                \
-    X(functions_resting) /* of those, the ones that are patched only part of the time */           \
+    X(functions_resting) /* of those, the ones that the budget has switched off again */           \
     X(sampled_ns)        /* the CPU time that the samples stand for */                             \
     X(answer_cpu_ns)     /* what its last snapshot for the daemon cost the collector */            \
     X(unended_spans)                                                                               \
@@ -83,7 +83,7 @@ enum clock_kind { CLOCK_KIND_MONOTONIC, CLOCK_KIND_TSC, CLOCK_KIND_CNTVCT };
     X(crash_signal)                                                                                \
     X(crash_tid)                                                                                   \
     X(crash_address)                                                                               \
-    X(has_all_functions)     /* `enable *` is in force */                                          \
+    X(has_all_functions)     /* `enable *` has been in force */                                    \
     X(has_no_match)          /* the patterns of the setting have switched nothing on */            \
     X(cannot_patch)          /* patterns that were to be applied in the host could not be */       \
     X(resident_bytes)        /* of the whole process; 0 if that is not known */                    \

@@ -11,7 +11,7 @@ struct weights {
     uint64_t untimed; /* how many of the path's calls were not timed themselves */
     /* Sums of w(w-1) over its timed calls: alone, times the duration, and times that squared. */
     double share, share_ns, share_ns2;
-    double calls_variance; /* under `(untimed)`: of a count that is itself an estimate */
+    double calls_variance; /* under `(untimed)`: of a count that is PARTIAL_ESTIMATED */
     /* Two independent estimates of the time in its untimed calls, stalls aside: by the weights, and
      * by the kernel's ticks that fell inside those calls. Both are 0 where ticks are not seen. What
      * the ticks in a stall exceed it by goes to the second, and what they lack to the first. */

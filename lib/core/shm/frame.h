@@ -8,7 +8,6 @@ enum frame_flag {
     FRAME_FULL = 1,     /* calls inside it are too deep */
     FRAME_NOTED = 2,    /* its notes have been set up */
     FRAME_WEIGHTED = 4, /* it is timed, and stands for more calls than itself */
-    FRAME_RESTING = 8,  /* the same, of a function that is patched only part of the time */
     FRAME_DENSE = 16,   /* when it began, the thread had been reading the clock often */
 };
 
@@ -30,8 +29,7 @@ struct frame {
         /* With FRAME_WEIGHTED. */
         struct {
             uint32_t weight;
-            uint32_t lead_ns;    /* from the thread's record before to its start */
-            uint64_t resting_ns; /* of its children's time, what resting functions stand for */
+            uint32_t lead_ns; /* from the thread's record before to its start */
         };
         uint32_t tick_us; /* of an untimed call: the slot's when it began */
     };

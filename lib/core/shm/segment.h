@@ -43,9 +43,9 @@ struct name {
     uint32_t text_at;
     uint16_t length;
     uint8_t kind;
-    uint8_t ready;   /* 1, or 2 for a function that has been patched only part of the time */
-    uint32_t label;  /* for a numbered scope, the name whose text it shows */
-    uint32_t number; /* for a numbered scope, its id + 1 */
+    uint8_t ready;                 /* once it is whole, 1 plus its enum partial */
+    uint32_t label;                /* for a numbered scope, the name whose text it shows */
+    uint32_t number;               /* for a numbered scope, its id + 1 */
     uint64_t untimed_by_probes;    /* calls of any thread that had no counter */
     uint64_t untimed_by_collector; /* calls that found no room in a tree */
     uint32_t top_list;             /* collector: its slowest calls */
@@ -147,11 +147,6 @@ struct segment {
     uint64_t timed_calls, timed_spans; /* the first includes the second */
     /* The ended spans that this pass has given a timeline. */
     uint64_t timeline_spans, timeline_ns, timeline_work_ns;
-    /* While the records of a cycle of the resting functions are drained: how many calls each of
-     * theirs stands for, and what each record has cost beyond a scope's. Otherwise 0. */
-    struct {
-        uint32_t weight, cost_ns;
-    } cycle;
     /* Makes the segment accessible up to `bytes`. NULL if all of it is. */
     bool (*open)(struct segment *segment, uint32_t bytes);
 };

@@ -2,7 +2,6 @@
 
 #include "core/shm/span_table.h"
 #include "runtime/budget/policy.h"
-#include "runtime/instrument/duty_cycle.h"
 #include "runtime/instrument/function_switch.h"
 #include "runtime/process/os.h"
 #include "runtime/process/settings.h"
@@ -162,7 +161,6 @@ static void close_window(struct segment *segment, uint64_t now_ns)
     uint32_t count = names_count();
     if (counting_ns == 0 && window.busiest_thread_calls)
         counting_ns = measure_counting_ns();
-    duty_cycle_catch_up(segment);
     struct load load = {
         .wall_ns = now_ns - window.start_ns,
         .process_ns = excess_u64(clock_ns(CLOCK_PROCESS_CPUTIME_ID), window.process_cpu_ns),
@@ -178,19 +176,16 @@ static void close_window(struct segment *segment, uint64_t now_ns)
     struct decision decision = policy_decide(&load, table.call_rates, count, table.periods);
     info->cost_ppm = decision.cost_ppm;
     info->counting_ppm = decision.counting_ppm;
-    bool is_shedding = false;
-    for (uint32_t i = 0; i < decision.count; i++) {
+    for (uint32_t i = 0; i < decision.count; i++)
         names_shed(table.periods[i].name, table.periods[i].period);
-        is_shedding |= table.periods[i].period != 0;
-    }
     shed_spans(segment, decision.count);
-    functions_follow_budget(segment);
+    functions_follow_budget(segment, load.wall_ns);
     info->shed_names = 0;
     for (uint32_t i = 0; i < decision.count; i++)
         info->shed_names += names_period(table.periods[i].name) != 0;
-    if (window.is_shedding && !is_shedding)
+    if (window.is_shedding && !info->shed_names)
         time_every_name(info);
-    window.is_shedding = is_shedding;
+    window.is_shedding = info->shed_names;
     window.is_over = decision.is_over;
     window.drain_ns = decision.drain_ns;
     segment->timed_calls = segment->timed_spans = 0;
@@ -200,6 +195,8 @@ static void close_window(struct segment *segment, uint64_t now_ns)
 uint64_t budget_review(struct segment *segment, uint64_t now_ns)
 {
     struct process_info *info = &segment->header->info;
+    if (window.budget_ppm < settings.budget_ppm && info->functions_resting)
+        functions_retry(segment);
     if (window.budget_ppm != settings.budget_ppm)
         time_every_name(info);
     /* A flood is not left to run for a whole window: once it has used a second's budget, we act. */
@@ -209,5 +206,5 @@ uint64_t budget_review(struct segment *segment, uint64_t now_ns)
                         NS_PER_S / BUDGET_ALL_PPM * settings.budget_ppm;
     if (is_flood || now_ns >= window.start_ns + WINDOW_NS)
         close_window(segment, now_ns);
-    return window.is_over || info->functions_resting ? window.start_ns + WINDOW_NS : UINT64_MAX;
+    return window.is_over ? window.start_ns + WINDOW_NS : UINT64_MAX;
 }

@@ -15,7 +15,7 @@
 
 static uint64_t calls_of(const struct call_rate *call_rate)
 {
-    return call_rate->timed + call_rate->untimed + call_rate->missed;
+    return call_rate->timed + call_rate->untimed;
 }
 
 static double least(double a, double b)
@@ -78,7 +78,7 @@ struct decision policy_decide(const struct load *load, struct call_rate *call_ra
                               uint32_t name_count, struct name_period *periods)
 {
     struct decision decision = {0};
-    double timed = 0, calls = 0, missed = 0;
+    double timed = 0, calls = 0;
     for (uint32_t name = 0; name < name_count; name++) {
         struct call_rate *call_rate = &call_rates[name];
         if (!calls_of(call_rate))
@@ -87,10 +87,9 @@ struct decision policy_decide(const struct load *load, struct call_rate *call_ra
             call_rate->usual_ns = call_rate->timed_ns / call_rate->timed;
         timed += (double)call_rate->timed;
         calls += (double)calls_of(call_rate);
-        missed += (double)call_rate->missed;
         periods[decision.count++] = (struct name_period){name, 0};
     }
-    double counted_ns = (calls - timed - missed) * load->counting_ns;
+    double counted_ns = (calls - timed) * load->counting_ns;
     double timing_ns = load->timing_ns * (load->was_shedding ? COST_AMONG_SHED : 1);
     double cost_ns = timed * timing_ns + counted_ns + (double)load->collector_ns;
     /* With few calls the collector's time is mostly its waking, which more calls do not add to. */
@@ -106,7 +105,7 @@ struct decision policy_decide(const struct load *load, struct call_rate *call_ra
     double wall_ns = (double)max_u64(load->wall_ns, 1);
     double ran_ns = (double)load->process_ns - cost_ns;
     double fair_ns =
-        wall_ns * max_double((calls - missed) / (double)max_u64(load->busiest_thread_calls, 1), 1);
+        wall_ns * max_double(calls / (double)max_u64(load->busiest_thread_calls, 1), 1);
     double base_ns = least(max_double(ran_ns, wall_ns / 4), fair_ns);
     decision.cost_ppm = (uint64_t)(cost_ns / base_ns * BUDGET_ALL_PPM);
     decision.counting_ppm = (uint64_t)(counted_ns / base_ns * BUDGET_ALL_PPM);
@@ -125,8 +124,7 @@ struct decision policy_decide(const struct load *load, struct call_rate *call_ra
     for (uint32_t i = 0; i < decision.count; i++) {
         struct call_rate *call_rate = &call_rates[periods[i].name];
         call_rate->calls_per_ns = (float)((double)calls_of(call_rate) / wall_ns);
-        call_rate->timed_before += (uint32_t)call_rate->timed;
-        call_rate->timed = call_rate->timed_ns = call_rate->untimed = call_rate->missed = 0;
+        call_rate->timed = call_rate->timed_ns = call_rate->untimed = 0;
     }
     return decision;
 }

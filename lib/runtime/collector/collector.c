@@ -10,7 +10,6 @@
 #include "runtime/collector/dump_signal.h"
 #include "runtime/heap/heap_profile.h"
 #include "runtime/instrument/cyg_profile.h"
-#include "runtime/instrument/duty_cycle.h"
 #include "runtime/instrument/function_samples.h"
 #include "runtime/instrument/function_switch.h"
 #include "runtime/instrument/function_table.h"
@@ -103,7 +102,6 @@ static int set_up(void)
         private_fd_close(&own.file);
         return -ENOMEM;
     }
-    duty_cycle_reset();
     own.chores_due_ns = clock_ns(CLOCK_MONOTONIC) + CHORE_PERIOD_NS;
     if (resumes)
         drain_all_close_calls(&own.segment, own.stopped_ns);
@@ -138,7 +136,6 @@ static struct dump take_moment(void)
     apply_refresh(&own.segment);
     name_filter_catch_up(&own.segment.header->info);
     uint64_t now_ns = drain_all(&own.segment).ns;
-    duty_cycle_catch_up(&own.segment);
     budget_review(&own.segment, now_ns);
     return (struct dump){&own.segment, now_ns};
 }
@@ -261,8 +258,6 @@ static void finish(enum collector_end end)
     info->state = PROCESS_EXITED;
     struct dump last = take_moment();
     own.stopped_ns = last.now_ns;
-    if (end != COLLECTOR_EXIT)
-        duty_cycle_break_off(&own.segment, functions_switch_resting);
     if (dump_signal_take())
         dump_snapshot(last, NULL);
     if (end == COLLECTOR_EXIT)
@@ -286,9 +281,6 @@ static void run(void)
         uint32_t bell = load_seq_cst(&own.segment.header->doorbell);
         if ((end = load_acquire(&shared.end))) /* order(shared) */
             break;
-        uint64_t undisturbed_ns = duty_cycle_end_timing(&own.segment);
-        if (undisturbed_ns)
-            sleep_unless_rung(bell, clock_ns(CLOCK_MONOTONIC), undisturbed_ns);
         serve();
         uint64_t now_ns = drain_all(&own.segment).ns;
         session_keep_headroom();
@@ -296,7 +288,6 @@ static void run(void)
         if (!do_chores(now_ns))
             break;
         uint64_t due_ns = budget_review(&own.segment, now_ns);
-        due_ns = min_u64(due_ns, duty_cycle_review(&own.segment, functions_switch_resting));
         due_ns = min_u64(due_ns, crash_note_review(&own.segment, now_ns));
         due_ns = min_u64(due_ns, apply_sampling(&own.segment, now_ns));
         sleep_unless_rung(bell, clock_ns(CLOCK_MONOTONIC), due_ns);
@@ -460,7 +451,6 @@ void collector_forget(void)
     private_fd_forget(&own.file);
     daemon_connection_forget();
     own_sampler_forget();
-    duty_cycle_reset();
     dump_signal_take();
     crash_signal_after_fork();
     function_tables_after_fork();

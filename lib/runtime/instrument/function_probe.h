@@ -2,17 +2,8 @@
  * switching. */
 #pragma once
 
-#include "runtime/instrument/duty_cycle.h"
 #include "runtime/instrument/function_table.h"
 #include "runtime/instrument/shadow_stack.h"
-#include "runtime/record/writer.h"
-
-/* If not, it is resting, and is counted unless the phase is CYCLE_NONE. */
-HOT_INLINE bool function_is_timed(const struct function *function)
-{
-    return load_relaxed(&duty_cycle_phase) == CYCLE_TIMING ||
-           load_relaxed(&function->state) != FUNCTION_RESTING;
-}
 
 /* `return_slot` is where its return address lies, or NULL if that is not known. */
 __attribute__((no_sanitize("address", "thread"))) static inline void

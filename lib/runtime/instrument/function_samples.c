@@ -8,45 +8,57 @@
 
 #define FUNCTIONS_HZ 99
 
-uint32_t function_samples_hz(const struct segment *segment)
+static bool are_needed(const struct process_info *info)
 {
-    return segment->header->info.has_all_functions && !settings_is_given("sample")
-               ? FUNCTIONS_HZ
-               : settings.sample_hz;
+    return info->functions_resting || (info->functions_on && info->has_all_functions);
 }
 
-/* NAME_NONE unless a function that is on starts there. */
-static uint32_t name_at(uintptr_t address)
+uint32_t function_samples_hz(const struct segment *segment)
+{
+    return are_needed(&segment->header->info) && !settings_is_given("sample") ? FUNCTIONS_HZ
+                                                                              : settings.sample_hz;
+}
+
+/* Of the function that starts there; FUNCTION_OFF if there is none. */
+static enum function_state state_at(uintptr_t address, uint32_t *name)
 {
     EACH_TABLE (table) {
         struct function *function = table->state == TABLE_NEW || table->state == TABLE_IN_USE
                                         ? function_table_find(table, address)
                                         : NULL;
-        if (function)
-            return function->state == FUNCTION_OFF ? NAME_NONE
-                                                   : function_table_name(table, function);
+        if (function && function->state != FUNCTION_OFF) {
+            *name = function_table_name(table, function);
+            return function->state;
+        }
     }
-    return NAME_NONE;
+    return FUNCTION_OFF;
 }
 
-/* The path is the thread, its scopes, and then its functions. */
 void function_samples_add(struct sampler *sampler, const struct seen_stack *seen)
 {
     struct segment *segment = sampler->target.segment;
+    bool has_all = segment->header->info.has_all_functions;
     uint64_t keys[2 + MAX_DEPTH];
     uint32_t count = 0;
-    if (!segment->header->info.has_all_functions)
+    if (!are_needed(&segment->header->info))
         return;
     for (uint32_t i = 0; i < seen->context_count; i++) {
-        if (!i || !segment_is_function(segment, (uint32_t)sample_key_item(seen->context[i]).name))
+        uint32_t name = (uint32_t)sample_key_item(seen->context[i]).name;
+        /* A call that was open when its function went off may not have been ended yet. */
+        if (!i || !segment_is_function(segment, name) ||
+            (!has_all && !segment->call_rates[name & segment->call_rate_mask].is_unpatched))
             keys[count++] = seen->context[i];
     }
+    if (!has_all && count <= MAX_DEPTH)
+        keys[count++] = sample_key(SAMPLE_NODE_SCOPE, NAME_UNTIMED, 0);
     uint32_t first_function = count;
     function_tables_lock();
     for (uint32_t i = 0; i < seen->frames->start_count && count <= MAX_DEPTH; i++) {
-        uint32_t name = name_at(seen->frames->starts[i]);
+        uint32_t name = NAME_NONE;
+        if (state_at(seen->frames->starts[i], &name) == FUNCTION_ON && !has_all)
+            count = first_function;
         /* Asking for its gate copies a name into the segment. */
-        if (name >= NAME_FIRST_FREE && names_gate(name) != RINGPROF_GATE_OFF_)
+        else if (name >= NAME_FIRST_FREE && names_gate(name) != RINGPROF_GATE_OFF_)
             keys[count++] = sample_key(SAMPLE_NODE_SCOPE, name, 0);
     }
     function_tables_unlock();

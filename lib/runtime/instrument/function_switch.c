@@ -2,7 +2,6 @@
 
 #include "core/aggregate/serialize.h"
 #include "core/util/print.h"
-#include "runtime/instrument/duty_cycle.h"
 #include "runtime/instrument/function_rules.h"
 #include "runtime/instrument/gcc_sites.h"
 #include "runtime/instrument/xray.h"
@@ -14,8 +13,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* So many decisions in a row must find room for a function before it stops resting. */
-#define CALM_WINDOWS 4
+/* The budget sheds nearly all names in a flood. With fewer calls than this in the window, a
+ * function has had no part in it. */
+#define LEAST_HOT_CALLS 32
 
 static bool has_switched;
 
@@ -30,26 +30,13 @@ static struct call_rate *rate_of(struct segment *segment, const struct function 
     return &segment->call_rates[name_of(function)];
 }
 
-static void set_state(struct segment *segment, struct function *function, enum function_state state)
-{
-    struct call_rate *call_rate = rate_of(segment, function);
-    if (call_rate->is_resting != (state == FUNCTION_RESTING)) {
-        call_rate->is_resting = state == FUNCTION_RESTING;
-        call_rate->cycle.takes_part = call_rate->cycle.is_patched = false;
-        call_rate->cycle.rate = 0;
-    }
-    store_relaxed(&function->state, (uint8_t)state);
-}
-
 /* Takes the lock, and frees the tables of the modules that have gone. */
-static void begin(struct segment *segment)
+static void begin(void)
 {
     function_tables_lock();
     EACH_TABLE (table) {
         if (table->state != TABLE_GONE)
             continue;
-        EACH_FUNCTION (function, table)
-            set_state(segment, function, FUNCTION_OFF);
         table->count = 0;
         table->is_writable = false;
         table->state = TABLE_FREE;
@@ -65,11 +52,12 @@ static void end(struct segment *segment)
             table->patcher->finish(table);
         EACH_FUNCTION (function, table) {
             info->functions_on += function->state != FUNCTION_OFF;
-            info->functions_resting += function->state == FUNCTION_RESTING;
+            info->functions_resting += function->state == FUNCTION_TOO_HOT;
         }
     }
     info->has_no_match &= !info->functions_on;
-    info->has_all_functions = info->functions_on && function_rules_cover_all();
+    /* It stays set, since the samples of one profile must all be of one form. */
+    info->has_all_functions |= info->functions_on && function_rules_cover_all();
     function_tables_unlock();
 }
 
@@ -142,11 +130,15 @@ static bool set_patched(struct segment *segment, struct function_table *table,
 static bool switch_one(struct segment *segment, struct function_table *table,
                        struct function *function, bool on)
 {
-    if ((function->state != FUNCTION_OFF) == on)
+    enum function_state state = on ? FUNCTION_ON : FUNCTION_OFF;
+    if (function->state == state)
         return true;
     if (!set_patched(segment, table, function, on))
         return false;
-    set_state(segment, function, on ? FUNCTION_ON : FUNCTION_OFF);
+    /* The last calls from before it went off must not count against it again. */
+    if (function->state == FUNCTION_TOO_HOT)
+        rate_of(segment, function)->timed = rate_of(segment, function)->timed_ns = 0;
+    function->state = state;
     return has_switched = true;
 }
 
@@ -194,7 +186,7 @@ int64_t functions_switch(struct segment *segment, const char *pattern, int chose
         return 0;
     if (!seccomp_allows(SECCOMP_PATCH))
         return -EPERM;
-    begin(segment);
+    begin();
     int64_t count = 0, error = on && !may_change_code() ? -EPERM : 0;
     EACH_TABLE (table) {
         int64_t more = error == -EPERM ? 0 : switch_table(segment, table, chosen, on);
@@ -210,7 +202,7 @@ int64_t functions_switch(struct segment *segment, const char *pattern, int chose
 
 void functions_follow_rules(struct segment *segment)
 {
-    begin(segment);
+    begin();
     bool is_allowed = seccomp_last_allowed(SECCOMP_PATCH) && may_change_code();
     EACH_TABLE (table) {
         if (table->state != TABLE_IN_USE)
@@ -229,17 +221,14 @@ void functions_follow_rules(struct segment *segment)
 /* A new segment, as the child of a fork has, knows nothing of what was switched before. */
 static void publish(struct segment *segment, const struct function *function)
 {
-    struct call_rate *call_rate = rate_of(segment, function);
-    call_rate->is_resting = function->state == FUNCTION_RESTING;
-    call_rate->is_unpatched =
-        function->state == FUNCTION_OFF || (call_rate->is_resting && !call_rate->cycle.is_patched);
-    if (call_rate->is_resting && names_gate(name_of(function)) != RINGPROF_GATE_OFF_)
-        store_relaxed(&segment_name(segment, name_of(function))->ready, 2);
+    rate_of(segment, function)->is_unpatched = function->state != FUNCTION_ON;
+    if (function->state == FUNCTION_TOO_HOT && names_gate(name_of(function)) != RINGPROF_GATE_OFF_)
+        store_relaxed(&segment_name(segment, name_of(function))->ready, 1 + PARTIAL_TOO_HOT);
 }
 
 void functions_start(struct segment *segment)
 {
-    begin(segment);
+    begin();
     EACH_TABLE (table) {
         EACH_FUNCTION (function, table) {
             if (name_of(function))
@@ -250,53 +239,42 @@ void functions_start(struct segment *segment)
 }
 
 static void follow_budget(struct segment *segment, struct function_table *table,
-                          struct function *function)
+                          struct function *function, uint64_t window_ns)
 {
-    bool is_too_hot = names_period(name_of(function)) != 0;
+    double calls = rate_of(segment, function)->calls_per_ns * (double)window_ns;
+    bool is_too_hot = names_period(name_of(function)) && calls >= LEAST_HOT_CALLS;
     names_shed(name_of(function), 0);
-    publish(segment, function);
-    function->calm_windows = is_too_hot ? 0 : (uint8_t)(function->calm_windows + 1);
     if (function->state == FUNCTION_ON && is_too_hot &&
-        set_patched(segment, table, function, false)) {
-        set_state(segment, function, FUNCTION_RESTING);
-        publish(segment, function);
-        duty_cycle_hurry();
-    }
-    if (function->state == FUNCTION_RESTING && function->calm_windows >= CALM_WINDOWS &&
-        set_patched(segment, table, function, true))
-        set_state(segment, function, FUNCTION_ON);
+        set_patched(segment, table, function, false))
+        function->state = FUNCTION_TOO_HOT;
+    publish(segment, function);
 }
 
-void functions_follow_budget(struct segment *segment)
+void functions_follow_budget(struct segment *segment, uint64_t window_ns)
 {
     if (!function_tables_first())
         return;
     if (segment->header->info.functions_on)
         seccomp_allows(SECCOMP_PATCH);
-    begin(segment);
+    begin();
     EACH_TABLE (table) {
         EACH_FUNCTION (function, table) {
             if (name_of(function))
-                follow_budget(segment, table, function);
+                follow_budget(segment, table, function, window_ns);
         }
     }
     end(segment);
 }
 
-void functions_switch_resting(struct segment *segment)
+void functions_retry(struct segment *segment)
 {
-    begin(segment);
+    if (!seccomp_allows(SECCOMP_PATCH))
+        return;
+    begin();
     EACH_TABLE (table) {
         EACH_FUNCTION (function, table) {
-            const struct call_rate *call_rate = rate_of(segment, function);
-            if (function->state != FUNCTION_RESTING)
-                continue;
-            if (call_rate->is_unpatched == call_rate->cycle.is_patched)
-                set_patched(segment, table, function, call_rate->cycle.is_patched);
-            /* Only a pacer stays patched from one part of a cycle to the next. */
-            else if (call_rate->cycle.is_patched && table->patcher->drop_exits &&
-                     seccomp_last_allowed(SECCOMP_PATCH))
-                table->patcher->drop_exits(table, function);
+            if (function->state == FUNCTION_TOO_HOT)
+                switch_one(segment, table, function, true);
         }
     }
     end(segment);

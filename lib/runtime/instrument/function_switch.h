@@ -1,4 +1,4 @@
-/* Switches functions on and off, and rests those that are too hot. Callers: the collector. */
+/* Switches functions on and off, as users and the budget want. Callers: the collector. */
 #pragma once
 
 #include "core/format/items.h"
@@ -26,8 +26,9 @@ void functions_follow_rules(struct segment *segment);
 /* At each start, once names can be published. */
 void functions_start(struct segment *segment);
 
-/* After each of the budget's decisions: rests the functions that it has shed. */
-void functions_follow_budget(struct segment *segment);
+/* After each of the budget's decisions, about a window of that length: switches off the functions
+ * that it has shed. They stay off until they are switched on again, or retried. */
+void functions_follow_budget(struct segment *segment, uint64_t window_ns);
 
-/* A duty_cycle_switch. */
-void functions_switch_resting(struct segment *segment);
+/* Switches on again those that were too hot. */
+void functions_retry(struct segment *segment);

@@ -7,13 +7,17 @@
 
 #include "runtime/record/module_names.h"
 
-enum function_state { FUNCTION_OFF, FUNCTION_ON, FUNCTION_RESTING };
+enum function_state {
+    FUNCTION_OFF,
+    FUNCTION_ON,
+    FUNCTION_TOO_HOT, /* it is wanted, but has been unpatched for the budget */
+};
 
 struct function {
     uintptr_t address;
     uint32_t name;       /* once it has been called */
     uint32_t first_site; /* its own go up to the next function's first */
-    uint8_t state, calm_windows;
+    uint8_t state;
     uint8_t rule; /* the last pattern that it has matched in this host, from 1; or 0 */
 };
 
@@ -22,8 +26,6 @@ struct function_table;
 /* One way of switching functions. */
 struct patcher {
     bool (*patch)(struct function_table *table, struct function *function, bool on);
-    /* For one that is only counted from now on; may be NULL. */
-    void (*drop_exits)(struct function_table *table, struct function *function);
     void (*finish)(struct function_table *table); /* after one or more of those; may be NULL */
 };
 

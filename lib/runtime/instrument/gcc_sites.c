@@ -78,8 +78,9 @@ static void finish(struct function_table *table)
 
 /* One byte changes, and both instructions are as long. So a thread sees one or the other, wherever
  * it is. The entry is the last to come on, and the first to go off. */
-static bool set_sites(struct function_table *table, uint32_t first, uint32_t end, bool on)
+static bool patch(struct function_table *table, struct function *function, bool on)
 {
+    uint32_t first = function->first_site, end = function[1].first_site;
     const struct gcc_module *module = table->source;
     if (!table->is_writable) {
         table->is_writable = true;
@@ -94,16 +95,6 @@ static bool set_sites(struct function_table *table, uint32_t first, uint32_t end
             store_relaxed((unsigned char *)site, on ? CODE_CALL : CODE_TEST);
     }
     return true;
-}
-
-static bool patch(struct function_table *table, struct function *function, bool on)
-{
-    return set_sites(table, function->first_site, function[1].first_site, on);
-}
-
-static void drop_exits(struct function_table *table, struct function *function)
-{
-    set_sites(table, function->first_site + 1, function[1].first_site, false);
 }
 
 static bool is_lower(const void *a, const void *b, const void *unused)
@@ -124,7 +115,7 @@ static uintptr_t function_before(uintptr_t site, uintptr_t header)
  * part, but an exit that matches no open call does nothing. */
 static void adopt(struct gcc_module *module)
 {
-    static const struct patcher patcher = {patch, drop_exits, finish};
+    static const struct patcher patcher = {patch, finish};
     struct placed_module place = {.path = module->path};
     uint32_t entries = 0, listed = 0, sites = 0;
     if (!module_read(&place.own, module->header))

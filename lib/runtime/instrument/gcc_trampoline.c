@@ -1,6 +1,6 @@
-/* What a site calls when it is on. Any register may be live there. Most calls are only counted, or
- * are exits that end nothing; so a first handler deals with those, and is built with general
- * registers only. The vector registers are saved for the rest. */
+/* What a site calls when it is on. Any register may be live there. Some exits end nothing; so a
+ * first handler deals with those, and is built with general registers only. The vector registers
+ * are saved for the rest. */
 #include "runtime/instrument/function_probe.h"
 #include "runtime/instrument/gcc_sites.h"
 #include "runtime/instrument/wide_registers.h"
@@ -24,10 +24,7 @@ HOT_INLINE struct function *function_of(const struct pushed *pushed)
 /* These two give true if that was all. */
 HANDLER static bool enter_quickly(const struct pushed *pushed)
 {
-    const struct function *function = function_of(pushed);
-    return !function ||
-           (!function_is_timed(function) && (load_relaxed(&duty_cycle_phase) == CYCLE_NONE ||
-                                             writer_count_quickly(load_relaxed(&function->name))));
+    return !function_of(pushed);
 }
 
 HANDLER static bool exit_quickly(const struct pushed *pushed)
@@ -42,10 +39,8 @@ static void take_event(uintptr_t unused, int is_exit, const uintptr_t *stack)
     (void)unused;
     if (is_exit)
         shadow_stack_exit_at((uintptr_t)&pushed->call_site, pushed->call_site);
-    else if (function && function_is_timed(function))
-        function_enter(pushed->table, function, &pushed->call_site, &pushed->call_site);
     else if (function)
-        writer_count_anywhere(load_relaxed(&function->name));
+        function_enter(pushed->table, function, &pushed->call_site, &pushed->call_site);
 }
 
 HANDLER static void take_slowly(const uintptr_t *pushed, int is_exit)

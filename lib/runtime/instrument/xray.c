@@ -45,10 +45,8 @@ static void take_event(uintptr_t id, int event, const uintptr_t *stack)
     struct function *function = &program->functions[id - 1];
     if (event == XRAY_EXIT || event == XRAY_TAIL_EXIT)
         shadow_stack_exit((struct function_call){function->address}, false);
-    else if (function_is_timed(function))
+    else
         function_enter(program, function, stack, find_return(stack, function->address));
-    else if (load_relaxed(&duty_cycle_phase) != CYCLE_NONE)
-        writer_count_anywhere(load_relaxed(&function->name));
 }
 
 static void on_event(int32_t id, int event)

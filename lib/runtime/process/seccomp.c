@@ -108,7 +108,7 @@ bool seccomp_allows(enum seccomp_need need)
     if (filters == tried)
         return seccomp_last_allowed(need);
     if (settings.tries_filters && !hold_trial(&found)) {
-        /* Functions that are on must still be able to rest. */
+        /* It must still be possible to switch off functions that get too hot. */
         store_relaxed(&deadly, load_relaxed(&deadly) | ~(UINT32_C(1) << SECCOMP_PATCH));
         return false;
     }

@@ -365,11 +365,26 @@ void writer_count_unguarded(uint32_t name)
     session_unpin(session);
 }
 
+/* In the thread's own counter. False unless it has one already, and is in no probe. */
+HOT_INLINE bool count_quickly(uint32_t name)
+{
+    struct writer *writer = writer_self();
+    uint64_t state = load_relaxed(&writer->abi.state);
+    if (unlikely(state & WORD_KIND_MASK))
+        return false;
+    ringprof_state_(&writer->abi, ringprof_stack_() | WORD_ENTER);
+    uint64_t *counter = writer_counter(writer, name);
+    if (likely(counter))
+        bump_owned(counter);
+    ringprof_state_(&writer->abi, state);
+    return counter;
+}
+
 void writer_count_anywhere(uint32_t name)
 {
     uint64_t state, word = ringprof_stack_() | WORD_ENTER;
     struct writer *writer;
-    if (likely(writer_count_quickly(name)))
+    if (likely(count_quickly(name)))
         return;
     if (!(writer = writer_acquire(word, &state))) {
         writer_count_unguarded(name);

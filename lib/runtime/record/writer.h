@@ -155,21 +155,6 @@ void writer_tell_current_span(struct writer *writer, enum mark mark, uint64_t ti
 void writer_count(struct writer *writer, uint32_t name);
 void writer_count_unguarded(uint32_t name);
 
-/* In the thread's own counter. False unless it has one already, and is in no probe. */
-HOT_INLINE bool writer_count_quickly(uint32_t name)
-{
-    struct writer *writer = writer_self();
-    uint64_t state = load_relaxed(&writer->abi.state);
-    if (unlikely(state & WORD_KIND_MASK))
-        return false;
-    ringprof_state_(&writer->abi, ringprof_stack_() | WORD_ENTER);
-    uint64_t *counter = writer_counter(writer, name);
-    if (likely(counter))
-        bump_owned(counter);
-    ringprof_state_(&writer->abi, state);
-    return counter;
-}
-
 /* As writer_count_unguarded, but in the thread's own counter if it can have one. */
 void writer_count_anywhere(uint32_t name);
 
