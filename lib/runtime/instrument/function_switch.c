@@ -138,7 +138,7 @@ static bool switch_one(struct segment *segment, struct function_table *table,
     /* The last calls from before it went off must not count against it again. */
     if (function->state == FUNCTION_TOO_HOT)
         rate_of(segment, function)->timed = rate_of(segment, function)->timed_ns = 0;
-    function->state = state;
+    function->state = (uint8_t)state;
     return has_switched = true;
 }
 
