@@ -102,11 +102,13 @@ bool significance_is_exceeded(const struct stats *lower, const struct stats *hig
     return lead(low, high, factor) > 0;
 }
 
-bool significance_time_is_exceeded(uint64_t lower_ns, struct uncertainty lower_error,
-                                   uint64_t higher_ns, struct uncertainty higher_error,
-                                   double factor)
+bool significance_amount_is_exceeded(struct amount lower, struct amount higher, double factor)
 {
-    double error = sqrt(higher_error.variance + factor * factor * lower_error.variance);
-    return (double)higher_ns - factor * (double)lower_ns >
-           SURE * error + fabs(higher_error.bias_ns - lower_error.bias_ns);
+    double ratio = lower.scale / higher.scale, variance = ratio * ratio * lower.error.variance;
+    /* A short range may have caught few events by chance, which also makes it seem sure. */
+    if (ratio > 1)
+        variance = fmax(variance, (ratio - 1) * higher.error.variance);
+    double error = sqrt(higher.error.variance + factor * factor * variance);
+    return higher.value - factor * ratio * lower.value >
+           SURE * error + fabs(higher.error.bias_ns - ratio * lower.error.bias_ns);
 }

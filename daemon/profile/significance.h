@@ -8,7 +8,12 @@
 bool significance_is_exceeded(const struct stats *lower, const struct stats *higher,
                               uint32_t per_10000, double factor);
 
-/* The same for two times that may be estimates. */
-bool significance_time_is_exceeded(uint64_t lower_ns, struct uncertainty lower_error,
-                                   uint64_t higher_ns, struct uncertainty higher_error,
-                                   double factor);
+/* A count, a time or a number of bytes, and how far off it may be. */
+struct amount {
+    double value;
+    struct uncertainty error;
+    double scale; /* what it is multiplied by to be compared: for a rate, 1 over its seconds */
+};
+
+/* The same for two amounts. */
+bool significance_amount_is_exceeded(struct amount lower, struct amount higher, double factor);

@@ -225,8 +225,8 @@ const struct query queries[] = {
      RANGE, &base_from, &base_to},
      "[BEFORE] AFTER", "show what changed between two files, processes or windows",
      "With one target, its window is compared with as long a time just before, or with "
-     "--base-from and --base-to. A change that the spread of the calls could explain is noise, "
-     "and never fails.", "ringprof diff old.ringprof new.ringprof --fail-over 10%", diff_put_json,
+     "--base-from and --base-to. Sums are compared per second, except between two whole runs. "
+     "A change that the spread of the calls could explain is noise, and never fails.", "ringprof diff old.ringprof new.ringprof --fail-over 10%", diff_put_json,
      diff_put_text, default_diff, check_diff, .has_baseline = true},
     {"dump", ALL, DETAIL_ALL, {&output, &detail, &slow_match, &slow_tag, &ended, RANGE},
      "[TARGET...]", "write a snapshot file, without a signal",

@@ -88,7 +88,7 @@ static bool is_estimate(const struct stats *stats, enum column column)
 
 /* Without samples, the time of a function that is too hot is only that of the calls that were seen.
  */
-static const char *mark_of(const struct stats *stats, enum column column)
+const char *column_mark(const struct stats *stats, enum column column)
 {
     if (stats->calls_at_least && (column == COLUMN_CALLS || !is_estimate(stats, column)))
         return ">";
@@ -222,7 +222,7 @@ void column_add_cell(struct grid *grid, const struct stats *stats, enum column c
         grid_add(grid, "-");
         return;
     }
-    grid_add(grid, mark_of(stats, column));
+    grid_add(grid, column_mark(stats, column));
     grid_append(grid, shown.text);
 }
 
@@ -254,7 +254,7 @@ void columns_add(struct column_table *table, uint32_t indent, struct column_row 
     bool is_estimated = scopes->list.at[row.scope].partial == PARTIAL_ESTIMATED;
     bool is_rough = (is_estimated && !profile_is_timed_only(table->profile)) ||
                     (!is_flat && stats->untimed > stats->unassigned);
-    grid_add(grid, is_rough && !stats->calls_at_least ? "~" : mark_of(stats, COLUMN_CALLS));
+    grid_add(grid, is_rough && !stats->calls_at_least ? "~" : column_mark(stats, COLUMN_CALLS));
     grid_append(grid, units_count(stats->calls).text);
     grid_add(grid, stats->calls && !stats->calls_at_least ? timed.text : "-");
     for (size_t i = 0; i < COUNT_OF(per_call); i++)

@@ -40,7 +40,10 @@ uint64_t column_value(const struct stats *stats, enum column column);
 /* Of the total or the self time; none for the others. */
 struct uncertainty column_error(const struct stats *stats, enum column column);
 
-/* An estimate is marked `~`, and a lower bound `>`. */
+/* "~" for an estimate, ">" for a lower bound, or else "". */
+const char *column_mark(const struct stats *stats, enum column column);
+
+/* The value, with that mark. */
 void column_add_cell(struct grid *grid, const struct stats *stats, enum column column);
 
 struct column_row {

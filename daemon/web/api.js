@@ -41,10 +41,12 @@
  *   ps: { processes: Process[] }, totals: Totals, stalls?: Stalls, threads?: Threads, trend?: Trend,
  *   histograms?: { name: string, kind: string, buckets: number[] }[] }} PageData
  * @typedef {Partial<Statistics> & { value?: number, samples?: number, calls_at_least?: true }} Side
- * @typedef {{ name: string, kind: string, verdict: string, before: Side | null, after: Side | null }} Change
+ * @typedef {{ name: string, kind: string, verdict: string, metric?: Metric, keeps_growing?: true,
+ *   before: Side | null, after: Side | null }} Change
  * @typedef {keyof Statistics | "value"} Metric
- * @typedef {{ from: string, to: string, window_ns: number }} Stretch
- * @typedef {{ metric: Metric, unit?: string, before: Stretch, after: Stretch, scopes: Change[] }} Diff
+ * @typedef {{ from: string, to: string, length_ns: number }} Stretch
+ * @typedef {{ metric: Metric, unit?: string, rates: boolean, before: Stretch, after: Stretch,
+ *   scopes: Change[] }} Diff
  * @typedef {{ page: PageData, processes: Process[], diff?: Diff, diffTrouble?: string, gap?: string }} Loaded
  */
 

@@ -38,6 +38,45 @@ class Incidents(PageCase):
                              {"rose": "^hsl.4 ", "fell": "^hsl.212 ", "noise": " 10% "}[
                                  change["verdict"]])
 
+    def compare(self, fragment, *steps):
+        """Shows the changes from a range with the first step to a longer one with the second."""
+        def edge():
+            now_ms = time.time() * 1000
+            points = wait_for(lambda: [
+                int(point.stem) for point in self.state_dir.glob("history-1/*/*[0-9].ringprof")
+                if int(point.stem) > now_ms], 0.1)
+            return stamp(min(points) / 1000)
+
+        self.await_windows(1)
+        start = edge()
+        steps[0]()
+        middle = edge()
+        steps[1]()
+        edge()
+        times = f"baseFrom={start}&baseTo={middle}&from={middle}&to={edge()}"
+        self.visit(f"{fragment}&{times}")
+        return {row[0]: row[1:] for row in wait_for(lambda: self.tab.rows("#changes"))}, times
+
+    def test_sums_are_compared_per_second_and_a_leap_from_few_calls_is_no_noise(self):
+        self.open("--history-step", "1s")
+        host = self.host("on_demand").ready()
+        rows, times = self.compare("change=1", lambda: host.do("work", 3),
+                                   lambda: host.do("work", 368))
+        self.assertEqual(rows["work"][0], "calls rose")
+        self.visit(f"change=calls&{times}")
+        _, verdict, *rates, _, _, _ = wait_for(lambda: self.tab.rows("#changes"))[0]
+        self.assertEqual(verdict, "rose")
+        diff = self.tab("evaluate", "pageFeed.data.diff")
+        for text, calls, side in zip(rates, (3, 368), ("before", "after")):
+            rate = calls * 1e9 / diff[side]["window_ns"]
+            self.assertAlmostEqual(float(text.removesuffix("/s")), rate, delta=rate / 100)
+
+    def test_a_steady_leak_is_no_noise(self):
+        self.open("--history-step", "1s")
+        host = self.host("grows", program="allocating", heap="64K").ready()
+        rows, _ = self.compare("change=1&source=samples_heap", *[lambda: host.go().ready()] * 2)
+        self.assertIn(rows["leak_here"][0], ("keeps growing", "rose"), rows)
+
     def test_a_process_without_scopes_opens_on_its_samples_with_namesakes_apart(self):
         tab = self.tab
         self.open()

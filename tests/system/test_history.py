@@ -61,6 +61,25 @@ class History(Case):
         self.assertEqual(diff, self.ask("diff", "host", base_to=first, fail_over="50%",
                                         **{"from": first, "to": second}))
 
+    def test_ranges_of_unequal_length_are_compared_by_their_rates(self):
+        self.daemon()
+        host = self.host("on_demand").ready()
+        self.await_state(host.pid)
+        edges = [self.edge(host), self.edge(host.do("work", 500, 1))]
+        self.edge(host.do("work", 500, 1))
+        first_s = moment(edges[1]) - moment(edges[0])
+        wait_for(lambda: time.time() > moment(edges[1]) + 4 * first_s + 1)
+        fields = {"metric": "calls", "base_from": edges[0], "base_to": edges[1], "from": edges[1],
+                  "to": self.edge(host)}
+        options = [f"--{key.replace('_', '-')}={value}" for key, value in fields.items()]
+        diff = self.ask("diff", "host", **fields)
+        self.assertEqual(diff, self.json("diff", "host", *options))
+        (work,) = diff["scopes"]
+        self.assertEqual((work["before"]["calls"], work["after"]["calls"], work["verdict"]),
+                         (500, 500, "fell"))
+        self.assertRegex(self.cli("diff", "host", *options).stdout,
+                         r"\nwork +[\d,.]+/s +[\d,.]+/s +-\d+\.\d% +fell ")
+
     def test_a_range_and_the_time_before_it_share_no_window(self):
         self.daemon()
         host = self.host("on_demand").ready()

@@ -16,7 +16,7 @@ if(NOT CMOCKA_FOUND)
     return()
 endif()
 
-foreach(subject budget_policy code_map fair_queue history_store memory model overlap
+foreach(subject budget_policy code_map diff fair_queue history_store memory model overlap
         sample_kinds significance slow snapshot stops text time time_text trace_nesting weights)
     add_executable(test_${subject} test_${subject}.c)
     ringprof_configure(test_${subject})

@@ -35,6 +35,7 @@ static int set_up(__attribute__((unused)) void **state)
     rig_open(&rig, 4 * MIB, 2);
     rig.segment.header->info.instance = 1;
     rig.segment.header->unix_offset_ns = clock_ns(CLOCK_REALTIME);
+    rig.segment.header->info.started_unix_ns = rig.segment.header->unix_offset_ns + rig.ns;
     for (uint64_t turn = 1; turn <= 2; turn++) {
         add(SAMPLE_KIND_CPU, 0x10, 500, 5 * NS_PER_S);
         add(KIND_LOST, 0x10, 300, 3000);
@@ -114,7 +115,8 @@ TEST(so_do_diff_the_exports_and_the_page)
     check(later, "/api/diff", both, false,
           "\"before\":{\"samples\":100,\"value\":100000},\"after\":{\"samples\":500,\"value\":"
           "500000}");
-    check(later, "/api/diff", both, true, "97.7 KiB   488 KiB  +400.0%  rose");
+    /* The later is twice as long. */
+    check(later, "/api/diff", both, true, "9.77 KiB/s  24.4 KiB/s  +150.0%  rose");
     check(later, "/api/export", "format folded samples true", false, "n4+0x10 1000\n");
     check(later, "/api/export", "format folded samples true kind lost", false, "n4+0x20 500000\n");
     check(later, "/api/export", "format speedscope samples true kind lost", false,

@@ -9,46 +9,70 @@ function changesByName(diff) {
   return once(diff, "names", () => new Map(named()));
 }
 
-/** @param {Diff} diff @param {Side | null} side */
-function showMetric(diff, side) {
-  const value = side?.[diff.metric];
-  if (value === null || value === undefined) return "–";
-  if (diff.unit === "bytes") return showBytes(value);
-  return (
-    (side?.total_error_ns ? "~" : "") +
-    (diff.metric.endsWith("calls") ? showCount : showTime)(value)
-  );
+/** @param {Diff} diff @param {Metric} metric */
+function isRate(diff, metric) {
+  return diff.rates && ["calls", "total_ns", "self_ns", "value"].includes(metric);
+}
+
+/** NaN if there is none. @param {Diff} diff @param {Change} change @param {"before" | "after"} side */
+function comparedValue(diff, change, side) {
+  const metric = change.metric ?? diff.metric;
+  const seconds = isRate(diff, metric) ? diff[side].length_ns / 1e9 : 1;
+  return (change[side]?.[metric] ?? NaN) / seconds;
+}
+
+/** @param {Diff} diff @param {Change} change @param {"before" | "after"} side */
+function showMetric(diff, change, side) {
+  const metric = change.metric ?? diff.metric;
+  const value = comparedValue(diff, change, side);
+  const per = isRate(diff, metric) ? "/s" : "";
+  if (Number.isNaN(value)) return "–";
+  if (diff.unit === "bytes") return showBytes(Math.round(value)) + per;
+  const mark = isLowerBound(change[side], metric) ? ">" : "";
+  if (metric !== "calls")
+    return (change[side]?.total_error_ns ? "~" : mark) + showTime(value) + per;
+  return mark + showCount(value < 100 ? Number(value.toPrecision(3)) : Math.round(value)) + per;
+}
+
+/** @param {Side | null} side @param {Metric} metric */
+function isLowerBound(side, metric) {
+  return side?.calls_at_least && (metric === "calls" || !side.total_error_ns);
 }
 
 /** @param {Diff} diff @param {Change} change */
-function showFactor({ metric }, { before, after }) {
-  const factor = (after?.[metric] ?? NaN) / (before?.[metric] || NaN);
-  if (Number.isNaN(factor)) return "–";
+function showFactor(diff, change) {
+  const factor =
+    comparedValue(diff, change, "after") / (comparedValue(diff, change, "before") || NaN);
+  const metric = change.metric ?? diff.metric;
+  if (
+    Number.isNaN(factor) ||
+    [change.before, change.after].some((side) => isLowerBound(side, metric))
+  )
+    return "–";
   return factor < 10
     ? `${factor < 1 ? "" : "+"}${(100 * (factor - 1)).toFixed(1)}%`
     : `×${factor.toFixed(0)}`;
 }
 
-/** @param {Diff} diff */
-function metricName({ metric }) {
+/** @param {Metric} metric */
+function metricName(metric) {
   return metric.replace("_ns", "").replace("value", "self");
+}
+
+/** @param {Change} change */
+function showVerdict({ verdict, metric, keeps_growing }) {
+  return keeps_growing ? "keeps growing" : metric ? `${metricName(metric)} ${verdict}` : verdict;
 }
 
 /** @param {Diff} diff @param {Change} change */
 function changeInWords(diff, change) {
-  return `${change.verdict}: ${metricName(diff)} ${showMetric(diff, change.before)} → ${showMetric(diff, change.after)}`;
+  const name = change.metric ? "" : `${metricName(diff.metric)} `;
+  return `${showVerdict(change)}: ${name}${showMetric(diff, change, "before")} → ${showMetric(diff, change, "after")}`;
 }
 
 /** @param {Diff} diff */
-function changesNote({ before, after, metric }) {
-  const isSum = !/mean|p99|max/.test(metric);
-  const differ = isSum && Math.abs(Math.log(after.window_ns / before.window_ns)) > Math.log(1.1);
-  return (
-    `Against ${showMoment(before.from)} to ${showMoment(before.to)}: red has risen, blue has fallen, yellow is new, and grey is noise.` +
-    (differ
-      ? ` These are sums, and the baseline covers ${showTime(before.window_ns)} against ${showTime(after.window_ns)}.`
-      : "")
-  );
+function changesNote({ before }) {
+  return `Against ${showMoment(before.from)} to ${showMoment(before.to)}: red has risen, blue has fallen, yellow is new, and grey is noise.`;
 }
 
 /** @param {Diff} diff */
@@ -68,10 +92,10 @@ function showChanges(diff) {
     {
       title: "Verdict",
       style: "text",
-      cell: (row) => make("span", { class: tones[row.verdict] }, row.verdict),
+      cell: (row) => make("span", { class: tones[row.verdict] }, showVerdict(row)),
     },
-    { title: `Before, ${metricName(diff)}`, cell: (row) => showMetric(diff, row.before) },
-    { title: "After", cell: (row) => showMetric(diff, row.after) },
+    { title: `Before, ${metricName(diff.metric)}`, cell: (row) => showMetric(diff, row, "before") },
+    { title: "After", cell: (row) => showMetric(diff, row, "after") },
     { title: "Change", cell: (row) => showFactor(diff, row) },
     { title: diff.unit ? "Samples before" : "Calls before", cell: (row) => calls(row.before) },
     { title: "After", cell: (row) => calls(row.after) },
