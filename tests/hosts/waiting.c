@@ -267,15 +267,12 @@ SCENARIO(contended)
     pthread_join(ender, NULL);
 }
 
-/* With a mutex in common they would all wait for that, at the start and at the end. */
 static NOT_INLINED void *idle_in_pool(void *unused)
 {
-    pthread_mutex_t own = PTHREAD_MUTEX_INITIALIZER;
-    pthread_cond_t work = PTHREAD_COND_INITIALIZER;
-    pthread_mutex_lock(&own);
+    pthread_mutex_lock(&mutexes[1]);
     while (!is_set(&must_end))
-        pthread_cond_wait(&work, &own);
-    pthread_mutex_unlock(&own);
+        pthread_cond_wait(&condition, &mutexes[1]);
+    pthread_mutex_unlock(&mutexes[1]);
     return unused;
 }
 
@@ -295,9 +292,11 @@ static NOT_INLINED void *hog_mutex(void *unused)
 SCENARIO(pool)
 {
     uint64_t locked_ns = 0, slept_ns = 0;
-    for (long i = 0; i < number_argument(0); i++)
-        spawn(idle_in_pool, NULL);
-    pthread_t hog = spawn(hog_mutex, NULL);
+    static pthread_t threads[1024];
+    long count = 0;
+    while (count < number_argument(0))
+        threads[count++] = spawn(idle_in_pool, NULL);
+    threads[count++] = spawn(hog_mutex, NULL);
     checkpoint();
     for (long i = 0; i < number_argument(1); i++) {
         RINGPROF_SCOPE("request");
@@ -310,8 +309,36 @@ SCENARIO(pool)
     }
     say("%llu %llu", (unsigned long long)locked_ns, (unsigned long long)slept_ns);
     checkpoint();
+    pthread_mutex_lock(&mutexes[1]);
     set_flag(&must_end);
-    pthread_join(hog, NULL);
+    pthread_cond_broadcast(&condition);
+    pthread_mutex_unlock(&mutexes[1]);
+    while (count)
+        pthread_join(threads[--count], NULL);
+}
+
+static uint64_t queued_ns(void)
+{
+    char text[80] = "";
+    FILE *times = fopen("/proc/thread-self/schedstat", "r");
+    CHECK(times && fgets(text, sizeof text, times));
+    fclose(times);
+    return strtoull(strchr(text, ' '), NULL, 10);
+}
+
+/* Says how long its requests were blocked, and how long they waited for a processor. */
+SCENARIO(queues_after_sleeping)
+{
+    uint64_t start_ns = now_ns(), first_ns = queued_ns();
+    clock_t cpu = clock();
+    while (now_ns() < start_ns + 2000000000) {
+        RINGPROF_SCOPE("request");
+        spin_ns(500000);
+        usleep(1000);
+    }
+    uint64_t in_queue_ns = queued_ns() - first_ns;
+    say("%lld %llu", (long long)(now_ns() - start_ns - in_queue_ns) - 1000 * (clock() - cpu),
+        (unsigned long long)in_queue_ns);
 }
 
 /* Outside libc, through which musl's stacks do not lead. */

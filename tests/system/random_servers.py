@@ -71,6 +71,10 @@ class Trial:
         blocked_ns = self.waits["all"][0] - self.waits.get("await_line", [0])[0]
         return blocked_ns / self.truth["blocked_ns"] - 1
 
+    def brief_share(self):
+        """Of the waits, those of threads and children that came and went."""
+        return self.truth["brief_blocked_ns"] / self.truth["blocked_ns"]
+
     def intervals(self):
         """For each that is stated, whether it holds the truth."""
         return [abs(rows[name][0] - true) <= rows[name][1]

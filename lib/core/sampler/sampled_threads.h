@@ -30,7 +30,7 @@ struct thread_wait {
     uint64_t still_ns;    /* since when it has not; or 0 before the first pass */
     uint64_t switched_ns; /* when it blocked, UINT64_MAX if it has not, or 0 if that is not known */
     uint64_t looked_ns;
-    uint64_t ended_ns; /* 0 unless the kernel has told */
+    uint64_t ended_ns; /* 0 unless that is known */
     uint64_t seen_ns;  /* when its wait was noted */
     uint32_t node;     /* of the sample tree; 0 until the present wait has been looked at */
     uint8_t urgency;

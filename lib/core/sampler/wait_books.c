@@ -10,13 +10,16 @@
 #define REVIEW_NS NS_PER_S
 #define REVIEW_NS_A_THREAD (5 * NS_PER_MS)
 #define YOUNG_REVIEWS 4
+#define YOUNG_REMEMBERED 16
 /* A wait that was seen so many reviews ago no longer speaks for the thread. */
 #define REVIEWS_REMEMBERED 4
 /* Interrupts and a hypervisor take time that the kernel counts for nobody. */
 #define NOISE_PART 20
 
-/* Stands in for that of a thread that ends before its first reading. */
-static float last_first_share;
+/* Of recent threads up to their first reading. It speaks for one that ends before that. */
+static struct {
+    double life_ns, blocked_ns;
+} young = {STEP_NS};
 
 static uint64_t owed_ns(const struct wait_books *books)
 {
@@ -42,7 +45,10 @@ static void read_clocks(const struct target *target, struct sampled_thread *thre
             books->blocked_ns =
                 max_u64(before_ns, excess_u64(books->blocked_ns, SLACK_STEPS * STEP_NS));
         books->share = (float)excess_u64(books->blocked_ns, before_ns) / (float)passed_ns;
-        last_first_share = books->life_ns ? last_first_share : books->share;
+        if (!books->life_ns && life_ns < SLACK_STEPS * STEP_NS) {
+            young.life_ns += (double)life_ns - young.life_ns / YOUNG_REMEMBERED;
+            young.blocked_ns += (double)books->blocked_ns - young.blocked_ns / YOUNG_REMEMBERED;
+        }
         /* A thread that has been woken and has yet to get a processor looks as if it still waited.
          */
         uint64_t wrong_ns =
@@ -54,7 +60,10 @@ static void read_clocks(const struct target *target, struct sampled_thread *thre
         books->prolonged_ns -= wrong_ns;
         books->queued_ns = times.queued_ns;
     } else {
-        books->share = books->life_ns ? books->share : last_first_share;
+        books->share = books->life_ns > STEP_NS
+                           ? books->share
+                           : (float)((young.blocked_ns + (double)books->blocked_ns) /
+                                     (young.life_ns + (double)books->life_ns));
         books->blocked_ns += min_u64(round_u64((double)books->share * (double)passed_ns),
                                      excess_u64(passed_ns, books->sampled_ns));
     }

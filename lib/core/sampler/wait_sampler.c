@@ -69,6 +69,12 @@ static enum urgency judge(struct sampler *sampler, struct sampled_thread *thread
     struct thread_wait *wait = &thread->wait;
     uint64_t runs = runs_of(thread);
     bool has_moved = wait->still_ns && runs != wait->runs;
+    /* Nothing else tells at once that a thread with a timer has ended. */
+    if (has_moved && !runs && !thread->buffer.is_perf) {
+        thread->has_ended = true;
+        wait->ended_ns = now_ns - (now_ns - sampler->waits.passed_ns) / 2;
+        return URGENCY_NONE;
+    }
     if (has_moved)
         wait->node = wait->was_running = 0;
     prolong(sampler, thread, now_ns);

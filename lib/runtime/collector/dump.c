@@ -211,7 +211,7 @@ void dump_at_exit(struct dump dump)
     if (length &&
         (!header->info.forked || (has_pid && dump.is_of_crash) ||
          (has_pid && (load_relaxed(&header->slot_count) || load_relaxed(&header->span_table) ||
-                      header->info.samples || header->info.heap_samples))))
+                      header->info.sampler || header->info.heap_samples))))
         dump_snapshot(dump, path);
 }
 

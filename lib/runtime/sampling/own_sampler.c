@@ -26,6 +26,7 @@
 #define DOZE_AFTER_NS (30 * NS_PER_MS)
 #define THREAD_REST_NS (20 * NS_PER_MS)
 #define THREADS_IN_A_ROW 4
+#define START_NS (10 * NS_PER_MS)
 #define FEW_ENTRIES 20
 #define FILTERS_HOLD_NS (100 * NS_PER_US)
 
@@ -291,6 +292,9 @@ static void change_rate(struct segment *segment, uint32_t hz, uint64_t now_ns)
     if (hz && may_use_perf() && locked_memory_is_shared())
         signal_stack_begin();
     sampler_set_rate(&sampler, hz);
+    /* A process that is sampled from its start owes what that start took. */
+    if (hz && !segment->header->info.cpu_ns && sampler.cpu_ns < START_NS)
+        segment->header->info.cpu_ns = sampler.cpu_ns;
     EACH_LIVE_SLOT (slot, segment)
         sampled_time_switch(segment, slot, false, now_ns);
     cpu_timer_release_signal();

@@ -1,0 +1,170 @@
+"""A profile adds up to what the kernel counted, and says what it lacks."""
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from harness import HOSTS, SEED, unsanitized, wait_for
+from random_servers import PERIOD_NS, REMAINDER, WAYS, Trial
+from stacks import TIMERS, Sampling
+
+SERVERS = int(os.environ.get("TEST_SERVERS", "4"))
+
+
+@unsanitized
+class Books(Sampling):
+    def setUp(self):
+        super().setUp()
+        self.host("nothing", output=self.output, sample=99).finish()
+        if self.facts()["sampler"] != "perf":
+            self.skipTest("needs perf events, with the kernel's time")
+
+    def attach(self, server, *options):
+        profiler = self.start([self.bin / "ringprof", "attach", server.pid, "-o", self.output,
+                               *options])
+        wait_for(lambda: "perf_event" in Path(f"/proc/{profiler.pid}/maps").read_text())
+        return profiler
+
+    def server(self, *arguments):
+        return self.start([HOSTS / "elusive", *arguments]).ready()
+
+    def values(self, *options):
+        reply = self.json("hits", self.output, "-n", 10000, *options)
+        return {hit["name"]: hit["value"] for hit in reply["hits"]}
+
+
+class RandomServers(Books):
+    def test_their_profiles_hold_against_their_own_truth(self):
+        with ThreadPoolExecutor(3) as pool:
+            trials = list(pool.map(lambda run: Trial(self, *run), [
+                (seed, way) for seed in range(SEED * SERVERS, (SEED + 1) * SERVERS)
+                for way in WAYS]))
+        for trial in trials:
+            with self.subTest(trial.name):
+                truth = trial.truth
+                self.assertLess(abs(trial.cpu_off()), 0.03 + 2 * PERIOD_NS / truth["cpu_ns"])
+                # The kernel keeps no count of the waits of a thread that ends before it is found.
+                self.assertLess(trial.waits_off(), 0.03 + trial.brief_share() / 4)
+                self.assertGreater(trial.waits_off(), -0.03 - trial.brief_share())
+                self.assertEqual(trial.impossible(), [])
+                self.assertEqual(trial.wrong_leaders(), [])
+        intervals = [holds for trial in trials for holds in trial.intervals()]
+        self.assertGreaterEqual(sum(intervals), 0.9 * len(intervals))
+        print(f"\n{len(trials)} profiles; within 3% of the outside count: CPU",
+              sum(abs(trial.cpu_off()) < 0.03 for trial in trials), "and waits",
+              sum(abs(trial.waits_off()) < 0.03 for trial in trials),
+              f"; {sum(intervals)} of {len(intervals)} intervals hold")
+
+
+class Remainder(Books):
+    def lose_samples(self):
+        server = self.server("compute")
+        profiler = self.attach(server)
+        profiler.stop()
+        cpu_ns = int(server.go().line())
+        profiler.signal(signal.SIGCONT)
+        wait_for(lambda: self.ask("hits", server.pid).get("samples", 0) > 50)
+        return server, profiler, cpu_ns
+
+    def test_it_is_a_row_of_every_view_and_export_of_a_file(self):
+        self.daemon()
+        server, profiler, cpu_ns = self.lose_samples()
+        server.finish()
+        profiler.finish()
+        for side in ("function", "module", "thread", "scope", "line"):
+            values = self.values("--by", side)
+            self.assertGreater(values[REMAINDER], cpu_ns / 2, side)
+            self.assertAlmostEqual(sum(values.values()) / cpu_ns, 1, delta=0.03)
+        reply = self.json("hits", self.output, "--stacks")
+        self.assertEqual((reply["hits"][0]["name"], reply["hits"][0]["parent"]), (REMAINDER, None))
+        self.assertIn("not_sampled", [warning["code"] for warning in reply["warnings"]])
+        self.assertRegex(self.cli("hits", self.output).stdout, "% of the .* was not sampled")
+        self.assertRegex(self.cli("export", self.output, "--samples", "--format", "folded").stdout,
+                         r"(?m)^\(not sampled\) \d+$")
+
+    def test_and_of_a_range_and_of_the_metrics(self):
+        self.http_daemon("--history-step", "1s")
+        server, _, cpu_ns = self.lose_samples()
+        for times in ({}, {"last": "1m"}):
+            reply = self.ask("hits", server.pid, **times)
+            self.assertEqual(reply["hits"][0]["name"], REMAINDER)
+            self.assertAlmostEqual(reply["value"] / cpu_ns, 1, delta=0.03)
+            self.assertIn("not_sampled", [warning["code"] for warning in reply["warnings"]])
+        self.assertRegex(self.get("/metrics"), r'samples_total.*"\(not sampled\)"} [1-9]')
+
+
+class Elusive(Books):
+    def test_threads_and_children_that_use_less_than_a_period_get_their_share(self):
+        for what in ("threads", "children"):
+            server = self.server(what)
+            profiler = self.attach(server)
+            server.go().finish()
+            profiler.finish()
+            values = self.values("--stacks")
+            # It has 1.6 s of 2 s.
+            self.assertGreater(values["handle"] + values.get(REMAINDER, 0), 1.3e9, what)
+            self.assertGreater(values["handle"], values["take"], what)
+
+    def test_children_that_block_before_they_compute_are_shown(self):
+        self.daemon()
+        server = self.server("quiet")
+        profiler = self.attach(server)
+        server.go().ready()
+        wait_for(lambda: len(self.ask("ps")["processes"]) == 6)
+        wait_for(lambda: {hit["name"]: hit["samples"] for hit in self.ask(
+            "hits", kind="wait", stacks=True)["hits"]}.get("await_lock") == 5)
+        server.finish()
+        profiler.finish()
+        self.assertEqual(len(self.json("ps", self.output)["processes"]), 6)
+        self.assertIn("await_lock", self.values("--kind", "wait", "--stacks"))
+
+    def test_a_process_whose_main_thread_has_left_has_names(self):
+        server = self.server("leaderless")
+        wait_for(lambda: ") Z" in Path(f"/proc/{server.pid}/stat").read_text())
+        self.cli("attach", server.pid, "--for", "500ms", "-o", self.output)
+        self.assertIn("handle", self.values("--stacks"))
+        self.assertIn("handle", self.cli("now", server.pid, "--stacks").stdout)
+
+    def test_threads_that_are_named_by_a_counter_merge(self):
+        self.cli("run", "--sample", 99, "-o", self.output, "--", HOSTS / "elusive", "counted")
+        names = set(self.values("--kind", "wait", "--by", "thread"))
+        self.assertIn("conn-#", names)
+        self.assertLess(len(names), 520)
+
+    def test_waits_too_short_to_be_seen_add_up_all_the_same(self):
+        for prefix in ([], TIMERS):
+            said = self.cli("run", "--sample", 99, "-o", self.output, "--", HOSTS / "elusive",
+                            "fleeting", prefix=prefix).stdout.split()
+            blocked_ns = sum(self.values("--kind", "wait").values())
+            self.assertAlmostEqual(blocked_ns / int(said[1]), 1, delta=0.1)
+
+    def test_a_pool_without_scopes_is_idle_and_a_condition_inside_its_work_is_not(self):
+        self.daemon()
+        server = self.server("pool")
+        self.attach(server)
+
+        def names(kind):
+            reply = self.ask("hits", server.pid, kind=kind, stacks=True)
+            return {hit["name"] for hit in reply.get("hits", [])}
+
+        wait_for(lambda: {"await_work", "await_backend"} <= names("idle") | names("wait")
+                 and "await_work" in names("idle"))
+        self.assertNotIn("await_work", names("wait"))
+        self.assertNotIn("await_backend", names("idle"))
+
+
+@unsanitized
+class Starved(Sampling):
+    def test_time_in_the_run_queue_after_a_sleep_is_not_blocked(self):
+        core = ["taskset", "-c", max(os.sched_getaffinity(0))]
+        self.start([*core, "sh", "-c", "while :; do :; done"])
+        blocked_ns, queued_ns = map(int, self.host(
+            "queues_after_sleeping", prefix=[*core, "nice", "-n", 10], sample=99,
+            output=self.output).finish())
+        if self.facts()["sampler"] == "timers":
+            self.skipTest("needs perf events")
+        request = self.scopes()["request"]
+        self.assertAlmostEqual(request["blocked_ns"], blocked_ns, delta=queued_ns / 10)
+        self.assertAlmostEqual(request["preempted_ns"], queued_ns, delta=queued_ns / 10)
+        self.assertIn("mostly waiting for a processor", self.cli("slow", self.output).stdout)
+        self.assertIsNone(self.json("slow", self.output, "-n", 1)["calls"][0]["wait"])
