@@ -114,14 +114,14 @@ target_link_options(ringprof PRIVATE
 target_link_libraries(ringprof PRIVATE -pthread ${CMAKE_DL_LIBS})
 
 # A library of its own, so that libringprof never touches the allocator. It is no use under a sanitizer.
-add_library(ringprof-heap SHARED heap/draw.c heap/malloc.c heap/operators.c heap/withdraw.c)
+add_library(ringprof-heap SHARED heap/bypasses.c heap/draw.c heap/malloc.c heap/operators.c heap/symbols.c)
 ringprof_configure(ringprof-heap)
 set_target_properties(ringprof-heap PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 EXPORT_NAME heap
     C_VISIBILITY_PRESET hidden INTERPROCEDURAL_OPTIMIZATION OFF INSTALL_RPATH $ORIGIN
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 target_compile_options(ringprof-heap PRIVATE -fno-lto -fno-builtin -fexceptions -fno-sanitize=all -fsemantic-interposition)
-# withdraw.c needs the last two.
-target_link_options(ringprof-heap PRIVATE LINKER:-z,nodelete LINKER:-z,now LINKER:-z,separate-code LINKER:--hash-style=both)
+# symbols.c needs the last.
+target_link_options(ringprof-heap PRIVATE LINKER:-z,nodelete LINKER:-z,now LINKER:-z,separate-code)
 target_link_libraries(ringprof-heap PUBLIC ringprof PRIVATE ${CMAKE_DL_LIBS})
 # The operators need that function from a static libstdc++. A C program is linked without it.
 target_link_options(ringprof-heap INTERFACE LINKER:--no-as-needed LINKER:-u,_ZSt17__throw_bad_allocv)

@@ -95,11 +95,7 @@ uint64_t books_error(const struct profile *profile, const struct sample_node *su
 {
     double value = (double)sum->value, each = value / (double)max_u64(sum->samples, 1);
     uint64_t drawn_ns = BOOKS_SUM(profile, drawn_ns);
-    if (sample_kinds[sum->kind].unit == SAMPLE_UNIT_BYTES) {
-        each = 0;
-        for (uint32_t i = 0; i < profile->processes.count; i++)
-            each = max_double(each, (double)profile->processes.at[i].heap_interval);
-    } else if (sum->kind != SAMPLE_KIND_CPU && drawn_ns) {
+    if (sum->kind != SAMPLE_KIND_CPU && drawn_ns) {
         each = (double)BOOKS_SUM(profile, drawn_squares) * DRAWN_UNIT_NS * DRAWN_UNIT_NS /
                (double)drawn_ns;
         value = min_double(value, each * (double)sum->samples);

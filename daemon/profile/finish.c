@@ -2,6 +2,7 @@
 #include "profile/books.h"
 #include "profile/estimates.h"
 #include "profile/function_tree.h"
+#include "profile/growth.h"
 #include "profile/idle_waits.h"
 
 static int merge_threads(struct profile *profile)
@@ -43,7 +44,7 @@ static void drop_levels_of_the_ended(struct profile *profile)
         uint32_t process = profile->samples.nodes.at[node->thread].key.module;
         if (sample_kind_is_level(node->kind) && process < profile->processes.count &&
             profile->processes.at[process].state >= PROCESS_EXITED)
-            node->samples = node->value = 0;
+            node->samples = node->value = node->variance = node->shrinkage = 0;
     }
 }
 
@@ -57,6 +58,8 @@ int profile_finish(struct profile *profile)
     }
     slow_calls_settle(&profile->slows);
     drop_levels_of_the_ended(profile);
+    if (profile_is_window(profile) && !growth_settle(&profile->samples))
+        return -ENOMEM;
     int error = estimates_assign(profile) && function_tree_rebuild(profile) ? merge_threads(profile)
                                                                             : -ENOMEM;
     error = error || estimates_assign_rest(profile) ? error : -ENOMEM;

@@ -2,6 +2,7 @@
 #include "core/format/snapshot.h"
 #include "core/util/print.h"
 #include "core/util/utf8.h"
+#include "profile/growth.h"
 #include "profile/profile.h"
 #include "profile/validate.h"
 
@@ -263,6 +264,14 @@ static int add_sample(struct load *load, const struct item_sample *sample)
         return 0;
     struct sample_node *sum = &profile->samples.nodes.at[index];
     uint64_t value = sample->value || node.kind ? sample->value : sample->samples * load->sample_ns;
+    if (!load->subtracts) {
+        sum->variance += sample->variance;
+        sum->shrinkage += sample->shrinkage;
+    } else if (!sample_kind_is_level(node.kind)) {
+        sum->variance = excess_u64(sum->variance, sample->variance);
+    } else if (load->process != NONE) {
+        growth_subtract(sum, sample);
+    }
     sum->samples = load->subtracts ? excess_u64(sum->samples, sample->samples)
                                    : sum->samples + sample->samples;
     sum->value = load->subtracts ? excess_u64(sum->value, value) : sum->value + value;

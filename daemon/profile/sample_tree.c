@@ -56,7 +56,7 @@ uint32_t samples_intern(struct samples *samples, struct sample_node wanted, bool
         return index;
     }
     index = wanted.thread = samples->nodes.count;
-    wanted.samples = wanted.value = 0;
+    wanted.samples = wanted.value = wanted.variance = wanted.shrinkage = 0;
     if (wanted.parent != NONE) {
         const struct sample_node *parent = &samples->nodes.at[wanted.parent];
         wanted.thread = parent->thread;

@@ -39,6 +39,7 @@ struct sample_node {
     uint32_t holder;  /* the node of the lock's holder above it, or 0 */
     uint32_t process; /* of a thread: the first that had it */
     uint64_t samples, value;
+    uint64_t variance, shrinkage; /* as in the item */
 };
 
 /* All zero is empty. */

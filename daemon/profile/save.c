@@ -89,7 +89,9 @@ static void put_sample(struct saving *saving, enum item_type type, const struct 
                                  .kind = node->type == SAMPLE_NODE_THREAD ? node->kind : 0,
                                  node->value,
                                  node->key.is_coarse,
-                                 .start = node->start};
+                                 .start = node->start,
+                                 node->variance,
+                                 node->shrinkage};
     sample.line = lined(saving, node->line);
     if (is_frame && (node->has_symbol || !node->key.address))
         sample.function = named(saving, node->name);

@@ -27,8 +27,7 @@ static void put_one(const struct screen *screen, const struct process_info *info
                    heading_state(info), time_show_moment(info->taken_unix_ns, false).text);
 }
 
-/* Of the live processes, at the start of a window and at its end. */
-static void sum_resident(const struct profile *profile, uint64_t *before, uint64_t *after)
+void heading_sum_resident(const struct profile *profile, uint64_t *before, uint64_t *after)
 {
     *before = *after = 0;
     for (uint32_t i = 0; i < profile->processes.count; i++) {
@@ -49,7 +48,7 @@ void heading_put_window_json(struct json *json, const struct profile *profile)
     json_time(json, "to", interval.to_unix_ns);
     json_number(json, "window_ns", interval.to_unix_ns - interval.from_unix_ns);
     uint64_t before, after;
-    sum_resident(profile, &before, &after);
+    heading_sum_resident(profile, &before, &after);
     json_number_or_null(json, "resident_before_bytes", before, before);
     json_number_or_null(json, "resident_bytes", after, after);
 }
@@ -109,7 +108,7 @@ void heading_put(const struct screen *screen, const struct profile *profile)
         screen_say(screen, TONE_PLAIN, "From %s (%s)", time_show_interval(interval).text,
                    units_time(interval.to_unix_ns - interval.from_unix_ns).text);
     uint64_t before, after;
-    sum_resident(profile, &before, &after);
+    heading_sum_resident(profile, &before, &after);
     if (profile_is_window(profile) && before && after)
         screen_say(screen, TONE_PLAIN, "Resident memory went from %s to %s",
                    units_bytes(before).text, units_bytes(after).text);

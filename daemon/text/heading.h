@@ -19,6 +19,9 @@ void heading_put(const struct screen *screen, const struct profile *profile);
 void heading_put_above_threads(const struct screen *screen, const struct profile *profile,
                                const struct grid *grid, const char *if_empty);
 
+/* Of the live processes, at the start of a window and at its end. */
+void heading_sum_resident(const struct profile *profile, uint64_t *before, uint64_t *after);
+
 /* If the profile is of a window: the time that it really covers. */
 void heading_put_window_json(struct json *json, const struct profile *profile);
 

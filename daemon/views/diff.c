@@ -246,7 +246,9 @@ static struct stats *sums_of(const struct profile *profile, const struct request
         sum->calls += node->samples;
         sum->total_ns = sum->self_ns += node->value;
         sum->self_error.variance +=
-            (double)node->value * (double)max_u64(node->value / node->samples, least_value);
+            node->variance
+                ? (double)node->variance * KIB * KIB
+                : (double)node->value * (double)max_u64(node->value / node->samples, least_value);
     }
     if (sums && is_level(request))
         doubt_growth(profile, sums, least_value);

@@ -1,5 +1,6 @@
 #include "views/heap_notes.h"
 
+#include "text/heading.h"
 #include "text/units.h"
 #include "views/health.h"
 
@@ -23,29 +24,71 @@ static struct process_info heap_facts(const struct profile *profile, const char 
     return facts;
 }
 
-void heap_notes_put_text(const struct screen *screen, const struct profile *profile, uint32_t kind,
-                         const struct sample_node *all)
+uint64_t heap_notes_error(const struct profile *profile, const struct sample_node *sum)
+{
+    if (sum->variance || !sum->value)
+        return round_u64(1.96 * KIB * sqrt((double)sum->variance));
+    uint64_t interval = heap_facts(profile, &(const char *){NULL}).heap_interval;
+    return round_u64(1.96 * sqrt((double)sum->value * (double)interval));
+}
+
+/* Resident memory or its growth, and the part of that which is in no row, shown or not. */
+struct balance {
+    bool is_known;
+    uint64_t resident_bytes, unexplained_bytes;
+};
+
+static struct balance balance_of(const struct profile *profile, const struct request *request,
+                                 const struct sample_node *all)
+{
+    uint64_t before, after, explained = all->value;
+    for (enum dimension dimension = 0; dimension < DIMENSION_LINE; dimension++) {
+        if (request->hits.only[dimension])
+            explained = samples_sum(&profile->samples, SAMPLE_KIND_HEAP).value;
+    }
+    heading_sum_resident(profile, &before, &after);
+    uint64_t resident = excess_u64(after, before);
+    return (struct balance){after != 0, resident, excess_u64(resident, explained)};
+}
+
+static void put_balance(const struct screen *screen, struct balance balance, bool is_growth)
+{
+    if (balance.unexplained_bytes)
+        screen_say(screen,
+                   balance.unexplained_bytes > balance.resident_bytes / 2 ? TONE_WARNING
+                                                                          : TONE_PLAIN,
+                   "No row explains %s (%s) of %sresident memory. That can be from mmap, kept by "
+                   "the allocator, or %s.",
+                   units_bytes(balance.unexplained_bytes).text,
+                   units_share(balance.unexplained_bytes, balance.resident_bytes).text,
+                   is_growth ? "the growth of " : "",
+                   is_growth ? "older blocks that were first touched"
+                             : "code, stacks and blocks from before sampling began");
+}
+
+void heap_notes_put_text(const struct screen *screen, const struct profile *profile,
+                         const struct request *request, const struct sample_node *all)
 {
     const char *obstacle = NULL;
     struct process_info facts = heap_facts(profile, &obstacle);
-    /* Blocks that have been replaced add to the error of a growth, and nobody counts those. */
+    uint32_t kind = request->sample_kind;
     bool is_growth = sample_kinds[kind].is_level && profile_is_window(profile);
     if (all->samples)
-        screen_say(
-            screen, TONE_PLAIN, "About %s %s, +/- %s%s, from a sample every %s",
-            units_bytes(all->value).text,
-            is_growth                     ? "more in use by the stacks that grew"
-            : sample_kinds[kind].is_level ? "in use"
-                                          : "allocated",
-            units_bytes(round_u64(1.96 * sqrt((double)all->value * (double)facts.heap_interval)))
-                .text,
-            is_growth ? " or more" : "", units_bytes(facts.heap_interval).text);
+        screen_say(screen, TONE_PLAIN, "About %s %s, +/- %s, from a sample every %s",
+                   units_bytes(all->value).text,
+                   is_growth                     ? "more in use by the rows that grew"
+                   : sample_kinds[kind].is_level ? "in use"
+                                                 : "allocated",
+                   units_bytes(heap_notes_error(profile, all)).text,
+                   units_bytes(facts.heap_interval).text);
     else if (facts.heap_interval)
         screen_say(screen, TONE_PLAIN, "No sample matches. There is one for about every %s.",
                    units_bytes(facts.heap_interval).text);
     else if (!obstacle && profile->processes.count)
         screen_say(screen, TONE_PLAIN,
                    "No samples of the heap. Start them with `ringprof set TARGET heap=on`.");
+    if (kind == SAMPLE_KIND_HEAP && facts.heap_interval)
+        put_balance(screen, balance_of(profile, request, all), is_growth);
     if (obstacle)
         screen_say(screen, TONE_WARNING, "%s", obstacle);
     if (facts.heap_setting && facts.heap_interval > facts.heap_setting)
@@ -53,20 +96,30 @@ void heap_notes_put_text(const struct screen *screen, const struct profile *prof
             screen, TONE_FAINT,
             "That is rarer than the setting of %s, to stay within the budget and the memory cap.",
             units_bytes(facts.heap_setting).text);
-    if (facts.heap_stackless_bytes)
+    if (facts.heap_stackless_bytes && !sample_kinds[kind].is_level)
         screen_say(screen, TONE_WARNING,
                    "Samples for %s of all that was allocated came too fast for their stacks, and "
                    "are under (other).",
                    units_bytes(facts.heap_stackless_bytes).text);
     if (facts.heap_untracked_bytes && sample_kinds[kind].is_level)
         screen_say(screen, TONE_WARNING,
-                   "Blocks of %s found no room in the table, so what is left of them is missing. "
+                   "Blocks of %s found no room in the table or for their stacks, so what is left "
+                   "of them is missing. "
                    "Raise RINGPROF_MEMORY.",
                    units_bytes(facts.heap_untracked_bytes).text);
     if (facts.folded_paths)
         screen_say(screen, TONE_WARNING,
                    "At the memory cap, new stacks keep only their innermost frame. Raise "
                    "RINGPROF_MEMORY.");
+}
+
+void heap_notes_put_sum_json(struct json *json, const struct profile *profile,
+                             const struct request *request, const struct sample_node *all)
+{
+    struct balance balance = balance_of(profile, request, all);
+    if (request->sample_kind == SAMPLE_KIND_HEAP)
+        json_number_or_null(json, "unexplained_bytes", balance.unexplained_bytes, balance.is_known);
+    heap_notes_put_json(json, profile);
 }
 
 void heap_notes_put_json(struct json *json, const struct profile *profile)

@@ -1,6 +1,7 @@
 /* Samples, by one of their sides and narrowed by the others; or as a tree of stacks. */
 #include "core/util/glob.h"
 #include "profile/books.h"
+#include "profile/growth.h"
 #include "symbolize/debug_info.h"
 #include "text/gaps.h"
 #include "text/heading.h"
@@ -29,6 +30,7 @@ struct hits {
     struct paths paths;
     ARRAY(struct path_sum) sums;       /* by path */
     struct sample_node all, remainder; /* the second is a part of the first */
+    bool is_growth;                    /* in the flat form */
     uint64_t cut_samples, rows_left_out;
     ARRAY(uint32_t) rows;
 };
@@ -59,6 +61,8 @@ static void add_to(struct sample_node *sum, const struct sample_node *node)
     sum->samples += node->samples;
     sum->value += node->value;
     sum->is_remainder = node->is_remainder;
+    sum->variance += node->variance;
+    sum->shrinkage += node->shrinkage;
 }
 
 static uint32_t add_under(struct hits *hits, uint32_t parent, uint32_t name,
@@ -104,10 +108,19 @@ static int add_node(struct hits *hits, const struct sample_node *node)
     return 0;
 }
 
+/* Rows of growth go by what is certain of it, so that chance puts no steady cache above a leak. */
+static uint64_t certain_growth(const struct hits *hits, size_t path)
+{
+    const struct sample_node *sum = &hits->sums.at[path].total;
+    return hits->is_growth ? excess_u64(sum->value, heap_notes_error(hits->profile, sum)) : 0;
+}
+
 static int compare_weights(const struct hits *hits, size_t a, size_t b)
 {
-    return compare_u64(samples_weight(&hits->sums.at[b].total),
-                       samples_weight(&hits->sums.at[a].total));
+    int order = compare_u64(certain_growth(hits, b), certain_growth(hits, a));
+    return order ? order
+                 : compare_u64(samples_weight(&hits->sums.at[b].total),
+                               samples_weight(&hits->sums.at[a].total));
 }
 
 static int compare_paths(const struct path *a, const struct path *b, const void *context)
@@ -131,7 +144,9 @@ static int choose_rows(struct hits *hits, uint64_t limit)
     for (uint32_t path = 1; path < hits->paths.list.count; path++) {
         if (!hits->request->hits.stacks && at[path].depth == 1)
             continue;
-        if (!array_push(&hits->rows, path))
+        if (hits->is_growth)
+            growth_settle_row(&hits->sums.at[path].total, &hits->all);
+        if (hits->sums.at[path].total.samples && !array_push(&hits->rows, path))
             return -ENOMEM;
     }
     if (!hits->rows.count)
@@ -158,10 +173,13 @@ static int hits_open(struct hits *hits, struct profile *profile, const struct re
                      uint64_t limit)
 {
     *hits = (struct hits){profile, request};
+    hits->is_growth = sample_kinds[request->sample_kind].is_level && profile_is_window(profile) &&
+                      !request->hits.stacks;
     int error = paths_add_base(&hits->paths) == NONE || !array_add(&hits->sums) ? -ENOMEM : 0;
     for (uint32_t i = 0; i < profile->samples.nodes.count && !error; i++) {
         const struct sample_node *node = &profile->samples.nodes.at[i];
-        if (node->samples && node->kind == request->sample_kind && passes(hits, node))
+        if ((node->samples || node->shrinkage || node->variance) &&
+            node->kind == request->sample_kind && passes(hits, node))
             error = add_node(hits, node);
     }
     return error ? error : choose_rows(hits, limit);
@@ -188,6 +206,8 @@ static struct name_entry name_of(const struct hits *hits, const struct path *pat
 /* The remainder is as uncertain as all the samples together. */
 static uint64_t error_of(const struct hits *hits, const struct sample_node *sum)
 {
+    if (sample_kinds[hits->request->sample_kind].unit == SAMPLE_UNIT_BYTES)
+        return heap_notes_error(hits->profile, sum);
     struct sample_node sampled = hits->all;
     sampled.samples -= hits->remainder.samples;
     sampled.value -= hits->remainder.value;
@@ -212,7 +232,7 @@ int hits_put_json(struct profile *profile, const struct request *request, struct
     json_number(json, "value_error", error_of(&hits, &hits.all));
     json_number(json, "cut_short", hits.cut_samples);
     if (sample_kinds[request->sample_kind].unit == SAMPLE_UNIT_BYTES)
-        heap_notes_put_json(json, profile);
+        heap_notes_put_sum_json(json, profile, request, &hits.all);
     heading_put_gaps_json(json, profile);
     json_open(json, "hits", '[');
     for (uint32_t i = 0; i < hits.rows.count && !error; i++) {
@@ -286,7 +306,7 @@ static void put_time_summary(const struct hits *hits, const struct screen *scree
 static void put_summary(const struct hits *hits, const struct screen *screen)
 {
     if (sample_kinds[hits->request->sample_kind].unit == SAMPLE_UNIT_BYTES)
-        heap_notes_put_text(screen, hits->profile, hits->request->sample_kind, &hits->all);
+        heap_notes_put_text(screen, hits->profile, hits->request, &hits->all);
     else
         put_time_summary(hits, screen);
     if (hits->all.samples && !debug_info_is_possible())
@@ -348,6 +368,7 @@ int hits_put_table_text(struct profile *profile, const struct request *request,
         {is_count                                       ? NULL
          : sample_kinds[kind].unit == SAMPLE_UNIT_BYTES ? "BYTES"
                                                         : "VALUE"},
+        {sample_kinds[kind].unit == SAMPLE_UNIT_BYTES ? "+/-" : NULL},
         {"SHARE"},
         {stacks ? "SELF" : NULL},
         {stacks ? "STACK" : titles[request->hits.by][0], true},
@@ -367,6 +388,7 @@ int hits_put_table_text(struct profile *profile, const struct request *request,
                  path->scope);
         grid_add(&grid, units_count(sum->total.samples).text);
         grid_add(&grid, units_value(kind, sum->total.value).text);
+        grid_add(&grid, units_bytes(heap_notes_error(profile, &sum->total)).text);
         char share[sizeof(struct shown) + 1];
         snprintf(share, sizeof share, "%s%s",
                  error_of(&hits, &sum->total) > sum->total.value / ROUGH_PART ? "~" : "",

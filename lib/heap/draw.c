@@ -24,7 +24,7 @@ static uint32_t next_random(struct heap_thread *own)
 
 /* In integers, so that the host's floating-point flags stay as they are. Squaring a number doubles
  * its logarithm, which gives that bit by bit. */
-static uint64_t next_gap(struct heap_thread *own)
+static uint64_t next_gap(struct heap_thread *own, uint64_t interval)
 {
     uint32_t random = next_random(own), zeros = (uint32_t)__builtin_clz(random);
     uint64_t rest = (uint64_t)random << zeros, fraction = 0;
@@ -34,23 +34,32 @@ static uint64_t next_gap(struct heap_thread *own)
         rest >>= rest >> 32;
     }
     uint64_t minus_log2 = ((uint64_t)(zeros + 1) << FRACTION_BITS) - fraction;
-    return 1 + (own->interval * (minus_log2 * LN_2 >> FRACTION_BITS) >> FRACTION_BITS);
+    return 1 + ((interval * minus_log2 >> FRACTION_BITS) * LN_2 >> FRACTION_BITS);
+}
+
+/* Thins a sample to a longer interval than it was `drawn` at. Its random byte stays with the ratio
+ * of the two as its chance, and else another may fall into the `rest` of the block. */
+static bool stays(struct heap_thread *own, uint64_t drawn, uint64_t interval, uint64_t rest)
+{
+    return next_random(own) < (drawn << 32) / interval || next_gap(own, interval) <= rest;
 }
 
 void heap_draw(uintptr_t block, size_t bytes)
 {
     struct heap_thread *own = &heap_thread;
-    uint64_t before = own->left, interval = own->interval;
+    uint64_t before = own->left, drawn = own->interval;
     own->interval = load_relaxed(&heap_hooks.interval);
-    if (own->interval && !interval) {
-        interval = own->interval;
-        own->left = next_gap(own);
+    if (own->interval && !drawn) {
+        drawn = own->interval;
+        own->left = next_gap(own, drawn);
         if (heap_passes(bytes))
             return;
     }
-    own->left = own->interval ? next_gap(own) : IDLE_GAP_BYTES;
+    uint64_t rest = bytes - own->left;
+    own->left = own->interval ? next_gap(own, own->interval) : IDLE_GAP_BYTES;
     own->left += own->left == before; /* see count_once in operators.c */
-    if (block && own->interval)
+    uint64_t interval = block && own->interval ? max_u64(drawn, ringprof_heap_interval_(bytes)) : 0;
+    if (interval && stays(own, drawn, interval, rest))
         ringprof_heap_sample_(block, bytes, interval);
     program_order(); /* no tail call: the collector finds the caller by this library's frames */
 }

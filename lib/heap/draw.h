@@ -37,3 +37,32 @@ HOT_INLINE bool heap_may_be_sampled(uintptr_t block)
 {
     return unlikely(load_relaxed(&heap_hooks.filter[heap_filter_index(block)]));
 }
+
+HOT_INLINE uint32_t heap_hold(void *block)
+{
+    return heap_may_be_sampled((uintptr_t)block) ? ringprof_heap_hold_((uintptr_t)block)
+                                                 : HEAP_NO_ENTRY;
+}
+
+HOT_INLINE void heap_release(uint32_t entry, void *block, size_t bytes)
+{
+    if (entry != HEAP_NO_ENTRY)
+        ringprof_heap_release_(entry, (uintptr_t)block, bytes);
+}
+
+/* musl makes the rest of the family from malloc, and has no unwind tables. So the hook that the
+ * program has called counts the block, and one inside it lets all pass. */
+HOT_INLINE uint64_t pause_counting(void)
+{
+    uint64_t left = heap_thread.left;
+    heap_thread.left = UINT64_MAX;
+    return left;
+}
+
+HOT_INLINE void *resume_counting(uint64_t left, void *block, size_t bytes)
+{
+    heap_thread.left = left;
+    if (block && !heap_passes(bytes))
+        heap_draw((uintptr_t)block, bytes);
+    return block;
+}

@@ -7,6 +7,8 @@
 #include <stdint.h>
 
 #define HEAP_FILTER_BYTES 65536
+#define HEAP_NO_ENTRY UINT32_MAX
+#define HEAP_SAME_SIZE SIZE_MAX
 
 struct heap_hooks {
     uint64_t interval; /* the mean bytes between samples, or 0; the collector sets it */
@@ -25,7 +27,13 @@ static inline size_t heap_filter_index(uintptr_t block)
 #pragma GCC visibility push(default)
 void ringprof_heap_offer_(struct heap_hooks *hooks);
 
-/* `interval` is the mean of the gap that has led to this block. Both keep errno. */
+/* The interval at which a block of that size is to be sampled now. All of these keep errno. */
+uint64_t ringprof_heap_interval_(size_t bytes);
 void ringprof_heap_sample_(uintptr_t block, size_t bytes, uint64_t interval);
 void ringprof_heap_forget_(uintptr_t block);
+
+/* Around a call that may free the block, after which another thread may get its address. The first
+ * gives its entry, or HEAP_NO_ENTRY. `bytes` is its size afterwards, and 0 if it is gone. */
+uint32_t ringprof_heap_hold_(uintptr_t block);
+void ringprof_heap_release_(uint32_t entry, uintptr_t block, size_t bytes);
 #pragma GCC visibility pop

@@ -1,4 +1,5 @@
 /* The malloc family. Each passes on to the next definition in the loader's order. */
+#include "heap/bypasses.h"
 #include "heap/draw.h"
 
 #include <dlfcn.h>
@@ -20,6 +21,7 @@ static struct {
     void *(*memalign)(size_t alignment, size_t bytes);
     void *(*valloc)(size_t bytes);
     void *(*pvalloc)(size_t bytes);
+    size_t (*usable_size)(void *block); /* NULL unless it is known to be that allocator's */
 } next = {first_malloc, first_free};
 
 /* Before glibc 2.34, looking a function up takes memory. That is never given back. */
@@ -108,23 +110,6 @@ HOOK void free(void *block)
         next.free(block);
 }
 
-/* musl makes the rest of the family from malloc, and has no unwind tables. So the hook that the
- * program has called counts the block, and one inside it lets all pass. */
-HOT_INLINE uint64_t pause_counting(void)
-{
-    uint64_t left = heap_thread.left;
-    heap_thread.left = UINT64_MAX;
-    return left;
-}
-
-HOT_INLINE void *resume_counting(uint64_t left, void *block, size_t bytes)
-{
-    heap_thread.left = left;
-    if (block && !heap_passes(bytes))
-        heap_draw((uintptr_t)block, bytes);
-    return block;
-}
-
 HOOK void *calloc(size_t count, size_t bytes)
 {
     if (!find_next())
@@ -133,15 +118,28 @@ HOOK void *calloc(size_t count, size_t bytes)
     return resume_counting(left, next.calloc(count, bytes), count * bytes);
 }
 
-/* It counts as a free and a new block. If it fails, the old one is no longer in the profile. */
+/* There are eight to each doubling. */
+static uint64_t size_class(void *block)
+{
+    uint64_t bytes = next.usable_size(block) | 8;
+    int shift = 60 - __builtin_clzll(bytes);
+    return bytes >> shift << shift;
+}
+
+/* It counts as a free and a new block. But a large one that stays in its place and its size class
+ * stays sampled or unsampled, or a buffer that grows in small steps would be sampled at each. */
 HOOK void *realloc(void *block, size_t bytes)
 {
     if (!find_next())
         return NULL;
-    if (heap_may_be_sampled((uintptr_t)block))
-        ringprof_heap_forget_((uintptr_t)block);
+    uint64_t class = block && bytes >= 4 * KIB && next.usable_size ? size_class(block) : 0;
+    uint32_t entry = heap_hold(block);
     uint64_t left = pause_counting();
-    return resume_counting(left, next.realloc(block, bytes), bytes);
+    void *resized = next.realloc(block, bytes);
+    bool is_same = class && resized == block && size_class(resized) == class;
+    heap_release(entry, block, is_same ? bytes : resized || !bytes ? 0 : HEAP_SAME_SIZE);
+    resume_counting(left, is_same ? NULL : resized, bytes);
+    return resized;
 }
 
 /* This and the last two call whichever function the program has, which need not be ours. */
@@ -200,6 +198,16 @@ static void draw_anew(void)
     heap_thread = (struct heap_thread){0};
 }
 
+/* An allocator that lacks this function leaves us libc's, which must not see its blocks. */
+static void find_usable_size(void)
+{
+    void *found = dlsym(RTLD_NEXT, "malloc_usable_size");
+    Dl_info its, reallocs;
+    if (dladdr(found, &its) && dladdr(*(void **)&next.realloc, &reallocs) &&
+        its.dli_fbase == reallocs.dli_fbase)
+        *(void **)&next.usable_size = found;
+}
+
 /* The program itself, or a library that the loader has put first, may have a malloc of its own. */
 __attribute__((constructor)) static void offer(void)
 {
@@ -207,9 +215,12 @@ __attribute__((constructor)) static void offer(void)
     *(void **)&programs_malloc = dlsym(RTLD_DEFAULT, "malloc");
     *(void **)&programs_free = dlsym(RTLD_DEFAULT, "free");
     find_next();
+    find_usable_size();
     uint64_t left = heap_thread.left;
     programs_free(programs_malloc(1));
     heap_hooks.are_in_effect = heap_thread.left != left;
+    if (heap_hooks.are_in_effect)
+        bypasses_redirect();
     heap_hooks.code_from = (uintptr_t)__ehdr_start;
     heap_hooks.code_to = (uintptr_t)etext;
     ringprof_heap_offer_(&heap_hooks);

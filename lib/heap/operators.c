@@ -1,7 +1,7 @@
 /* C++'s operators new and delete, under their mangled names. Those of the standard library call
  * malloc, but an allocator's own do not. Exceptions pass through here. */
 #include "heap/draw.h"
-#include "heap/withdraw.h"
+#include "heap/symbols.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -15,22 +15,13 @@ static bool is_replaced(uintptr_t function)
     return function && function - (uintptr_t)__ehdr_start >= (uintptr_t)(etext - __ehdr_start);
 }
 
-static void *find(void *scope, const char *name)
-{
-    int saved = errno;
-    void *found = dlsym(scope, name);
-    dlerror();
-    errno = saved;
-    return found;
-}
-
 /* A C program has no operators, so ours would displace those of a plugin that it loads. If only a
  * plugin has brought us, then we are not among the program's symbols, and displace nothing. */
 static void withdraw(const char *name)
 {
-    void *first = find(dlopen(NULL, RTLD_LAZY), name);
+    void *first = symbols_find(dlopen(NULL, RTLD_LAZY), name);
     if (first && !is_replaced((uintptr_t)first))
-        withdraw_symbol(name, first);
+        symbols_withdraw(name, first);
 }
 
 /* NOLINTBEGIN(bugprone-reserved-identifier) */
@@ -99,7 +90,7 @@ HOT_INLINE void *count_once(void *block, size_t bytes, uint64_t left_before)
     static bool is_known##name;                                  \
     static void find##name(void)                                 \
     {                                                            \
-        *(void **)&next##name = find(RTLD_NEXT, #name);          \
+        *(void **)&next##name = symbols_find(RTLD_NEXT, #name);  \
         is_known##name = true;                                   \
     }                                                            \
     __attribute__((constructor)) static void prepare##name(void) \

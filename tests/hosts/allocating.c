@@ -1,6 +1,5 @@
 /* Hosts for heap profiles. Each function whose name ends in `_here` is an allocator's caller. */
 #include "host.h"
-#include "keep_pace.h"
 
 #include <dlfcn.h>
 #include <malloc.h>
@@ -21,7 +20,6 @@ static void *volatile kept;
             void *block = NULL;                            \
             CHECK((call) && block);                        \
             kept = block;                                  \
-            keep_pace(i);                                  \
         }                                                  \
     }
 KEEPER(leak_here, block = malloc(bytes))
@@ -91,7 +89,6 @@ SCENARIO(replaces)
         for (size_t i = 0; i < sizeof blocks / sizeof *blocks; i++) {
             free(blocks[i]);
             CHECK(blocks[i] = malloc(10000));
-            keep_pace(i);
         }
     } while (checkpoint());
 }
@@ -108,6 +105,96 @@ SCENARIO(grows)
     }
 }
 
+static NOT_INLINED char *append_here(char *buffer, size_t bytes)
+{
+    CHECK(buffer = realloc(buffer, bytes));
+    buffer[bytes - 1] = 1;
+    return buffer;
+}
+
+/* BYTES MICROSECONDS: a buffer grows to 100 MB in such steps, with such pauses. */
+SCENARIO(appends)
+{
+    char *buffer = NULL;
+    size_t step = (size_t)number_argument(0);
+    long pause_us = number_argument(1);
+    leak_here(100000, 200);
+    for (size_t bytes = step; bytes <= (size_t)100 * MEGA; bytes += step) {
+        buffer = append_here(buffer, bytes);
+        if (pause_us)
+            usleep((useconds_t)pause_us);
+    }
+    kept = buffer;
+}
+
+SCENARIO(fails_to_grow)
+{
+    huge_here((size_t)50 * MEGA, 1);
+    void *block = kept;
+    for (int i = 0; i < 1000; i++)
+        CHECK(!realloc(block, (size_t)1 << 60) && errno == ENOMEM);
+}
+
+/* Of 100 GB that keep coming at the same address, a hundredth stays. */
+SCENARIO(mostly_frees)
+{
+    for (int i = 1; i <= 1000000; i++) {
+        leak_here(100000, 1);
+        if (i % 100)
+            free(kept);
+    }
+}
+
+/* For two seconds it churns blocks of 4 MB, and leaks 40 MB in small ones. */
+SCENARIO(large_churn)
+{
+    for (int i = 0; i < 2000; i++) {
+        for (uint64_t until_ns = now_ns() + 1000000; now_ns() < until_ns; free(kept))
+            huge_here((size_t)4 * MEGA, 1);
+        leak_here(1000, 20);
+    }
+}
+
+static void *cache[2000];
+
+static NOT_INLINED void cache_here(size_t index)
+{
+    free(__atomic_exchange_n(&cache[index], malloc(100000), __ATOMIC_ACQ_REL));
+}
+
+static void *replace_entries(void *index)
+{
+    unsigned seed = (unsigned)(*(long *)index + (long)now_ns());
+    for (int i = 0; i < 125; i++) {
+        cache_here((size_t)rand_r(&seed) % (sizeof cache / sizeof *cache));
+        leak_here(500, 10);
+        usleep(1000);
+    }
+    return NULL;
+}
+
+/* For each line, 16 threads replace most of a cache of 200 MB, and leak 10 MB. */
+SCENARIO(steady_cache)
+{
+    for (size_t i = 0; i < sizeof cache / sizeof *cache; i++)
+        cache_here(i);
+    while (checkpoint())
+        run_threads(16, replace_entries);
+}
+
+/* It maps and touches 100 MB at the start and for each line, and leaks 4 MB. */
+SCENARIO(maps)
+{
+    do {
+        char *arena = mmap(NULL, (size_t)100 * MEGA, PROT_READ | PROT_WRITE,
+                           MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        CHECK(arena != MAP_FAILED);
+        memset(arena, 1, (size_t)100 * MEGA);
+        leak_here((size_t)4 * MEGA, 1);
+        memset(kept, 1, (size_t)4 * MEGA);
+    } while (checkpoint());
+}
+
 static NOT_INLINED void pool_here(char *block)
 {
     RINGPROF_SCOPE("carve");
@@ -119,10 +206,8 @@ SCENARIO(pool_blocks)
 {
     huge_here((size_t)100 * MEGA, 1);
     char *pool = kept;
-    for (size_t i = 0; i < 100000; i++) {
+    for (size_t i = 0; i < 100000; i++)
         pool_here(pool + i * 1000);
-        keep_pace(i);
-    }
     for (size_t i = 0; i < 50000; i++)
         ringprof_heap_free(pool + i * 1000);
 }
@@ -158,7 +243,6 @@ SCENARIO(odd_places)
     for (size_t i = 0; i < 100; i++) {
         pthread_join(spawn(briefly, &key), NULL);
         CHECK(dlclose(dlopen(text_argument(0), RTLD_NOW)) == 0);
-        keep_pace(i);
     }
 #ifdef __GLIBC__
     ucontext_t here, there;

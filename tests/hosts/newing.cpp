@@ -1,7 +1,5 @@
 // Each form of operator new keeps 50 MB, and allocates as much again that it deletes. As a plugin
 // it does that at its first call.
-#include "keep_pace.h"
-
 #include <cstdio>
 #include <initializer_list>
 #include <mutex>
@@ -26,7 +24,6 @@ static void *volatile kept;
             auto *volatile brief = make;             \
             drop brief;                              \
             kept = make;                             \
-            keep_pace(i);                            \
         }                                            \
     }
 FORM(new_here, new Plain, delete)

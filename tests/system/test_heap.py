@@ -3,18 +3,22 @@ import signal
 from datetime import datetime, timezone
 
 from harness import BUILD, HOSTS, MIB, status_bytes, unsanitized, wait_for
-from heaps import ALLOCATORS, MB, UNHURRIED, Heaps
+from heaps import ALLOCATORS, MB, Estimate, Heaps
 
 HOOKS = BUILD / "lib/libringprof-heap.so.0"
 FORMS = {f"{name}_here": 50 * MB
          for name in ("new", "array", "nothrow", "aligned", "aligned_array")}
 
 
+def now():
+    return datetime.now(timezone.utc).isoformat()
+
+
 @unsanitized
 class Leaks(Heaps):
     def test_a_thousandth_that_leaks_is_the_top_row_and_requests_have_their_bytes(self):
         self.daemon()
-        host = self.allocating("churn", 2, 4000, 1000, heap="128K", budget=None)
+        host = self.allocating("churn", 2, 4000, 1000, heap="128K")
         host.ready()
         # Each round leaks 8 MB, which at this rate may well get no sample.
         for rounds in range(1, 11):
@@ -23,9 +27,7 @@ class Leaks(Heaps):
                 break
         else:
             self.fail("the leak is not the top row after 80 MB")
-        found = self.bytes_of("alloc", host.pid)
-        found["churn_here"] += found.pop("(other)", 0)
-        self.assert_bytes(found, {"churn_here": rounds * 8000 * MB})
+        self.assert_bytes(self.bytes_of("alloc", host.pid), {"churn_here": rounds * 8000 * MB})
         scopes = self.bytes_of("alloc", host.pid, "--by", "scope")
         self.assertEqual(next(iter(scopes)), "churn")
         self.assertIn("rarer than the setting",
@@ -46,9 +48,6 @@ class Leaks(Heaps):
         self.assertIn("1K to 1G", self.cli("set", host.pid, "heap=much", status=2).stderr)
 
     def test_a_range_has_the_growth_of_the_heap_and_of_resident_memory(self):
-        def now():
-            return datetime.now(timezone.utc).isoformat()
-
         self.daemon("--history-step", "1s")
         host = self.allocating("grows").ready()
         self.await_state(host.pid)
@@ -68,6 +67,56 @@ class Leaks(Heaps):
         self.assertEqual({row["name"]: row["verdict"] for row in changes["scopes"]
                           if row["name"].endswith("_here")},
                          {"leak_here": "new", "huge_here": "noise"})
+
+    def moment(self, host):
+        """A time at which the history has all that the host has done, and nothing later."""
+        def starts():
+            return [window["from"]
+                    for window in self.ask("trend", host.pid, last="1h").get("windows", [])]
+
+        self.await_state(host.pid)
+        earlier = len(starts())
+        wait_for(lambda: len(starts()) > earlier + 1)
+        return now()
+
+    def test_a_steady_cache_is_within_its_error_of_zero_and_the_leak_beside_it_is_first(self):
+        self.daemon("--history-step", "1s")
+        hosts = [self.allocating("steady_cache", heap="on").ready() for _ in range(20)]
+        start = self.moment(hosts[-1])
+        held = leads = 0
+        for host in hosts:
+            host.go().ready()
+            found = self.bytes_of("heap", host.pid, "--from", start)
+            cache, leak = (found.get(name, Estimate(0, 0)) for name in ("cache_here", "leak_here"))
+            held += (cache <= cache.error) + (abs(leak - 10 * MB) <= leak.error)
+            leads += next(iter(found)) == "leak_here"
+        # At 19 in 20, these fail less than once in a thousand runs.
+        self.assertGreaterEqual(held, 33)
+        self.assertGreaterEqual(leads, 16)
+
+    def test_the_stated_error_holds_the_truth_nine_times_in_ten_in_bursts(self):
+        held = []
+        for _ in range(25):
+            self.allocating("family", 1600, 10000, heap="8K").finish()
+            held += [abs(row - 16 * MB) <= row.error for name, row in self.bytes_of("heap").items()
+                     if name.endswith("_here") and name != "huge_here"]
+        # Three standard deviations below nine in ten of 200.
+        self.assertGreaterEqual(sum(held), 167)
+
+    def test_resident_memory_that_no_row_explains_is_stated(self):
+        self.daemon("--history-step", "1s")
+        host = self.allocating("maps", heap="on").ready()
+        start = self.moment(host)
+        host.go().ready()
+        for options, count in (((), 200 * MB), (("--from", start), 100 * MB)):
+            command = ("hits", host.pid, "--kind", "heap", *options)
+            self.assertAlmostEqual(self.json(*command)["unexplained_bytes"], count, delta=12 * MB)
+            self.assertRegex(self.cli(*command).stdout, r"No row explains \d.* MiB \(\d")
+
+    def test_large_blocks_that_churn_leave_the_samples_of_small_ones_dense(self):
+        self.allocating("large_churn", heap="on").finish()
+        self.assert_bytes(self.bytes_of("heap"), {"leak_here": 40 * MB})
+        self.assertLess(self.bytes_of("heap")["leak_here"].error, 20 * MB)
 
     def test_the_last_snapshot_of_a_host_that_is_killed_says_what_held_the_memory(self):
         self.daemon()
@@ -91,11 +140,12 @@ class Leaks(Heaps):
         self.assert_bytes(self.bytes_of("alloc", "allocating"), {"huge_here": 200 * MB})
 
     def test_when_the_table_is_full_precision_falls_and_the_reply_says_so(self):
-        self.allocating("family", 1600, 10000, heap="1K", memory="2M", KEEP_PACE=None).finish()
+        self.allocating("family", 1600, 10000, heap="1K", memory="2M").finish()
         self.assertAlmostEqual(sum(self.bytes_of("alloc").values()) / (332 * MB), 1, delta=0.2)
         said = self.cli("hits", self.output, "--kind", "heap").stdout
         self.assertRegex(said, "rarer than the setting|no room in the table")
-        self.assertIn("too fast for their stacks", said)
+        self.assertIn("too fast for their stacks",
+                      self.cli("hits", self.output, "--kind", "alloc").stdout)
         self.assertLessEqual(self.facts()["memory_bytes"], 2 * MIB)
 
     def test_a_filter_that_kills_for_a_copy_of_the_stack_does_no_harm(self):
@@ -108,7 +158,7 @@ class Leaks(Heaps):
 class Allocators(Heaps):
     def run_with_heap(self, *command, **settings):
         return self.cli("run", "--heap", "-o", self.output, "--", *command, heap="16K",
-                        **UNHURRIED, **settings).stdout
+                        **settings).stdout
 
     def test_operators_and_the_family_go_to_the_programs_own(self):
         for name, library in {"libc": "", **ALLOCATORS}.items():
@@ -122,6 +172,22 @@ class Allocators(Heaps):
                 usable = [self.allocating("family", 1600, 1, heap=heap, LD_PRELOAD=preload).finish()
                           for heap, preload in (("off", library), ("on", f"{HOOKS} {library}"))]
                 self.assertEqual(usable[0], usable[1])
+
+    def test_an_allocators_own_calls_are_followed_and_none_is_made_up(self):
+        self.assertIn("no own calls", self.run_with_heap(HOSTS / "bypassing"))
+        for name, library in ALLOCATORS.items():
+            with self.subTest(name):
+                if library is None:
+                    self.skipTest(f"needs {name}")
+                self.run_with_heap(HOSTS / "bypassing", LD_PRELOAD=library)
+                self.assert_bytes(self.bytes_of("heap"), {"own_calls_here": 100 * MB})
+                self.assertLess(self.bytes_of("heap").get("main", 0), MB)
+
+    def test_a_plugin_that_binds_deeply_goes_through_the_hooks(self):
+        self.compile("-shared", "-fPIC", source="deep_plugin.c", name="plugin.so")
+        self.run_with_heap(HOSTS / "bypassing", "./plugin.so")
+        self.assert_bytes(self.bytes_of("heap"), {"plugin_work_here": 100 * MB})
+        self.assertLess(self.bytes_of("heap").get("main", 0), MB)
 
     def test_a_c_program_with_a_cxx_plugin(self):
         self.compile("-std=c++17", "-shared", "-fPIC", source="newing.cpp", name="plugin.so")

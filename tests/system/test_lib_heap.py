@@ -15,6 +15,31 @@ class Hooks(Heaps):
         self.assert_bytes(self.bytes_of("heap"), wanted)
         self.assert_bytes(self.bytes_of("alloc"), wanted | {"realloc_here": 20 * MB})
 
+    def test_a_buffer_that_grows_by_realloc_is_one_block_of_its_last_size(self):
+        for step, pause_us in ((50000, 1000), (100, 0)):
+            with self.subTest(step):
+                self.allocating("appends", step, pause_us, heap="on").finish()
+                reply = self.json("hits", self.output, "--kind", "heap")
+                self.assertEqual([reply["hits"][0][key] for key in ("name", "samples", "value")],
+                                 ["append_here", 1, 100 * MB])
+                self.assertEqual(reply["untracked_bytes"], 0)
+
+    def test_a_realloc_that_fails_leaves_its_block_in_the_profile(self):
+        self.allocating("fails_to_grow", heap="on").finish()
+        self.assertEqual(self.bytes_of("heap")["huge_here"], 50 * MB + 1)
+
+    def test_a_leak_at_an_address_that_is_usually_freed_has_its_bytes(self):
+        self.allocating("mostly_frees", heap="on").finish()
+        self.assert_bytes(self.bytes_of("heap"), {"leak_here": 1000 * MB})
+        self.assertEqual(self.json("hits", self.output, "--kind", "heap")["untracked_bytes"], 0)
+
+    def test_the_blocks_of_200_busy_threads_have_their_stacks(self):
+        self.allocating("churn", 200, 100, 0, heap="on").go().finish()
+        found = self.bytes_of("alloc")
+        self.assertNotIn("(other)", found)
+        self.assert_bytes(found, {"churn_here": 20000 * MB})
+        self.assertLess(found["churn_here"].error, 4000 * MB)
+
     def test_stacks_are_whole_and_end_at_the_allocators_caller(self):
         self.allocating("grows").finish()
         reply = self.json("hits", self.output, "--kind", "heap", "--stacks")
@@ -45,4 +70,4 @@ class Pools(Heaps):
         self.allocating("pool_blocks", heap="16K").finish()
         for kind, count in (("alloc", 100 * MB), ("heap", 50 * MB)):
             found = self.bytes_of(kind, None, "--by", "scope")
-            self.assertAlmostEqual(found.get("carve", 0) / count, 1, delta=0.1, msg=found)
+            self.assert_near(found["carve"], count, found)

@@ -3,7 +3,7 @@ import itertools
 import sys
 
 from harness import BUILD, SOURCE, unsanitized
-from heaps import ALLOCATORS, MB, UNHURRIED, Heaps
+from heaps import ALLOCATORS, MB, Heaps
 
 HOOKS = BUILD / "lib/libringprof-heap.so"
 PLUGINS = {"own.so": [], "symbolic.so": ["-Wl,-Bsymbolic-functions"], "standard.so": ["-DSTANDARD"]}
@@ -89,6 +89,6 @@ class Operators(Heaps):
                 if library is None:
                     self.skipTest(f"needs {name}")
                 said = self.shell("./plain", "./plugin.so", "lazy", "local", heap="16K",
-                                  output=self.output, LD_PRELOAD=f"{HOOKS} {library}", **UNHURRIED)
+                                  output=self.output, LD_PRELOAD=f"{HOOKS} {library}")
                 self.assertEqual(said, "handled\nthrown\n")
                 self.assert_bytes(self.bytes_of("heap"), FORMS)

@@ -106,7 +106,7 @@ TEST(hits_shows_each_kind_apart_and_in_its_own_unit)
           "\"kind\":\"lost\",\"unit\":\"bytes\",\"samples\":1100,\"value\":506000,");
     check(later, "/api/hits", "kind lost", false,
           "[{\"name\":\"n4+0x20\",\"samples\":500,\"value\":500000,");
-    check(later, "/api/hits", "kind lost", true, "500   488 KiB  98.8%  n4+0x20");
+    check(later, "/api/hits", "kind lost", true, "500   488 KiB  0.00 KiB  98.8%  n4+0x20");
 }
 
 TEST(so_do_diff_the_exports_and_the_page)

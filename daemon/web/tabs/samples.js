@@ -142,7 +142,7 @@ function showSamples(page, kind, tree) {
         "note",
       ),
     kind.unit === "bytes" && advice(bytes, "note"),
-    kind.unit === "bytes" &&
+    kind.name === "alloc" &&
       stackless_bytes > 0 &&
       advice(
         `Samples for ${showBytes(stackless_bytes)} of all that was allocated came too fast for their stacks, and are under (other).`,
@@ -151,7 +151,7 @@ function showSamples(page, kind, tree) {
     kind.name === "heap" &&
       untracked_bytes > 0 &&
       advice(
-        `Blocks of ${showBytes(untracked_bytes)} found no room in the table. Raise \`RINGPROF_MEMORY\`.`,
+        `Blocks of ${showBytes(untracked_bytes)} found no room in the table or for their stacks. Raise \`RINGPROF_MEMORY\`.`,
         "note",
       ),
   );

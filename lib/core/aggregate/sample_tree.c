@@ -90,16 +90,16 @@ uint32_t sample_tree_add(struct segment *segment, const struct sample *sample)
     }
     node = node ? node : child(segment, context, other, LAST_PERCENT);
     node = node ? node : context;
-    node->samples += sample->count;
-    node->value += sample->value;
+    sample_tree_change(segment, segment_offset(segment, node), sample, 1);
     return segment_offset(segment, node);
 }
 
-void sample_tree_remove(struct segment *segment, uint32_t at, uint64_t count, uint64_t value)
+void sample_tree_change(struct segment *segment, uint32_t at, const struct sample *sample, int sign)
 {
     struct sample_tree_node *node = segment_at(segment, at);
-    node->samples -= count;
-    node->value -= value;
+    node->samples += (uint64_t)sign * sample->count;
+    node->value += (uint64_t)sign * sample->value;
+    node->variance += (uint64_t)sign * sample->variance;
 }
 
 struct item_sample sample_tree_item(const struct segment *segment,
@@ -110,6 +110,7 @@ struct item_sample sample_tree_item(const struct segment *segment,
     item.parent = node->parent ? parent->id : 0;
     item.samples = node->samples;
     item.value = node->value;
+    item.variance = node->variance;
     if (!node->parent) {
         item.kind = (node->key & SAMPLE_DETAIL_MASK) >> KIND_SHIFT;
         /* Only scopes tell a wait for work from one within it. */

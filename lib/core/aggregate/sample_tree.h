@@ -15,11 +15,13 @@ struct sample {
     uint32_t first_frame, key_count;
     const uint64_t *coarse_frames; /* if set, the same stack in fewer distinct frames */
     uint32_t coarse_count;
+    uint64_t variance; /* of a value in bytes, in square KiB */
 };
 
 /* Every source of samples calls this. When memory runs short, a new stack is kept coarse, then
  * only its innermost frame is, and in the end none. Gives the node that it ended at, or 0. */
 uint32_t sample_tree_add(struct segment *segment, const struct sample *sample);
 
-/* Takes a sample out of the node that the last gave for it. */
-void sample_tree_remove(struct segment *segment, uint32_t at, uint64_t count, uint64_t value);
+/* Adds a sample's numbers to the node that the last gave, or with a `sign` of -1 takes them out. */
+void sample_tree_change(struct segment *segment, uint32_t at, const struct sample *sample,
+                        int sign);

@@ -106,6 +106,8 @@ struct item_sample {
     /* Once symbols have been looked up, and if they are known: the frame's innermost source line,
      * and for one without a name the address at which its function starts. */
     uint64_t line, start;
+    uint64_t variance;  /* of a value in bytes, in square KiB; 0 if it is not known */
+    uint64_t shrinkage; /* in a window, what a level has fallen by */
 };
 
 /* A line of source in a function. If that was inlined, `caller` is the id of the line that calls

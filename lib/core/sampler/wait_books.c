@@ -55,7 +55,8 @@ static void read_clocks(const struct target *target, struct sampled_thread *thre
             min_u64(min_u64(books->prolonged_ns, excess_u64(times.queued_ns, books->queued_ns)),
                     excess_u64(books->given_ns, books->blocked_ns));
         if (wrong_ns)
-            sample_tree_remove(target->segment, books->last_node, 0, wrong_ns);
+            sample_tree_change(target->segment, books->last_node,
+                               &(struct sample){.value = wrong_ns}, -1);
         books->given_ns -= wrong_ns;
         books->prolonged_ns -= wrong_ns;
         books->queued_ns = times.queued_ns;

@@ -15,7 +15,7 @@ struct sample_tree_node {
     uint32_t id;    /* from 1 */
     uint32_t chain; /* in its bucket */
     uint32_t next;  /* in order of id */
-    uint64_t value;
+    uint64_t value, variance;
 };
 
 /* `detail` is a thread's id, or a frame's address in the module that `name` describes. */

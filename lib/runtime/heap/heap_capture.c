@@ -9,9 +9,15 @@
 #include <sys/prctl.h>
 
 #define PAGE_BYTES (4 * KIB)
-/* So that little is missing from the last snapshot of a host that runs out of memory. Blocks that
- * have been freed do not count, or a host that churns would wake the collector all the time. */
-#define MOST_WAITING_BYTES (32 * (uint64_t)MIB)
+#define OWN_FRAME_BYTES 512
+/* So that little is missing from the last snapshot of a host that runs out of memory. */
+#define MOST_GROWTH_BYTES (32 * (int64_t)MIB)
+/* The drafts fill up in steps. Each wakes the collector, and after the first few each doubles the
+ * interval. So a collector that is behind costs precision, and no stacks. */
+#define DRAFT_STEPS 16
+#define UNTHINNED_STEPS 3
+#define LEAST_STEP_UNITS 64
+#define MOST_THINNED_INTERVAL (UINT64_C(1) << 38)
 
 struct heap_hooks *heap_offered;
 struct heap_tables *heap_tables;
@@ -22,67 +28,114 @@ static uint32_t first_of_bucket(const struct heap_tables *tables, uintptr_t bloc
            BUCKET_BLOCKS;
 }
 
-static void note_change(struct heap_tables *tables, uint32_t index)
+static uint32_t step_of(const struct heap_tables *tables, uint32_t units)
 {
-    uint32_t bucket = index / BUCKET_BLOCKS;
-    /* order(changed): release, so the collector sees the change. */
-    __atomic_fetch_or(&tables->changed[bucket / 64], UINT64_C(1) << bucket % 64, __ATOMIC_RELEASE);
+    return units / (uint32_t)max_u64(tables->draft_units / DRAFT_STEPS, LEAST_STEP_UNITS);
+}
+
+uint64_t ringprof_heap_interval_(size_t bytes)
+{
+    struct heap_tables *tables = load_acquire(&heap_tables); /* order(tables) */
+    if (!tables)
+        return 0;
+    uint32_t step = step_of(tables, load_relaxed(&tables->used_units[size_of_block(bytes)]));
+    uint64_t doublings = excess_u64(step, UNTHINNED_STEPS);
+    /* Large blocks can come far faster, in bytes, and must leave drafts for the others. */
+    return min_u64(size_of_block(bytes) == SMALL
+                       ? load_relaxed(&heap_offered->interval) << doublings
+                       : load_relaxed(&tables->large_interval) << 2 * doublings,
+                   MOST_THINNED_INTERVAL);
+}
+
+/* Gives the entry of the block's bucket that had `address`, and that is now the caller's. */
+static uint32_t hold(struct heap_tables *tables, uintptr_t block, uintptr_t address)
+{
+    for (uint32_t first = first_of_bucket(tables, block), at = first; at < first + BUCKET_BLOCKS;
+         at++) {
+        uintptr_t seen = address;
+        /* order(entry): acquire, so its last holder has finished with the ticket. */
+        if (load_relaxed(&tables->addresses[at]) == address &&
+            swap_if_acq_rel(&tables->addresses[at], &seen, ENTRY_HELD))
+            return at;
+    }
+    return HEAP_NO_ENTRY;
+}
+
+uint32_t ringprof_heap_hold_(uintptr_t block)
+{
+    struct heap_tables *tables = load_acquire(&heap_tables); /* order(tables) */
+    return tables && block > ENTRY_HELD ? hold(tables, block, block) : HEAP_NO_ENTRY;
+}
+
+static int64_t rough_weight(uint64_t ticket)
+{
+    uint64_t interval = load_relaxed(&heap_offered->interval);
+    return ticket ? (int64_t)max_u64(ticket >> TICKET_OWNER_BITS, interval) : 0;
+}
+
+/* The collector changes a ticket only once, so this tries twice at most. */
+static void change_ticket(struct heap_tables *tables, uint32_t entry, size_t bytes)
+{
+    uint64_t old = load_relaxed(&tables->tickets[entry]), new;
+    do
+        new = bytes ? ticket_of(bytes, ticket_owner(old)) : 0;
+    while (!swap_if_relaxed(&tables->tickets[entry], &old, new));
+    add_relaxed(&tables->growth_bytes, rough_weight(new) - rough_weight(old));
+    uint32_t record = ticket_owner(old) - TICKET_FIRST_RECORD;
+    /* order(changed): release, so the collector sees the ticket. */
+    if (record < tables->record_count)
+        __atomic_fetch_or(&tables->changed[record / 64], UINT64_C(1) << record % 64,
+                          __ATOMIC_RELEASE);
+}
+
+void ringprof_heap_release_(uint32_t entry, uintptr_t block, size_t bytes)
+{
+    struct heap_tables *tables = load_acquire(&heap_tables); /* order(tables) */
+    /* A signal handler may have forked meanwhile, and the child has other tables. */
+    if (!tables || entry == HEAP_NO_ENTRY || load_relaxed(&tables->addresses[entry]) != ENTRY_HELD)
+        return;
+    if (bytes != HEAP_SAME_SIZE)
+        change_ticket(tables, entry, bytes);
+    if (!bytes)
+        add_relaxed(&heap_offered->filter[heap_filter_index(block)], UINT8_MAX);
+    store_release(&tables->addresses[entry], bytes ? block : ENTRY_EMPTY); /* order(entry) */
 }
 
 void ringprof_heap_forget_(uintptr_t block)
 {
-    struct heap_tables *tables = load_acquire(&heap_tables); /* order(tables) */
-    if (!tables || block <= BLOCK_FREED)
-        return;
-    for (uint32_t first = first_of_bucket(tables, block), at = first; at < first + BUCKET_BLOCKS;
-         at++) {
-        uintptr_t seen = block;
-        if (load_relaxed(&tables->addresses[at]) == block &&
-            swap_if_relaxed(&tables->addresses[at], &seen, BLOCK_FREED)) {
-            add_relaxed(&heap_offered->filter[heap_filter_index(block)], UINT8_MAX);
-            heap_tables_end_wait(tables, at);
-            note_change(tables, at);
-        }
-    }
+    ringprof_heap_release_(ringprof_heap_hold_(block), block, 0);
 }
 
-/* Gives its index, or UINT32_MAX. */
-static uint32_t place(struct heap_tables *tables, uintptr_t block, struct sampled_block facts)
+static uint32_t place(struct heap_tables *tables, uintptr_t block, uint64_t ticket)
 {
     uint8_t *filter = &heap_offered->filter[heap_filter_index(block)];
-    /* It may have been freed by a call of the allocator's own, which has no hook. */
+    /* It may have been freed by a call that has no hook. */
     ringprof_heap_forget_(block);
-    for (uint32_t first = first_of_bucket(tables, block), at = first;
-         at < first + BUCKET_BLOCKS && load_relaxed(filter) < UINT8_MAX / 2; at++) {
-        uintptr_t seen = BLOCK_EMPTY;
-        /* order(block): acquire, so the collector has finished with it. */
-        if (!__atomic_compare_exchange_n(&tables->addresses[at], &seen, BLOCK_FILLING, false,
-                                         __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
-            continue;
-        uint32_t kib = (uint32_t)min_u64(max_u64(facts.bytes, facts.interval) / KIB, UINT32_MAX);
-        tables->blocks[at] = facts;
-        add_relaxed(
-            &tables->all_waiting_kib,
-            kib - (uint64_t)__atomic_exchange_n(&tables->waiting_kib[at], kib, __ATOMIC_RELAXED));
-        add_relaxed(filter, 1);
-        store_release(&tables->addresses[at], block); /* order(block) */
-        return at;
-    }
-    return UINT32_MAX;
+    uint32_t entry =
+        load_relaxed(filter) < UINT8_MAX / 2 ? hold(tables, block, ENTRY_EMPTY) : HEAP_NO_ENTRY;
+    if (entry == HEAP_NO_ENTRY)
+        return entry;
+    store_relaxed(&tables->tickets[entry], ticket);
+    add_relaxed(&tables->growth_bytes, rough_weight(ticket));
+    add_relaxed(filter, 1);
+    store_release(&tables->addresses[entry], block); /* order(entry) */
+    return entry;
 }
 
-/* The lowest, so that few are ever touched. Gives `draft_count` if there is none. */
-static uint32_t claim_draft(struct heap_tables *tables)
+/* The lowest units that are free in a row, so that few are ever touched; or `draft_units`. */
+static uint32_t claim_draft(struct heap_tables *tables, uint32_t units)
 {
-    uint32_t at = 0;
-    for (uint8_t seen; at < tables->draft_count; at++) {
-        /* order(draft): acquire, so the collector has finished with it. */
-        if ((seen = load_relaxed(&tables->draft_states[at])) == DRAFT_FREE &&
-            __atomic_compare_exchange_n(&tables->draft_states[at], &seen, DRAFT_FILLING, false,
-                                        __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
-            break;
+    for (uint32_t word = 0; word < tables->draft_units / 64; word++) {
+        uint64_t claimed = load_relaxed(&tables->claimed_units[word]), starts = ~claimed;
+        for (uint32_t i = 1; i < units && starts; i++)
+            starts &= ~claimed >> i;
+        uint32_t first = starts ? (uint32_t)__builtin_ctzll(starts) : 0;
+        /* order(draft): acquire, so the collector has finished with them. */
+        if (starts && swap_if_acq_rel(&tables->claimed_units[word], &claimed,
+                                      claimed | ((UINT64_C(1) << units) - 1) << first))
+            return word * 64 + first;
     }
-    return at;
+    return tables->draft_units;
 }
 
 /* A host may have carved its coroutines' stacks out of a thread's, with guard pages between. */
@@ -96,14 +149,15 @@ static uint64_t readable_bytes(uintptr_t sp, uint64_t most_bytes)
 
 /* What lies above a coroutine's stack may vanish at any moment, so only the kernel may read there.
  * The rest goes word by word, since a host's sanitizer would check a memcpy. */
-__attribute__((no_sanitize("address", "thread"))) static void copy_stack(struct heap_draft *draft)
+__attribute__((no_sanitize("address", "thread"))) static void copy_stack(struct heap_draft *draft,
+                                                                         uint64_t room)
 {
     uintptr_t sp = draft->registers.of[REGISTER_SP];
-    uint64_t bytes = min_u64(os_own_stack_bytes(sp), sizeof draft->stack);
+    uint64_t bytes = min_u64(os_own_stack_bytes(sp), room);
     if (!bytes && seccomp_last_allowed(SECCOMP_PEEK) && prctl(PR_GET_SECCOMP) == 0 &&
-        (draft->stack_bytes = proc_peek(0, draft->stack, sp, sizeof draft->stack)))
+        (draft->stack_bytes = proc_peek(0, draft->stack, sp, room)))
         return;
-    draft->stack_bytes = readable_bytes(sp, bytes);
+    draft->stack_bytes = min_u64(readable_bytes(sp, bytes), room);
     for (size_t i = 0; i < draft->stack_bytes / sizeof *draft->stack; i++)
         draft->stack[i] = ((const volatile uint64_t *)sp)[i];
 }
@@ -134,8 +188,9 @@ static void hand_over(struct heap_tables *tables, uint32_t index)
     uint64_t state, word = ringprof_stack_() | WORD_MANUAL | WORD_ENTER;
     struct writer *writer = writer_is_sentinel(writer_self()) ? NULL : writer_acquire(word, &state);
     bool marks = writer && !writer_is_too_deep(writer) && untimed_record(writer, 1);
-    word = WORD_MARK | MARK_ALLOCATION |
-           (uint64_t)(tables->drafts[index].serial * MOST_DRAFTS + index) << 32;
+    uint32_t mark = add_relaxed(&tables->serial, 1) * MOST_DRAFT_UNITS + index;
+    heap_draft_at(tables, index)->mark = mark;
+    word = WORD_MARK | MARK_ALLOCATION | (uint64_t)mark << 32;
     store_release(&tables->draft_states[index],
                   marks ? DRAFT_MARKED : DRAFT_READY); /* order(draft) */
     if (marks)
@@ -146,7 +201,6 @@ static void hand_over(struct heap_tables *tables, uint32_t index)
 
 static void describe_thread(struct heap_draft *draft)
 {
-    draft->serial++;
     draft->tid = writer_tid();
     draft->scope_count = 0;
     draft->ns = clock_ns(CLOCK_MONOTONIC);
@@ -163,28 +217,28 @@ void ringprof_heap_sample_(uintptr_t block, size_t bytes, uint64_t interval)
     if (!session)
         return;
     int saved = errno;
-    uint64_t waiting_bytes = load_relaxed(&tables->all_waiting_kib) * KIB + bytes;
-    uint32_t index = claim_draft(tables);
-    bool has_draft = index < tables->draft_count;
-    uint32_t at = place(tables, block,
-                        (struct sampled_block){bytes, (uint32_t)interval, 0,
-                                               has_draft ? BLOCK_DRAFTED : BLOCK_BARE});
-    if (has_draft) {
-        struct heap_draft *draft = &tables->drafts[index];
-        draft->block = at;
+    uint64_t own_bytes = os_own_stack_bytes((uintptr_t)__builtin_frame_address(0));
+    uint64_t room =
+        own_bytes ? min_u64(own_bytes + OWN_FRAME_BYTES, DRAFT_STACK_BYTES) : DRAFT_STACK_BYTES;
+    uint32_t units = (uint32_t)((sizeof(struct heap_draft) + room) / DRAFT_UNIT_BYTES + 1),
+             used = 0;
+    uint32_t index = claim_draft(tables, units);
+    if (index < tables->draft_units) {
+        struct heap_draft *draft = heap_draft_at(tables, index);
+        used = add_relaxed(&tables->used_units[size_of_block(bytes)], units) - units;
+        draft->entry = place(tables, block, ticket_of(bytes, TICKET_FIRST_DRAFT + index));
+        draft->units = units;
         draft->bytes = bytes;
         draft->interval = interval;
         describe_thread(draft);
         take_registers(&draft->registers);
-        copy_stack(draft);
+        copy_stack(draft, room);
         hand_over(tables, index);
-    } else if (at != UINT32_MAX) {
-        note_change(tables, at);
     } else {
         add_relaxed(&tables->unplaced_bytes, max_u64(bytes, interval));
     }
-    if (index == (load_relaxed(&tables->is_idle) ? 0 : tables->draft_count / 4) ||
-        waiting_bytes >= MOST_WAITING_BYTES)
+    if (load_relaxed(&tables->is_idle) || step_of(tables, used) != step_of(tables, used + units) ||
+        load_relaxed(&tables->growth_bytes) >= MOST_GROWTH_BYTES)
         session_ring(session);
     session_unpin(session);
     errno = saved;

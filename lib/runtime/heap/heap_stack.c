@@ -44,7 +44,7 @@ static void unwind_draft(struct sampler *sampler, const struct heap_draft *draft
     struct moment moment = {&sampler->space, draft->ns};
     const struct unwinder unwinder = {sampler->target.cache, find_module, &moment};
     unwind(&unwinder, &draft->registers, &copy, frames);
-    if (!frames->is_whole && copy.bytes < sizeof draft->stack &&
+    if (!frames->is_whole && copy.bytes < DRAFT_STACK_BYTES &&
         sampler->space.map.read_from_ns < draft->ns) {
         sampler->space.map.is_stale = true;
         sampler_catch_up(sampler);
