@@ -40,7 +40,7 @@ static double variance_share(const struct stack_sum *sum)
 {
     double allocated = (double)sum->allocated;
     double freed = fmax(allocated - (double)sum->gained + (double)sum->lost, 0);
-    if (!sum->allocated || !sum->variance)
+    if (!sum->allocated || sum->variance == 0)
         return sum->gained != sum->lost;
     return fmin(sum->allocated_variance * (1 + freed / allocated) / sum->variance, 1);
 }

@@ -89,7 +89,7 @@ static int change_definition(struct dl_phdr_info *info, size_t bytes, void *argu
     const Elf64_Phdr *segment = segment_at(&module, PT_LOAD, (uintptr_t)module.symbols);
     uintptr_t end = segment ? module.bias + segment->p_vaddr + segment->p_memsz : 0;
     end = min_u64(end, (uintptr_t)module.names);
-    for (Elf64_Sym *symbol = module.symbols; (uintptr_t)(symbol + 1) <= end; symbol++) {
+    for (Elf64_Sym *symbol = module.symbols; symbol && (uintptr_t)(symbol + 1) <= end; symbol++) {
         if ((!change->hook || module.bias + symbol->st_value == change->function) &&
             ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && symbol->st_name < module.tags[DT_STRSZ] &&
             strcmp(module.names + symbol->st_name, change->name) == 0) {

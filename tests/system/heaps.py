@@ -5,6 +5,7 @@ import math
 from stacks import Sampling
 
 MB = 10**6
+FAMILY = "leak calloc realloc reallocarray posix_memalign aligned_alloc memalign valloc".split()
 # By the name that the loader knows each by, or None where it is not installed.
 ALLOCATORS = {name: ctypes.util.find_library(name) for name in ("jemalloc", "tcmalloc")}
 
@@ -14,10 +15,6 @@ class Estimate(int):
         estimate = super().__new__(cls, value)
         estimate.error = error
         return estimate
-
-
-def total(found):
-    return Estimate(sum(found.values()), math.hypot(*(row.error for row in found.values())))
 
 
 class Heaps(Sampling):
@@ -30,12 +27,15 @@ class Heaps(Sampling):
         self.assertEqual((reply["kind"], reply["unit"]), (kind, "bytes"))
         return {hit["name"]: Estimate(hit["value"], hit["value_error"]) for hit in reply["hits"]}
 
-    def assert_near(self, found, count, message):
-        """Within 10%, or where samples were too few for that, within the stated error. That holds
-        19 times in 20, which a test of its own checks, so here it counts 2.5 times."""
-        self.assertAlmostEqual(found, count, delta=max(count / 10, 2.5 * found.error), msg=message)
+    def assert_near(self, value, count, found):
+        """Within 10%, or what the stated errors allow where a burst has made the samples few. They
+        hold 19 times in 20, which has a test of its own, and this must hold every time. A row
+        that got no sample in a burst cannot know of it, so the errors of all rows count."""
+        error = max(row.error for row in found.values())
+        self.assertAlmostEqual(value, count, delta=max(count / 10, 2.5 * error), msg=found)
 
     def assert_bytes(self, found, wanted):
         for name, count in wanted.items():
-            self.assert_near(found.get(name, Estimate(0, 0)), count, (name, found))
-        self.assert_near(total(found), sum(wanted.values()), found)
+            self.assert_near(found.get(name, 0), count, found)
+        all_rows = Estimate(sum(found.values()), math.hypot(*(row.error for row in found.values())))
+        self.assert_near(all_rows, sum(wanted.values()), {**found, "all": all_rows})

@@ -3,7 +3,7 @@ import signal
 from datetime import datetime, timezone
 
 from harness import BUILD, HOSTS, MIB, status_bytes, unsanitized, wait_for
-from heaps import ALLOCATORS, MB, Estimate, Heaps
+from heaps import ALLOCATORS, FAMILY, MB, Estimate, Heaps
 
 HOOKS = BUILD / "lib/libringprof-heap.so.0"
 FORMS = {f"{name}_here": 50 * MB
@@ -94,12 +94,16 @@ class Leaks(Heaps):
         self.assertGreaterEqual(held, 33)
         self.assertGreaterEqual(leads, 16)
 
-    def test_the_stated_error_holds_the_truth_nine_times_in_ten_in_bursts(self):
-        held = []
+    def test_bursts_are_unbiased_and_the_stated_error_holds_nine_times_in_ten(self):
+        rows = {f"{name}_here": [] for name in FAMILY}
         for _ in range(25):
             self.allocating("family", 1600, 10000, heap="8K").finish()
-            held += [abs(row - 16 * MB) <= row.error for name, row in self.bytes_of("heap").items()
-                     if name.endswith("_here") and name != "huge_here"]
+            found = self.bytes_of("heap")
+            for name, runs in rows.items():
+                runs.append(found.get(name, Estimate(0, 0)))
+        for name, runs in rows.items():
+            self.assertAlmostEqual(sum(runs) / 25 / (16 * MB), 1, delta=0.1, msg=name)
+        held = [abs(row - 16 * MB) <= row.error for runs in rows.values() for row in runs]
         # Three standard deviations below nine in ten of 200.
         self.assertGreaterEqual(sum(held), 167)
 

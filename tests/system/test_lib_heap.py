@@ -1,9 +1,7 @@
 """Heap profiles, on every platform that the library is built for."""
 from harness import HOSTS, native, unsanitized
-from heaps import MB, Heaps
+from heaps import FAMILY, MB, Heaps
 from stacks import IS_GLIBC, stacks_of
-
-FAMILY = "leak calloc realloc reallocarray posix_memalign aligned_alloc memalign valloc".split()
 
 
 @native

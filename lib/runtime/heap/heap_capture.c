@@ -183,13 +183,23 @@ HOT_INLINE void take_registers(struct registers *registers)
 #endif
 }
 
+/* With no room for a mark, only an untimed call can be known to be the innermost. */
+static uint32_t innermost_scope(const struct untimed *stack)
+{
+    uint64_t count = min_u64(load_relaxed(&stack->count), UNTIMED_DEPTH);
+    return count ? word_name(load_relaxed(&stack->words[count - 1]) & ~UNTIMED_TAGGED) : NAME_OTHER;
+}
+
 static void hand_over(struct heap_tables *tables, uint32_t index)
 {
     uint64_t state, word = ringprof_stack_() | WORD_MANUAL | WORD_ENTER;
     struct writer *writer = writer_is_sentinel(writer_self()) ? NULL : writer_acquire(word, &state);
     bool marks = writer && !writer_is_too_deep(writer) && untimed_record(writer, 1);
     uint32_t mark = add_relaxed(&tables->serial, 1) * MOST_DRAFT_UNITS + index;
-    heap_draft_at(tables, index)->mark = mark;
+    struct heap_draft *draft = heap_draft_at(tables, index);
+    draft->mark = mark;
+    if (writer && !marks)
+        draft->scopes[draft->scope_count++] = innermost_scope(&writer->slot->untimed);
     word = WORD_MARK | MARK_ALLOCATION | (uint64_t)mark << 32;
     store_release(&tables->draft_states[index],
                   marks ? DRAFT_MARKED : DRAFT_READY); /* order(draft) */

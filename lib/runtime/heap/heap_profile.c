@@ -77,7 +77,7 @@ static void count_block(struct segment *segment, const struct heap_record *recor
 static void follow_ticket(struct segment *segment, struct heap_tables *tables, uint32_t index)
 {
     struct heap_record *record = &tables->records[index];
-    if (!record->blocks)
+    if (record->blocks == 0)
         return;
     uint64_t ticket = load_relaxed(&tables->tickets[record->entry]);
     count_block(segment, record, -1);
