@@ -65,8 +65,10 @@ static bool store(const struct module *module, uintptr_t *at, uintptr_t value)
 {
     uintptr_t page_bytes = getauxval(AT_PAGESZ), page = (uintptr_t)at & -page_bytes;
     const Elf64_Phdr *segment = segment_at(module, PT_LOAD, (uintptr_t)at);
-    if (!segment || (segment->p_flags & PF_X &&
-                     page + page_bytes > (uintptr_t)module->names + module->tags[DT_STRSZ]))
+    uintptr_t names_end = (uintptr_t)module->names + module->tags[DT_STRSZ];
+    bool is_before_code =
+        page + page_bytes <= names_end && segment == segment_at(module, PT_LOAD, names_end - 1);
+    if (!segment || (segment->p_flags & PF_X && !is_before_code))
         return false;
     bool is_read_only =
         !(segment->p_flags & PF_W) || segment_at(module, PT_GNU_RELRO, page + page_bytes - 1);

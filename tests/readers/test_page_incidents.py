@@ -102,10 +102,11 @@ class Incidents(PageCase):
     def test_the_heap_has_the_rows_of_hits_and_says_what_has_no_stack(self):
         self.run_host("family", 1600, 10000, program="allocating", heap="1K", memory="2M")
         page = self.report(self.output)
-        for kind, words in (("heap", "Bytes in use"), ("alloc", "Bytes allocated")):
+        for kind, words, loss in (("heap", "Bytes in use", "found no room"),
+                                  ("alloc", "Bytes allocated", "too fast for their stacks")):
             self.visit(f"source=samples_{kind}", page)
             self.tab.shows("#samples", words)
-            self.tab.shows("#samples", "too fast for their stacks")
+            self.tab.shows("#samples", loss)
             hits = self.json("hits", self.output, "--kind", kind)["hits"]
             self.assertEqual({row[0] for row in self.tab.rows("#samples") if row[2] != "0 B"},
                              {hit["name"] for hit in hits})

@@ -245,7 +245,8 @@ void ringprof_heap_sample_(uintptr_t block, size_t bytes, uint64_t interval)
         copy_stack(draft, room);
         hand_over(tables, index);
     } else {
-        add_relaxed(&tables->unplaced_bytes, max_u64(bytes, interval));
+        /* Its weight, to within 6%. */
+        add_relaxed(&tables->unplaced_bytes, max_u64(bytes, interval + bytes / 3 * 2));
     }
     if (load_relaxed(&tables->is_idle) || step_of(tables, used) != step_of(tables, used + units) ||
         load_relaxed(&tables->growth_bytes) >= MOST_GROWTH_BYTES)
