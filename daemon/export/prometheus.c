@@ -123,15 +123,22 @@ static void put_gauges(const struct metric_state *metric_state, struct sink *sin
         {"ringprof_cost_ratio",
          "What profiling costs the dearest process, as a share of its time."},
         {"ringprof_missing_processes", "Processes whose calls the daemon did not get."},
-        {"ringprof_resident_bytes", "The resident memory of the live processes, added up."}};
+        {"ringprof_resident_bytes", "The resident memory of the live processes, added up."},
+        {"ringprof_lost_samples",
+         "Samples that were lost, of the processes that the daemon knows."},
+        {"ringprof_unsampled_threads", "Threads of the live processes that cannot be sampled."}};
     char labels[LABELS_BYTES];
     for (size_t gauge = 0; gauge < COUNT_OF(gauges); gauge++) {
         put_family(sink, gauges[gauge][0], "gauge", gauges[gauge][1]);
         for (uint32_t i = 0; i < metric_state->services.count * PROCESS_STATES; i++) {
             const struct service *service = &metric_state->services.at[i / PROCESS_STATES];
-            const uint64_t values[] = {service->states[i % PROCESS_STATES], service->memory_bytes,
+            const uint64_t values[] = {service->states[i % PROCESS_STATES],
+                                       service->memory_bytes,
                                        service->cost_ppm * (NS_PER_S / BUDGET_ALL_PPM),
-                                       service->missing, service->resident_bytes};
+                                       service->missing,
+                                       service->resident_bytes,
+                                       service->lost_samples,
+                                       service->unsampled_threads};
             snprintf(labels, sizeof labels,
                      gauge ? "{service=\"%s\"" : "{service=\"%s\",state=\"%s\"", service->name,
                      heading_state(&(struct process_info){.state = i % PROCESS_STATES}));

@@ -1,5 +1,7 @@
 #include "export/prometheus_state.h"
 
+#include "profile/books.h"
+
 /* Calls from this bucket on are stalls, which are not estimated. */
 #define FIRST_STALL_BUCKET 12
 #define LABEL_VALUE_BYTES (8 * NAME_MAX_BYTES + 1)
@@ -104,6 +106,8 @@ static int count_processes(struct scrape *scrape)
         shown->missing += info->missing_processes;
         shown->memory_bytes += runs ? info->memory_bytes : 0;
         shown->resident_bytes += runs ? info->resident_bytes : 0;
+        shown->lost_samples += info->samples_lost;
+        shown->unsampled_threads += runs ? info->unsampled_threads : 0;
         shown->cost_ppm = max_u64(shown->cost_ppm, runs ? info->cost_ppm : 0);
         service->processes++;
         service->running += runs && !info->missing_processes;
@@ -193,7 +197,7 @@ static int find_sources(struct scrape *scrape)
     }
     for (uint32_t i = 0; i < profile->samples.nodes.count; i++) {
         const struct sample_node *node = &profile->samples.nodes.at[i];
-        if (!node->samples || node->kind != SAMPLE_KIND_CPU)
+        if (!node->samples || node->kind != SAMPLE_KIND_CPU || node->is_remainder)
             continue;
         struct sums *counters =
             counters_of(scrape, profile->samples.nodes.at[node->thread].process, METRIC_FUNCTION,
@@ -201,6 +205,15 @@ static int find_sources(struct scrape *scrape)
         if (!counters)
             return -ENOMEM;
         counters->of[COUNTER_CALLS] += node->samples;
+    }
+    for (uint32_t i = 0; i < profile->processes.count; i++) {
+        uint64_t samples = books_missed_samples(&profile->processes.at[i]);
+        struct sums *counters =
+            samples ? counters_of(scrape, i, METRIC_FUNCTION, profile->not_sampled) : NULL;
+        if (samples && !counters)
+            return -ENOMEM;
+        if (samples)
+            counters->of[COUNTER_CALLS] += samples;
     }
     return 0;
 }

@@ -54,7 +54,8 @@ struct service {
     bool is_inherited; /* the last look was an earlier daemon's */
 
     /* Of the present look. The first four are the sums of all that are shown with this one. */
-    uint64_t states[PROCESS_STATES], missing, memory_bytes, resident_bytes, cost_ppm;
+    uint64_t states[PROCESS_STATES], missing, memory_bytes, resident_bytes, lost_samples,
+        unsampled_threads, cost_ppm;
     uint64_t processes, running, late;
     bool is_unreadable;
 };

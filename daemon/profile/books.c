@@ -50,11 +50,10 @@ static bool add_remainder(struct profile *profile, uint32_t kind, uint64_t ns)
 {
     if (is_rounding(profile, kind, ns))
         return true;
-    uint32_t name = name_table_intern(&profile->names,
-                                      &(struct name_entry){NOT_SAMPLED, strlen(NOT_SAMPLED)}, true);
+    uint32_t name = profile->not_sampled;
     struct sample_node node = {.key = {NONE, SAMPLE_NODE_THREAD, (uint8_t)kind, false, name},
                                .name = name};
-    node.parent = name == NONE ? NONE : samples_intern(&profile->samples, node, true);
+    node.parent = samples_intern(&profile->samples, node, true);
     node.type = SAMPLE_NODE_FRAME;
     node.key.module = node.detail = name;
     uint32_t index = node.parent == NONE ? NONE : samples_intern(&profile->samples, node, true);
@@ -72,10 +71,22 @@ static bool add_remainder(struct profile *profile, uint32_t kind, uint64_t ns)
 bool books_balance(struct profile *profile)
 {
     uint64_t cpu_ns = BOOKS_SUM(profile, cpu_ns), sampled_ns = BOOKS_SUM(profile, sampled_ns);
+    if (!cpu_ns && !BOOKS_SUM(profile, unsampled_wait_ns) && !BOOKS_SUM(profile, unsampled_idle_ns))
+        return true;
+    profile->not_sampled = name_table_intern(
+        &profile->names, &(struct name_entry){NOT_SAMPLED, strlen(NOT_SAMPLED)}, true);
+    if (profile->not_sampled == NONE)
+        return false;
     scale_down(profile, cpu_ns, sampled_ns);
     return add_remainder(profile, SAMPLE_KIND_CPU, excess_u64(cpu_ns, sampled_ns)) &&
            add_remainder(profile, SAMPLE_KIND_WAIT, BOOKS_SUM(profile, unsampled_wait_ns)) &&
            add_remainder(profile, SAMPLE_KIND_IDLE, BOOKS_SUM(profile, unsampled_idle_ns));
+}
+
+uint64_t books_missed_samples(const struct process_info *info)
+{
+    uint64_t each_ns = info->samples ? info->sampled_ns / info->samples : USUAL_PERIOD_NS;
+    return excess_u64(info->cpu_ns, info->sampled_ns) / max_u64(each_ns, 1);
 }
 
 uint64_t books_remainder(const struct profile *profile, uint32_t kind)

@@ -13,7 +13,10 @@ uint64_t books_sum(const struct profile *profile, size_t offset);
 /* For each kind of time, adds a stack of one frame for what no sample stands for. */
 bool books_balance(struct profile *profile);
 
-/* Its value, or 0 if there is none. */
+/* The same for the CPU time of one process, in samples. */
+uint64_t books_missed_samples(const struct process_info *info);
+
+/* The value of that frame, or 0 if there is none. */
 uint64_t books_remainder(const struct profile *profile, uint32_t kind);
 
 /* Half of the width of a 95% interval for the value of a sum of nodes. */

@@ -56,6 +56,8 @@ struct profile {
     struct paths by_thread;
     struct paths merged; /* its base is path 0; made by profile_finish */
 
+    uint32_t
+        not_sampled; /* the name of the remainder; set by profile_finish if there is CPU time */
     bool was_sampled;
     bool has_sampled_functions; /* their times are CPU times, from samples */
 

@@ -90,7 +90,8 @@ class Remainder(Books):
             self.assertEqual(reply["hits"][0]["name"], REMAINDER)
             self.assertAlmostEqual(reply["value"] / cpu_ns, 1, delta=0.03)
             self.assertIn("not_sampled", [warning["code"] for warning in reply["warnings"]])
-        self.assertRegex(self.get("/metrics"), r'samples_total.*"\(not sampled\)"} [1-9]')
+        self.assertRegex(self.get("/metrics").body.decode(),
+                         r'samples_total.*"\(not sampled\)"} [1-9]')
 
 
 class Elusive(Books):

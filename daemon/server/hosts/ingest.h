@@ -53,9 +53,9 @@ int ingest_info(const struct process_info *info, struct blob **snapshot);
 /* Process info for a host of which only the identity is known. */
 struct process_info ingest_bare_info(const struct identity *identity);
 
-/* The child of a fork shows up only once it has recorded something. */
+/* The child of a fork shows up only once it has recorded something, or is sampled. */
 static inline bool ingest_is_hidden(const struct ingest *ingest)
 {
-    return ingest->info.forked && !ingest->info.threads_seen && !ingest->info.samples &&
+    return ingest->info.forked && !ingest->info.threads_seen && !ingest->info.sample_hz &&
            !ingest->info.heap_samples;
 }
