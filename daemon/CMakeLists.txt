@@ -19,6 +19,7 @@ add_library(ringprof_views STATIC
     profile/stats.c profile/validate.c query/option.c
     query/parse.c query/table.c request/baseline.c request/request.c symbolize/child.c symbolize/confine.c
     symbolize/module_cache.c symbolize/symbolize.c symbolize/symbolizer.c
+    symbolize/perf_map.c util/id_map.c
     symbolize/symtab.c text/columns.c text/grid.c text/gaps.c text/heading.c text/time_text.c text/units.c
     util/array.c util/blob.c util/elf_inspect.c util/failure.c util/fair_queue.c util/hash_index.c
     util/json_writer.c util/log.c util/procfs.c views/diff.c views/health.c views/heap_notes.c views/hits.c views/now.c

@@ -5,6 +5,7 @@
 #include "profile/growth.h"
 #include "profile/profile.h"
 #include "profile/validate.h"
+#include "util/id_map.h"
 
 #define MAX_PROCESSES 16384
 #define FOLDED_SCOPES 8192
@@ -20,10 +21,10 @@ struct load {
     struct validator sequence;
     uint64_t pid;
     uint64_t sample_ns;            /* the mean, for samples that have no values of their own */
-    ARRAY(uint32_t) scopes;        /* by the present process's name ids; 0 for none */
+    struct id_map scopes;          /* by the present process's name ids; 0 for none */
     ARRAY(uint32_t) sample_nodes;  /* its sample items' nodes, by id less one */
-    ARRAY(uint32_t) lines;         /* by its lines' ids; 0 for none */
-    ARRAY(uint32_t) short_names;   /* of modules, by name id; 0 until one is needed */
+    struct id_map lines;           /* by its lines' ids; 0 for none */
+    struct id_map short_names;     /* of modules, by name id; 0 until one is needed */
     uint32_t thread;               /* NONE while one that the profile lacks is being subtracted */
     uint32_t above[MAX_DEPTH + 1]; /* the last path of each depth; NONE inside a folded one */
 };
@@ -83,13 +84,21 @@ static void subtract_process(struct load *load, const struct process_info *earli
     }
 }
 
+static void forget_ids(struct load *load)
+{
+    id_map_free(&load->scopes);
+    id_map_free(&load->lines);
+    id_map_free(&load->short_names);
+    load->sample_nodes.count = 0;
+}
+
 static int add_process(struct load *load, const struct process_info *stored)
 {
     struct profile *profile = load->profile;
     struct process_info whole = *stored, *info = &whole;
     /* Where the kernel's count was not kept, the samples are taken to be all. */
     info->cpu_ns = info->cpu_ns ? info->cpu_ns : info->sampled_ns;
-    load->scopes.count = load->sample_nodes.count = load->lines.count = load->short_names.count = 0;
+    forget_ids(load);
     load->pid = info->pid;
     load->sample_ns =
         info->samples && info->sampled_ns ? info->sampled_ns / info->samples : NS_PER_S / 99;
@@ -116,7 +125,8 @@ static uint32_t scope_of(const struct load *load, uint64_t name)
 {
     if (name == NAME_UNTIMED)
         return NAME_UNTIMED;
-    return name < load->scopes.count && load->scopes.at[name] ? load->scopes.at[name] : NAME_OTHER;
+    uint32_t scope = id_map_get(&load->scopes, name);
+    return scope ? scope : NAME_OTHER;
 }
 
 static uint32_t intern(struct profile *profile, struct name_entry wanted)
@@ -138,10 +148,6 @@ static struct name_entry spell_location(const struct load *load, uint64_t module
 static int add_name(struct load *load, const struct item *item)
 {
     char location[PRINT_LOCATION_BYTES];
-    while (load->scopes.count <= item->name.id) {
-        if (!array_add(&load->scopes) || !array_add(&load->short_names))
-            return -ENOMEM;
-    }
     struct name_entry wanted = {(char *)item->text, item->text_length,
                                 item->name.kind == NAME_IDLE   ? NAME_IDLE
                                 : item->name.kind == NAME_SPAN ? NAME_SPAN
@@ -151,29 +157,25 @@ static int add_name(struct load *load, const struct item *item)
     wanted.is_function = item->name.kind == NAME_ADDRESS || item->name.kind == NAME_FUNCTION;
     wanted.partial = (enum partial)min_u64(item->name.partial, PARTIAL_TOO_HOT);
     wanted.number = wanted.is_function ? 0 : (uint32_t)item->name.number;
-    load->scopes.at[item->name.id] = intern(load->profile, wanted);
-    return load->scopes.at[item->name.id] == NONE ? -ENOMEM : 0;
+    uint32_t scope = intern(load->profile, wanted);
+    return scope != NONE && id_map_set(&load->scopes, item->name.id, scope) ? 0 : -ENOMEM;
 }
 
 static uint32_t line_of(const struct load *load, uint64_t id)
 {
-    return id < load->lines.count ? load->lines.at[id] : 0;
+    return id_map_get(&load->lines, id);
 }
 
 static int add_line(struct load *load, const struct item_line *line)
 {
     struct profile *profile = load->profile;
-    while (load->lines.count <= line->id) {
-        if (!array_add(&load->lines))
-            return -ENOMEM;
-    }
     if (profile->folding == FOLD_ENDED && profile->lines.list.count >= FOLDED_SAMPLE_NODES)
         return 0;
-    load->lines.at[line->id] = source_lines_intern(
+    uint32_t index = source_lines_intern(
         &profile->lines,
         (struct inlined_line){scope_of(load, line->function), scope_of(load, line->file),
                               (uint32_t)line->number, line_of(load, line->caller)});
-    return load->lines.at[line->id] == NONE ? -ENOMEM : 0;
+    return index != NONE && id_map_set(&load->lines, line->id, index) ? 0 : -ENOMEM;
 }
 
 static uint32_t intern_text(struct profile *profile, char *text)
@@ -197,10 +199,12 @@ static void describe_frame(struct load *load, const struct item_sample *sample,
         node->key.name = node->key.module = node->detail = node->name;
         return;
     }
-    uint32_t *short_name = &load->short_names.at[sample->name];
-    if (!*short_name)
-        *short_name = intern(profile, spell_location(load, sample->name, "", 0, location));
-    node->name = node->detail = *short_name;
+    uint32_t short_name = id_map_get(&load->short_names, sample->name);
+    if (!short_name) {
+        short_name = intern(profile, spell_location(load, sample->name, "", 0, location));
+        id_map_set(&load->short_names, sample->name, short_name); /* or it is spelled again */
+    }
+    node->name = node->detail = short_name;
     node->has_symbol = sample->function && scope_of(load, sample->function) != node->detail;
     node->start = sample->start;
     node->line = line_of(load, sample->line);
@@ -522,10 +526,8 @@ static int add_item(void *context, const struct item *untrusted_item)
 static int load_items(struct load load, const struct blob *untrusted_snapshot)
 {
     int error = blob_read_items(untrusted_snapshot, add_item, &load);
+    forget_ids(&load);
     free(load.sample_nodes.at);
-    free(load.lines.at);
-    free(load.short_names.at);
-    free(load.scopes.at);
     return error;
 }
 

@@ -11,8 +11,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define TRIM_EVERY_S 15
-
 /* Not `exit`, since a sanitizer's last checks need calls that are forbidden. */
 static _Noreturn void leave(int status)
 {
@@ -20,10 +18,10 @@ static _Noreturn void leave(int status)
         syscall(SYS_exit_group, status);
 }
 
-/* False if it has been quiet for a while. */
-static bool receive(struct protocol_message *message, int *fd)
+/* False if it has been quiet for that long. */
+static bool receive(struct protocol_message *message, int *fd, uint32_t wait_s)
 {
-    ppoll(&(struct pollfd){STDIN_FILENO, POLLIN}, 1, &(struct timespec){TRIM_EVERY_S, 0}, NULL);
+    ppoll(&(struct pollfd){STDIN_FILENO, POLLIN}, 1, &(struct timespec){wait_s, 0}, NULL);
     int error = protocol_receive(STDIN_FILENO, message, fd, NULL);
     if (error && error != -EAGAIN)
         leave(0);
@@ -36,7 +34,7 @@ static int ask_parent(enum child_message what, const char *identity)
     int fd;
     memcpy(message.text, identity, strnlen(identity, IDENTITY_BYTES));
     protocol_send(STDIN_FILENO, &message, -1, NULL);
-    while (!receive(&message, &fd))
+    while (!receive(&message, &fd, 1))
         continue;
     return fd;
 }
@@ -67,10 +65,10 @@ void symbolizer_become_child(int count, char **arguments)
     setsid();
     if (!confine((uid_t)numbers[0], (gid_t)numbers[1], (enum child_rights)numbers[2]))
         leave(1);
-    for (;; module_cache_trim()) {
+    for (;;) {
         struct protocol_message request;
         int fd;
-        if (!receive(&request, &fd))
+        if (!receive(&request, &fd, module_cache_trim()))
             continue;
         request.value = rewrite(fd, &request, numbers[3]);
         close(fd);

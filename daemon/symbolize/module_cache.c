@@ -3,6 +3,7 @@
 #include "core/unwind/eh_frame.h"
 #include "core/unwind/module_tables.h"
 #include "core/util/clock.h"
+#include "symbolize/perf_map.h"
 #include "util/hash_index.h"
 #include "util/list.h"
 
@@ -13,8 +14,12 @@
 
 #define MOST_MODULES 1024
 #define MOST_LOCATIONS (1024 * KIB)
-/* An open file keeps its file system busy. */
 #define UNUSED_NS (45 * NS_PER_S)
+/* An open file keeps its volume busy, and its space if it is deleted. So once the process that it
+ * came from has ended, it stays only for others that follow at once, and not for long. */
+#define ENDED_UNUSED_NS NS_PER_S
+#define ENDED_NS (10 * NS_PER_S)
+#define TRIM_EVERY_S 15
 /* Debug symbols may have been installed meanwhile. */
 #define RETRY_LINES_NS (300 * NS_PER_S)
 #define INDEX_BYTES (64 * (size_t)MIB)
@@ -26,7 +31,11 @@ struct cached_module {
     uint32_t path_hash; /* a build id may leave out the symbols, so it alone is not enough */
     uint64_t opened_ns, used_ns, sought_round;
     bool is_found;
-    struct stat list_status; /* of a perf map, which grows */
+    uint64_t owner;    /* the instance of the process that the file was opened for */
+    uint64_t ended_ns; /* when that was seen to have ended, or 0 */
+    bool is_file, is_anonymous;
+    int perf_map_fd; /* open only during a snapshot */
+    struct perf_map perf_map;
     struct symtab symtab;
     struct debug_info *file;
     struct module_tables tables;
@@ -126,24 +135,29 @@ static int open_perf_map(const struct module_search *search, unsigned long inner
 }
 
 /* Its identity is the pid, the address that its frames count from, and the process's instance. */
-static void read_perf_map(struct cached_module *module, const struct module_search *search)
+static void find_perf_map(struct cached_module *module, const struct module_search *search)
 {
-    char *rest;
-    unsigned long inner_pid = strtoul(module->identity, &rest, 16);
-    struct stat status;
     int fd = ask_parent(CHILD_MODULE, module->identity);
-    fd = fd < 0 ? open_perf_map(search, inner_pid) : fd;
-    if (fd < 0)
-        return;
-    if (*rest && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
-        (status.st_size != module->list_status.st_size ||
-         status.st_mtim.tv_sec != module->list_status.st_mtim.tv_sec)) {
-        module->list_status = status;
-        forget_locations(module);
-        symtab_close(&module->symtab);
-        symtab_read_perf_map(&module->symtab, fd, strtoull(rest + 1, NULL, 16));
+    module->perf_map_fd = fd < 0 ? open_perf_map(search, strtoul(module->identity, NULL, 16)) : fd;
+    module->is_anonymous = true;
+}
+
+bool module_cache_read_perf_maps(void)
+{
+    bool has_changed = false;
+    LIST_EACH (struct cached_module, module, &modules) {
+        const char *base = strchr(module->identity, '-');
+        if (module->perf_map_fd < 0)
+            continue;
+        if (base &&
+            perf_map_update(&module->perf_map, module->perf_map_fd, strtoull(base + 1, NULL, 16))) {
+            forget_locations(module);
+            has_changed = true;
+        }
+        close(module->perf_map_fd);
+        module->perf_map_fd = -1;
     }
-    close(fd);
+    return has_changed;
 }
 
 static bool read_kernel_symbols(struct cached_module *module)
@@ -159,7 +173,7 @@ static bool read_kernel_symbols(struct cached_module *module)
 static void seek(struct cached_module *module, const struct module_search *search, const char *path)
 {
     if (strcmp(path, MODULE_ANONYMOUS) == 0)
-        read_perf_map(module, search);
+        find_perf_map(module, search);
     else if (strcmp(path, MODULE_KERNEL) == 0)
         module->is_found = read_kernel_symbols(module);
     else if (strcmp(path, MODULE_VDSO) == 0)
@@ -168,6 +182,9 @@ static void seek(struct cached_module *module, const struct module_search *searc
         module->is_found = find_file(module, search->pid, path);
     if (module->is_found)
         forget_locations(module);
+    module->owner = search->info.instance;
+    module->ended_ns = search->info.state >= PROCESS_EXITED ? clock_ns(CLOCK_MONOTONIC) : 0;
+    module->is_file = path[0] == '/';
 }
 
 struct cached_module *module_cache_find(const struct module_search *search, const char *text,
@@ -186,7 +203,7 @@ struct cached_module *module_cache_find(const struct module_search *search, cons
     if (!module) {
         if (module_count == MOST_MODULES || !(module = calloc(1, sizeof *module)))
             return NULL;
-        module->tables.fd = -1;
+        module->tables.fd = module->perf_map_fd = -1;
         module->path_hash = path_hash;
         module->opened_ns = clock_ns(CLOCK_MONOTONIC);
         memcpy(module->identity, identity, strlen(identity));
@@ -205,13 +222,16 @@ static struct code_location *add_location(struct cached_module *module, uint64_t
                                           uint32_t hash)
 {
     const struct symbol *symbol = symtab_find(&module->symtab, address);
+    const char *name = module->is_anonymous ? perf_map_find(&module->perf_map, address)
+                       : symbol             ? symbol->name
+                                            : NULL;
     struct frame_entry entry;
     struct code_location *location = array_add(&module->locations);
     if (!location || !hash_index_add(&module->lookup, hash, module->locations.count - 1))
         return NULL;
     location->address = address;
-    if (symbol)
-        location->function = debug_info_demangle(symbol->name);
+    if (name)
+        location->function = debug_info_demangle(name);
     else if (module->file && eh_frame_find(&table_cache, &module->tables.table, address, &entry))
         location->start = entry.start;
     return location;
@@ -239,19 +259,45 @@ struct code_location *module_cache_locate(struct cached_module *module, uint64_t
     return location;
 }
 
-void module_cache_trim(void)
+void module_cache_note_end(const struct process_info *info)
 {
+    LIST_EACH (struct cached_module, module, &modules) {
+        if (module->owner == info->instance && !module->ended_ns)
+            module->ended_ns = clock_ns(CLOCK_MONOTONIC);
+    }
+}
+
+/* Nobody unmounts the root, so the system's libraries need not be parsed again for each job. */
+static bool is_in_the_way(const struct cached_module *module)
+{
+    struct stat file, root;
+    return module->is_file && module->ended_ns && module->tables.fd >= 0 &&
+           (fstat(module->tables.fd, &file) != 0 || stat("/", &root) != 0 ||
+            file.st_dev != root.st_dev || !file.st_nlink);
+}
+
+uint32_t module_cache_trim(void)
+{
+    uint32_t next_s = TRIM_EVERY_S;
     uint64_t now_ns = clock_ns(CLOCK_MONOTONIC), locations = 0;
     bool is_full = module_count == MOST_MODULES;
     round_number++;
     LIST_EACH (struct cached_module, module, &modules) {
         bool may_gain_lines = module->file && now_ns - module->opened_ns > RETRY_LINES_NS &&
                               !debug_info_has_lines(module->file);
-        if ((locations += module->locations.count) > MOST_LOCATIONS)
+        if ((locations += module->locations.count) > MOST_LOCATIONS) {
             forget_locations(module);
-        if (!is_full && !may_gain_lines && now_ns - module->used_ns < UNUSED_NS)
+            perf_map_close(&module->perf_map);
+        }
+        bool must_go_soon = is_in_the_way(module);
+        if (!is_full && !may_gain_lines &&
+            now_ns - module->used_ns < (must_go_soon ? ENDED_UNUSED_NS : UNUSED_NS) &&
+            !(must_go_soon && now_ns - module->ended_ns > ENDED_NS)) {
+            next_s = must_go_soon ? 1 : next_s;
             continue;
+        }
         forget_locations(module);
+        perf_map_close(&module->perf_map);
         symtab_close(&module->symtab);
         debug_info_close(module->file);
         module_tables_close(&module->tables);
@@ -261,4 +307,5 @@ void module_cache_trim(void)
         module_count--;
         free(module);
     }
+    return next_s;
 }

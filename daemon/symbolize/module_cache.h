@@ -32,5 +32,13 @@ struct cached_module *module_cache_find(const struct module_search *search, cons
 struct code_location *module_cache_locate(struct cached_module *module, uint64_t address,
                                           bool wants_lines);
 
-/* Between snapshots: lets go of the files that have not been used of late. */
-void module_cache_trim(void);
+/* After a snapshot's addresses have been located: looks for them in the perf maps. If this gives
+ * true, names have changed, and they must be located again. */
+bool module_cache_read_perf_maps(void);
+
+/* The files that were opened for that process are to be closed soon. */
+void module_cache_note_end(const struct process_info *info);
+
+/* Between snapshots: lets go of the files that have not been used of late. Gives in how many
+ * seconds to call it again. */
+uint32_t module_cache_trim(void);

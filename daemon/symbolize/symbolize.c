@@ -4,6 +4,7 @@
 #include "core/util/clock.h"
 #include "core/util/utf8.h"
 #include "profile/profile.h"
+#include "util/id_map.h"
 
 struct name_text {
     const char *text; /* points into the snapshot */
@@ -19,7 +20,8 @@ struct naming {
     uint64_t first_free_name, first_free_line;
 
     /* Of the present process. */
-    ARRAY(struct name_text) names; /* by id */
+    ARRAY(struct name_text) names;
+    struct id_map places; /* in `names`, plus one */
     struct name_table added;
     uint64_t next_line;
 
@@ -45,7 +47,8 @@ bool symbolize_could_name(const struct item *item)
 static struct code_location *locate(struct naming *naming, uint64_t module, uint64_t address,
                                     bool wants_lines)
 {
-    struct name_text *name = module < naming->names.count ? &naming->names.at[module] : NULL;
+    uint32_t place = id_map_get(&naming->places, module);
+    struct name_text *name = place ? &naming->names.at[place - 1] : NULL;
     if (name && name->text && !name->is_sought) {
         name->module = module_cache_find(&naming->options.search, name->text, name->length);
         name->is_sought = true;
@@ -110,11 +113,9 @@ static void name_frame(struct naming *naming, struct item_sample *frame)
 
 static int take_name(struct naming *naming, struct item *item)
 {
-    while (naming->names.count <= item->name.id) {
-        if (!array_add(&naming->names))
-            return -ENOMEM;
-    }
-    naming->names.at[item->name.id] = (struct name_text){item->text, item->text_length};
+    if (!array_push(&naming->names, ((struct name_text){item->text, item->text_length})) ||
+        !id_map_set(&naming->places, item->name.id, naming->names.count))
+        return -ENOMEM;
     if (!symbolize_could_name(item))
         return 0;
     char hex[17] = "";
@@ -146,6 +147,9 @@ static int start_process(struct naming *naming, const struct process_info *info)
     stamp++;
     naming->options.search.info = *info;
     naming->names.count = 0;
+    id_map_free(&naming->places);
+    if (info->state >= PROCESS_EXITED)
+        module_cache_note_end(info);
     naming->next_line = naming->first_free_line;
     name_table_free(&naming->added);
     return name_table_start(&naming->added) ? 0 : -ENOMEM;
@@ -181,11 +185,18 @@ int symbolize_add(const struct blob *untrusted_snapshot, struct symbolize_option
     *result = NULL;
     int error = blob_read_items(untrusted_snapshot, find_free_ids, &naming);
     error = error ? error : blob_fill(result, SNAPSHOT_LIMIT_BYTES, copy_items, &naming);
+    /* Only now is it known which addresses to look for in them. */
+    if (module_cache_read_perf_maps() && !error) {
+        blob_drop(*result);
+        naming.has_changed = false;
+        error = blob_fill(result, SNAPSHOT_LIMIT_BYTES, copy_items, &naming);
+    }
     if (!naming.has_changed) {
         blob_drop(*result);
         *result = NULL;
     }
     name_table_free(&naming.added);
+    id_map_free(&naming.places);
     free(naming.names.at);
     return error;
 }

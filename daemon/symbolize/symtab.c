@@ -47,37 +47,6 @@ static char *take_line(char **rest)
     return *rest ? line : NULL;
 }
 
-/* A line is START SIZE NAME. A JIT uses addresses again, so a later line ends those that it
- * overlaps. */
-void symtab_read_perf_map(struct symtab *symtab, int fd, uint64_t base)
-{
-    struct blob *list = read_list(fd);
-    for (char *rest = list ? (char *)list->bytes : NULL, *line; (line = take_line(&rest));) {
-        uint64_t start = strtoull(line, &line, 16), bytes = strtoull(line, &line, 16);
-        uint32_t count = symtab->symbols.count;
-        line += strspn(line, " \t");
-        if (start >= base && bytes && *line)
-            symtab_add(symtab, start - base, bytes, line, strcspn(line, "\r"));
-        if (symtab->symbols.count > count)
-            symtab->symbols.at[count].rank = UINT32_MAX - count;
-    }
-    blob_drop(list);
-    symtab_sort(symtab);
-    struct symbol *all = symtab->symbols.at;
-    uint32_t kept = 0;
-    for (uint32_t i = 0; i < symtab->symbols.count; i++) {
-        bool overlaps = kept && all[i].address - all[kept - 1].address < all[kept - 1].bytes;
-        if (overlaps && all[i].rank > all[kept - 1].rank) {
-            free(all[i].name);
-            continue;
-        }
-        if (overlaps)
-            free(all[--kept].name); /* NOLINT(clang-analyzer-unix.Malloc): it is another */
-        all[kept++] = all[i];
-    }
-    symtab->symbols.count = kept;
-}
-
 /* A line is ADDRESS TYPE NAME, and may end with a tab and a module. BPF programs come and go. */
 void symtab_read_kallsyms(struct symtab *symtab, int fd)
 {

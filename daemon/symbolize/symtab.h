@@ -1,4 +1,4 @@
-/* A sorted table of function symbols, and the two lists of them that are text. Callers: the
+/* A sorted table of function symbols, and the kernel's list of its own. Callers: the
  * symbolizer's child. */
 #pragma once
 
@@ -22,8 +22,7 @@ void symtab_add(struct symtab *symtab, uint64_t address, uint64_t bytes, const c
 /* After adding, and before finding. */
 void symtab_sort(struct symtab *symtab);
 
-/* These sort too. The first takes what lies from `base` up. */
-void symtab_read_perf_map(struct symtab *symtab, int fd, uint64_t base);
+/* This sorts too. */
 void symtab_read_kallsyms(struct symtab *symtab, int fd);
 
 /* The function that holds the address, or NULL. */

@@ -348,7 +348,8 @@ static void put_notes(const struct hits *hits, const struct screen *screen)
     if (is_unnamed)
         screen_say(screen, TONE_WARNING,
                    "A function of a stripped file is shown by its address. Install the file's "
-                   "debug symbols, or let RINGPROF_DEBUGINFOD=on fetch them.");
+                   "debug symbols, or let RINGPROF_DEBUGINFOD=on fetch them. A JIT's code, "
+                   "[anonymous], needs a line in the last GiB of /tmp/perf-PID.map.");
     if (lacks_lines)
         screen_say(screen, TONE_WARNING,
                    "Lines need debug information. Build with -g, or install the debug symbols.");

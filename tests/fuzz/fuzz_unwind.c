@@ -3,7 +3,7 @@
 #include "core/unwind/module_tables.h"
 #include "core/unwind/unwind.h"
 #include "fuzz.h"
-#include "symbolize/symtab.h"
+#include "symbolize/perf_map.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -39,10 +39,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (ftruncate(fd, 0) != 0 || pwrite(fd, data, size, 0) != (ssize_t)size)
         abort();
 
-    struct symtab symtab = {0};
-    symtab_read_perf_map(&symtab, fd, 0);
-    symtab_find(&symtab, sample.registers.of[REGISTER_PC]);
-    symtab_close(&symtab);
+    struct perf_map map = {0};
+    for (uint64_t i = 0; i < STARTS; i++) {
+        perf_map_find(&map, sample.words[i] >> 4 * i);
+        if (i % 8 == 7)
+            perf_map_update(&map, fd, 0);
+    }
+    perf_map_close(&map);
 
     struct unwind_cache cache = unwind_cache_make(memory, sizeof memory);
     struct module_tables tables = {.fd = fd};

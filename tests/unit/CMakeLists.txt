@@ -16,7 +16,7 @@ if(NOT CMOCKA_FOUND)
     return()
 endif()
 
-foreach(subject budget_policy code_map diff fair_queue history_store memory model overlap
+foreach(subject budget_policy code_map diff fair_queue history_store memory model overlap perf_map
         sample_kinds significance slow snapshot stops text time time_text trace_nesting weights)
     add_executable(test_${subject} test_${subject}.c)
     ringprof_configure(test_${subject})
@@ -27,3 +27,4 @@ target_sources(test_text PRIVATE ${PROJECT_SOURCE_DIR}/lib/runtime/record/cxx_na
 target_sources(test_budget_policy PRIVATE ${PROJECT_SOURCE_DIR}/lib/runtime/budget/policy.c)
 target_link_options(test_memory PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc)
 target_compile_definitions(test_snapshot PRIVATE FORMATS="${PROJECT_SOURCE_DIR}/tests/formats")
+target_link_options(test_perf_map PRIVATE LINKER:--wrap=pread)
