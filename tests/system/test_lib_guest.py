@@ -8,6 +8,8 @@ import unittest
 from harness import (BUILD, HOST_BUILD, HOSTS, MIB, SANITIZER, SOURCE, Case, as_user, calls_of,
                      follows_forks, native, needs_root, status_bytes, unsanitized, wait_for)
 
+NO_MORE_THAN_THE_OUTPUT = r"\A(ringprof: cannot write RINGPROF_OUTPUT=.*\n)?\Z"
+
 
 class Forks(Case):
     @follows_forks
@@ -156,7 +158,8 @@ class Limits(Case):
                       "--stack=131072", "--sigpending=0", "--memlock=0"):
             with self.subTest(limit):
                 host = self.host("dump", "default", prefix=["prlimit", limit], output=self.output)
-                self.assertEqual((len(host.finish()), host.stderr()), (1, ""))
+                self.assertEqual(len(host.finish()), 1)
+                self.assertRegex(host.stderr(), NO_MORE_THAN_THE_OUTPUT)
                 self.assertEqual(list(self.folder.glob(".*")), [])
 
     @needs_root
@@ -193,7 +196,9 @@ class Limits(Case):
         for turn in range(1, 1000):
             host = self.host(turn, HOSTS / "fragile", program="fail_call", output=self.output)
             failed = host.finish()
-            self.assertEqual((host.stderr(), list(self.folder.glob(".*"))), ("", []), failed)
+            self.assertRegex(host.stderr(), NO_MORE_THAN_THE_OUTPUT, failed)
+            self.assertFalse(host.stderr() and self.output.exists(), failed)
+            self.assertEqual(list(self.folder.glob(".*")), [], failed)
             files = list(self.folder.glob("*.ringprof"))
             if files:
                 self.json("report", *files)

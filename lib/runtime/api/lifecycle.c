@@ -290,6 +290,9 @@ __attribute__((destructor(101))) static void on_unload(void)
         collector_run(write_output, NULL);
     if (collector_stop(COLLECTOR_EXIT, EXIT_TIMEOUT_NS))
         dump_signal_arm(0);
+    if (dump_exit_error())
+        settings_complain("write", "RINGPROF_OUTPUT", settings.output,
+                          strerror(-dump_exit_error()));
     crash_signal_await_course();
     if (lifecycle.has_key)
         pthread_key_delete(lifecycle.main_key);

@@ -31,6 +31,7 @@ struct job {
 
 /* The files of the last crash, or empty. */
 static char crash_paths[2][PATH_BYTES];
+static int exit_error;
 
 static void start_job(struct job *job, struct dump dump)
 {
@@ -143,7 +144,7 @@ static int fill_table(struct sink *sink, void *context)
     return error;
 }
 
-/* The library prints nothing, so `ringprof ps` is where a failure shows. */
+/* The collector cannot print, so `ringprof ps` is where a failure shows. */
 static int note_outcome(struct dump dump, const char *path, int error)
 {
     struct process_info *info = &dump.segment->header->info;
@@ -212,7 +213,12 @@ void dump_at_exit(struct dump dump)
         (!header->info.forked || (has_pid && dump.is_of_crash) ||
          (has_pid && (load_relaxed(&header->slot_count) || load_relaxed(&header->span_table) ||
                       header->info.sampler || header->info.heap_samples))))
-        dump_snapshot(dump, path);
+        store_relaxed(&exit_error, dump_snapshot(dump, path));
+}
+
+int dump_exit_error(void)
+{
+    return load_relaxed(&exit_error);
 }
 
 void dump_at_crash(struct dump dump)

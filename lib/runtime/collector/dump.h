@@ -17,6 +17,9 @@ int dump_snapshot(struct dump dump, const char *path);
 /* Writes the `output` setting's file, if there is one and it is this process's to write. */
 void dump_at_exit(struct dump dump);
 
+/* How that went: 0 or a negative errno. For any thread, once the collector has ended. */
+int dump_exit_error(void);
+
 /* The same, or else a snapshot in the dump folder, of a process that is taken for dead. */
 void dump_at_crash(struct dump dump);
 

@@ -208,23 +208,25 @@ int settings_set(const char *name, const char *value, enum source source)
     return 0;
 }
 
-/* A closed pipe on stderr must not end the host, and stdio's state is the host's. */
-static void complain(const struct setting *setting, const char *value)
+/* A closed pipe or a full file on stderr must not end the host, and stdio's state is the host's. */
+void settings_complain(const char *verb, const char *variable, const char *value, const char *rest)
 {
-    sigset_t pipe_only, before, pending;
-    sigemptyset(&pipe_only);
-    sigaddset(&pipe_only, SIGPIPE);
+    sigset_t fatal, before, pending;
+    sigemptyset(&fatal);
+    sigaddset(&fatal, SIGPIPE);
+    sigaddset(&fatal, SIGXFSZ);
     sigpending(&pending);
-    pthread_sigmask(SIG_BLOCK, &pipe_only, &before);
+    pthread_sigmask(SIG_BLOCK, &fatal, &before);
 
     struct sink sink;
     sink_open_fd(&sink, STDERR_FILENO);
-    sink_printf(&sink, "ringprof: cannot read %s=\"", setting->variable);
+    sink_printf(&sink, "ringprof: cannot %s %s=\"", verb, variable);
     utf8_put_escaped(&sink, value, utf8_clip(value, strlen(value), 60));
-    sink_printf(&sink, "\"; give %s. Using %s.\n", setting->wanted,
-                setting->preset[0] ? setting->preset : "the default");
-    if (sink_flush(&sink) == -EPIPE && !sigismember(&pending, SIGPIPE))
-        sigtimedwait(&pipe_only, NULL, &(struct timespec){0, 0});
+    sink_printf(&sink, "\"; %s.\n", rest);
+    int error = sink_flush(&sink), raised = error == -EPIPE ? SIGPIPE : SIGXFSZ;
+    sigdelset(&fatal, raised == SIGPIPE ? SIGXFSZ : SIGPIPE);
+    if ((error == -EPIPE || error == -EFBIG) && !sigismember(&pending, raised))
+        sigtimedwait(&fatal, NULL, &(struct timespec){0, 0});
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
@@ -236,8 +238,12 @@ void settings_load(bool trust_environment, bool is_only_preloaded)
         table[i].read(table[i].preset, &settings);
         const char *value = trust_environment ? getenv(table[i].variable) : NULL;
         if (value && value[strspn(value, " \t\r\n")] &&
-            settings_set(table[i].name, value, SOURCE_ENVIRONMENT) != 0 && settings.enabled)
-            complain(&table[i], value);
+            settings_set(table[i].name, value, SOURCE_ENVIRONMENT) != 0 && settings.enabled) {
+            char rest[256];
+            snprintf(rest, sizeof rest, "give %s. Using %s", table[i].wanted,
+                     table[i].preset[0] ? table[i].preset : "the default");
+            settings_complain("read", table[i].variable, value, rest);
+        }
     }
     if (is_only_preloaded && !settings_is_given("signal"))
         settings.signal = 0;

@@ -34,6 +34,9 @@ void settings_load(bool trust_environment, bool is_only_preloaded);
 /* A change from a lower source than the last succeeds and has no effect. */
 int settings_set(const char *name, const char *value, enum source source);
 
+/* One line on standard error, so only for the host's own threads. */
+void settings_complain(const char *verb, const char *variable, const char *value, const char *rest);
+
 /* Whether anybody has set it. The name must be one of the table's. */
 bool settings_is_given(const char *name);
 
