@@ -108,6 +108,9 @@ static int greet(const char *folder, const struct process_info *info,
 void daemon_connection_attach(const struct process_info *info, struct private_fd *segment_file)
 {
     char folder[PATH_BYTES];
+    /* At the end there is no later try, and the daemon may have been replaced since the last. */
+    if (info->state == PROCESS_EXITED)
+        say(PROTOCOL_MISSED, 0, NULL); /* it says nothing, but finds a dead connection */
     for (int i = 0;
          (!own.connection.is_open || own.is_queued) && protocol_folder(settings.dir, i, folder);
          i++) {
