@@ -244,6 +244,7 @@ const struct query queries[] = {
      "ringprof top memcached", .has_no_json = true},
     {"trend", TRANSPORT_HTTP | TRANSPORT_SOCKET, DETAIL_INFO, {&trend_name, &span, RANGE},
      .check = check_trend},
+    {"storage", TRANSPORT_SOCKET, DETAIL_INFO, {NULL}},
     {"page", TRANSPORT_HTTP, DETAIL_ALL, {&match, &search, &limit, &page_idle, &page_name, &parts,
      &call_tid, &call_duration, RANGE}, .put_json = page_put_json, .check = check_page},
     {"metrics", TRANSPORT_HTTP, DETAIL_TOTALS, {NULL}, .set_defaults = default_metrics,

@@ -97,7 +97,8 @@ int main(int count, char **arguments)
         runtime_dir_close(&folder);
         return STATUS_FAILED;
     }
-    recorder_start(snapshot_dir_path(), options.history_step_ms, options.history_bytes);
+    recorder_start(snapshot_dir_path(), folder.path, options.history_step_ms, options.history_bytes,
+                   connections_catch_up);
     restore_crashes();
     connections_start(&folder, clients_make_room);
     clients_start(folder.query_socket);
@@ -107,6 +108,7 @@ int main(int count, char **arguments)
     ingest_names_stop();
     metrics_file_free();
     recorder_free();
+    retry_crashes_now();
     exited_free();
     missing_stop();
     return 0;

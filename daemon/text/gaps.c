@@ -36,6 +36,10 @@ static void warn_of_calls(struct listener listener, const struct profile *profil
         warn(listener, "damaged_history",
              "Part of the history is damaged, so this may cover more time than was asked for, or "
              "lack some slow calls. The daemon's log names the file.");
+    if (BOOKS_SUM(profile, daemon_outages))
+        warn(listener, "daemon_outage",
+             "The daemon was killed in this time. Processes that came and went before the next one "
+             "heard of them are neither here nor counted.");
     if (missing)
         warn(listener, "missing_processes", GAPS_MISSING, units_count(missing).text,
              missing == 1 ? "" : "es");

@@ -6,8 +6,9 @@
 #include "util/json_writer.h"
 
 /* It takes a count and the ending of its plural. */
-#define GAPS_MISSING \
-    "The calls of %s process%s are missing: the daemon was stopped, or past one of its caps."
+#define GAPS_MISSING                                                                               \
+    "The calls of %s process%s are missing: the daemon was stopped or killed, or past one of its " \
+    "caps."
 
 enum gaps_of { GAPS_OF_CALLS, GAPS_OF_SAMPLES };
 

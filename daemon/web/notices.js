@@ -20,7 +20,7 @@ function troubleOf(loaded, error) {
     return "No process is running. Choose one that has ended, above or under Hosts.";
   const missing = loaded?.page.totals.missing_processes;
   if (missing)
-    return `The calls of ${counted(missing, "process")} are missing: the daemon was stopped, or past one of its caps.`;
+    return `The calls of ${counted(missing, "process")} are missing: the daemon was stopped or killed, or past one of its caps.`;
   if (loaded?.page.totals.stale)
     return "A process gave no consistent answer within a second, so calls may be missing.";
   return loaded?.page.warnings?.[0]?.message ?? "";

@@ -54,6 +54,14 @@ class Stored(Case):
         names = [call["name"] for call in self.json("slow", *window, "--limit", 20)["calls"]]
         self.assertEqual(names, ["late"] * 5 + ["early"] * 3)
 
+    def test_history_1_with_the_ledger_of_a_killed_daemon(self):
+        shutil.copytree(FORMATS / "history-1-with-ledger", self.state_dir / "history-1")
+        self.daemon()
+        report = self.json("report", "host", "--from", "2020-01-01")
+        self.assertEqual(calls_of(scopes_of(report)), {"written": 3, "request": 10})
+        self.assertEqual((report["missing_processes"], report["warnings"][0]["code"]),
+                         (2, "daemon_outage"))
+
     def test_history_1_of_snapshots_2(self):
         shutil.copytree(FORMATS / "history-1-of-snapshots-2", self.state_dir / "history-1")
         self.daemon()

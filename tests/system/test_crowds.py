@@ -84,16 +84,18 @@ class Crowds(Case):
         daemon.signal(signal.SIGCONT)
         self.assertEqual(calls_of(scopes_of(client.reply())), {"query": 600})
 
-    def test_a_crowd_that_could_not_be_written_is_missing_from_the_history(self):
+    def test_a_crowd_that_could_not_be_written_reaches_the_history_later(self):
         daemon = self.daemon()
         host = self.host("fork_burst", 100, "exit", 0).ready()
         host.go().ready()
         self.assertEqual(self.counts(last="1h"), (100, 0))
         unlimited = resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (0, -1))
         host.go().ready()
-        self.counts(last="1h")
+        self.assertEqual(self.counts(last="1h"), (200, 0))
         resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, unlimited)
-        wait_for(lambda: self.counts(last="1h")[1] >= 90)
+        self.stop_daemon(daemon)
+        self.daemon()
+        self.assertEqual(self.counts(last="1h"), (200, 0))
 
     def test_hosts_that_are_turned_away_are_listed_as_missing(self):
         self.daemon(prefix=["prlimit", "--nofile=80"])

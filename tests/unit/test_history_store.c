@@ -8,6 +8,8 @@
 #include "unit.h"
 
 #include <ftw.h>
+#include <signal.h>
+#include <sys/resource.h>
 
 #define MINUTE_NS (60 * NS_PER_S)
 #define START_NS (UINT64_C(20000) * 1440 * MINUTE_NS)
@@ -231,6 +233,66 @@ TEST(an_old_burst_of_processes_stays_in_its_own_hour)
                          CROWD * CROWDS);
 }
 
+static void record_crowd(uint32_t count)
+{
+    struct blob *snapshots[8];
+    struct addition crowd = {.uid = 1000, .name = "brief", .snapshots = {snapshots, count}};
+    uint64_t unwritten;
+    for (uint32_t i = 0; i < count; i++)
+        snapshots[i] = end_process("brief", 1000);
+    crowd.unix_ms = unix_ns() / NS_PER_MS;
+    name_sums_record(&history, &crowd, &unwritten);
+    assert_int_equal(unwritten, 0);
+    while (count)
+        blob_drop(snapshots[--count]);
+}
+
+static uint64_t count_missing(void)
+{
+    struct range_query query = {{START_NS, unix_ns()}, unix_ns(), .is_meant = rig_means_any};
+    struct blob *window;
+    struct profile profile;
+    assert_int_equal(range_query_run(&history, &query, &window), 0);
+    assert_int_equal(merge_load(&profile, FOLD_NOTHING, &window, 1), 0);
+    uint64_t missing = profile_missing(&profile);
+    profile_free(&profile);
+    blob_drop(window);
+    return missing;
+}
+
+TEST(what_a_full_disk_refuses_is_held_within_a_cap_or_counted)
+{
+    struct rlimit before;
+    uint64_t ended = 0;
+    begin();
+    rig_call(&thread, 3, NS_PER_US);
+    history.most_held_bytes = 256 * KIB;
+    signal(SIGXFSZ, SIG_IGN);
+    getrlimit(RLIMIT_FSIZE, &before);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){0, before.rlim_max});
+    for (uint32_t i = 0; i < 200; i++) {
+        record_crowd(i % 8 + 1);
+        ended += i % 8 + 1;
+    }
+    uint64_t held_bytes = history.held_bytes;
+    uint64_t kept = calls_between("brief", START_NS, unix_ns());
+    /* As when other programs have taken the memory. */
+    history.most_held_bytes = held_bytes + 16 * KIB;
+    for (int i = 0; i < 50; i++)
+        record_crowd(2);
+    setrlimit(RLIMIT_FSIZE, &before);
+    assert_in_range(held_bytes, 1, 256 * KIB);
+    assert_int_equal(kept, ended);
+    assert_int_equal(count_missing(), 100);
+
+    history_flush(&history);
+    assert_int_equal(history.held_bytes, 0);
+    history_close(&history);
+    assert_int_equal(history_open(&history, folder, complain), 0);
+    assert_int_equal(calls_between("brief", START_NS, unix_ns()), ended);
+    assert_int_equal(count_missing(), 100);
+}
+
 static int put_trend(struct sink *sink, void *query)
 {
     return timeseries_put_json(&history, query, &(struct request){0}, sink);
@@ -278,6 +340,8 @@ int main(void)
         cmocka_unit_test_teardown(too_many_processes_of_one_name_join_its_sum_and_push_no_other_out,
                                   clean_up),
         cmocka_unit_test_teardown(an_old_burst_of_processes_stays_in_its_own_hour, clean_up),
+        cmocka_unit_test_teardown(what_a_full_disk_refuses_is_held_within_a_cap_or_counted,
+                                  clean_up),
         cmocka_unit_test_teardown(a_trend_is_as_fine_as_the_history_is_at_each_age, clean_up),
     };
     int failures = mkdtemp(folder) ? cmocka_run_group_tests(tests, NULL, NULL) : 1;

@@ -90,7 +90,7 @@ static char *spell(const struct request *request, bool is_dump)
         is_whole = is_whole &&
                    (!request->trend.name ||
                     cJSON_AddStringToObject(object, "name", request->trend.name)) &&
-                   cJSON_AddBoolToObject(object, "span", request->trend.span) &&
+                   (!request->trend.span || cJSON_AddTrueToObject(object, "span")) &&
                    add_time(object, "from", request->window.from_unix_ns) &&
                    add_time(object, "to", request->window.to_unix_ns);
     else

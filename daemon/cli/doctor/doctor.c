@@ -3,6 +3,7 @@
 #include "cli/common/load_targets.h"
 #include "cli/doctor/findings.h"
 #include "core/format/parse_value.h"
+#include "query/table.h"
 #include "util/procfs.h"
 #include "views/health.h"
 
@@ -65,6 +66,25 @@ static void check_attached(struct findings *findings, const struct profile *prof
         check_dumping(findings, info);
 }
 
+/* An older daemon does not know the question. */
+static void check_storage(struct findings *findings)
+{
+    struct failure failure;
+    const struct query *query = queries;
+    while (strcmp(query->name, "storage") != 0)
+        query++;
+    cJSON *reply = daemon_client_ask(&(struct request){query}, &failure);
+    const char *folder = cJSON_GetStringValue(cJSON_GetObjectItem(reply, "state_dir"));
+    const char *error = cJSON_GetStringValue(cJSON_GetObjectItem(reply, "write_error"));
+    if (folder && error)
+        findings_add(findings, VERDICT_PROBLEM, "state_folder",
+                     "The daemon cannot write to its state folder, %s: %s. Make room or mend that. "
+                     "Until then new history and crashes wait in its memory, and what does not fit "
+                     "counts as missing.",
+                     folder, error);
+    cJSON_Delete(reply);
+}
+
 /* Gives how many of those that were asked about are attached. `pid` is 0 for all. */
 static uint32_t check_hosts(struct findings *findings, uint64_t pid, const struct request *request,
                             bool *has_ended)
@@ -74,6 +94,8 @@ static uint32_t check_hosts(struct findings *findings, uint64_t pid, const struc
     uint32_t attached = 0;
     if (!targets_load(&sources, &(struct request){request->query}, &failure))
         findings_add(findings, VERDICT_PROBLEM, failure.code, "%s", failure.message);
+    else
+        check_storage(findings);
     for (uint32_t i = 0; i < sources.profile.processes.count; i++) {
         const struct process_info *info = &sources.profile.processes.at[i];
         if (request->target_count && info->pid != pid)

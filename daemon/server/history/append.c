@@ -17,7 +17,18 @@ uint64_t history_spacing_ms(uint64_t age_ms)
                                    : DAY_MS;
 }
 
-static int write_part(const struct history *history, struct series *series, struct point *point,
+/* As the memory for a full disk runs out, it goes to what matters most. A live process's totals are
+ * in its next point too; an ended one can still join its sum; and a sum must go on counting. */
+static uint64_t held_limit_bytes(const struct history *history, const struct process_info *info,
+                                 enum point_file file)
+{
+    if (file == POINT_SLOW_CALLS || info->state < PROCESS_EXITED)
+        return history->most_held_bytes / 4;
+    bool is_sum = !info->pid && !info->memory_cap_bytes;
+    return history->most_held_bytes / (is_sum ? 1 : 2);
+}
+
+static int write_part(struct history *history, struct series *series, struct point *point,
                       struct profile *profile, enum point_file file)
 {
     struct blob *snapshot;
@@ -29,13 +40,15 @@ static int write_part(const struct history *history, struct series *series, stru
     }
     int error =
         save_profile(profile, file == POINT_TOTALS ? SAVE_TOTALS : SAVE_SLOW_CALLS, &snapshot);
-    error = error ? error : history_write(history, series, point, file, snapshot);
+    error = error ? error
+                  : history_write(history, series, point, file, snapshot,
+                                  held_limit_bytes(history, profile->processes.at, file));
     blob_drop(snapshot);
     return error;
 }
 
 /* Gives the next point this one's slow calls too, and drops this one. */
-static void join_with_next(const struct history *history, struct series *series, uint32_t index)
+static void join_with_next(struct history *history, struct series *series, uint32_t index)
 {
     struct point *point = &series->points.at[index];
     struct blob *both[] = {history_read(history, series, point, POINT_SLOW_CALLS), NULL};
@@ -73,7 +86,32 @@ int history_append_profile(struct history *history, struct profile *profile, uin
     series->points.count -= error != 0;
     series->runs = info->state < PROCESS_EXITED;
     series->has_ended = !error && !series->runs;
-    return error ? error : write_part(history, series, point, profile, POINT_SLOW_CALLS);
+    if (error)
+        return error;
+    write_part(history, series, point, profile, POINT_SLOW_CALLS);
+    while (history->held_bytes > history->most_held_bytes / 4 && series->points.count > 1 &&
+           series->points.at[series->points.count - 2].held[POINT_TOTALS])
+        join_with_next(history, series, series->points.count - 2);
+    return 0;
+}
+
+/* A process whose last numbers are missing ends with those that the history has. */
+static int add_last_totals(const struct history *history, struct profile *profile)
+{
+    const struct process_info end = profile->processes.at[0];
+    struct blob *last = history_read_last(history, history_find(history, &end));
+    if (!last)
+        return 0;
+    profile_free(profile);
+    int error = merge_load(profile, FOLD_THREADS, &last, 1);
+    blob_drop(last);
+    if (error)
+        return error;
+    struct process_info *info = &profile->processes.at[0];
+    info->state = end.state;
+    info->missing_processes = end.missing_processes;
+    info->taken_unix_ns = max_u64(info->taken_unix_ns, end.taken_unix_ns);
+    return 0;
 }
 
 int history_append(struct history *history, const struct blob *snapshot, uint64_t unix_ms,
@@ -84,7 +122,10 @@ int history_append(struct history *history, const struct blob *snapshot, uint64_
     if (!error && profile.processes.count) {
         profile_shift(&profile, ahead_ns);
         pthread_mutex_lock(&history->lock);
-        error = history_append_profile(history, &profile, unix_ms + ahead_ns / NS_PER_MS);
+        if (profile.processes.at[0].missing_processes)
+            error = add_last_totals(history, &profile);
+        if (!error)
+            error = history_append_profile(history, &profile, unix_ms + ahead_ns / NS_PER_MS);
         pthread_mutex_unlock(&history->lock);
     }
     profile_free(&profile);
@@ -97,8 +138,8 @@ static bool is_whole(const struct point *point)
 }
 
 /* Of the points in one stretch of their spacing, the first stays; and so does the last before a
- * pause, and the last of all. */
-static void thin(const struct history *history, struct series *series, uint64_t now_unix_ms)
+ * pause, and the last of all. Nor does one on the disk give way to one that is only in memory. */
+static void thin(struct history *history, struct series *series, uint64_t now_unix_ms)
 {
     for (uint32_t i = 1; i + 1 < series->points.count;) {
         const struct point *point = &series->points.at[i];
@@ -106,7 +147,8 @@ static void thin(const struct history *history, struct series *series, uint64_t 
         if (!spacing_ms)
             return;
         if (point[-1].unix_ms / spacing_ms == point->unix_ms / spacing_ms && is_whole(point - 1) &&
-            point[1].unix_ms - point->unix_ms <= spacing_ms)
+            point[1].unix_ms - point->unix_ms <= spacing_ms &&
+            (point->held[POINT_TOTALS] || !point[1].held[POINT_TOTALS]))
             join_with_next(history, series, i);
         else
             i++;

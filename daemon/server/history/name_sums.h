@@ -16,6 +16,10 @@ struct addition {
     ARRAY(struct blob *) snapshots; /* one process each */
     uint64_t lost;                  /* further ones, without numbers */
     uint64_t unix_ms, ahead_ns;     /* as for history_append; they had all ended by then */
+    uint64_t lost_since_ms;         /* when the first of the lost started, or 0 */
+    ARRAY(uint32_t) ledger_entries; /* of all of them */
+    /* Tells each of those the time of the point, before it is written; and 0 if that fails. */
+    void (*expect_sum)(uint32_t ledger_entry, uint64_t sum_ms);
 };
 
 /* The caller holds the lock for these two. Adding may move every series. */

@@ -146,6 +146,16 @@ static int add_slow_calls(struct process *process, const struct range_query *que
     return error;
 }
 
+static uint64_t count_outages(const struct history *history, const struct range_query *query)
+{
+    uint64_t count = 0;
+    for (const struct outage *at = history->outages; at < history->outages + HISTORY_OUTAGES; at++)
+        count += at->to_ms &&
+                 at->to_ms * NS_PER_MS + query->ahead_ns > query->window.from_unix_ns &&
+                 at->from_ms * NS_PER_MS + query->ahead_ns < query->window.to_unix_ns;
+    return count;
+}
+
 static int make_window(struct process *process, const struct range_query *query, uint32_t low,
                        uint32_t high, struct blob **result)
 {
@@ -174,6 +184,9 @@ static int make_window(struct process *process, const struct range_query *query,
         struct process_info *info = &profile.processes.at[0];
         info->window_unix_ns = max_u64(info->window_unix_ns, max_u64(info->started_unix_ns, 1));
         info->damaged_windows = process->has_damage;
+        /* They hide only whole processes, so not one that is asked for by its pid. */
+        if (query->is_meant(query->context, info->uid, 0, info->name))
+            info->daemon_outages = count_outages(process->history, query);
         profile_shift(&profile, -query->ahead_ns);
         error = save_profile(&profile,
                              SAVE_TOTALS | (query->wants_slow_calls ? SAVE_SLOW_CALLS : 0), result);

@@ -91,7 +91,7 @@ static struct series *find_oldest(const struct history *history, const struct ex
     return oldest;
 }
 
-static void drop_points(const struct history *history, struct series *series)
+static void drop_points(struct history *history, struct series *series)
 {
     while (series->points.count)
         history_drop_point(history, series, series->points.count - 1);
@@ -126,6 +126,9 @@ void retention_run(struct history *history, uint64_t cap_bytes)
     struct series *oldest;
     pthread_mutex_lock(&history->lock);
     while (find_excess(history, cap_bytes, &excess) && (oldest = find_oldest(history, &excess))) {
+        /* Their sum would be only in memory, whose cap bounds the count meanwhile. */
+        if (excess.is_of_count && history->held_bytes)
+            break;
         if (!excess.is_of_count)
             history_drop_point(history, oldest, 0);
         else if (excess.name)

@@ -110,7 +110,8 @@ static bool load_series(struct history *history, const char *name)
 int history_open(struct history *history, const char *state_folder,
                  void (*report)(const char *path, const char *problem))
 {
-    *history = (struct history){PTHREAD_MUTEX_INITIALIZER, .lock_file = -1, .report = report};
+    *history = (struct history){PTHREAD_MUTEX_INITIALIZER, .lock_file = -1, .report = report,
+                                .most_held_bytes = HISTORY_HELD_BYTES};
     if (snprintf(history->folder, sizeof history->folder, "%s/" HISTORY_FOLDER, state_folder) >=
         (int)sizeof history->folder)
         return -ENAMETOOLONG;
@@ -130,10 +131,21 @@ int history_open(struct history *history, const char *state_folder,
     return has_memory ? 0 : -ENOMEM;
 }
 
+static void release_held(struct history *history, struct point *point, enum point_file file)
+{
+    history->held_bytes -= point->held[file] ? on_disk(point->bytes[file]) : 0;
+    free(point->held[file]);
+    point->held[file] = NULL;
+}
+
 void history_close(struct history *history)
 {
-    for (uint32_t i = 0; i < history->series.count; i++)
-        free(history->series.at[i].points.at);
+    for (uint32_t i = 0; i < history->series.count; i++) {
+        struct series *series = &history->series.at[i];
+        for (uint32_t at = 0; at < series->points.count * POINT_FILES; at++)
+            release_held(history, &series->points.at[at / POINT_FILES], at % POINT_FILES);
+        free(series->points.at);
+    }
     free(history->series.at);
     if (history->lock_file >= 0)
         close(history->lock_file);
@@ -159,7 +171,8 @@ struct series *history_add(struct history *history, const struct process_info *i
         memcpy(renamed.name, info->name, LABEL_BYTES);
         series_path(history, series, old);
         series_path(history, &renamed, new);
-        *series = rename(old, new) == 0 ? renamed : *series;
+        /* There is no folder yet if the disk was too full for one. */
+        *series = rename(old, new) == 0 || errno == ENOENT ? renamed : *series;
     }
     if (series || !(series = array_add(&history->series)))
         return series;
@@ -173,6 +186,13 @@ struct series *history_add(struct history *history, const struct process_info *i
     return series;
 }
 
+static int copy_held(struct sink *sink, void *context)
+{
+    const struct blob *held = context;
+    sink_put(sink, held->bytes, held->length);
+    return 0;
+}
+
 struct blob *history_read(const struct history *history, const struct series *series,
                           struct point *point, enum point_file file)
 {
@@ -182,12 +202,15 @@ struct blob *history_read(const struct history *history, const struct series *se
     if (!point->bytes[file] || point->is_damaged[file])
         return NULL;
     point_path(history, series, point, file, path);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    int error = fd < 0 ? -errno : blob_read(&snapshot, SNAPSHOT_LIMIT_BYTES, fd);
+    struct blob held = {point->held[file], point->bytes[file]};
+    int fd = held.bytes ? -1 : open(path, O_RDONLY | O_CLOEXEC);
+    int error = held.bytes ? blob_fill(&snapshot, SNAPSHOT_LIMIT_BYTES, copy_held, &held)
+                : fd < 0   ? -errno
+                           : blob_read(&snapshot, SNAPSHOT_LIMIT_BYTES, fd);
     if (fd >= 0)
         close(fd);
     error = error ? error : merge_first_info(snapshot, &info);
-    if (!error && info.instance == series->instance) {
+    if (!error && snapshot && info.instance == series->instance) {
         snapshot->is_checked = true;
         return snapshot;
     }
@@ -198,8 +221,16 @@ struct blob *history_read(const struct history *history, const struct series *se
     return NULL;
 }
 
-int history_write(const struct history *history, struct series *series, struct point *point,
-                  enum point_file file, const struct blob *snapshot)
+struct blob *history_read_last(const struct history *history, struct series *series)
+{
+    struct blob *totals = NULL;
+    for (uint32_t at = series ? series->points.count : 0; at-- > 0 && !totals;)
+        totals = history_read(history, series, &series->points.at[at], POINT_TOTALS);
+    return totals;
+}
+
+static int write_file(struct history *history, const struct series *series,
+                      const struct point *point, enum point_file file, const struct blob *snapshot)
 {
     char path[PATH_BYTES];
     series_path(history, series, path);
@@ -208,14 +239,50 @@ int history_write(const struct history *history, struct series *series, struct p
         mkdir(path, 0700);
     point_path(history, series, point, file, path);
     int error = blob_write_file(snapshot, path);
-    if (error)
+    history->refusals += error != 0;
+    history->write_error = error || !history->held_bytes ? error : history->write_error;
+    return error;
+}
+
+int history_write(struct history *history, struct series *series, struct point *point,
+                  enum point_file file, const struct blob *snapshot, uint64_t held_limit_bytes)
+{
+    unsigned char *held = NULL;
+    int error = write_file(history, series, point, file, snapshot);
+    if (error && (history->held_bytes + on_disk(snapshot->length) > held_limit_bytes ||
+                  !(held = malloc(snapshot->length))))
         return error;
+    release_held(history, point, file);
+    if (held) {
+        point->held[file] = memcpy(held, snapshot->bytes, snapshot->length);
+        history->held_bytes += on_disk(snapshot->length);
+    }
     series->bytes += on_disk(snapshot->length) - on_disk(point->bytes[file]);
     point->bytes[file] = (uint32_t)snapshot->length;
     return 0;
 }
 
-void history_drop_point(const struct history *history, struct series *series, uint32_t index)
+void history_flush(struct history *history)
+{
+    for (uint32_t i = 0; i < history->series.count && history->held_bytes; i++) {
+        struct series *series = &history->series.at[i];
+        int error = 0;
+        for (uint32_t at = 0; at < series->points.count * POINT_FILES && !error; at++) {
+            struct point *point = &series->points.at[at / POINT_FILES];
+            enum point_file file = at % POINT_FILES;
+            if (point->held[file] &&
+                !(error = write_file(history, series, point, file,
+                                     &(struct blob){point->held[file], point->bytes[file]})))
+                release_held(history, point, file);
+        }
+        /* Any other error may be of this series alone. */
+        if (error == -ENOSPC || error == -EDQUOT || error == -EROFS)
+            return;
+        history->write_error = history->held_bytes ? history->write_error : 0;
+    }
+}
+
+void history_drop_point(struct history *history, struct series *series, uint32_t index)
 {
     struct point *point = &series->points.at[index];
     char path[PATH_BYTES];
@@ -223,6 +290,7 @@ void history_drop_point(const struct history *history, struct series *series, ui
         point_path(history, series, point, (enum point_file)file, path);
         if (point->bytes[file])
             unlink(path);
+        release_held(history, point, (enum point_file)file);
         series->bytes -= on_disk(point->bytes[file]);
     }
     memmove(point, point + 1, (--series->points.count - index) * sizeof *point);

@@ -4,6 +4,7 @@
 #include "server/hosts/control.h"
 #include "server/hosts/exit_status.h"
 #include "server/hosts/fetch.h"
+#include "server/hosts/history_recorder.h"
 #include "server/hosts/missing.h"
 #include "server/hosts/postmortem.h"
 #include "server/hosts/worker_task.h"
@@ -29,6 +30,7 @@ struct connection {
 };
 
 static struct listener listeners[2]; /* of hosts with their segments, and of the queue */
+static bool is_stopping;
 
 static void on_closed(uv_handle_t *handle)
 {
@@ -89,11 +91,26 @@ static void pass_waiters_on(struct host *host)
     blob_drop(absent);
 }
 
+/* Whether the process's last numbers are still to come: on another connection, or to the next
+ * daemon. */
+static bool goes_on(const struct host *host)
+{
+    if (!host->is_superseded)
+        return is_stopping && host->phase == HOST_ATTACHED;
+    LIST_EACH (struct host, other, &hosts) {
+        if (!other->is_superseded && ingest_is_same_process(&other->identity, &host->identity))
+            return true;
+    }
+    return false;
+}
+
 static void drop(struct host *host, const char *reason)
 {
     struct connection *connection = host->connection;
     if (reason)
         log_sparingly(&host->identity, reason);
+    if (!goes_on(host))
+        recorder_note_gone(&host->identity);
     host->phase = HOST_DROPPED;
     list_remove(&hosts, &host->link);
     hosts_count--;
@@ -133,6 +150,8 @@ static void supersede(struct host *host)
     }
     host->is_superseded |= !exited_take_back(identity);
     missing_admit(identity);
+    if (!host->is_superseded)
+        recorder_note_running(identity);
 }
 
 /* `ringprof attach` speaks for other processes. Only root may do so for another user's. */
@@ -343,6 +362,7 @@ void connections_catch_up(void)
 void connections_stop(void)
 {
     connections_catch_up();
+    is_stopping = true;
     for (size_t i = 0; i < COUNT_OF(listeners); i++)
         listener_close(&listeners[i]);
     LIST_EACH (struct host, host, &hosts) {

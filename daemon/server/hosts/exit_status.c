@@ -1,5 +1,7 @@
 #include "server/hosts/exit_status.h"
 
+#include "core/util/clock.h"
+
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
@@ -24,8 +26,14 @@ struct pidfd_facts {
 /* Fields of /proc/PID/stat, and the flag of a task that is on its way out. */
 #define STAT_STATE 3
 #define STAT_FLAGS 9
+#define STAT_THREADS 20
+#define STAT_START_TICKS 22
 #define STAT_WAIT_STATUS 52
 #define TASK_IS_EXITING 4
+#define STAT_BYTES 2048
+
+/* For small steps of the wall clock. */
+#define START_SLACK_MS 5000
 
 int exit_status_open(int socket, pid_t pid)
 {
@@ -56,18 +64,38 @@ static uint64_t stat_field(const char *after_name, int field)
     return after_name ? strtoull(after_name, NULL, 10) : 0;
 }
 
-/* This works until the parent has waited for the process. */
-static struct exit_status from_proc(pid_t pid)
+/* Gives the bracket that ends the name, or NULL. */
+static const char *read_stat(pid_t pid, char line[STAT_BYTES])
 {
-    char path[64], line[2048];
-    snprintf(path, sizeof path, "/proc/%ld/stat", (long)pid);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t length = fd < 0 ? -1 : read(fd, line, sizeof line - 1);
+    snprintf(line, STAT_BYTES, "/proc/%ld/stat", (long)pid);
+    int fd = open(line, O_RDONLY | O_CLOEXEC);
+    ssize_t length = fd < 0 ? -1 : read(fd, line, STAT_BYTES - 1);
     if (fd >= 0)
         close(fd);
     line[length > 0 ? length : 0] = '\0';
     const char *name_end = strrchr(line, ')');
-    if (!name_end || !name_end[1])
+    return name_end && name_end[1] ? name_end : NULL;
+}
+
+bool exit_status_is_over_since(pid_t pid, uint64_t unix_ms)
+{
+    char line[STAT_BYTES];
+    const char *name_end = read_stat(pid, line);
+    if (!name_end)
+        return exit_status_is_over(-1, pid);
+    uint64_t started_ms =
+        (clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_BOOTTIME)) / NS_PER_MS +
+        stat_field(name_end + 1, STAT_START_TICKS) * 1000 / (uint64_t)sysconf(_SC_CLK_TCK);
+    return started_ms > unix_ms + START_SLACK_MS ||
+           (name_end[2] == 'Z' && stat_field(name_end + 1, STAT_THREADS) <= 1);
+}
+
+/* This works until the parent has waited for the process. */
+static struct exit_status from_proc(pid_t pid)
+{
+    char path[64], line[STAT_BYTES];
+    const char *name_end = read_stat(pid, line);
+    if (!name_end)
         return (struct exit_status){EXIT_STATUS_UNKNOWN};
     if (!(stat_field(name_end + 1, STAT_FLAGS) & TASK_IS_EXITING))
         return (struct exit_status){EXIT_STATUS_RUNS_ON};

@@ -11,6 +11,10 @@ int exit_status_open(int socket, pid_t pid);
 /* Whether all its threads are gone. Without a watch that is a guess from the pid. */
 bool exit_status_is_over(int pidfd, pid_t pid);
 
+/* The same for a process that was running at that time, maybe under another daemon. Its pid may
+ * have gone to another since. */
+bool exit_status_is_over_since(pid_t pid, uint64_t unix_ms);
+
 struct exit_status {
     enum {
         EXIT_STATUS_UNKNOWN,

@@ -276,7 +276,8 @@ void exited_add(const struct identity *identity, const struct process_info *info
     add((struct exited){.identity = *identity,
                         snapshot,
                         only_info,
-                        .may_return = may_return && info->state == PROCESS_EXITED},
+                        .may_return = may_return && info->state == PROCESS_EXITED,
+                        .lacks_file = info->state == PROCESS_DIED && info->dump_errno},
         info);
     while (forget_one())
         continue;
@@ -288,6 +289,17 @@ void exited_restore(const struct process_info *info, struct blob *snapshot, stru
     struct identity identity = {(pid_t)info->pid, (uid_t)info->uid, .instance = info->instance};
     memcpy(identity.name, info->name, sizeof identity.name);
     add((struct exited){.identity = identity, snapshot, only_info, .is_restored = true}, info);
+}
+
+void exited_replace_info(struct exited *entry, const struct process_info *info)
+{
+    struct blob *only_info;
+    if (ingest_info(info, &only_info) != 0)
+        return;
+    count(entry, -1);
+    blob_drop(entry->info);
+    entry->info = only_info;
+    count(entry, 1);
 }
 
 bool exited_take_back(struct identity *identity)

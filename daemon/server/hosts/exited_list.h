@@ -24,6 +24,7 @@ struct exited {
     bool is_restored; /* an earlier daemon saw it die */
     bool may_return;  /* the process runs on, and would bring these numbers back with it */
     bool is_being_folded;
+    bool lacks_file; /* it died, and its snapshot could not be written */
 };
 
 extern struct list exited_list;
@@ -32,6 +33,9 @@ extern struct list exited_list;
 void exited_add(const struct identity *identity, const struct process_info *info,
                 struct blob *snapshot, struct blob *only_info, bool may_return);
 void exited_restore(const struct process_info *info, struct blob *snapshot, struct blob *only_info);
+
+/* It keeps the old one if memory is out. */
+void exited_replace_info(struct exited *entry, const struct process_info *info);
 
 /* For a host that has attached again: forgets what it left, and gives the identity the time when it
  * first attached. False if what it left is newer than this greeting. */
@@ -42,3 +46,8 @@ void exited_free(void);
 
 /* Once, at the start. It blocks. Of each program the latest come first, as far as there is room. */
 void restore_crashes(void);
+
+/* For those that lack their files. The first goes on until all are written. The second blocks, and
+ * is for when the loop has ended. */
+void retry_crashes_soon(void);
+void retry_crashes_now(void);

@@ -77,6 +77,7 @@ void missing_turn_away(const struct identity *identity)
     if (!missing_host)
         return;
     *missing_host = (struct missing_host){*identity, uv_now(uv_default_loop())};
+    recorder_note_running(identity);
     if (!timer.loop) {
         uv_timer_init(uv_default_loop(), &timer);
         uv_unref((uv_handle_t *)&timer);

@@ -20,6 +20,7 @@ struct postmortem {
     struct host *host;
     uv_timer_t timer;
     uint64_t hung_up_ms;
+    struct exit_status status;
     struct task task;
     struct ingest ingest; /* without a segment, what came with the goodbye */
     struct module_list modules;
@@ -49,8 +50,8 @@ static void work(void *context)
 static void log_death(const struct process_info *info)
 {
     if (info->dump_errno)
-        log_line("%s (pid %ld) died, and %s cannot be written: %s. `ringprof dump %ld` still "
-                 "gives its last snapshot.",
+        log_line("%s (pid %ld) died, and %s cannot be written: %s. It will be tried again, and "
+                 "`ringprof dump %ld` still gives its last snapshot.",
                  info->name, (long)info->pid, info->dump_path, strerror((int)info->dump_errno),
                  (long)info->pid);
     else
@@ -70,6 +71,8 @@ static void keep_last(const struct postmortem *postmortem)
         return;
     exited_add(&ingest->identity, &ingest->info, ingest->snapshot, postmortem->last_info,
                may_return);
+    if (ingest->info.state == PROCESS_DIED && ingest->info.dump_errno)
+        retry_crashes_soon();
     recorder_add_last(ingest->snapshot, &ingest->info, !may_return && !host->was_read);
 }
 
@@ -99,17 +102,31 @@ static void after_work(void *context)
                postmortem->error == -EPROTO ? "it has ended, and its segment is damaged" : NULL);
 }
 
+/* An older kernel tells it only until the parent has waited. So it is read from the hang-up on,
+ * while the process is still giving back its memory, and the last answer is kept. */
+static void read_status(struct postmortem *postmortem)
+{
+    const struct host *host = postmortem->host;
+    struct exit_status status = exit_status_read(host->pidfd, host->identity.pid);
+    if (status.kind != EXIT_STATUS_UNKNOWN || postmortem->status.kind == EXIT_STATUS_RUNS_ON)
+        postmortem->status = status;
+}
+
 static void on_tick(uv_timer_t *timer)
 {
     struct postmortem *postmortem = timer->data;
     struct host *host = postmortem->host;
     bool is_late = uv_now(timer->loop) - postmortem->hung_up_ms >= LAST_THREAD_TIMEOUT_MS;
     if (fetch_is_working(host) || !(host->segment < 0 || host->only_stopped || is_late ||
-                                    exit_status_is_over(host->pidfd, host->identity.pid)))
+                                    exit_status_is_over(host->pidfd, host->identity.pid))) {
+        if (!host->said_goodbye)
+            read_status(postmortem);
         return;
+    }
     uv_timer_stop(timer);
     if (host->segment >= 0) {
-        struct exit_status status = exit_status_read(host->pidfd, host->identity.pid);
+        read_status(postmortem);
+        struct exit_status status = postmortem->status;
         bool died = status.kind == EXIT_STATUS_KILLED ||
                     (status.kind == EXIT_STATUS_UNKNOWN && !host->said_goodbye);
         postmortem->ingest = (struct ingest){host->identity, DETAIL_ALL};

@@ -8,6 +8,7 @@
 #include "server/history/range_query.h"
 #include "server/hosts/history_recorder.h"
 #include "server/store/metrics_file.h"
+#include "server/store/snapshot_dir.h"
 
 /* The snapshots that one side of a request comes down to. */
 struct input {
@@ -167,6 +168,26 @@ static int put_dump(struct sink *sink, void *context)
     return json_finish(&json);
 }
 
+static int put_storage(struct sink *sink, void *unused)
+{
+    (void)unused;
+    char reason[128];
+    struct history *history = recorder_history();
+    uint64_t held_bytes = 0;
+    int error = snapshot_dir_check();
+    if (history) {
+        pthread_mutex_lock(&history->lock);
+        held_bytes = history->held_bytes;
+        error = error || !held_bytes ? error : history->write_error;
+        pthread_mutex_unlock(&history->lock);
+    }
+    struct json json = json_start(sink);
+    json_string(&json, "state_dir", snapshot_dir_path());
+    json_string(&json, "write_error", error ? strerror_r(-error, reason, sizeof reason) : NULL);
+    json_number(&json, "unwritten_bytes", held_bytes);
+    return json_finish(&json);
+}
+
 static int save_totals(const struct input *input, struct blob **reply)
 {
     struct profile profile;
@@ -183,6 +204,7 @@ const struct responder *execute_responder(const struct query *query)
         {"export", put_export, REPLY_MAX_BYTES, .is_heavy = true},
         {"metrics", put_metrics, REPLY_MAX_BYTES},
         {"trend", put_trend, REPLY_MAX_BYTES, .reads_history_only = true},
+        {"storage", put_storage, REPLY_MAX_BYTES, .reads_history_only = true},
         {NULL, put_view, REPLY_MAX_BYTES},
     };
     const struct responder *found = responders;

@@ -127,6 +127,7 @@ static void send_out(void *context)
     const struct request *request = &job->question.request;
     size_t count = request->query->has_baseline ? 2 : 1;
     job->sides_due = 1;
+    recorder_count_awaited();
     connections_catch_up();
     for (size_t i = 0; i < count && !job->failure.code[0]; i++) {
         struct selection selection;

@@ -12,6 +12,7 @@
 #include <pwd.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #define SNAPSHOT_DIR_PATH_BYTES (PATH_BYTES + 4 * LABEL_BYTES)
@@ -51,6 +52,17 @@ bool snapshot_dir_open(const char *folder)
 const char *snapshot_dir_path(void)
 {
     return shelf;
+}
+
+int snapshot_dir_check(void)
+{
+    struct statvfs disk;
+    /* One that has been cleared away is made again. */
+    if (access(shelf, W_OK) != 0 || statvfs(shelf, &disk) != 0)
+        return errno == ENOENT ? 0 : -errno;
+    bool is_full = (disk.f_blocks && !(geteuid() ? disk.f_bavail : disk.f_bfree)) ||
+                   (disk.f_files && !disk.f_ffree);
+    return is_full ? -ENOSPC : 0;
 }
 
 /* False for a file that we have not named, and so must leave alone. */

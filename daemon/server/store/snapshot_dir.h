@@ -12,6 +12,10 @@
 bool snapshot_dir_open(const char *folder);
 const char *snapshot_dir_path(void);
 
+/* Why a file could not be written there now, as far as that shows without trying; or 0. It blocks.
+ */
+int snapshot_dir_check(void);
+
 struct stored_snapshot {
     char name[LABEL_BYTES + 64];
     size_t program_length; /* of the start of the name */

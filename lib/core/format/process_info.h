@@ -101,15 +101,17 @@ enum clock_kind { CLOCK_KIND_MONOTONIC, CLOCK_KIND_TSC, CLOCK_KIND_CNTVCT };
     X(drawn_squares) /* and their squares, in DRAWN_UNIT_NS */                                     \
     X(throttles)     /* how often the kernel held samples back */                                  \
     X(most_unsampled_threads)                                                                      \
-    X(unsampled_children)
+    X(unsampled_children)                                                                          \
+    X(daemon_outages) /* in a window, how often the daemon was killed */
 
 /* Those about samples that only grow: processes add up to them, and a range has their rise. */
-#define INFO_SAMPLE_COUNTERS(X)                                                                   \
-    X(samples)                                                                                    \
-    X(sampled_ns)                                                                                 \
-    X(samples_lost)                                                                               \
-    X(cpu_ns) X(unsampled_wait_ns) X(unsampled_idle_ns) X(drawn_ns) X(drawn_squares) X(throttles) \
-        X(unsampled_children)
+#define INFO_SAMPLE_COUNTERS(X) \
+    X(samples)                  \
+    X(sampled_ns)               \
+    X(samples_lost)             \
+    X(cpu_ns)                   \
+    X(unsampled_wait_ns)        \
+    X(unsampled_idle_ns) X(drawn_ns) X(drawn_squares) X(throttles) X(unsampled_children)
 
 struct process_info {
 #define X(field) uint64_t field;
