@@ -9,10 +9,11 @@
 /* From this part of the CPU time on, the remainder may change which row is first. */
 #define NOTABLE_PART 10
 
-/* One of the two is set. */
+/* One of them is set. */
 struct listener {
     struct json *json;
     const struct screen *screen;
+    bool *has_heard;
 };
 
 static PRINTF_LIKE(3, 4) void warn(struct listener listener, const char *code, const char *format,
@@ -25,8 +26,10 @@ static PRINTF_LIKE(3, 4) void warn(struct listener listener, const char *code, c
     va_end(arguments);
     if (listener.json)
         json_notice(listener.json, NULL, code, text);
-    else
+    else if (listener.screen)
         screen_say(listener.screen, TONE_WARNING, "%s", text);
+    else
+        *listener.has_heard = true;
 }
 
 static void warn_of_calls(struct listener listener, const struct profile *profile)
@@ -91,6 +94,14 @@ static void warn_of_samples(struct listener listener, const struct profile *prof
         warn(listener, "unsampled_children",
              "%s child process%s ended before sampling could begin, or could not be sampled.",
              units_count(children).text, children == 1 ? "" : "es");
+}
+
+bool gaps_exist(const struct profile *profile)
+{
+    bool exist = false;
+    warn_of_calls((struct listener){.has_heard = &exist}, profile);
+    warn_of_samples((struct listener){.has_heard = &exist}, profile);
+    return exist;
 }
 
 void gaps_put_json(struct json *json, const struct profile *profile)

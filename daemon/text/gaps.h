@@ -12,6 +12,8 @@
 
 enum gaps_of { GAPS_OF_CALLS, GAPS_OF_SAMPLES };
 
+bool gaps_exist(const struct profile *profile);
+
 /* Into an array that is open. */
 void gaps_put_json(struct json *json, const struct profile *profile);
 

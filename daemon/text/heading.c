@@ -55,6 +55,8 @@ void heading_put_window_json(struct json *json, const struct profile *profile)
 
 void heading_put_warnings_json(struct json *json, const struct profile *profile)
 {
+    if (!profile_is_window(profile) && !gaps_exist(profile))
+        return;
     json_open(json, "warnings", '[');
     gaps_put_json(json, profile);
     json_close(json, ']');
