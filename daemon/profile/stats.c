@@ -82,6 +82,7 @@ bool stats_add(struct stats *sum, const struct stats *more)
     stats_add_pauses(&sum->pauses, more->pauses);
     sum->flags |= more->flags;
     sum->calls_at_least |= more->calls_at_least;
+    sum->time_at_least |= more->time_at_least;
     add_estimates(sum, more, 1);
     return add_buckets(sum, more->buckets, more->bucket_count);
 }

@@ -29,8 +29,9 @@ struct stats {
     uint64_t unassigned;    /* untimed calls of which neither the path nor the time is known */
     struct weights weights; /* their `untimed` is not kept up */
     struct uncertainty total_error, self_error;
-    double calls_error;  /* of a function that is PARTIAL_ESTIMATED */
-    bool calls_at_least; /* of one that is PARTIAL_TOO_HOT: `calls` are only those that were seen */
+    double calls_error; /* of a function that is PARTIAL_ESTIMATED */
+    bool calls_at_least,
+        time_at_least; /* of one that is PARTIAL_TOO_HOT: `calls` are only those that were seen */
     struct bucket *buckets;
     size_t bucket_count;
 };

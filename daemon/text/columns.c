@@ -90,7 +90,8 @@ static bool is_estimate(const struct stats *stats, enum column column)
  */
 const char *column_mark(const struct stats *stats, enum column column)
 {
-    if (stats->calls_at_least && (column == COLUMN_CALLS || !is_estimate(stats, column)))
+    if (stats->calls_at_least &&
+        (column == COLUMN_CALLS || stats->time_at_least || !is_estimate(stats, column)))
         return ">";
     return is_estimate(stats, column) ? "~" : "";
 }

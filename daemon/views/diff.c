@@ -93,7 +93,7 @@ static bool exceeds(const struct diff *diff, const struct change *change, bool i
 /* Of a function that was too hot, only the times that samples give are more than lower bounds. */
 static bool is_known(const struct stats *stats, enum column metric)
 {
-    return column_exists(stats, metric) &&
+    return column_exists(stats, metric) && !stats->time_at_least &&
            (!stats->calls_at_least || uncertainty_exists(column_error(stats, metric)));
 }
 

@@ -333,7 +333,8 @@ SCENARIO(queues_after_sleeping)
     clock_t cpu = clock();
     while (now_ns() < start_ns + 2000000000) {
         RINGPROF_SCOPE("request");
-        spin_ns(500000);
+        for (clock_t end = clock() + 2000; clock() < end;) {
+        }
         usleep(1000);
     }
     uint64_t in_queue_ns = queued_ns() - first_ns;

@@ -160,7 +160,7 @@ class Starved(Sampling):
         core = ["taskset", "-c", max(os.sched_getaffinity(0))]
         self.start([*core, "sh", "-c", "while :; do :; done"])
         blocked_ns, queued_ns = map(int, self.host(
-            "queues_after_sleeping", prefix=[*core, "nice", "-n", 10], sample=99,
+            "queues_after_sleeping", prefix=[*core, "nice", "-n", 15], sample=99,
             output=self.output).finish())
         if self.facts()["sampler"] == "timers":
             self.skipTest("needs perf events")

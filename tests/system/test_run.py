@@ -77,7 +77,9 @@ class Commands(Sampling):
             run = self.start([*prefix, self.bin / "ringprof", "run", "--sample=997", "-o",
                               self.output, "sh", "-c",
                               f"./split 20 >/dev/null </dev/null; {HOSTS}/host two_kinds"]).ready()
-            self.await_samples("name:host", 200, scope="compute")
+            live = wait_for(lambda: [each for each in self.ask("ps", "host").get("processes", [])
+                                     if each["state"] == "live"])
+            self.await_samples(live[0]["pid"], 200, scope="compute")
             live = [each for each in self.ask("ps", "host")["processes"] if each["state"] == "live"]
             self.assertEqual([each["attached_from_outside"] for each in live], [False])
             run.finish()

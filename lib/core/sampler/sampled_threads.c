@@ -288,6 +288,7 @@ static bool drop_one(struct sampled_threads *threads, uint64_t sampled_before_ns
 struct scan {
     struct sampled_threads *threads;
     bool has_found;
+    uint32_t starting; /* of the threads that cannot be sampled */
 };
 
 static bool take_thread(uint32_t tid, void *context)
@@ -325,6 +326,7 @@ static bool take_thread(uint32_t tid, void *context)
     if (!thread) {
         threads->lacks_locked |= threads->error == -ENOMEM && is_short_of_locked(threads);
         threads->target->segment->header->info.unsampled_threads += threads->error != -ESRCH;
+        scan->starting += threads->error == -EAGAIN && times.cpu_ns < NS_PER_MS && state != 'S';
         return true;
     }
     thread->is_listed = thread->name_is_old = scan->has_found = true;
@@ -362,8 +364,8 @@ bool sampled_threads_scan(struct sampled_threads *threads)
         threads->all[i].has_ended |= !threads->all[i].is_listed;
     /* A thread blocks all signals while it starts, so it gets a second try. */
     scan.has_found |= info->unsampled_threads > before;
-    info->most_unsampled_threads =
-        max_u64(info->most_unsampled_threads, min_u64(before, info->unsampled_threads));
+    info->most_unsampled_threads = max_u64(
+        info->most_unsampled_threads, min_u64(before, info->unsampled_threads - scan.starting));
     if (!is_whole && !threads->count)
         info->sampler = SAMPLER_REFUSED;
     return scan.has_found;
