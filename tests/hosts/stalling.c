@@ -1,7 +1,10 @@
 /* Stalls and samples among calls that the budget sheds. */
 #include "host.h"
 
+#include <fcntl.h>
 #include <poll.h>
+#include <sys/inotify.h>
+#include <sys/stat.h>
 
 #define STALLS 200
 #define MS UINT64_C(1000000)
@@ -24,16 +27,21 @@ static char outer_names[STALLS][16], inner_names[STALLS][16];
 /* During the last stall. A hypervisor may hold up the processor that keeps the kernel's time. */
 static bool has_ticked;
 
+static uint64_t coarse_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return (uint64_t)now.tv_sec * 1000 * MS + (uint64_t)now.tv_nsec;
+}
+
 static void stall(bool spins, uint64_t ns)
 {
-    struct timespec before, after;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &before);
+    uint64_t before_ns = coarse_ns();
     if (spins)
         spin_ns(ns);
     else
         usleep((unsigned)(ns / 1000));
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &after);
-    has_ticked = after.tv_sec != before.tv_sec || after.tv_nsec != before.tv_nsec;
+    has_ticked = coarse_ns() != before_ns;
 }
 
 /* Gives for how long it was inside the innermost scope. */
@@ -97,6 +105,66 @@ SCENARIO(planted_stalls)
     set_flag(&is_over);
     for (long i = 0; i < count; i++)
         pthread_join(burners[i], NULL);
+}
+
+static void *dump_into_pipe(void *unused)
+{
+    ringprof_dump("full");
+    return unused;
+}
+
+static NOT_INLINED void busy_request(const char *tag, uint64_t ns)
+{
+    RINGPROF_SCOPE_NAMED(tag, strlen(tag));
+    for (uint64_t until_ns = now_ns() + ns; now_ns() < until_ns;)
+        call("flood", 10);
+}
+
+/* While the collector is stuck writing to a pipe, floods until the queue is full. Then each of 200
+ * names stalls once: asleep, spinning, or in many short calls. Prints as planted_stalls does. The
+ * collector goes on during one more, which began before. */
+SCENARIO(stalls_at_full_queue)
+{
+    char bytes[4096] = "";
+    CHECK(mkfifo("full", 0600) == 0);
+    int pipe = open("full", O_RDWR | O_NONBLOCK), watch = inotify_init();
+    while (write(pipe, bytes, sizeof bytes) > 0)
+        continue;
+    CHECK(inotify_add_watch(watch, "full", IN_OPEN) >= 0);
+    pthread_t dumper = spawn(dump_into_pipe, NULL);
+    CHECK(read(watch, bytes, sizeof bytes) > 0);
+    /* Ever fewer calls are timed, but each change of a span is recorded while there is room. */
+    ringprof_span span = RINGPROF_SPAN_BEGIN("filler");
+    for (int i = 0; i < 1000000; i++) {
+        RINGPROF_SPAN_RESUME(&span);
+    }
+    ringprof_span_cancel(&span);
+    for (int which = 0; which <= STALLS; which++) {
+        char name[16];
+        snprintf(name, sizeof name, "stall%d", which);
+        busy_request("quick", MS);
+        uint64_t start_ns = now_ns(), inside_ns;
+        {
+            RINGPROF_SCOPE_NAMED(name, strlen(name));
+            ringprof_tag(name, strlen(name));
+            inside_ns = now_ns();
+            while (which == STALLS && pthread_tryjoin_np(dumper, NULL) != 0) {
+                if (read(pipe, bytes, sizeof bytes) < 0)
+                    usleep(1000);
+            }
+            uint64_t tick_ns = coarse_ns(), ns = 10 * MS + (uint64_t)which * 20000;
+            if (which % 3 == 0)
+                busy_request("busy", ns);
+            else
+                stall(which % 2, ns);
+            has_ticked = coarse_ns() != tick_ns;
+            if (which == STALLS)
+                CHECK(ringprof_dump("/dev/null") == 0);
+            inside_ns = now_ns() - inside_ns;
+        }
+        uint64_t outside_ns = now_ns() - start_ns;
+        say("%lu %lu %d", (unsigned long)inside_ns, (unsigned long)outside_ns, has_ticked);
+    }
 }
 
 static bool hangs;

@@ -50,6 +50,23 @@ class Stalls(Case):
     def test_and_with_no_budget_while_all_cores_are_busy(self):
         self.check_planted(min(2 * len(os.sched_getaffinity(0)), 64), budget="0")
 
+    def test_and_while_the_queue_of_records_is_full(self):
+        words = self.run_host("stalls_at_full_queue")
+        calls = {(call["name"], call["tag"]): call
+                 for call in self.json("slow", self.output, "--tag", "stall*", "-n", 500)["calls"]}
+        scopes = self.scopes()
+        self.assertEqual(len(words), 3 * 201)
+        self.assertLessEqual(words[2::3].count("0"), MOST_WITHOUT_TICK)
+        for which in range(201):
+            inside_ns, outside_ns, has_ticked = map(int, words[3 * which:3 * which + 3])
+            name = f"stall{which}"
+            self.assertEqual(scopes[name]["calls"], 1)
+            if has_ticked:
+                self.assertTrue((name, name) in calls, f"{inside_ns} ns: {scopes[name]}")
+                self.assertLessEqual(inside_ns - TICK_NS, calls[name, name]["duration_ns"], which)
+                self.assertLessEqual(calls[name, name]["duration_ns"], outside_ns + TICK_NS, which)
+        self.assertGreater(sum(call["approximate"] for call in calls.values()), 190)
+
     def test_a_hang_in_shed_calls_shows_its_tags_and_its_age_also_after_a_death(self):
         self.daemon()
         host = self.shedding(3, "tagged_hang", budget="0").go().ready()

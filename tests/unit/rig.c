@@ -75,7 +75,7 @@ void rig_put(struct rig_thread *thread, uint64_t word)
         if (segment->header->queued_chunks >= segment->geometry.queue_capacity / 4)
             rig_drain(thread->rig);
         uint32_t next = 0;
-        require(ring_extend(segment, at, &next));
+        require(ring_extend(segment, at, &next, false));
         at = next;
     }
     *(struct record *)segment_at(segment, at) = (struct record){thread->rig->ticks, word};

@@ -38,6 +38,20 @@ static bool is_plain(const struct segment *segment, const struct slot *slot, uin
            (word & WORD_KIND_MASK & ~WORD_MANUAL) == WORD_ENTER;
 }
 
+static uint64_t record_ns(const struct slot *slot, const struct clock_window *window,
+                          const struct record *record)
+{
+    if ((record->word & (WORD_KIND_MASK | PAUSE_IS_BELATED)) != (WORD_PAUSE | PAUSE_IS_BELATED))
+        return clock_window_ns(window, record->ticks);
+    uint64_t ns = record->ticks & CLOCK_TICKS_ARE_NS
+                      ? min_u64(record->ticks & ~CLOCK_TICKS_ARE_NS, window->to.ns)
+                  : record->ticks < window->from.ticks && window->even
+                      ? excess_u64(window->from.ns,
+                                   clock_scale(window->from.ticks - record->ticks, window->rate))
+                      : clock_window_ns(window, record->ticks);
+    return max_u64(ns, net_clock_last_ns(slot->clock));
+}
+
 static void apply_until(struct segment *segment, struct slot *slot,
                         const struct clock_window *window, uint32_t end)
 {
@@ -51,7 +65,7 @@ static void apply_until(struct segment *segment, struct slot *slot,
             drain_fast(segment, slot, window, end);
         if (ring_tail(slot) != tail)
             continue;
-        drain_slow(segment, slot, *next, clock_window_ns(window, next->ticks));
+        drain_slow(segment, slot, *next, record_ns(slot, window, next));
     }
 }
 

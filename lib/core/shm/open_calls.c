@@ -21,7 +21,7 @@ void open_calls_read(const struct segment *segment, const struct slot *slot,
     calls->untimed_count = 0;
     for (uint32_t level = 0; level < count; level++) {
         uint64_t word = load_acquire(&slot->untimed.words[level]); /* order(tag) */
-        uint64_t enter = word & ~UNTIMED_TAGGED;
+        uint64_t enter = untimed_enter(word);
         if (!word_name(word) || is_recorded(slot_frames(segment, slot), calls->depth, enter))
             continue;
         calls->untimed_count = words_surviving(calls->untimed, sizeof(uint64_t),
@@ -30,7 +30,7 @@ void open_calls_read(const struct segment *segment, const struct slot *slot,
             calls->depth = frames_surviving(slot_frames(segment, slot), calls->depth,
                                             enter & ~WORD_LATE, slot->stack_top);
         calls->levels[calls->untimed_count] = (uint8_t)level;
-        calls->untimed[calls->untimed_count++] = word;
+        calls->untimed[calls->untimed_count++] = word | WORD_LATE;
     }
     calls->is_current = ring_head(segment, slot) == ring_tail(slot);
 }
@@ -45,7 +45,8 @@ size_t open_calls_tag(const struct slot *slot, const struct open_calls *calls, u
     for (size_t i = 0; i < TAG_BYTES / 8; i++)
         text[i] = load_acquire(&slot->untimed_tags.texts[level][i]);
     /* order(tag): a text that is being overwritten shows as a word without its mark. */
-    return load_relaxed(&slot->untimed.words[level]) == calls->untimed[index] ? length : 0;
+    uint64_t word = load_relaxed(&slot->untimed.words[level]) | WORD_LATE;
+    return word == calls->untimed[index] ? length : 0;
 }
 
 uint64_t open_calls_stall_ns(const struct segment *segment, const struct slot *slot,

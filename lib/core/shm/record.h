@@ -32,6 +32,9 @@ _Static_assert(sizeof(struct record) == 16, "the record is ABI");
  * probes cost now. A pause alone only tells the time, and in its upper half it may have that of the
  * kernel's last tick, in microseconds. */
 #define WORD_PAUSE WORD_KIND(3)
+/* Of a pause that had no room when the clock was read, so that it may be older than the last drain.
+ */
+#define PAUSE_IS_BELATED UINT64_C(1)
 #define WORD_RESUME WORD_KIND(7)
 #define RESUME_COST_IS_NS UINT64_C(1)
 /* A mark's type is in its low byte. The records that belong to it have the same ticks. */

@@ -1,9 +1,9 @@
 #include "core/shm/ring.h"
 
-bool ring_extend(struct segment *segment, uint32_t position, uint32_t *next)
+bool ring_extend(struct segment *segment, uint32_t position, uint32_t *next, bool is_for_stall)
 {
     struct header *header = segment->header;
-    if (load_relaxed(&header->queued_chunks) >= segment->geometry.queue_capacity)
+    if (load_relaxed(&header->queued_chunks) >= ring_most_queued(segment, is_for_stall))
         return false;
     if (!*next)
         store_relaxed(next, segment_take_blocks(segment, 1, NEED_SPARE));

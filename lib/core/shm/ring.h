@@ -14,9 +14,16 @@ static inline uint32_t ring_chunk_of(uint32_t position)
     return position & ~(BLOCK_BYTES - 1);
 }
 
+/* How many chunks may wait for the collector. Past the queue's capacity they are for stalls. */
+static inline uint32_t ring_most_queued(const struct segment *segment, bool is_for_stall)
+{
+    uint32_t capacity = segment->geometry.queue_capacity;
+    return capacity + (is_for_stall ? capacity / 8 : 0);
+}
+
 /* Writer only. Ends the chunk at `position` and links `*next` to it, taking a chunk if that is 0.
  * False if the collector is too far behind. It may be repeated until the head has moved. */
-bool ring_extend(struct segment *segment, uint32_t position, uint32_t *next);
+bool ring_extend(struct segment *segment, uint32_t position, uint32_t *next, bool is_for_stall);
 
 /* Collector only: before and after a pass over every ring. The count of full chunks is settled as
  * a whole, so that it repairs itself when a handler has jumped out of ring_extend. */

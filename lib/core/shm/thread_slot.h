@@ -34,6 +34,21 @@ struct untimed {
 /* Marks the word of one that has a tag. */
 #define UNTIMED_TAGGED WORD_EXIT
 
+/* The enter of one. Its word loses WORD_LATE once it is *aged*: open across a tick that found no
+ * room in the ring. The aged calls are the outermost. */
+static inline uint64_t untimed_enter(uint64_t word)
+{
+    return (word | WORD_LATE) & ~UNTIMED_TAGGED;
+}
+
+/* While ticks find no room in the ring: the readings of the clock before the aged calls began, and
+ * before the others did, each with the kernel's last tick. */
+enum { READING_OF_AGED, READING_LAST, READINGS };
+struct readings {
+    uint64_t ticks[READINGS];
+    uint32_t tick_us[READINGS]; /* the last is kept up at all times */
+};
+
 struct untimed_tags {
     uint64_t texts[TAGGED_DEPTH][TAG_BYTES / 8];
     uint8_t lengths[TAGGED_DEPTH];
@@ -78,7 +93,7 @@ struct slot {
     struct untimed untimed;
     struct untimed_tags untimed_tags;
     struct begun begun;
-    uint64_t padding[3];
+    struct readings readings;
 
     /* Written by the collector, once the thread has made the slot live. */
     struct node root;

@@ -110,7 +110,7 @@ static void leave(struct writer *writer, uint64_t word, uint64_t ticks)
     if (untimed_pop(writer, word))
         return;
     /* Into the reserve first, or the call's time would hold the way to the next chunk. */
-    if (writer_has_reserve(writer) || writer_make_room(writer, 1)) {
+    if (writer_has_reserve(writer) || writer_make_stall_room(writer, 1)) {
         bool is_in_order = ticks && writer->abi.cursor == cursor;
         ringprof_append_(&writer->abi, writer->abi.cursor,
                          is_in_order ? ticks : writer_read_clock(writer), word_exit(word));

@@ -5,8 +5,8 @@
 #include "runtime/record/writer.h"
 
 #define CALIBRATE_EVERY_TICKS 64
-/* Besides the calls and their tags: the time after a missed tick, and the span. */
-#define EXTRA_RECORDS 2
+/* Besides the calls and their tags: the times of missed ticks, and the span. */
+#define EXTRA_RECORDS (READINGS + 1)
 
 static uint32_t count_of(const struct untimed *stack)
 {
@@ -29,6 +29,20 @@ static uint32_t records_for(const struct slot *slot)
     return records;
 }
 
+static bool is_aged(const struct untimed *stack, uint32_t level)
+{
+    return level < count_of(stack) && !(load_relaxed(&stack->words[level]) & WORD_LATE);
+}
+
+/* An exit may have found room since that reading. */
+static struct record belated_pause(const struct writer *writer, uint32_t reading)
+{
+    const struct readings *readings = &writer->slot->readings;
+    return (struct record){
+        max_u64(load_relaxed(&readings->ticks[reading]), writer_last_ticks(writer)),
+        (uint64_t)load_relaxed(&readings->tick_us[reading]) << 32 | WORD_PAUSE | PAUSE_IS_BELATED};
+}
+
 /* As one group, so that a reader finds either all of the calls in the ring or none. */
 static void put_calls(struct writer *writer)
 {
@@ -37,7 +51,11 @@ static void put_calls(struct writer *writer)
     uint64_t ticks = writer_last_ticks(writer);
     for (uint32_t level = 0, count = count_of(&slot->untimed); level < count; level++) {
         uint64_t word = load_relaxed(&slot->untimed.words[level]);
-        writer_fill(record++, ticks, word & ~UNTIMED_TAGGED);
+        if (level && word & WORD_LATE && is_aged(&slot->untimed, level - 1)) {
+            struct record pause = belated_pause(writer, READING_LAST);
+            writer_fill(record++, ticks = pause.ticks, pause.word);
+        }
+        writer_fill(record++, ticks, untimed_enter(word));
         if (!(word & UNTIMED_TAGGED))
             continue;
         uint32_t length = tag_length_at(slot, level);
@@ -51,14 +69,17 @@ static void put_calls(struct writer *writer)
     store_release(&slot->untimed.count, 0);
 }
 
-bool untimed_record(struct writer *writer, uint32_t more_records)
+HOT_INLINE bool record_calls(struct writer *writer, uint32_t more_records, bool is_for_stall)
 {
-    if (writer_is_too_deep(writer) ||
-        !writer_make_room(writer, records_for(writer->slot) + EXTRA_RECORDS + more_records))
+    uint32_t records = records_for(writer->slot) + EXTRA_RECORDS + more_records;
+    if (writer_is_too_deep(writer) || !(is_for_stall ? writer_make_stall_room(writer, records)
+                                                     : writer_make_room(writer, records)))
         return false;
-    /* When the calls began is then not known, so they count from now. */
-    if (unlikely(writer->has_missed_tick))
-        writer_put(writer, tick_pause(writer));
+    if (unlikely(writer->has_missed_tick)) {
+        struct record pause = belated_pause(
+            writer, is_aged(&writer->slot->untimed, 0) ? READING_OF_AGED : READING_LAST);
+        ringprof_append_(&writer->abi, writer->abi.cursor, pause.ticks, pause.word);
+    }
     writer->has_missed_tick = false;
     if (writer->current_span != writer->current_span_told)
         writer_tell_current_span(writer, MARK_LATE_CURRENT_SPAN, writer_last_ticks(writer));
@@ -67,18 +88,56 @@ bool untimed_record(struct writer *writer, uint32_t more_records)
     return true;
 }
 
+bool untimed_record(struct writer *writer, uint32_t more_records)
+{
+    return record_calls(writer, more_records, false);
+}
+
+/* Whether an untimed call has been open across two ticks, of which the last came at `tick_us`. */
+static bool may_have_stalled(const struct slot *slot, uint32_t tick_us)
+{
+    uint32_t since_us = tick_us - load_relaxed(&slot->readings.tick_us[READING_LAST]);
+    uint64_t tick_ns = session_get()->segment.header->info.tick_ns;
+    return count_of(&slot->untimed) && since_us &&
+           (is_aged(&slot->untimed, 0) || since_us * NS_PER_US > tick_ns + tick_ns / 2);
+}
+
+static void miss_tick(struct writer *writer, uint32_t tick_us)
+{
+    struct untimed *stack = &writer->slot->untimed;
+    struct readings *readings = &writer->slot->readings;
+    uint32_t before_us = load_relaxed(&readings->tick_us[READING_LAST]);
+    /* It was a sample. */
+    if (tick_us == before_us)
+        return;
+    /* Or even stalls find no room, and the calls inside the aged ones count from now. */
+    if (!is_aged(stack, 0)) {
+        store_relaxed(&readings->ticks[READING_OF_AGED],
+                      writer->has_missed_tick ? load_relaxed(&readings->ticks[READING_LAST]) : 0);
+        store_relaxed(&readings->tick_us[READING_OF_AGED], before_us);
+        for (uint32_t level = 0; level < count_of(stack); level++)
+            store_relaxed(&stack->words[level], load_relaxed(&stack->words[level]) & ~WORD_LATE);
+    }
+    store_relaxed(&readings->ticks[READING_LAST], writer_read_clock(writer));
+    writer->has_missed_tick = true;
+}
+
 void untimed_notice_tick(struct writer *writer)
 {
     uint64_t tick = tick_read(writer);
     if (tick == writer->abi.tick)
         return;
     writer->abi.tick = tick;
-    if (!untimed_record(writer, 2)) {
-        writer->has_missed_tick = true;
-        return;
-    }
-    writer_put(writer, tick_pause(writer));
-    if (++writer->ticks % CALIBRATE_EVERY_TICKS == 0)
+    uint64_t pause = tick_pause(writer);
+    uint32_t tick_us = (uint32_t)(pause >> 32);
+    bool has_room = untimed_record(writer, 2) ||
+                    (may_have_stalled(writer->slot, tick_us) && record_calls(writer, 2, true));
+    if (has_room)
+        writer_put(writer, pause);
+    else
+        miss_tick(writer, tick_us);
+    store_relaxed(&writer->slot->readings.tick_us[READING_LAST], tick_us);
+    if (has_room && ++writer->ticks % CALIBRATE_EVERY_TICKS == 0)
         writer_put(writer, calibrate_resume(&writer->cost, writer->hardware_clock));
 }
 
@@ -121,7 +180,7 @@ bool untimed_pop(struct writer *writer, uint64_t word)
 {
     struct slot *slot = writer->slot;
     for (uint32_t count = count_of(&slot->untimed); count--;) {
-        uint64_t open = load_relaxed(&slot->untimed.words[count]) & ~UNTIMED_TAGGED;
+        uint64_t open = untimed_enter(load_relaxed(&slot->untimed.words[count]));
         store_relaxed(&slot->untimed.count, count);
         if (open == word)
             return true;

@@ -6,6 +6,9 @@
  * and at the first probe after each kernel tick or sample, so that no stall is missed and samples
  * find their scopes. While the stack holds a call, the writer's limit is 0.
  *
+ * While the queue is full, a tick only has its time noted. The calls are then recorded at the
+ * second tick that they span, which every stall does, in chunks that are kept for that.
+ *
  * Inline code does the usual push and pop. All of this needs a usable writer and its guard. */
 #pragma once
 

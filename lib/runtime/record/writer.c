@@ -88,13 +88,13 @@ static bool should_wait(struct session *session)
     return true;
 }
 
-static OUT_OF_LINE bool next_chunk(struct writer *writer)
+static OUT_OF_LINE bool next_chunk(struct writer *writer, bool is_for_stall)
 {
     struct session *session = session_get();
     struct segment *segment = &session->segment;
     const struct header *header = segment->header;
     writer->thinning = thinning_for(session);
-    if (load_relaxed(&header->queued_chunks) >= segment->geometry.queue_capacity &&
+    if (load_relaxed(&header->queued_chunks) >= ring_most_queued(segment, is_for_stall) &&
         !load_relaxed(&session->exact))
         return false;
 
@@ -104,13 +104,13 @@ static OUT_OF_LINE bool next_chunk(struct writer *writer)
     /* A handler may jump out from here on, so the quick path must not follow until we are done. */
     store_relaxed(&writer->abi.limit, 0);
     program_order();
-    bool has_room = ring_extend(segment, position, &writer->next_chunk);
+    bool has_room = ring_extend(segment, position, &writer->next_chunk, is_for_stall);
     /* With nothing queued, waiting would bring no chunk back. */
     for (bool hopeful = true; !has_room && hopeful;) {
         hopeful = load_relaxed(&header->queued_chunks) != 0;
         if (!should_wait(session))
             break;
-        has_room = ring_extend(segment, position, &writer->next_chunk);
+        has_room = ring_extend(segment, position, &writer->next_chunk, is_for_stall);
     }
     uint32_t queued = load_relaxed(&header->queued_chunks);
     /* order(asleep): seq_cst, so that we see the collector asleep or it sees our chunk. */
@@ -122,10 +122,23 @@ static OUT_OF_LINE bool next_chunk(struct writer *writer)
     return has_room;
 }
 
+static bool has_room_for(const struct writer *writer, uint32_t records)
+{
+    return writer->abi.cursor + (records - 1) * sizeof(struct record) < writer->room_end;
+}
+
 bool writer_make_room(struct writer *writer, uint32_t records)
 {
-    return writer->abi.cursor + (records - 1) * sizeof(struct record) < writer->room_end ||
-           next_chunk(writer);
+    const struct segment *segment = &session_get()->segment;
+    if (unlikely(writer->thinning) &&
+        load_relaxed(&segment->header->queued_chunks) >= ring_most_queued(segment, false))
+        return false;
+    return has_room_for(writer, records) || next_chunk(writer, false);
+}
+
+bool writer_make_stall_room(struct writer *writer, uint32_t records)
+{
+    return has_room_for(writer, records) || next_chunk(writer, true);
 }
 
 /* Both glibc and musl keep a thread's descriptor just above its stack. */

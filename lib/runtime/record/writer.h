@@ -101,8 +101,10 @@ static inline void writer_release(struct writer *writer, uint64_t state)
     writer_drop_guard(writer, state);
 }
 
-/* Whether that many records fit short of the reserve, in a new chunk if need be. */
+/* Whether that many records fit short of the reserve, in a new chunk if need be. Once the thread
+ * has found the queue full, only the second does, which is for calls that may have stalled. */
 bool writer_make_room(struct writer *writer, uint32_t records);
+bool writer_make_stall_room(struct writer *writer, uint32_t records);
 
 static inline bool writer_has_reserve(const struct writer *writer)
 {
