@@ -30,8 +30,8 @@ struct stats {
     struct weights weights; /* their `untimed` is not kept up */
     struct uncertainty total_error, self_error;
     double calls_error; /* of a function that is PARTIAL_ESTIMATED */
-    bool calls_at_least,
-        time_at_least; /* of one that is PARTIAL_TOO_HOT: `calls` are only those that were seen */
+    bool calls_at_least; /* of one that is PARTIAL_TOO_HOT: `calls` are only those that were seen */
+    bool time_at_least;  /* and so is its time, for want of samples */
     struct bucket *buckets;
     size_t bucket_count;
 };

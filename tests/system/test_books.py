@@ -158,10 +158,10 @@ class Elusive(Books):
 class Starved(Sampling):
     def test_time_in_the_run_queue_after_a_sleep_is_not_blocked(self):
         core = ["taskset", "-c", max(os.sched_getaffinity(0))]
-        self.start([*core, "sh", "-c", "while :; do :; done"])
+        rival = 'while :; do :; done >/dev/null & nice -n 15 "$@"; kill $!'
         blocked_ns, queued_ns = map(int, self.host(
-            "queues_after_sleeping", prefix=[*core, "nice", "-n", 15], sample=99,
-            output=self.output).finish())
+            "queues_after_sleeping", sample=99, output=self.output,
+            prefix=[*core, "sh", "-c", rival, "-"]).finish())
         if self.facts()["sampler"] == "timers":
             self.skipTest("needs perf events")
         request = self.scopes()["request"]

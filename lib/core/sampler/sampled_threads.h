@@ -47,7 +47,9 @@ struct run_queue {
     } taken, read;      /* of the records so far, and of those up to the last reading */
     uint64_t queued_ns; /* the kernel's count then */
     uint64_t mean_ns;   /* from a wake-up to a processor */
-    double share;       /* of the pauses that began with blocking */
+    uint64_t
+        level_ns; /* what is left of each pause up to that reading, or 0 if they were too many */
+    double share; /* of the pauses that began with blocking */
     uint32_t pass;
 };
 
