@@ -102,35 +102,56 @@ static NOT_INLINED void empty_scope(void)
     RINGPROF_SCOPE("empty");
 }
 
-/* Records hold stack addresses modulo 64 MiB. So that this stack is never taken for the caller's,
- * it is half of that away. */
-static stack_t distant_stack(void)
+#define ALIAS_BYTES (128 << 10)
+
+/* Records hold stack addresses modulo 64 MiB. By that measure, this stack ends at the caller. */
+static NOT_INLINED stack_t aliasing_stack(void)
 {
     const size_t period = 64 << 20, bytes = 256 << 10;
     char *room = mmap(NULL, period + bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     CHECK(room != MAP_FAILED);
-    size_t offset = ((uintptr_t)__builtin_frame_address(0) + period / 2 - (uintptr_t)room) % period;
-    char *start = room + offset / bytes * bytes;
+    size_t offset = ((uintptr_t)__builtin_frame_address(0) - bytes - (uintptr_t)room) % period;
+    char *start = room + offset / (size_t)getpagesize() * (size_t)getpagesize();
     CHECK(mprotect(start, bytes, PROT_READ | PROT_WRITE) == 0);
     return (stack_t){.ss_sp = start, .ss_size = bytes};
 }
 
-/* SIGNALS OWN_STACK: prints how many calls the loop and the handler made. */
+static NOT_INLINED long loop_until_handled(long signals)
+{
+    RINGPROF_SCOPE("loop");
+    long calls = 0;
+    for (; __atomic_load_n(&handled, __ATOMIC_RELAXED) < signals; calls++)
+        empty_scope();
+    return calls;
+}
+
+/* So far down that a handler on the aliasing stack seems to be one of the loop's callers. */
+static NOT_INLINED long loop_below_handlers(long signals)
+{
+    volatile char *gap = __builtin_alloca(ALIAS_BYTES);
+    gap[0] = 0;
+    return loop_until_handled(signals) + gap[0];
+}
+
+static void on_signal_begin(int number)
+{
+    (void)number;
+    RINGPROF_BEGIN("handler");
+    RINGPROF_END();
+    __atomic_add_fetch(&handled, 1, __ATOMIC_RELAXED);
+}
+
+/* SIGNALS OWN_STACK BEGINS: prints how many calls the loop and the handler made. */
 SCENARIO(signal_handlers)
 {
     pthread_t self = pthread_self();
-    stack_t before, stack = distant_stack();
-    long calls = 0, signals = number_argument(0);
+    stack_t before, stack = aliasing_stack();
     CHECK(sigaltstack(&stack, &before) == 0);
-    struct sigaction action = {.sa_handler = on_signal,
+    struct sigaction action = {.sa_handler = number_argument(2) ? on_signal_begin : on_signal,
                                .sa_flags = number_argument(1) ? SA_ONSTACK : 0};
     sigaction(SIGUSR1, &action, NULL);
     pthread_t pest = spawn(pester, &self);
-    {
-        RINGPROF_SCOPE("loop");
-        for (; __atomic_load_n(&handled, __ATOMIC_RELAXED) < signals; calls++)
-            empty_scope();
-    }
+    long calls = loop_below_handlers(number_argument(0));
     stop_pestering(pest);
     sigaltstack(&before, NULL);
     say("%ld %ld", calls, handled);

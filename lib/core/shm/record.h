@@ -104,6 +104,15 @@ static inline bool word_is_deeper(uint64_t open, uint64_t word)
 /* A fiber's stack may lie anywhere. */
 #define STACK_TOP_UNKNOWN UINT64_C(1)
 
+/* How far below its top a thread's stack is taken to reach. */
+#define STACK_REACH word_of_stack(16 * (uintptr_t)MIB)
+
+/* For a word that was made on another stack: moves it away if it seems to lie on the thread's. */
+static inline uint64_t word_off_stack(uint64_t word, uint64_t stack_top)
+{
+    return word_rise(word, stack_top) <= STACK_REACH ? word + 2 * STACK_REACH : word;
+}
+
 /* Whether entering `word` proves that the block scope `open` was left without its exit. Only an
  * address between `open` and the top of the thread's own stack proves it: a signal stack or a
  * coroutine's may lie anywhere. */
@@ -113,8 +122,7 @@ static inline bool word_proves_left(uint64_t open, uint64_t word, uint64_t stack
     uint64_t room = word_rise(open, stack_top);
     if (rise == 0)
         return !(word & WORD_MANUAL) && (word == open || ((word ^ open) & WORD_RETURN_MASK));
-    return rise <= room && room <= word_of_stack(16 * (uintptr_t)MIB) &&
-           stack_top != STACK_TOP_UNKNOWN;
+    return rise <= room && room <= STACK_REACH && stack_top != STACK_TOP_UNKNOWN;
 }
 
 /* Of `count` open calls, gives how many are left once `word` has been entered: a longjmp may have

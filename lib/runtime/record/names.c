@@ -272,7 +272,7 @@ uint64_t names_gate(uint32_t name)
     return gate ? gate : open_gate(name);
 }
 
-uint64_t names_bind(struct ringprof_site_ *site)
+uint32_t names_of_site(const struct ringprof_site_ *site)
 {
     struct name_request request = {site->name, site->name ? strlen(site->name) : 0, NAME_SCOPE, 0,
                                    true};
@@ -289,6 +289,13 @@ uint64_t names_bind(struct ringprof_site_ *site)
         store_relaxed(&table->entries[name].kind, (uint8_t)request.kind);
         open_gate(name);
     }
+    return name;
+}
+
+uint64_t names_bind(struct ringprof_site_ *site)
+{
+    uint32_t name = names_of_site(site);
+    struct table *table = table_get();
     uint64_t gate = names_gate(name);
     /* order(site): release, so a thread that follows the pointer finds the gate mapped. */
     store_release(&site->gate, name ? &table->gates[name] : &closed_gate);

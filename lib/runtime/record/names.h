@@ -40,12 +40,21 @@ uint32_t names_note(const char *text, size_t length);
 /* The value of the name's gate, never 0. */
 uint64_t names_gate(uint32_t name);
 
+/* As names_intern. */
+uint32_t names_of_site(const struct ringprof_site_ *site);
+
 /* Points a site at its name's gate, and gives the gate's value. */
 uint64_t names_bind(struct ringprof_site_ *site);
 
+/* 0 if the site must be bound first. */
+static inline uint64_t names_bound_gate(const struct ringprof_site_ *site)
+{
+    return load_acquire(load_acquire(&site->gate)); /* order(site), order(gate) */
+}
+
 static inline uint64_t names_site_gate(struct ringprof_site_ *site)
 {
-    uint64_t gate = load_acquire(load_acquire(&site->gate)); /* order(site), order(gate) */
+    uint64_t gate = names_bound_gate(site);
     return gate ? gate : names_bind(site);
 }
 

@@ -1,5 +1,6 @@
 #include "runtime/record/probe_slow.h"
 
+#include "runtime/process/os.h"
 #include "runtime/record/names.h"
 #include "runtime/record/untimed_stack.h"
 #include "runtime/record/writer.h"
@@ -165,9 +166,37 @@ struct ringprof_scope_ probe_enter(uint64_t gate, uint64_t fingerprint)
                : enter_slowly(gate, fingerprint);
 }
 
+/* Gives the gate. In the few bits of a word, a signal stack may seem to be the thread's own, and a
+ * handler to follow a longjmp. Only the library sees whole addresses. So a site stays unbound, with
+ * its name in `reserved`, for as long as it has run on signal stacks alone. */
+static uint64_t bind_site(struct ringprof_site_ *site, uint64_t *fingerprint)
+{
+    if (load_relaxed(&site->gate) != &ringprof_unbound_ || !session_is_running(session_get()) ||
+        os_own_stack_bytes((uintptr_t)__builtin_frame_address(0)))
+        return names_bind(site);
+    /* order(handler): acquire, so the name is in the table. */
+    uint32_t name = (uint32_t)load_acquire(&site->reserved);
+    if (!name && !this_thread.fiber && os_on_signal_stack()) {
+        name = names_of_site(site);
+        store_release(&site->reserved, name); /* order(handler) */
+    }
+    if (!name)
+        return names_bind(site);
+    *fingerprint = word_off_stack(*fingerprint, writer_stack_top());
+    return names_gate(name);
+}
+
+static OUT_OF_LINE struct ringprof_scope_ enter_unbound(struct ringprof_site_ *site,
+                                                        uint64_t fingerprint)
+{
+    uint64_t gate = bind_site(site, &fingerprint);
+    return probe_enter(gate, fingerprint);
+}
+
 struct ringprof_scope_ ringprof_enter_call_(struct ringprof_site_ *site, uint64_t fingerprint)
 {
-    return probe_enter(names_site_gate(site), fingerprint);
+    uint64_t gate = names_bound_gate(site);
+    return likely(gate) ? probe_enter(gate, fingerprint) : enter_unbound(site, fingerprint);
 }
 
 struct ringprof_scope_ ringprof_enter_named_(const char *text, size_t length, uint64_t fingerprint)
@@ -264,10 +293,19 @@ void probe_end(uint32_t name)
         writer_release(writer, end_begun(writer, name, state));
 }
 
+static OUT_OF_LINE void begin_unbound(struct ringprof_site_ *site, uint64_t stack)
+{
+    uint64_t gate = bind_site(site, &stack);
+    probe_begin(word_name(gate), gate, stack);
+}
+
 void ringprof_begin_(struct ringprof_site_ *site, uint64_t stack)
 {
-    uint64_t gate = names_site_gate(site);
-    probe_begin(word_name(gate), gate, stack);
+    uint64_t gate = names_bound_gate(site);
+    if (likely(gate))
+        probe_begin(word_name(gate), gate, stack);
+    else
+        begin_unbound(site, stack);
 }
 
 void ringprof_end_(void)

@@ -142,12 +142,17 @@ bool writer_make_stall_room(struct writer *writer, uint32_t records)
 }
 
 /* Both glibc and musl keep a thread's descriptor just above its stack. */
+uint64_t writer_stack_top(void)
+{
+    return word_of_stack(this_thread.had_main_stack ? session_get()->main_stack_top
+                                                    : (uintptr_t)pthread_self());
+}
+
 static uint64_t stack_top(const struct session *session, uint32_t tid)
 {
     if (!this_thread.is_forked)
         this_thread.had_main_stack = (pid_t)tid == session->pid;
-    return word_of_stack(this_thread.had_main_stack ? session->main_stack_top
-                                                    : (uintptr_t)pthread_self());
+    return writer_stack_top();
 }
 
 void writer_hold(struct writer *writer)

@@ -174,6 +174,9 @@ bool writer_forgives_end(void);
 
 void writer_set_label(const char *label);
 
+/* The top of the calling thread's own stack as in a word, once the thread has had a slot. */
+uint64_t writer_stack_top(void);
+
 /* The calling thread's id, without a system call after the first time. */
 uint32_t writer_tid(void);
 
