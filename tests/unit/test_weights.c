@@ -1,4 +1,5 @@
 /* Weights and stalls under a fake clock, against sums worked out by hand. */
+#include "core/shm/span_table.h"
 #include "rig.h"
 #include "unit.h"
 
@@ -203,6 +204,21 @@ TEST(long_calls_that_were_missed_are_no_reason_to_believe_too_few_ticks)
     assert_in_range(rig_path(&profile, "n3")->total_ns, 990 * NS_PER_MS, 1100 * NS_PER_MS);
 }
 
+TEST(a_span_of_10_ms_counts_once_also_where_a_tick_is_as_long)
+{
+    rig.segment.header->info.tick_ns = 10 * NS_PER_MS;
+    segment_name(&rig.segment, 3)->kind = NAME_SPAN;
+    /* One is shed, and the other is timed with a chance of one in 30. */
+    for (uint32_t weight = 0; weight <= 30; weight += 30) {
+        uint64_t span =
+            span_begin(&rig.segment, (struct span_start){3, 7, rig.ns, weight}, &(bool){false});
+        rig_pass(&rig, 10 * NS_PER_MS);
+        assert_int_equal(span_end(&rig.segment, span, rig.ns), NAME_NONE);
+    }
+    rig_profile(&rig, &profile);
+    assert_int_equal(rig_path(&profile, "n3")->total_ns, 20 * NS_PER_MS);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -227,6 +243,8 @@ int main(void)
                                         set_up, tear_down),
         cmocka_unit_test_setup_teardown(
             long_calls_that_were_missed_are_no_reason_to_believe_too_few_ticks, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_span_of_10_ms_counts_once_also_where_a_tick_is_as_long,
+                                        set_up, tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -47,7 +47,7 @@ static void count(struct segment *segment, struct span *span, const struct span 
             ? segment_node(segment, at)
             : NULL;
     uint64_t *untimed = &segment_name(segment, copy->name)->untimed_by_collector;
-    uint32_t weight = segment_is_stall(segment, ns) ? 1 : copy->stands_for + 1U;
+    uint32_t weight = segment_is_stalled_span(segment, ns) ? 1 : copy->stands_for + 1U;
     journal_note(segment, &span->counted, copy->state);
     if (node) {
         estimate_add(segment, node, (struct estimated_call){ns, weight});

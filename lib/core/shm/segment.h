@@ -218,6 +218,12 @@ static inline bool segment_is_stall(const struct segment *segment, uint64_t sinc
     return tick_ns && since_reading_ns >= 2 * tick_ns;
 }
 
+/* A span reads the clock even when it is shed, so it need not wait for two slow ticks. */
+static inline bool segment_is_stalled_span(const struct segment *segment, uint64_t duration_ns)
+{
+    return duration_ns >= 10 * NS_PER_MS || segment_is_stall(segment, duration_ns);
+}
+
 /* Lock-free stacks of blocks, for any thread. */
 uint32_t segment_pop(struct segment *segment, uint64_t *list);
 void segment_push(struct segment *segment, uint64_t *list, uint32_t block);

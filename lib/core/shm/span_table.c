@@ -148,7 +148,7 @@ uint32_t span_end(struct segment *segment, uint64_t id, uint64_t now_ns)
     uint64_t state = load_relaxed(&span->state);
     uint32_t name = load_relaxed(&span->name);
     if (!(state & SPAN_SHED) ||
-        segment_is_stall(segment, excess_u64(now_ns, load_relaxed(&span->start_ns)))) {
+        segment_is_stalled_span(segment, excess_u64(now_ns, load_relaxed(&span->start_ns)))) {
         hand_over(segment, id, now_ns);
         return NAME_NONE;
     }
