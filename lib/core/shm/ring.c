@@ -6,7 +6,8 @@ bool ring_extend(struct segment *segment, uint32_t position, uint32_t *next, boo
     if (load_relaxed(&header->queued_chunks) >= ring_most_queued(segment, is_for_stall))
         return false;
     if (!*next)
-        store_relaxed(next, segment_take_blocks(segment, 1, NEED_SPARE));
+        store_relaxed(next,
+                      segment_take_blocks(segment, 1, is_for_stall ? NEED_STALL : NEED_SPARE));
     if (!*next)
         return false;
     /* The collector reads the link only after it has seen a head in the next chunk. */

@@ -17,8 +17,7 @@ static inline uint32_t ring_chunk_of(uint32_t position)
 /* How many chunks may wait for the collector. Past the queue's capacity they are for stalls. */
 static inline uint32_t ring_most_queued(const struct segment *segment, bool is_for_stall)
 {
-    uint32_t capacity = segment->geometry.queue_capacity;
-    return capacity + (is_for_stall ? capacity / 8 : 0);
+    return segment->geometry.queue_capacity + (is_for_stall ? segment->geometry.stall_capacity : 0);
 }
 
 /* Writer only. Ends the chunk at `position` and links `*next` to it, taking a chunk if that is 0.

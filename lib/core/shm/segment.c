@@ -15,6 +15,7 @@ struct geometry segment_geometry(uint32_t cap_bytes)
         .text_capacity = whole_blocks(cap_bytes / 48),
         .slot_capacity = cap_bytes / (40 * KIB),
         .queue_capacity = cap_bytes / 8 / BLOCK_BYTES,
+        .stall_capacity = cap_bytes / 64 / BLOCK_BYTES,
         .names_at = BLOCK_BYTES,
     };
     /* Private memory holds the names again, the writers, the budget's table, and a report while it
@@ -82,10 +83,24 @@ void segment_push(struct segment *segment, uint64_t *list, uint32_t block)
     while (!swap_if_acq_rel(list, &top, next_version(top, block)));
 }
 
+/* Probes cannot open pages for stalls, so every other need leaves enough of them open. */
+static bool open_for(struct segment *segment, uint64_t end, enum need need)
+{
+    uint64_t kept = need == NEED_STALL ? 0 : segment->geometry.stall_capacity * BLOCK_BYTES;
+    uint32_t wanted = (uint32_t)min_u64(end + kept, segment->geometry.bytes);
+    /* order(open): acquire, so the pages are accessible before we touch them. */
+    uint32_t open_bytes = load_acquire(&segment->header->open_bytes);
+    return wanted <= open_bytes ||
+           (need > NEED_STALL && (segment->open(segment, wanted) || end <= open_bytes));
+}
+
 uint32_t segment_take_blocks(struct segment *segment, uint32_t count, enum need need)
 {
-    static const uint32_t percent[] = {
-        [NEED_SPARE] = 88, [NEED_PATH] = 90, [NEED_THREAD] = 95, [NEED_VITAL] = 100};
+    static const uint32_t percent[] = {[NEED_SPARE] = 88,
+                                       [NEED_STALL] = 90,
+                                       [NEED_PATH] = 90,
+                                       [NEED_THREAD] = 95,
+                                       [NEED_VITAL] = 100};
     struct header *header = segment->header;
     uint32_t block = count == 1 ? segment_pop(segment, &header->free_blocks) : 0;
     if (block)
@@ -96,11 +111,7 @@ uint32_t segment_take_blocks(struct segment *segment, uint32_t count, enum need 
     block = load_relaxed(&header->used_bytes);
     do {
         end = block + (uint64_t)count * BLOCK_BYTES;
-        if (end > limit)
-            return 0;
-        /* order(open): acquire, so the pages are accessible before we touch them. */
-        if (segment->open && end > load_acquire(&header->open_bytes) &&
-            (need == NEED_SPARE || !segment->open(segment, (uint32_t)end)))
+        if (end > limit || (segment->open && !open_for(segment, end, need)))
             return 0;
     } while (!swap_if_relaxed(&header->used_bytes, &block, (uint32_t)end));
     return block;

@@ -130,6 +130,7 @@ struct geometry {
     uint32_t text_capacity;
     uint32_t slot_capacity;
     uint32_t queue_capacity; /* full chunks that may wait for the collector */
+    uint32_t stall_capacity; /* and how many more, which hold only stalls */
     uint32_t names_at, text_at, links_at, blocks_at;
 };
 
@@ -152,7 +153,7 @@ struct segment {
 };
 
 /* What memory is wanted for. Each need gives way to those after it. */
-enum need { NEED_SPARE, NEED_PATH, NEED_THREAD, NEED_VITAL };
+enum need { NEED_SPARE, NEED_STALL, NEED_PATH, NEED_THREAD, NEED_VITAL };
 
 struct geometry segment_geometry(uint32_t cap_bytes);
 void segment_view(struct segment *segment, void *base, uint32_t cap_bytes);
@@ -228,8 +229,8 @@ static inline bool segment_is_stalled_span(const struct segment *segment, uint64
 uint32_t segment_pop(struct segment *segment, uint64_t *list);
 void segment_push(struct segment *segment, uint64_t *list, uint32_t block);
 
-/* Lock-free. Gives `count` adjacent blocks with any contents, or 0. NEED_SPARE makes no system
- * call. Single blocks go back with segment_free_block. */
+/* Lock-free. Gives `count` adjacent blocks with any contents, or 0. NEED_SPARE and NEED_STALL make
+ * no system call. Single blocks go back with segment_free_block. */
 uint32_t segment_take_blocks(struct segment *segment, uint32_t count, enum need need);
 void segment_free_block(struct segment *segment, uint32_t block);
 

@@ -183,11 +183,9 @@ static bool open_to(struct segment *segment, uint32_t bytes)
     return opened;
 }
 
-/* Probes open no pages for their rings, and must fill the queue with no help from the collector.
- * The rest is for the threads and spans that begin meanwhile. */
 static uint32_t headroom_bytes(const struct segment *segment)
 {
-    return ring_most_queued(segment, true) * BLOCK_BYTES +
+    return segment->geometry.stall_capacity * BLOCK_BYTES +
            (uint32_t)min_u64(segment->geometry.bytes / 8, 4 * (uint64_t)MIB);
 }
 

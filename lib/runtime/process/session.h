@@ -36,7 +36,8 @@ struct writer {
     uint32_t fiber_phase;       /* of a fiber's writer: an enum fiber_phase */
     uint8_t thinning;           /* while the queue is nearly full, one call in 2^this is timed */
     bool hardware_clock;
-    bool has_missed_tick; /* there was no room to record it */
+    bool is_in_stall_chunk; /* no other was to be had, and it is kept for stalls */
+    bool has_missed_tick;   /* there was no room to record it */
 } __attribute__((aligned(64)));
 _Static_assert(sizeof(struct writer) == 192, "writers share no cache line");
 

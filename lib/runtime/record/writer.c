@@ -117,9 +117,11 @@ static OUT_OF_LINE bool next_chunk(struct writer *writer, bool is_for_stall)
     if ((has_room ? queued >= segment->geometry.queue_capacity / WAKE_SHARE : queued != 0) &&
         load_seq_cst(&header->asleep))
         session_ring(session);
-    if (has_room)
-        start_chunk(writer, segment, writer->next_chunk, paused_ticks);
-    return has_room;
+    if (!has_room)
+        return false;
+    writer->is_in_stall_chunk = is_for_stall;
+    start_chunk(writer, segment, writer->next_chunk, paused_ticks);
+    return true;
 }
 
 static bool has_room_for(const struct writer *writer, uint32_t records)
@@ -129,16 +131,13 @@ static bool has_room_for(const struct writer *writer, uint32_t records)
 
 bool writer_make_room(struct writer *writer, uint32_t records)
 {
-    const struct segment *segment = &session_get()->segment;
-    if (unlikely(writer->thinning) &&
-        load_relaxed(&segment->header->queued_chunks) >= ring_most_queued(segment, false))
-        return false;
-    return has_room_for(writer, records) || next_chunk(writer, false);
+    return (has_room_for(writer, records) && !writer->is_in_stall_chunk) ||
+           next_chunk(writer, false);
 }
 
 bool writer_make_stall_room(struct writer *writer, uint32_t records)
 {
-    return has_room_for(writer, records) || next_chunk(writer, true);
+    return has_room_for(writer, records) || next_chunk(writer, false) || next_chunk(writer, true);
 }
 
 /* Both glibc and musl keep a thread's descriptor just above its stack. */
@@ -237,7 +236,7 @@ static struct writer *claim(struct session *session, uint64_t word)
     writer->slot = slot;
     writer->abi.untimed = &slot->untimed.count;
     writer->abi.tallies = NULL;
-    writer->has_missed_tick = false;
+    writer->has_missed_tick = writer->is_in_stall_chunk = false;
     writer->abi.tick = writer->current_span = writer->current_span_told = 0;
     writer->begun = writer->begun_excess = writer->lost_depth = writer->chunks =
         writer->next_chunk = writer->thinning = 0;

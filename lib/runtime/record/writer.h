@@ -75,7 +75,7 @@ static inline bool writer_is_settled(const struct writer *writer)
 {
     return !load_relaxed(&writer->slot->untimed.count) &&
            writer->current_span == writer->current_span_told && !writer->thinning &&
-           !writer_is_too_deep(writer);
+           !writer->is_in_stall_chunk && !writer_is_too_deep(writer);
 }
 
 /* The two halves of `writer_release`. */
@@ -101,8 +101,9 @@ static inline void writer_release(struct writer *writer, uint64_t state)
     writer_drop_guard(writer, state);
 }
 
-/* Whether that many records fit short of the reserve, in a new chunk if need be. Once the thread
- * has found the queue full, only the second does, which is for calls that may have stalled. */
+/* Whether that many records fit short of the reserve, in a new chunk if need be. The second is for
+ * calls that may have stalled, and when the queue is full uses the chunks that are kept for those.
+ */
 bool writer_make_room(struct writer *writer, uint32_t records);
 bool writer_make_stall_room(struct writer *writer, uint32_t records);
 
