@@ -65,6 +65,8 @@ class Stalls(Case):
                 self.assertTrue((name, name) in calls, f"{inside_ns} ns: {scopes[name]}")
                 self.assertLessEqual(inside_ns - TICK_NS, calls[name, name]["duration_ns"], which)
                 self.assertLessEqual(calls[name, name]["duration_ns"], outside_ns + TICK_NS, which)
+                self.assertGreaterEqual(scopes[name]["max_ns"], calls[name, name]["duration_ns"])
+                self.assertGreaterEqual(scopes[name]["total_ns"], inside_ns - TICK_NS, which)
         self.assertGreater(sum(call["approximate"] for call in calls.values()), 190)
 
     def test_a_hang_in_shed_calls_shows_its_tags_and_its_age_also_after_a_death(self):

@@ -74,7 +74,8 @@ struct call_counter *slot_make_counter(struct segment *segment, struct slot *slo
     struct call_counter *counter = slot_counter(segment, slot, name);
     if (counter || name >= SLOT_COUNTER_PAGES * PAGE_COUNTERS)
         return counter;
-    uint32_t page = segment_take_blocks(segment, 1, NEED_SPARE);
+    /* A stall has its share of a thread's time only if that thread has counted it. */
+    uint32_t page = segment_take_blocks(segment, 1, NEED_STALL);
     if (!page)
         return NULL;
     zero_block(segment, page);
