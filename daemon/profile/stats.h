@@ -29,7 +29,7 @@ struct stats {
     uint64_t unassigned;    /* untimed calls of which neither the path nor the time is known */
     struct weights weights; /* their `untimed` is not kept up */
     struct uncertainty total_error, self_error;
-    double calls_error; /* of a function that is PARTIAL_ESTIMATED */
+    double calls_error;  /* of a function that is PARTIAL_ESTIMATED */
     bool calls_at_least; /* of one that is PARTIAL_TOO_HOT: `calls` are only those that were seen */
     bool time_at_least;  /* and so is its time, for want of samples */
     struct bucket *buckets;
