@@ -30,8 +30,7 @@ static void check_reach(const struct process_info *info, struct health *health)
              has_file ? ", which are kept in " : ".", has_file ? info->dump_path : "");
     if (info->refused)
         warn(health, "unsupported_version",
-             "Its library is version %s, which version " RINGPROF_RELEASE " of the daemon cannot "
-             "read. Upgrade the older one.",
+             "Its library is version %s, which the daemon cannot read. Upgrade the older one.",
              info->version);
     else if (info->missing_processes && info->state == PROCESS_STALE)
         warn(health, "turned_away",
