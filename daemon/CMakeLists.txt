@@ -97,8 +97,9 @@ add_executable(ringprof_cli
     cli/doctor/findings.c cli/doctor/not_attached.c cli/run/run.c cli/run/spawn.c
     cli/common/final_report.c cli/common/name_lookup.c cli/attach/attach.c
     cli/attach/attached_process.c cli/attach/daemon_link.c cli/attach/find_processes.c
-    cli/attach/now.c cli/attach/refusal.c cli/attach/results.c cli/attach/family_books.c cli/attach/followed.c
-    cli/attach/host_segment.c cli/attach/libc_roots.c cli/run/launch.c cli/run/leavings.c)
+    cli/attach/now.c cli/attach/refusal.c cli/attach/results.c cli/attach/followed.c
+    cli/attach/host_segment.c cli/attach/libc_roots.c cli/run/launch.c cli/run/leavings.c
+    cli/attach/family_books.c cli/run/relay.c cli/run/witness.c)
 pkg_check_modules(NCURSES IMPORTED_TARGET GLOBAL ncursesw)
 if(NCURSES_FOUND)
     target_sources(ringprof_cli PRIVATE

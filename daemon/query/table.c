@@ -31,7 +31,9 @@ OPTION(set_rate, "sample", "HZ", BOTH, rate, control.sample,
        "samples for each CPU second of each thread");
 OPTION(set_heap, "heap", "on|SIZE", BOTH, heap, control.heap,
        "sample the heap, or with off stop that");
-OPTION(run_heap, "heap", NULL, BOTH, switch, run.heap, "sample the heap too");
+OPTION(run_heap, "heap", NULL, BOTH, heap, run.heap,
+       "sample the heap too; --heap=64K sets the bytes between");
+OPTION(run_quiet, "quiet", NULL, BOTH, switch, run.quiet, "print no report", 'q');
 OPTION(run_preload, "preload", NULL, BOTH, switch, run.preload,
        "preload the library, as -finstrument-functions needs");
 OPTION(run_rate, "sample", "HZ", BOTH, rate, run.sample,
@@ -264,9 +266,11 @@ const struct query queries[] = {
      "The budget is a share up to 100%, or exact. A sample rate of 0 stops sampling. All "
      "override the environment.", "ringprof set memcached budget=5% sample=99",
      .check = check_control, PROTOCOL_SET},
-    {"run", TRANSPORT_COMMAND_LINE, DETAIL_INFO, {&limit, &output, &run_rate, &run_heap, &run_preload},
+    {"run", TRANSPORT_COMMAND_LINE, DETAIL_INFO, {&limit, &output, &run_quiet, &run_rate, &run_heap,
+     &run_preload},
      "[OPTIONS] -- COMMAND", "run a command, and report on it at its exit",
-     "The exit status is the command's. -o keeps the snapshot, which covers its children too.",
+     "It ends as the command does, with its status or by its signal. The report follows the "
+     "command's own output. -o keeps the snapshot, which covers its children too.",
      "ringprof run --sample 99 -o gzip.ringprof -- gzip -k big.log", .check = check_run,
      .has_command = true},
     {"attach", TRANSPORT_COMMAND_LINE, DETAIL_INFO, {&limit, &output, &attach_rate, &duration},

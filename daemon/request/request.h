@@ -79,9 +79,9 @@ struct request {
             const char *pattern, *budget, *sample, *heap;
         } control;
         struct {
-            const char *sample;
+            const char *sample, *heap;
             char **command; /* ends with NULL */
-            bool heap, preload;
+            bool preload, quiet;
         } run;
         struct {
             const char *sample;

@@ -101,12 +101,10 @@ class Guests(Case):
                 self.assert_sampled(guest, mode, kind)
 
     def assert_same(self, plain, result, mode):
-        # `ringprof run` passes on a death by a signal as a shell does.
-        status = 128 - plain.status if plain.status < 0 and mode.run is not None else plain.status
         asked_for = {f"SigCgt: {name}" for name in mode.signals}
         before, after = ([line for line in each.lines if line not in asked_for]
                          for each in (plain, result))
-        changes = list(difflib.unified_diff([f"exit status {status}", *before],
+        changes = list(difflib.unified_diff([f"exit status {plain.status}", *before],
                                             [f"exit status {result.status}", *after],
                                             "plain", mode.name, n=1, lineterm=""))
         if changes:

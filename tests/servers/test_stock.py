@@ -34,8 +34,9 @@ http {{
 
 
 def family(pid):
-    children = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True).stdout.split()
-    return [pid, *(each for child in children for each in family(int(child)))]
+    children = subprocess.run(["pgrep", "-lP", str(pid)], capture_output=True).stdout.splitlines()
+    return [pid, *(each for child in children if not child.endswith(b" signal-witness")
+                   for each in family(int(child.split()[0])))]
 
 
 def cpu_s(pids, with_kernel):

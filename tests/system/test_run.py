@@ -101,7 +101,6 @@ class Commands(Sampling):
         self.assertEqual(self.scopes()["work"]["calls"], 200)
         self.assertLess(len(self.json("ps", self.output)["processes"]), 100)
         self.assertEqual(list(temporary.iterdir()), [])
-        self.assertIn("TMPDIR", self.cli("run", "true", TMPDIR="/nowhere", status=1).stderr)
 
 
 @unsanitized

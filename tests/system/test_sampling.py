@@ -202,12 +202,12 @@ class Run(Sampling):
         self.await_samples("split", 100)
         run.signal(signal.SIGTERM)
         run.popen.wait()
-        self.assertIn("seventy", run.finish(128 + signal.SIGTERM))
+        self.assertIn("seventy", run.finish(-signal.SIGTERM))
 
     @unsanitized
     def test_it_says_when_the_command_died_or_became_a_daemon(self):
         self.assertIn("died of signal SEGV",
-                      self.cli("run", "--", "sh", "-c", "kill -SEGV $$", status=139).stderr)
+                      self.cli("run", "--", "sh", "-c", "kill -SEGV $$", status=-11).stderr)
         text = self.cli("run", "--", "setsid", "-f", "sh", "-c",
                         "exec sleep 60 >/dev/null 2>&1").stderr
         pid = int(re.search(r"pid (\d+) runs on as a daemon", text)[1])
@@ -217,7 +217,7 @@ class Run(Sampling):
     def test_what_cannot_be_run_gets_a_message(self):
         self.build("-static", name="static")
         for arguments, status, words in (
-                ([], 2, "needs a command"), (["--", "no-such-command"], 1, "no such command"),
+                ([], 2, "needs a command"), (["--", "no-such-command"], 127, "no such command"),
                 (["--heap", "./static"], 1, "statically linked"),
                 (["-o", "missing/x", "touch", "ran"], 1, "cannot write")):
             self.assertIn(words, self.cli("run", *arguments, status=status).stderr)

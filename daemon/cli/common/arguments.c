@@ -41,7 +41,8 @@ static void add_options(struct parser *parser, const struct query *query)
                                   option->value ? required_argument : optional_argument, NULL,
                                   FOUND_OPTION + i};
         if (option->letter)
-            memcpy(strchr(parser->letters, '\0'), (char[]){option->letter, ':'}, 2);
+            memcpy(strchr(parser->letters, '\0'),
+                   (char[]){option->letter, option->value ? ':' : '\0'}, 2);
     }
 }
 
@@ -77,6 +78,9 @@ static bool take_option(const struct parser *parser, int found, char *word)
     char name[WORD_BYTES];
     snprintf(name, sizeof name, "%.*s", is_long ? (int)strcspn(word + 2, "=") : 1,
              word + 1 + is_long);
+    /* A word may hold several letters, as -qo does. */
+    if (!is_long)
+        name[0] = (char)(found == '?' || found == ':' ? optopt : found);
     const struct query_option *option =
         query_find_option(request->query, name, TRANSPORT_COMMAND_LINE, parser->failure);
     if (!option)

@@ -1,20 +1,62 @@
 #include "cli/common/final_report.h"
 
+#include <fcntl.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define ROWS_BY_DEFAULT 25
 
+static bool is_stdout(const char *output)
+{
+    return output && strcmp(output, "-") == 0;
+}
+
+/* Gives 0 or an errno. A file is replaced and not written to, so it is its folder that counts. */
+static int try_output(const char *output)
+{
+    char resolved[PATH_BYTES], draft[PATH_BYTES + 32];
+    struct stat status;
+    bool exists = stat(output, &status) == 0;
+    if (!exists && (errno != ENOENT || !output[0]))
+        return errno;
+    if (exists && !S_ISREG(status.st_mode))
+        return S_ISDIR(status.st_mode) ? EISDIR : access(output, W_OK) == 0 ? 0 : errno;
+    const char *path = exists && realpath(output, resolved) ? resolved : output;
+    const char *slash = strrchr(path, '/');
+    snprintf(draft, sizeof draft, "%.*s.ringprof-XXXXXX", slash ? (int)(slash - path + 1) : 0,
+             path);
+    int fd = mkostemp(draft, O_CLOEXEC);
+    if (fd < 0)
+        return errno;
+    unlink(draft);
+    close(fd);
+    return 0;
+}
+
 bool final_report_check_output(const char *output, struct failure *failure)
 {
-    char folder[PATH_BYTES];
-    const char *slash = output ? strrchr(output, '/') : NULL;
-    snprintf(folder, sizeof folder, "%.*s.", slash ? (int)(slash - output + 1) : 0,
-             slash ? output : "");
-    return !output || access(output, W_OK) == 0 || access(folder, W_OK) == 0 ||
+    if (is_stdout(output))
+        return !isatty(STDOUT_FILENO) ||
+               fail(failure, "bad_request",
+                    "a snapshot is not for a terminal. Redirect it, or give -o a file.");
+    int error = output ? try_output(output) : 0;
+    return !error ||
            fail(failure, "cannot_write",
                 "cannot write %.500s: %s. Give -o a file in a folder that you can write to.",
-                output, strerror(errno));
+                output, strerror(error));
+}
+
+bool final_report_keep(const char *output, const struct screen *screen, const struct blob *snapshot,
+                       struct failure *failure)
+{
+    if (is_stdout(output))
+        sink_put(screen->sink, snapshot->bytes, snapshot->length);
+    int error = is_stdout(output) ? sink_flush(screen->sink)
+                : output          ? blob_write_file(snapshot, output)
+                                  : 0;
+    return !error || fail(failure, "cannot_write", "cannot write %.500s: %s.",
+                          is_stdout(output) ? "the snapshot" : output, strerror(-error));
 }
 
 static int put_report(const struct invocation *invocation, struct profile *profile,
@@ -59,14 +101,13 @@ bool final_report_put(const struct invocation *invocation, const struct screen *
 {
     struct profile profile;
     const char *output = invocation->request.output;
-    int writing = output ? blob_write_file(snapshot, output) : 0;
+    bool is_kept = final_report_keep(output, screen, snapshot, failure);
+    if (is_stdout(output))
+        return is_kept;
     int error = profile_start(&profile);
     error = error ? error : profile_add(&profile, snapshot);
     error = error ? error : profile_finish(&profile);
     error = error ? error : put_report(invocation, &profile, screen, was_sampled);
     profile_free(&profile);
-    if (writing)
-        return fail(failure, "cannot_write", "cannot write %.500s: %s.", output,
-                    strerror(-writing));
-    return !error || fail_to_answer(failure, error);
+    return is_kept && (!error || screen->sink->error || fail_to_answer(failure, error));
 }

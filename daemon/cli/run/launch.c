@@ -2,6 +2,7 @@
 
 #include "core/format/parse_value.h"
 #include "core/sampler/sample_buffer.h"
+#include "core/util/print.h"
 #include "util/elf_inspect.h"
 
 #include <stdio.h>
@@ -10,18 +11,26 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static bool find_command(const char *name, char path[PATH_BYTES], struct stat *status)
+static bool find_command(const char *name, char path[PATH_BYTES], struct stat *status,
+                         struct failure *failure)
 {
-    const char *folders = strchr(name, '/') ? "" : getenv("PATH");
+    bool is_path = strchr(name, '/'), exists = false;
+    const char *folders = is_path ? "" : getenv("PATH");
     for (folders = folders ? folders : "/usr/bin:/bin";; folders++) {
         int length = (int)strcspn(folders, ":");
         snprintf(path, PATH_BYTES, "%.*s%s%s", length, folders, length ? "/" : "", name);
-        if (stat(path, status) == 0 && S_ISREG(status->st_mode) && access(path, X_OK) == 0)
+        bool is_there = stat(path, status) == 0, is_file = is_there && S_ISREG(status->st_mode);
+        if (is_file && access(path, X_OK) == 0)
             return true;
+        exists |= is_file || (is_path && (is_there || errno == EACCES));
         folders += length;
         if (!*folders)
-            return false;
+            break;
     }
+    failure->status = exists ? LAUNCH_NOT_EXECUTABLE : LAUNCH_NOT_FOUND;
+    return fail(failure, "cannot_run", "cannot run \"%.500s\": %s.", name,
+                exists ? "it is not a file that you may execute. Check its permissions"
+                       : "no such command. Check the name and PATH");
 }
 
 /* Beside us, as installed or as built. */
@@ -45,18 +54,30 @@ static bool find_library(const char *name, char library[PATH_BYTES], struct fail
                 self, folders[0]);
 }
 
+static bool samples_heap(void)
+{
+    const char *setting = getenv("RINGPROF_HEAP");
+    uint32_t bytes = 0;
+    return setting && parse_heap(setting, &bytes) && bytes;
+}
+
+/* A plain --heap keeps a size that the environment gives. */
+static void set_heap(const char *option)
+{
+    bool is_on = false;
+    if (option && !(parse_switch(option, &is_on) && is_on && samples_heap()))
+        setenv("RINGPROF_HEAP", is_on ? "on" : option, true);
+}
+
 /* Before any allocator that is preloaded too. */
 static bool preload_heap(struct failure *failure)
 {
     char library[PATH_BYTES], value[3 * PATH_BYTES];
-    const char *others = getenv("LD_PRELOAD"), *setting = getenv("RINGPROF_HEAP");
-    uint32_t bytes = 0;
+    const char *others = getenv("LD_PRELOAD");
     if (!find_library("libringprof-heap.so.0", library, failure))
         return false;
     snprintf(value, sizeof value, "%s%s%.4000s", library, others ? ":" : "", others ? others : "");
     setenv("LD_PRELOAD", value, true);
-    if (!setting || !parse_heap(setting, &bytes) || !bytes)
-        setenv("RINGPROF_HEAP", "on", true);
     return true;
 }
 
@@ -95,7 +116,7 @@ static const char *need_of(const struct request *request, const struct launch *l
 {
     const char *setting = getenv("RINGPROF_CRASH");
     bool catches_crashes = false;
-    return request->run.heap      ? "--heap"
+    return samples_heap()         ? (request->run.heap ? "--heap" : "RINGPROF_HEAP")
            : request->run.preload ? "--preload"
            : setting && parse_switch(setting, &catches_crashes) && catches_crashes
                ? "RINGPROF_CRASH"
@@ -104,18 +125,34 @@ static const char *need_of(const struct request *request, const struct launch *l
                                                        : NULL;
 }
 
+static void direct_output(const char *folder)
+{
+    const char *output = getenv("RINGPROF_OUTPUT"), *setting = getenv("RINGPROF");
+    char value[2 * PATH_BYTES + 16], *end = value;
+    bool is_on = true;
+    if (output && output[0])
+        print_complaint("ringprof",
+                        "`run` overrides RINGPROF_OUTPUT. Use -o to keep the snapshot.");
+    if (setting && parse_switch(setting, &is_on) && !is_on)
+        print_complaint("ringprof", "`run` overrides RINGPROF=off, and profiles the command.");
+    for (; *folder; folder++) {
+        if (*folder == '%')
+            *end++ = '%';
+        *end++ = *folder;
+    }
+    memcpy(end, "/%p.ringprof", sizeof "/%p.ringprof");
+    setenv("RINGPROF_OUTPUT", value, true);
+    setenv("RINGPROF", "on", true);
+}
+
 bool launch_prepare(const struct request *request, const char *folder, struct launch *launch,
                     struct failure *failure)
 {
     const char *rate = request->run.sample ? request->run.sample : getenv("RINGPROF_SAMPLE");
-    char value[2 * PATH_BYTES];
     struct stat status;
     *launch = (struct launch){0};
-    if (!find_command(request->run.command[0], launch->path, &status))
-        return fail(failure, "cannot_run",
-                    "cannot run \"%.500s\": no such command, or no permission to run it. Check the "
-                    "name and PATH.",
-                    request->run.command[0]);
+    if (!find_command(request->run.command[0], launch->path, &status, failure))
+        return false;
     if ((status.st_mode & S_ISUID && status.st_uid != getuid()) ||
         (status.st_mode & S_ISGID && status.st_gid != getgid()))
         return fail(
@@ -124,6 +161,7 @@ bool launch_prepare(const struct request *request, const char *folder, struct la
             "its owner, or run a copy without that bit.",
             launch->path);
     launch->may_use_perf = rate && parse_rate(rate, &launch->hz) && launch->hz && may_use_perf();
+    set_heap(request->run.heap);
     struct elf_file program = elf_inspect(launch->path);
     const char *need = need_of(request, launch, program);
     if (need && program.is_static && !program.has_library)
@@ -133,11 +171,9 @@ bool launch_prepare(const struct request *request, const char *folder, struct la
             "Link it with libringprof.a, or start it yourself and use `ringprof attach`.",
             launch->path, need);
     launch->is_preloaded = need;
-    snprintf(value, sizeof value, "%s/%%p.ringprof", folder);
-    setenv("RINGPROF_OUTPUT", value, true);
-    setenv("RINGPROF", "on", true);
+    direct_output(folder);
     if (request->run.sample)
         setenv("RINGPROF_SAMPLE", request->run.sample, true);
     return (!need || program.has_library || preload(failure)) &&
-           (!request->run.heap || preload_heap(failure));
+           (!samples_heap() || preload_heap(failure));
 }

@@ -3,6 +3,9 @@
 
 #include "request/request.h"
 
+/* The exit statuses that a shell gives. */
+enum { LAUNCH_NOT_EXECUTABLE = 126, LAUNCH_NOT_FOUND = 127 };
+
 struct launch {
     char path[PATH_BYTES];
     uint32_t hz; /* at which it is to be sampled */

@@ -6,6 +6,7 @@
 #include "core/format/snapshot.h"
 #include "core/util/atomic_file.h"
 #include "profile/merge.h"
+#include "views/stack_parts.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -17,29 +18,44 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+/* Folding a process into others loses the stack of its crash. */
+#define CRASHES_KEPT_APART 16
+
 static struct {
     char outer[PATH_BYTES], inner[PATH_BYTES];
     DIR *folder;
     int error;
+    uint64_t crashes;
 } own;
 
 /* A server that root starts has workers of another user. They may write to the inner folder, whose
  * name only the command's processes know. */
-const char *leavings_open(struct failure *failure)
+static bool open_in(const char *parent)
 {
-    const char *parent = getenv("TMPDIR");
     char absolute[PATH_BYTES];
     uint64_t secret;
-    parent = parent && parent[0] ? parent : P_tmpdir;
     if (realpath(parent, absolute))
         snprintf(own.outer, sizeof own.outer, "%.3900s/ringprof-run-XXXXXX", absolute);
     if (own.outer[0] && getrandom(&secret, sizeof secret, 0) == sizeof secret && mkdtemp(own.outer))
         snprintf(own.inner, sizeof own.inner, "%.4000s/%016" PRIx64, own.outer, secret);
     if (own.inner[0] && mkdir(own.inner, 0700) == 0 && (own.folder = opendir(own.inner)) &&
         (geteuid() || (chmod(own.inner, 01733) == 0 && chmod(own.outer, 0711) == 0)))
+        return true;
+    int error = errno;
+    leavings_close();
+    memset(&own, 0, sizeof own);
+    errno = error;
+    return false;
+}
+
+const char *leavings_open(struct failure *failure)
+{
+    const char *parent = getenv("TMPDIR");
+    if ((parent && parent[0] && open_in(parent)) || open_in(P_tmpdir))
         return own.inner;
-    fail(failure, "cannot_write", "cannot make a folder in %.500s: %s. Set TMPDIR to another.",
-         parent, strerror(errno));
+    fail(failure, "cannot_write",
+         "cannot make a folder in " P_tmpdir ": %s. Set TMPDIR to one that you can write to.",
+         strerror(errno));
     return NULL;
 }
 
@@ -73,13 +89,21 @@ int leavings_collect(pid_t command, bool is_last)
             read_regular(entry->d_name, &snapshot) == 0 && merge_first_info(snapshot, &info) == 0;
         if (is_last || !is_read || info.state != PROCESS_DIED ||
             (kill(pid, 0) != 0 && errno == ESRCH)) {
-            int error = is_read ? results_add_snapshot(snapshot, pid != command && !is_last) : 0;
+            bool is_kept_crash =
+                is_read && crash_is_known(&info) && own.crashes++ < CRASHES_KEPT_APART;
+            bool may_fold = pid != command && !is_last && !is_kept_crash;
+            int error = is_read ? results_add_snapshot(snapshot, may_fold) : 0;
             own.error = own.error ? own.error : error;
             unlinkat(dirfd(own.folder), entry->d_name, 0);
         }
         blob_drop(snapshot);
     }
     return own.error;
+}
+
+bool leavings_had_crash(void)
+{
+    return own.crashes;
 }
 
 struct ending {

@@ -13,6 +13,9 @@ const char *leavings_open(struct failure *failure);
  * may yet be survived. Gives the first error so far. */
 int leavings_collect(pid_t command, bool is_last);
 
+/* Whether any of those had noted where it crashed. */
+bool leavings_had_crash(void);
+
 /* Whether that process's is waiting there. */
 bool leavings_has(pid_t pid);
 

@@ -4,6 +4,7 @@
 #include "cli/attach/host_segment.h"
 #include "cli/run/launch.h"
 #include "cli/run/leavings.h"
+#include "cli/run/relay.h"
 #include "util/procfs.h"
 
 #include <fcntl.h>
@@ -56,16 +57,7 @@ static bool reap_orphans(pid_t command)
         if (!ended.si_pid || ended.si_pid == command)
             return !ended.si_pid;
         waitpid(ended.si_pid, NULL, 0);
-    }
-}
-
-/* What the terminal sends reaches the command by itself; what is sent to us alone is passed on. */
-static void pass_signals_on(pid_t command, const sigset_t *signals)
-{
-    siginfo_t signal;
-    for (int number; (number = sigtimedwait(signals, &signal, &(struct timespec){0})) > 0;) {
-        if (number != SIGCHLD && signal.si_code != SI_KERNEL && signal.si_pid != getpid())
-            kill(command, number);
+        relay_note_reaped(ended.si_pid);
     }
 }
 
@@ -78,7 +70,7 @@ static void hold_segment(struct spawn *spawn)
     spawn->segment = fd >= 0 ? fd : spawn->segment;
 }
 
-static void await(struct spawn *spawn, const sigset_t *signals)
+static void await(struct spawn *spawn)
 {
     for (uint64_t wait_ns = NS_PER_MS, due_ns = 0; reap_orphans(spawn->pid);) {
         uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
@@ -89,26 +81,15 @@ static void await(struct spawn *spawn, const sigset_t *signals)
         }
         while (clock_ns(CLOCK_MONOTONIC) < due_ns && followed_step(due_ns))
             continue;
-        pass_signals_on(spawn->pid, signals);
+        relay_step();
     }
-}
-
-/* All but those of job control, which must stop us along with the command, and those of faults. */
-static sigset_t passed_signals(void)
-{
-    static const int kept[] = {SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT, SIGSEGV, SIGBUS, SIGFPE, SIGILL};
-    sigset_t signals;
-    sigfillset(&signals);
-    for (size_t i = 0; i < COUNT_OF(kept); i++)
-        sigdelset(&signals, kept[i]);
-    return signals;
 }
 
 static bool follow(const struct request *request, const struct launch *launch, struct spawn *spawn,
                    struct failure *failure)
 {
     const char *name = getenv("RINGPROF_NAME");
-    sigset_t signals = passed_signals();
+    sigset_t signals = relay_signals();
     int line;
     prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0);
     if ((spawn->pid = fork_held(launch, request->run.command, &line)) < 0)
@@ -116,14 +97,19 @@ static bool follow(const struct request *request, const struct launch *launch, s
     if (!followed_prepare((struct follow_settings){launch->hz, true, leavings_has}, &signals,
                           failure))
         return false;
+    relay_begin(spawn->pid);
     /* Where every process gets the library, each reports for itself. */
     if (!launch->is_preloaded && (launch->may_use_perf || !launch->hz))
         followed_add(spawn->pid, name && name[0] ? name : basename(request->run.command[0]));
     followed_begin();
     int error = let_go(line);
-    if (error)
+    if (!error)
+        await(spawn);
+    relay_end();
+    if (error) {
+        failure->status = error == ENOENT ? LAUNCH_NOT_FOUND : LAUNCH_NOT_EXECUTABLE;
         return fail(failure, "cannot_run", "cannot run %.500s: %s.", launch->path, strerror(error));
-    await(spawn, &signals);
+    }
     spawn->error = followed_finish();
     waitpid(spawn->pid, &spawn->wait_status, 0);
     spawn->survivor = reap_orphans(0) ? procfs_find_child(getpid()) : 0;
@@ -144,6 +130,7 @@ bool spawn_run(const struct request *request, struct spawn *spawn, struct failur
         leavings_replay(spawn->pid, spawn->segment, spawn->wait_status);
         int error = leavings_collect(spawn->pid, true);
         spawn->error = spawn->error ? spawn->error : error;
+        spawn->has_crashes = leavings_had_crash();
     }
     leavings_close();
     return is_done;

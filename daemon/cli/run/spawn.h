@@ -10,7 +10,7 @@ struct spawn {
     int wait_status;
     pid_t survivor; /* a descendant that runs on, or 0 */
     int segment;    /* its memory segment, for when it ends without writing a snapshot; or -1 */
-    bool is_sampled;
+    bool is_sampled, has_crashes;
     int error; /* for which some of the results are missing */
 };
 
