@@ -106,6 +106,11 @@ class Elusive(Books):
             self.assertGreater(values["handle"] + values.get(REMAINDER, 0), 1.3e9, what)
             self.assertGreater(values["handle"], values["take"], what)
 
+    def test_preloaded_children_that_leave_no_profile_are_in_the_remainder(self):
+        self.start([*TIMERS, self.bin / "ringprof", "run", "--sample", 99, "-o", self.output, "--",
+                    HOSTS / "elusive", "children"]).ready().go().finish()
+        self.assertGreater(self.values()[REMAINDER], 1.3e9)
+
     def test_children_that_block_before_they_compute_are_shown(self):
         self.daemon()
         server = self.server("quiet")

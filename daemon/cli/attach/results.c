@@ -1,6 +1,8 @@
 #include "cli/attach/results.h"
 
 #include "cli/common/name_lookup.h"
+#include "core/format/snapshot.h"
+#include "profile/books.h"
 #include "profile/merge.h"
 
 #include <fcntl.h>
@@ -8,6 +10,11 @@
 
 #define KEPT_APART 32
 #define MOST_FILES 512
+/* The library's own time is in no profile. It stays well under this part, and this much a process.
+ */
+#define OWN_PART 4
+#define OWN_NS (3 * NS_PER_MS)
+#define LEAST_MISSING_NS (50 * NS_PER_MS)
 
 struct module_file {
     char identity[IDENTITY_BYTES];
@@ -17,7 +24,7 @@ struct module_file {
 static ARRAY(struct blob *) snapshots;
 /* Of those that may be folded, the latest. */
 static struct blob *latest[KEPT_APART];
-static uint64_t latest_count;
+static uint64_t latest_count, explained_ns;
 static ARRAY(struct profile) folds;
 static ARRAY(struct module_file) files;
 
@@ -70,6 +77,8 @@ static int fold(const struct blob *snapshot)
 
 int results_add_snapshot(struct blob *snapshot, bool may_fold)
 {
+    struct process_info info;
+    explained_ns += merge_first_info(snapshot, &info) == 0 ? info.cpu_ns + OWN_NS : 0;
     if (!may_fold)
         return array_push(&snapshots, blob_keep(snapshot)) ? 0 : -ENOMEM;
     struct blob **place = &latest[latest_count++ % KEPT_APART];
@@ -87,6 +96,36 @@ int results_add(struct attached_process *process, enum detail detail, bool may_f
     if (error)
         return error;
     error = results_add_snapshot(snapshot, may_fold);
+    blob_drop(snapshot);
+    return error;
+}
+
+static int put_info(struct sink *sink, void *info)
+{
+    struct snapshot_writer writer;
+    snapshot_begin(&writer, sink);
+    snapshot_put(&writer, &(struct item){ITEM_PROCESS, .info = info});
+    return snapshot_finish(&writer);
+}
+
+int results_add_missing(uint64_t all_cpu_ns)
+{
+    uint64_t now_ns = clock_ns(CLOCK_REALTIME);
+    struct process_info info = {.uid = geteuid(),
+                                .state = PROCESS_EXITED,
+                                .processes = 1,
+                                .started_unix_ns = now_ns,
+                                .taken_unix_ns = now_ns,
+                                .cpu_ns = excess_u64(all_cpu_ns, explained_ns),
+                                .name = NOT_SAMPLED,
+                                .version = RINGPROF_RELEASE};
+    struct blob *snapshot;
+    if (info.cpu_ns < max_u64(all_cpu_ns / OWN_PART, LEAST_MISSING_NS) || !explained_ns)
+        return 0;
+    int error = blob_fill(&snapshot, SNAPSHOT_LIMIT_BYTES, put_info, &info);
+    if (error)
+        return error;
+    error = results_add_snapshot(snapshot, false);
     blob_drop(snapshot);
     return error;
 }

@@ -2,6 +2,7 @@
 
 #include "cli/attach/followed.h"
 #include "cli/attach/host_segment.h"
+#include "cli/attach/results.h"
 #include "cli/run/launch.h"
 #include "cli/run/leavings.h"
 #include "cli/run/relay.h"
@@ -9,7 +10,9 @@
 
 #include <fcntl.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -117,10 +120,20 @@ static bool follow(const struct request *request, const struct launch *launch, s
     return true;
 }
 
+static uint64_t children_cpu_ns(void)
+{
+    struct rusage usage;
+    struct timeval sum;
+    getrusage(RUSAGE_CHILDREN, &usage);
+    timeradd(&usage.ru_utime, &usage.ru_stime, &sum);
+    return (uint64_t)sum.tv_sec * NS_PER_S + (uint64_t)sum.tv_usec * NS_PER_US;
+}
+
 bool spawn_run(const struct request *request, struct spawn *spawn, struct failure *failure)
 {
     struct launch launch;
     *spawn = (struct spawn){.segment = -1};
+    uint64_t earlier_ns = children_cpu_ns();
     on_child_end = signal(SIGCHLD, SIG_DFL);
     const char *folder = leavings_open(failure);
     bool is_done = folder && launch_prepare(request, folder, &launch, failure) &&
@@ -129,6 +142,8 @@ bool spawn_run(const struct request *request, struct spawn *spawn, struct failur
         spawn->is_sampled = launch.hz;
         leavings_replay(spawn->pid, spawn->segment, spawn->wait_status);
         int error = leavings_collect(spawn->pid, true);
+        if (!error && launch.hz && launch.is_preloaded)
+            error = results_add_missing(children_cpu_ns() - earlier_ns);
         spawn->error = spawn->error ? spawn->error : error;
         spawn->has_crashes = leavings_had_crash();
     }
