@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 /* A loop that takes work is near the top of its thread: within so many frames of the program's. */
-#define POOL_DEPTH 3
+#define POOL_DEPTH 2
 #define EVENT_LOOP_DEPTH 5
 /* A wait with less than this part of its thread's is no evidence. */
 #define LEAST_PART 100

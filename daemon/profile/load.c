@@ -243,9 +243,11 @@ static int add_sample(struct load *load, const struct item_sample *sample)
         node.kind = profile->samples.nodes.at[node.parent].kind;
     if (sample->type == SAMPLE_NODE_THREAD) {
         node.process = profile->processes.count - 1;
-        node.key.module = node.kind == SAMPLE_KIND_FUNCTIONS || sample_kind_is_level(node.kind)
-                              ? load->process
-                              : 0;
+        /* Threads that have no id would otherwise merge across services. */
+        node.key.module =
+            node.kind == SAMPLE_KIND_FUNCTIONS || sample_kind_is_level(node.kind) || !sample->detail
+                ? load->process
+                : 0;
         node.key.address = node.detail =
             profile->folding == FOLD_ENDED || profile->folding == FOLD_ALL
                 ? 0

@@ -24,4 +24,7 @@ enum saved { SAVE_TOTALS = 1, SAVE_SLOW_CALLS = 2 };
 /* `parts` is one of those or both. */
 int save_profile(const struct profile *profile, unsigned parts, struct blob **result);
 
+/* A snapshot of a process of which nothing else is known. */
+int save_info(const struct process_info *info, struct blob **snapshot);
+
 bool merge_has_slow_calls(const struct blob *snapshot);

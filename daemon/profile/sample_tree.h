@@ -14,7 +14,7 @@ struct sample_key {
     uint16_t is_coarse;
     uint32_t name;    /* as `name` below, but for a frame with an address 0 */
     uint32_t module;  /* a frame's: its path and identity; with no address, as `detail` below. In
- samples of functions and of levels, a thread's process */
+ samples of functions and of levels, or if it has no id, a thread's process */
     uint64_t address; /* in the module; or a thread's id, or a holder's plus one */
 };
 

@@ -165,3 +165,16 @@ int save_profile(const struct profile *profile, unsigned parts, struct blob **re
     free(saving.is_lined);
     return error;
 }
+
+static int put_info(struct sink *sink, void *info)
+{
+    struct snapshot_writer writer;
+    snapshot_begin(&writer, sink);
+    snapshot_put(&writer, &(struct item){ITEM_PROCESS, .info = info});
+    return snapshot_finish(&writer);
+}
+
+int save_info(const struct process_info *info, struct blob **snapshot)
+{
+    return blob_fill(snapshot, SNAPSHOT_LIMIT_BYTES, put_info, (void *)info);
+}

@@ -52,10 +52,10 @@ static void warn_of_calls(struct listener listener, const struct profile *profil
              "missing.");
 }
 
-static bool lacks_kernel_time(const struct profile *profile)
+static bool has_sampler(const struct profile *profile, enum sampler_kind kind)
 {
     for (uint32_t i = 0; i < profile->processes.count; i++) {
-        if (profile->processes.at[i].sampler == SAMPLER_PERF_USER)
+        if (profile->processes.at[i].sampler == kind)
             return true;
     }
     return false;
@@ -71,10 +71,10 @@ static void warn_of_samples(struct listener listener, const struct profile *prof
     if (rest_ns > cpu_ns / NOTABLE_PART)
         warn(listener, "not_sampled",
              "%s of the %s of CPU time that the kernel counted was not sampled.%s",
-             units_share(rest_ns, cpu_ns).text, units_time(cpu_ns).text,
-             lacks_kernel_time(profile)
+             units_share(min_u64(rest_ns, cpu_ns), cpu_ns).text, units_time(cpu_ns).text,
+             has_sampler(profile, SAMPLER_PERF_USER)
                  ? " That includes all time in the kernel, which only root may sample here."
-             : lost || throttles || threads
+             : lost || throttles || threads || has_sampler(profile, SAMPLER_REFUSED)
                  ? ""
                  : " A new thread or process is sampled only once it has been found.");
     if (lost)

@@ -26,10 +26,12 @@ static struct process_info heap_facts(const struct profile *profile, const char 
 
 uint64_t heap_notes_error(const struct profile *profile, const struct sample_node *sum)
 {
-    if (sum->variance || !sum->value)
+    if (sum->variance)
         return round_u64(1.96 * KIB * sqrt((double)sum->variance));
     uint64_t interval = heap_facts(profile, &(const char *){NULL}).heap_interval;
-    return round_u64(1.96 * sqrt((double)sum->value * (double)interval));
+    /* With no sample at all, three intervals may still have passed. */
+    return sum->value ? round_u64(1.96 * sqrt((double)sum->value * (double)interval))
+                      : 3 * interval;
 }
 
 /* Resident memory or its growth, and the part of that which is in no row, shown or not. */

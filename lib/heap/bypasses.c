@@ -61,11 +61,20 @@ static void redirect_family(void)
 #endif
 }
 
+/* A malloc in another library may be built on that function, and its blocks would count twice. */
+static bool is_beside_malloc(void *function)
+{
+    Dl_info its, mallocs;
+    return dladdr(function, &its) && dladdr(symbols_find(RTLD_NEXT, "malloc"), &mallocs) &&
+           its.dli_fbase == mallocs.dli_fbase;
+}
+
 void bypasses_redirect(void)
 {
-#define REDIRECT(kind, name)                                 \
-    *(void **)&next_##name = symbols_find(RTLD_NEXT, #name); \
-    symbols_redirect(#name, *(void **)&next_##name, (void *)(uintptr_t)hook_##name);
+#define REDIRECT(kind, name)                                                    \
+    *(void **)&next_##name = symbols_find(RTLD_NEXT, #name);                    \
+    if (is_beside_malloc(*(void **)&next_##name) || strcmp(#kind, "FREE") == 0) \
+        symbols_redirect(#name, *(void **)&next_##name, (void *)(uintptr_t)hook_##name);
     OWN_CALLS(REDIRECT)
     redirect_family();
 }

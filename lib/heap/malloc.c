@@ -212,8 +212,10 @@ static void find_usable_size(void)
 __attribute__((constructor)) static void offer(void)
 {
     void *(*programs_malloc)(size_t bytes), (*programs_free)(void *block);
-    *(void **)&programs_malloc = dlsym(RTLD_DEFAULT, "malloc");
-    *(void **)&programs_free = dlsym(RTLD_DEFAULT, "free");
+    /* Not RTLD_DEFAULT, which in a plugin that is loaded with RTLD_DEEPBIND would find ours. */
+    void *program = dlopen(NULL, RTLD_LAZY);
+    *(void **)&programs_malloc = dlsym(program, "malloc");
+    *(void **)&programs_free = dlsym(program, "free");
     find_next();
     find_usable_size();
     uint64_t left = heap_thread.left;

@@ -152,7 +152,7 @@ static void fleeting(void)
     printf("blocked %lld\n", clock_ns(CLOCK_MONOTONIC) - unblocked_ns() - start_ns);
 }
 
-static void wait_for_ever(void)
+static inline __attribute__((always_inline)) void wait_for_ever(void)
 {
     pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
     pthread_cond_t never = PTHREAD_COND_INITIALIZER;
@@ -175,7 +175,7 @@ static APART void await_backend(int depth) /* NOLINT(misc-no-recursion) */
 static void *be_in_pool(void *is_at_work)
 {
     if (is_at_work)
-        await_backend(3);
+        await_backend(1);
     await_work();
     return NULL;
 }

@@ -138,6 +138,8 @@ static APART void wait_2(uint64_t ns)
 /* Until the next beat. */
 static APART void wait_3(uint64_t beat_ns)
 {
+    if (!beat_ns)
+        abort();
     struct timespec time = timespec_of((clock_ns(CLOCK_MONOTONIC) / beat_ns + 1) * beat_ns);
     clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &time, NULL);
 }

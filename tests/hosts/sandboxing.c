@@ -78,10 +78,8 @@ SCENARIO(count_addresses)
 
 SCENARIO(leave_mounts)
 {
-    call("work", 1);
+    RINGPROF_SCOPE("outer");
     CHECK(unshare(CLONE_NEWNS | CLONE_NEWNET) == 0);
-    call("work", 1);
-    checkpoint();
 }
 
 SCENARIO(fork_into_namespaces)

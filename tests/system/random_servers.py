@@ -71,9 +71,12 @@ class Trial:
         blocked_ns = self.waits["all"][0] - self.waits.get("await_line", [0])[0]
         return blocked_ns / self.truth["blocked_ns"] - 1
 
-    def brief_share(self):
-        """Of the waits, those of threads and children that came and went."""
-        return self.truth["brief_blocked_ns"] / self.truth["blocked_ns"]
+    def adds_up(self):
+        """Within 3%. The kernel keeps no count of the waits of threads that have ended, so those of
+        brief ones are partly estimates."""
+        brief = self.truth["brief_blocked_ns"] / self.truth["blocked_ns"]
+        return (abs(self.cpu_off()) < 0.03 + 2 * PERIOD_NS / self.truth["cpu_ns"]
+                and abs(self.waits_off()) < 0.03 + brief)
 
     def intervals(self):
         """For each that is stated, whether it holds the truth."""

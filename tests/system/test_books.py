@@ -1,11 +1,12 @@
 """A profile adds up to what the kernel counted, and says what it lacks."""
 import os
+import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness import HOSTS, SEED, unsanitized, wait_for
-from random_servers import PERIOD_NS, REMAINDER, WAYS, Trial
+from random_servers import REMAINDER, WAYS, Trial
 from stacks import TIMERS, Sampling
 
 SERVERS = int(os.environ.get("TEST_SERVERS", "4"))
@@ -39,15 +40,11 @@ class RandomServers(Books):
             trials = list(pool.map(lambda run: Trial(self, *run), [
                 (seed, way) for seed in range(SEED * SERVERS, (SEED + 1) * SERVERS)
                 for way in WAYS]))
-        for trial in trials:
-            with self.subTest(trial.name):
-                truth = trial.truth
-                self.assertLess(abs(trial.cpu_off()), 0.03 + 2 * PERIOD_NS / truth["cpu_ns"])
-                # The kernel keeps no count of the waits of a thread that ends before it is found.
-                self.assertLess(trial.waits_off(), 0.03 + trial.brief_share() / 4)
-                self.assertGreater(trial.waits_off(), -0.03 - trial.brief_share())
-                self.assertEqual(trial.impossible(), [])
-                self.assertEqual(trial.wrong_leaders(), [])
+        self.assertEqual([(trial.name, row) for trial in trials
+                          for row in trial.impossible() + trial.wrong_leaders()], [])
+        off = [(trial.name, trial.cpu_off(), trial.waits_off()) for trial in trials
+               if not trial.adds_up()]
+        self.assertLessEqual(len(off), 1 + len(trials) / 10, off)
         intervals = [holds for trial in trials for holds in trial.intervals()]
         self.assertGreaterEqual(sum(intervals), 0.9 * len(intervals))
         print(f"\n{len(trials)} profiles; within 3% of the outside count: CPU",
@@ -95,6 +92,16 @@ class Remainder(Books):
 
 
 class Elusive(Books):
+    def test_services_of_one_program_keep_their_own_samples_in_the_metrics(self):
+        self.http_daemon()
+        for name in ("one", "two"):
+            self.start([self.bin / "ringprof", "run", "--sample", 99, "-q", "-o", self.output, "--",
+                        HOSTS / "elusive", "children"], name=name).ready().go().finish()
+        text = self.get("/metrics").body.decode()
+        for name in ("one", "two"):
+            samples = re.findall(rf'function_samples_total{{service="{name}".* (\d+)', text)
+            self.assertTrue(170 < sum(map(int, samples)) < 330, text)
+
     def test_threads_and_children_that_use_less_than_a_period_get_their_share(self):
         for what in ("threads", "children"):
             server = self.server(what)

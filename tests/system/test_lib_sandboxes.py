@@ -63,13 +63,10 @@ class Sandboxes(Case):
         self.assertEqual(self.scopes()["work"]["calls"], 1000)
 
     @needs_namespaces
-    def test_the_collector_follows_an_only_thread_into_its_namespaces(self):
-        host = self.host("leave_mounts", prefix=["unshare", "-Ur"], output=self.output).ready()
-        for kind in ("mnt", "net"):
-            first, second = map(os.readlink, Path(f"/proc/{host.pid}/task").glob(f"*/ns/{kind}"))
-            self.assertEqual(first, second)
-        host.finish()
-        self.assertEqual(self.scopes()["work"]["calls"], 2)
+    def test_an_unshare_that_the_kernel_allows_leaves_open_calls_alone(self):
+        self.run_host("leave_mounts", prefix=["unshare", "-Ur"])
+        outer = self.scopes()["outer"]
+        self.assertEqual((outer["calls"], outer["untimed"]), (1, 0))
 
     @needs_namespaces
     def test_children_are_profiled_where_their_parent_can_have_no_collector(self):

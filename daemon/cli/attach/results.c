@@ -1,7 +1,6 @@
 #include "cli/attach/results.h"
 
 #include "cli/common/name_lookup.h"
-#include "core/format/snapshot.h"
 #include "profile/books.h"
 #include "profile/merge.h"
 
@@ -100,14 +99,6 @@ int results_add(struct attached_process *process, enum detail detail, bool may_f
     return error;
 }
 
-static int put_info(struct sink *sink, void *info)
-{
-    struct snapshot_writer writer;
-    snapshot_begin(&writer, sink);
-    snapshot_put(&writer, &(struct item){ITEM_PROCESS, .info = info});
-    return snapshot_finish(&writer);
-}
-
 int results_add_missing(uint64_t all_cpu_ns)
 {
     uint64_t now_ns = clock_ns(CLOCK_REALTIME);
@@ -122,7 +113,7 @@ int results_add_missing(uint64_t all_cpu_ns)
     struct blob *snapshot;
     if (info.cpu_ns < max_u64(all_cpu_ns / OWN_PART, LEAST_MISSING_NS) || !explained_ns)
         return 0;
-    int error = blob_fill(&snapshot, SNAPSHOT_LIMIT_BYTES, put_info, &info);
+    int error = save_info(&info, &snapshot);
     if (error)
         return error;
     error = results_add_snapshot(snapshot, false);

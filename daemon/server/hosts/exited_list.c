@@ -106,7 +106,7 @@ static void forget(struct exited *entry)
         discard(other);
     }
     info.missing_processes = info.processes;
-    if (ingest_info(&info, &snapshot) == 0)
+    if (save_info(&info, &snapshot) == 0)
         add((struct exited){.identity = identity, snapshot, snapshot, .is_sum = true}, &info);
     blob_drop(snapshot);
 }
@@ -145,7 +145,7 @@ static void work(uv_work_t *job)
     fold.only_info = NULL;
     if (merge_folded(fold.snapshots, fold.count, &fold.sum) == 0 &&
         merge_first_info(fold.sum, &fold.info) == 0)
-        ingest_info(&fold.info, &fold.only_info);
+        save_info(&fold.info, &fold.only_info);
 }
 
 static void after_work(uv_work_t *job, int status)
@@ -294,7 +294,7 @@ void exited_restore(const struct process_info *info, struct blob *snapshot, stru
 void exited_replace_info(struct exited *entry, const struct process_info *info)
 {
     struct blob *only_info;
-    if (ingest_info(info, &only_info) != 0)
+    if (save_info(info, &only_info) != 0)
         return;
     count(entry, -1);
     blob_drop(entry->info);

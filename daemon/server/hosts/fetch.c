@@ -1,5 +1,6 @@
 #include "server/hosts/fetch.h"
 
+#include "profile/merge.h"
 #include "server/hosts/ingest_names.h"
 #include "server/hosts/worker_task.h"
 
@@ -104,7 +105,7 @@ static void give_up(struct host *host)
     info.state = PROCESS_STALE;
     info.refused = host->is_refused;
     memcpy(info.version, host->release, sizeof info.version);
-    ingest_info(&info, &snapshot);
+    save_info(&info, &snapshot);
     give(&host->fetch->current, snapshot, &info);
     blob_drop(snapshot);
 }

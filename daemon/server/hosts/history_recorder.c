@@ -1,5 +1,6 @@
 #include "server/hosts/history_recorder.h"
 
+#include "profile/merge.h"
 #include "server/history/append.h"
 #include "server/history/clock_steps.h"
 #include "server/history/ledger.h"
@@ -429,7 +430,7 @@ static void count_as_missing(uint32_t index, uint64_t ended_ms)
     info.taken_unix_ns = ended_ms * NS_PER_MS;
     memcpy(info.name, entry->name, sizeof info.name);
     if (info.instance)
-        ingest_info(&info, &snapshot);
+        save_info(&info, &snapshot);
     add_ledger_entry(join_crowd(&info, snapshot), ledger_end(&info, index));
     blob_drop(snapshot);
 }

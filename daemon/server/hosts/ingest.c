@@ -164,16 +164,3 @@ int ingest_segment(struct ingest *ingest, replay_reader read, void *context)
     replay_close(&replay);
     return error;
 }
-
-static int put_info(struct sink *sink, void *info)
-{
-    struct snapshot_writer writer;
-    snapshot_begin(&writer, sink);
-    snapshot_put(&writer, &(struct item){ITEM_PROCESS, .info = info});
-    return snapshot_finish(&writer);
-}
-
-int ingest_info(const struct process_info *info, struct blob **snapshot)
-{
-    return blob_fill(snapshot, HOST_MAX_BYTES, put_info, (void *)info);
-}

@@ -47,9 +47,6 @@ int ingest_segment(struct ingest *ingest, replay_reader read, void *context);
 /* A replay_reader whose context points to a descriptor. */
 bool ingest_read_fd(void *fd, void *to, uint32_t offset, uint32_t length);
 
-/* A snapshot that holds these process info and nothing else. */
-int ingest_info(const struct process_info *info, struct blob **snapshot);
-
 /* Process info for a host of which only the identity is known. */
 struct process_info ingest_bare_info(const struct identity *identity);
 

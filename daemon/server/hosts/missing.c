@@ -1,5 +1,6 @@
 #include "server/hosts/missing.h"
 
+#include "profile/merge.h"
 #include "server/hosts/exit_status.h"
 #include "server/hosts/exited_list.h"
 #include "server/hosts/history_recorder.h"
@@ -21,7 +22,7 @@ static struct blob *snapshot_of(const struct identity *identity, enum process_st
     *info = ingest_bare_info(identity);
     info->state = state;
     info->processes = info->missing_processes = min_u64(count, MOST_AT_ONCE);
-    ingest_info(info, &snapshot);
+    save_info(info, &snapshot);
     return snapshot;
 }
 

@@ -1,5 +1,6 @@
 #include "server/hosts/postmortem.h"
 
+#include "profile/merge.h"
 #include "server/hosts/exit_status.h"
 #include "server/hosts/exited_list.h"
 #include "server/hosts/fetch.h"
@@ -44,7 +45,7 @@ static void work(void *context)
             (uint64_t)-snapshot_dir_put(ingest->snapshot, &ingest->info, path);
         snprintf(ingest->info.dump_path, INFO_PATH_BYTES, "%.*s", INFO_PATH_BYTES - 1, path);
     }
-    postmortem->error = ingest_info(&ingest->info, &postmortem->last_info);
+    postmortem->error = save_info(&ingest->info, &postmortem->last_info);
 }
 
 static void log_death(const struct process_info *info)

@@ -53,7 +53,7 @@ static void restore(const struct stored_snapshot *file)
         snprintf(info.dump_path, sizeof info.dump_path, "%.*s/%s",
                  (int)(sizeof info.dump_path - sizeof file->name - 1), snapshot_dir_path(),
                  file->name);
-        if (ingest_info(&info, &only_info) == 0)
+        if (save_info(&info, &only_info) == 0)
             exited_restore(&info, snapshot, only_info);
     } else {
         log_line("%s/%s cannot be read, so `ringprof ps` does without it.", snapshot_dir_path(),

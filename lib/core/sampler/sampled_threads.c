@@ -50,7 +50,7 @@ uint32_t sampled_threads_name(struct sampled_threads *threads, const struct samp
         return target_name(threads->target, name, strlen(name));
     for (const char *at = name; *at && length < sizeof merged; at++) {
         size_t digits = strspn(at, "0123456789");
-        merged[length++] = digits ? '#' : *at;
+        merged[length++] = (char)(digits ? '#' : *at);
         at += digits ? digits - 1 : 0;
     }
     const uint32_t *count = &threads->target->segment->header->name_count;
@@ -299,11 +299,11 @@ static bool take_thread(uint32_t tid, void *context)
     char name[PROC_NAME_BYTES];
     if (thread)
         thread->is_listed = true;
-    char state = thread ? '\0' : proc_thread_state(threads->target->pid, tid, name);
+    int state = thread ? 0 : proc_thread_state(threads->target->pid, tid, name);
     if (!state)
         return true;
     struct thread_times times;
-    proc_thread_times(threads->target->pid, tid, &times);
+    bool has_times = proc_thread_times(threads->target->pid, tid, &times);
     thread = sampled_threads_find(threads, 0);
     if (!thread && threads->count < threads->capacity)
         thread = &threads->all[threads->count++];
@@ -333,8 +333,9 @@ static bool take_thread(uint32_t tid, void *context)
     thread->first_period_ns = thread->buffer.is_perf ? thread->first_period_ns : 0;
     thread->last_node = 0;
     thread->slot = NULL;
-    thread->wait = (struct thread_wait){
-        .books = {times.cpu_ns + times.queued_ns, .queued_ns = times.queued_ns}};
+    thread->wait =
+        (struct thread_wait){.books = {times.cpu_ns + times.queued_ns, .queued_ns = times.queued_ns,
+                                       .is_blind = !has_times}};
     thread->queue = (struct run_queue){.queued_ns = times.queued_ns};
     thread->attached_ns = thread->sampled_ns = thread->paused_ns;
     thread->shown_tid = threads->threads_seen++ < THREADS_TOLD_APART ? tid : 0;

@@ -21,6 +21,7 @@ struct wait_books {
     uint32_t last_node, short_node;
     float share; /* of the time between the last two readings that it was blocked */
     uint32_t short_reviews;
+    bool is_blind;   /* the kernel keeps no such times, so estimates stand as they are */
     bool is_current; /* it has stayed in one known wait since the last reading */
 };
 

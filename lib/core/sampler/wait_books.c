@@ -9,6 +9,7 @@
 /* A reading takes some 20 us, so readings of all threads take 0.4% at most. */
 #define REVIEW_NS NS_PER_S
 #define REVIEW_NS_A_THREAD (5 * NS_PER_MS)
+#define LONGEST_QUEUE_NS (500 * NS_PER_MS)
 #define YOUNG_REVIEWS 4
 #define YOUNG_REMEMBERED 16
 /* A wait that was seen so many reviews ago no longer speaks for the thread. */
@@ -35,7 +36,7 @@ static void read_clocks(const struct target *target, struct sampled_thread *thre
     char name[PROC_NAME_BYTES];
     uint64_t life_ns = excess_u64(now_ns, thread->attached_ns),
              passed_ns = excess_u64(life_ns, books->life_ns), before_ns = books->blocked_ns;
-    if (!passed_ns)
+    if (!passed_ns || books->is_blind)
         return;
     if (!thread->has_ended && proc_thread_times(target->pid, thread->tid, &times)) {
         books->blocked_ns =
@@ -43,7 +44,9 @@ static void read_clocks(const struct target *target, struct sampled_thread *thre
         /* The kernel counts time in the run queue only when it is over. */
         if (may_be_queued && proc_thread_state(target->pid, thread->tid, name) == 'R')
             books->blocked_ns =
-                max_u64(before_ns, excess_u64(books->blocked_ns, SLACK_STEPS * STEP_NS));
+                max_u64(excess_u64(books->blocked_ns, LONGEST_QUEUE_NS),
+                        min_u64(books->blocked_ns,
+                                before_ns + round_u64((double)books->share * (double)passed_ns)));
         books->share = (float)excess_u64(books->blocked_ns, before_ns) / (float)passed_ns;
         if (!books->life_ns && life_ns < SLACK_STEPS * STEP_NS) {
             young.life_ns += (double)life_ns - young.life_ns / YOUNG_REMEMBERED;
@@ -74,13 +77,15 @@ static void read_clocks(const struct target *target, struct sampled_thread *thre
 }
 
 uint64_t wait_books_value(const struct target *target, struct sampled_thread *thread,
-                          uint64_t estimate_ns, uint64_t now_ns)
+                          struct estimate estimate, uint64_t now_ns)
 {
     const struct wait_books *books = &thread->wait.books;
+    if (books->is_blind)
+        return estimate.ns;
     read_clocks(target, thread, now_ns, false);
-    uint64_t most_ns = min_u64(books->life_ns, books->blocked_ns + SLACK_STEPS * estimate_ns);
-    return estimate_ns ? min_u64(estimate_ns, excess_u64(most_ns, books->given_ns))
-                       : owed_ns(books);
+    uint64_t most_ns = min_u64(books->life_ns, books->blocked_ns + SLACK_STEPS * estimate.ns);
+    return estimate.is_sure ? min_u64(estimate.ns, excess_u64(most_ns, books->given_ns))
+                            : owed_ns(books);
 }
 
 void wait_books_note_look(struct sampled_thread *thread, uint32_t node, uint64_t value_ns,
@@ -153,7 +158,7 @@ void wait_books_review(const struct sampled_threads *threads, struct sampled_thr
         books->overdue_ns = owed_ns(books);
     }
     books->due_ns = now_ns + min_u64(period_ns, books->life_ns / YOUNG_REVIEWS +
-                                                    threads->count * REVIEW_NS_A_THREAD);
+                                                    (threads->count - 1) * REVIEW_NS_A_THREAD);
 }
 
 void wait_books_close(const struct target *target, struct sampled_thread *thread, uint64_t now_ns)

@@ -5,9 +5,15 @@
 
 #include "core/sampler/sampled_threads.h"
 
-/* What a look at that moment is worth. With an estimate of 0, all that no look stands for yet. */
+/* The time since the last pass, over the chance of being looked at. */
+struct estimate {
+    uint64_t ns;
+    bool is_sure;
+};
+
+/* What a look at that moment is worth. Unless it was sure, all that no look stands for yet. */
 uint64_t wait_books_value(const struct target *target, struct sampled_thread *thread,
-                          uint64_t estimate_ns, uint64_t now_ns);
+                          struct estimate estimate, uint64_t now_ns);
 
 /* A look has found a wait, which has got that value. */
 void wait_books_note_look(struct sampled_thread *thread, uint32_t node, uint64_t value_ns,

@@ -18,6 +18,9 @@
 #define SHORT_PART 3
 #define FIRST_COST_NS (100 * NS_PER_US)
 #define LEAST_PERIOD_NS (10 * NS_PER_MS)
+/* A child for one request may not live for that long, so from outside it gets every pass at first.
+ */
+#define NEW_FOR_NS (40 * NS_PER_MS)
 #define LONG_WAIT_NS (2 * NS_PER_MS)
 /* One pass waits no longer for samples of holders that are running. */
 #define PATIENCE_NS (4 * NS_PER_MS)
@@ -114,8 +117,7 @@ static uint32_t kind_of(const struct sample_context *context, uint64_t wait)
                : SAMPLE_KIND_WAIT;
 }
 
-/* See wait_books_value for the estimate. */
-static void look(struct sampler *sampler, struct sampled_thread *thread, uint64_t estimate_ns,
+static void look(struct sampler *sampler, struct sampled_thread *thread, struct estimate estimate,
                  struct pass *pass)
 {
     uint64_t now_ns = pass->now_ns;
@@ -136,7 +138,7 @@ static void look(struct sampler *sampler, struct sampled_thread *thread, uint64_
     if (stack.is.holder_tid)
         keys[count++] = holder_key(sampler, (uint32_t)stack.is.holder_tid);
     memcpy(keys + count, exact, frames.exact_count * sizeof *exact);
-    uint64_t value_ns = wait_books_value(&sampler->target, thread, estimate_ns, now_ns);
+    uint64_t value_ns = wait_books_value(&sampler->target, thread, estimate, now_ns);
     uint32_t node = sample_tree_add(
         segment, &(struct sample){kind_of(&context, stack.is.wait), 1, value_ns, keys, count,
                                   count + frames.exact_count, frames.coarse, frames.coarse_count});
@@ -174,7 +176,8 @@ static uint32_t draw(struct sampler *sampler, enum urgency urgency, double chanc
         /* A long wait that is sure to be seen stands for one pass. What looks have missed of a
          * thread that has run went in the waits that are seen only by luck. */
         bool is_sure = at->wait.has_moved && urgency != URGENCY_SHORT && chance >= 1;
-        look(sampler, at, is_sure ? excess_u64(now_ns, waits->passed_ns) : 0, pass);
+        uint64_t ns = excess_u64(now_ns, max_u64(waits->passed_ns, at->attached_ns));
+        look(sampler, at, (struct estimate){round_u64((double)ns / chance), is_sure}, pass);
     }
     return looks;
 }
@@ -238,5 +241,8 @@ void wait_sampler_pass(struct sampler *sampler, uint32_t budget_ppm)
         waits->cost_ns = (16 * cost_ns + spent_ns) / (16 + looks);
     }
     waits->passed_ns = now_ns;
-    waits->due_ns = now_ns + max_u64(LEAST_PERIOD_NS, round_u64(2 * (double)judging_ns / share));
+    bool is_new = sampler->target.pid && sampler->threads.count == 1 &&
+                  now_ns < sampler->threads.all->attached_ns + NEW_FOR_NS;
+    waits->due_ns =
+        now_ns + max_u64(is_new ? 0 : LEAST_PERIOD_NS, round_u64(2 * (double)judging_ns / share));
 }

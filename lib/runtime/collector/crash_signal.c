@@ -5,6 +5,7 @@
 #include "runtime/process/signal_stack.h"
 #include "runtime/process/signals.h"
 
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -109,7 +110,8 @@ static bool are_from_kernel(int signal, const siginfo_t *information, const ucon
 
 /* The signal is sent again, since a fault may not recur: its cause may have gone, or it was only
  * queued. It is blocked until we have returned, so a core has the registers and the details of the
- * fault; and any other signal that has come meanwhile stays blocked. */
+ * fault; and any other signal that has come meanwhile stays blocked. A filter might kill for the
+ * call that keeps the details. */
 static void die(int signal, const siginfo_t *information, ucontext_t *context)
 {
     signals_release(signal);
@@ -120,7 +122,7 @@ static void die(int signal, const siginfo_t *information, ucontext_t *context)
         memset(&context->uc_sigmask, UINT8_MAX, sizeof(uint64_t));
         sigdelset(&context->uc_sigmask, signal);
     }
-    if (!context || information->si_code <= 0 ||
+    if (!context || information->si_code <= 0 || prctl(PR_GET_SECCOMP) != 0 ||
         syscall(SYS_rt_tgsigqueueinfo, getpid(), os_tid(), signal, information) != 0)
         syscall(SYS_tgkill, getpid(), os_tid(), signal);
 }

@@ -29,15 +29,15 @@ static void *start(void *reserved)
 INTERPOSED int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
                               void *(*run)(void *), void *argument)
 {
-    if (!next_pthread_create())
+    __typeof__(pthread_create) *next = next_pthread_create();
+    if (!next)
         return EAGAIN;
     struct signal_stack *stack = os_is_own_call ? NULL : signal_stack_reserve();
     if (stack) {
         stack->run = run;
         stack->argument = argument;
     }
-    int error =
-        next_pthread_create()(thread, attributes, stack ? start : run, stack ? stack : argument);
+    int error = next(thread, attributes, stack ? start : run, stack ? stack : argument);
     if (error && stack)
         signal_stack_return(stack);
     else if (!error && !stack && !os_is_own_call)

@@ -14,7 +14,8 @@ static bool needs_library(const Elf64_Dyn *entries, uintptr_t bias)
             names = entry->d_un.d_ptr + (entry->d_un.d_ptr < bias ? bias : 0);
     }
     for (const Elf64_Dyn *entry = entries; entry->d_tag != DT_NULL; entry++) {
-        if (entry->d_tag == DT_NEEDED && strstr((char *)names + entry->d_un.d_val, LIBRARY_PREFIX))
+        if (entry->d_tag == DT_NEEDED && names &&
+            strstr((char *)names + entry->d_un.d_val, LIBRARY_PREFIX))
             return true;
     }
     return false;
