@@ -10,6 +10,7 @@
 #define REVIEW_NS NS_PER_S
 #define REVIEW_NS_A_THREAD (5 * NS_PER_MS)
 #define LONGEST_QUEUE_NS (500 * NS_PER_MS)
+#define YOUNG_NS (100 * NS_PER_MS)
 #define YOUNG_REVIEWS 4
 #define YOUNG_REMEMBERED 16
 /* A wait that was seen so many reviews ago no longer speaks for the thread. */
@@ -42,7 +43,13 @@ static void read_clocks(const struct target *target, struct sampled_thread *thre
         books->blocked_ns =
             excess_u64(life_ns, excess_u64(times.cpu_ns + times.queued_ns, books->first_busy_ns));
         /* The kernel counts time in the run queue only when it is over. */
-        if (may_be_queued && proc_thread_state(target->pid, thread->tid, name) == 'R')
+        bool may_run = may_be_queued && proc_thread_state(target->pid, thread->tid, name) == 'R';
+        if (may_run && thread->wait.node) {
+            thread->wait.node = 0;
+            thread->wait.was_running = true;
+            books->share = 0;
+        }
+        if (may_run)
             books->blocked_ns =
                 max_u64(excess_u64(books->blocked_ns, LONGEST_QUEUE_NS),
                         min_u64(books->blocked_ns,
@@ -145,7 +152,8 @@ void wait_books_review(const struct sampled_threads *threads, struct sampled_thr
                        uint64_t now_ns)
 {
     struct wait_books *books = &thread->wait.books;
-    books->is_current &= thread->wait.node != 0;
+    /* A young thread may be woken, wait for a processor and end, all before it is seen to move. */
+    books->is_current &= thread->wait.node && books->life_ns >= YOUNG_NS;
     if (now_ns < books->due_ns || (books->is_current && !books->overdue_ns))
         return;
     read_clocks(threads->target, thread, now_ns, true);
