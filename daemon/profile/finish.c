@@ -15,8 +15,7 @@ static int merge_threads(struct profile *profile)
             continue;
         uint32_t scope = profile->names.list.at[from[i].scope].plain;
         from[i].stats.calls_at_least = profile->names.list.at[scope].partial == PARTIAL_TOO_HOT;
-        from[i].stats.time_at_least =
-            from[i].stats.calls_at_least && !profile->has_sampled_functions;
+        from[i].stats.time_at_least = from[i].stats.calls_at_least && !profile->was_sampled;
         from[i].merged = paths_child(&profile->merged, from[from[i].parent].merged, scope);
         if (from[i].merged == NONE ||
             !stats_add(&profile->merged.list.at[from[i].merged].stats, &from[i].stats))

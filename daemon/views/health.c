@@ -30,7 +30,8 @@ static void check_reach(const struct process_info *info, struct health *health)
              has_file ? ", which are kept in " : ".", has_file ? info->dump_path : "");
     if (info->refused)
         warn(health, "unsupported_version",
-             "Its library is version %s, which the daemon cannot read. Upgrade the older one.",
+             "Its library is version %s, which the daemon cannot read. Upgrade the older one. This "
+             "ringprof is version " RINGPROF_RELEASE ".",
              info->version);
     else if (info->missing_processes && info->state == PROCESS_STALE)
         warn(health, "turned_away",
