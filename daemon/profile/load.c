@@ -53,6 +53,7 @@ static void fold_info(struct process_info *sum, const struct process_info *more,
     sum->scope_cost_ns = max_u64(sum->scope_cost_ns, more->scope_cost_ns);
     sum->resident_bytes +=
         folding >= FOLD_THREADS && more->state < PROCESS_EXITED ? more->resident_bytes : 0;
+    sum->sampler = max_u64(sum->sampler, more->sampler < SAMPLER_REFUSED ? more->sampler : 0);
     sum->heap_interval = max_u64(sum->heap_interval, more->heap_interval);
 #define X(field) sum->field += more->field;
     INFO_SAMPLE_COUNTERS(X)

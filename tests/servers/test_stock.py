@@ -122,7 +122,10 @@ class Ways(Recording):
         self.assertEqual({each["sampler"] for each in self.json("ps", self.output)["processes"]
                           if each["samples"] > 100}, {sampler})
         reply = self.json("hits", self.output, "--stacks")
-        ours = shares(stacks_of(reply))
+        stacks = stacks_of(reply)
+        # perf does not tell what it missed, so its shares are of the samples alone.
+        reply["samples"] -= stacks.pop(("(not sampled)",), 0)
+        ours = shares(stacks)
         theirs = self.recorded_shares(set(ours["total"]), sampler == "perf")
         whole = 100 - 100 * reply["cut_short"] / reply["samples"]
         gaps = widest_gaps(ours, *theirs)
