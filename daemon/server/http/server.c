@@ -12,8 +12,9 @@
 #include <uv.h>
 
 #define SWEEP_MS 1000
-/* A scrape waits until the hosts have found a new daemon, or their counters would be missing. */
-#define ATTACH_MS 1500
+/* A scrape waits until the hosts have found a new daemon, or their counters would be missing. An
+ * idle one looks every 1.8 s. */
+#define ATTACH_MS 2300
 
 enum phase {
     PHASE_READING,
