@@ -373,6 +373,11 @@ static int book(struct scrape *scrape, uint64_t now_unix_ns)
         if (shown != NONE)
             add_rise(&metric_state->metrics.at[shown].served, metric, &sums[i],
                      service->is_inherited && service->late <= service->live);
+        /* A small remainder comes and goes, and must not count anew each time. */
+        if (metric->kind == METRIC_FUNCTION && strcmp(metric->name, NOT_SAMPLED) == 0 &&
+            sums[i].live.of[COUNTER_CALLS] + sums[i].ended.of[COUNTER_CALLS] <
+                metric->live.of[COUNTER_CALLS] + metric->ended.of[COUNTER_CALLS])
+            continue;
         metric->live = sums[i].live;
         metric->ended = sums[i].ended;
     }

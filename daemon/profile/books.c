@@ -27,10 +27,14 @@ static uint64_t period_ns(const struct profile *profile)
                    1);
 }
 
+static bool is_rounding_of(uint64_t ns, uint64_t sampled_ns, uint64_t each_ns)
+{
+    return ns < LEAST_SAMPLES * each_ns || ns < sampled_ns / LEAST_PART;
+}
+
 static bool is_rounding(const struct profile *profile, uint32_t kind, uint64_t ns)
 {
-    return ns < LEAST_SAMPLES * period_ns(profile) ||
-           ns < samples_sum(&profile->samples, kind).value / LEAST_PART;
+    return is_rounding_of(ns, samples_sum(&profile->samples, kind).value, period_ns(profile));
 }
 
 /* Many short threads may get more samples than their time is worth, by chance. */
@@ -86,7 +90,10 @@ bool books_balance(struct profile *profile)
 uint64_t books_missed_samples(const struct process_info *info)
 {
     uint64_t each_ns = info->samples ? info->sampled_ns / info->samples : USUAL_PERIOD_NS;
-    return excess_u64(info->cpu_ns, info->sampled_ns) / max_u64(each_ns, 1);
+    uint64_t ns = excess_u64(info->cpu_ns, info->sampled_ns);
+    return !each_ns || is_rounding_of(ns, info->sampled_ns, each_ns)
+               ? 0
+               : round_u64((double)ns / (double)each_ns);
 }
 
 uint64_t books_remainder(const struct profile *profile, uint32_t kind)
