@@ -1,5 +1,5 @@
 """instrument.py FOLDER [stall]: puts RINGPROF_FUNCTION() at the top of some of memcached's
-functions. With `stall`, one store in 5,000 also sleeps 10 ms under a lock that every store needs,
+functions. With `stall`, one store in 10,000 also sleeps 10 ms under a lock that every store needs,
 and says so on standard error, with whether the kernel's coarse clock moved meanwhile.
 """
 import re
@@ -18,7 +18,7 @@ STALL_LINES = {
     "thread.c": {"store_item": SCOPE + " ringprof_tag(ITEM_key(item), item->nkey);"},
     "items.c": {
         "item_link_q": SCOPE,
-        "do_item_link": "static int n; must_stall = __sync_add_and_fetch(&n, 1) % 5000 == 0;",
+        "do_item_link": "static int n; must_stall = __sync_add_and_fetch(&n, 1) % 10000 == 0;",
         "do_item_link_q": SCOPE + r""" if (must_stall) {
             struct timespec before, after;
             clock_gettime(CLOCK_MONOTONIC_COARSE, &before);

@@ -60,20 +60,18 @@ class RealServer(Memcached):
         seen."""
         self.daemon()
         found, planted = [], []
-        # Until enough of them have been untimed too, which depends on the machine's speed.
-        while len(planted) < 200 or sum(call["untimed"] for call in found) <= 100:
-            before = len(planted)
-            self.assertLess(before, 500)
+        for _ in range(40):
             server = self.memcached("stall")
-            self.drive(server, 2700).finish()
+            self.drive(server, 5400).finish()
             planted += re.findall(r"stalled (key:\d+) (ticked|still)", server.stderr())
             found += filter(is_stall, self.ask("slow", server.pid, match="do_item_link_q")["calls"])
             server.popen.terminate()
             server.finish()
-            self.assertEqual(len(planted), before + 5)
+        self.assertEqual(len(planted), 200)
         ticked = [key for key, clock in planted if clock == "ticked"]
-        self.assertLessEqual(len(planted) - len(ticked), MOST_WITHOUT_TICK * len(planted) / 200)
+        self.assertLessEqual(200 - len(ticked), MOST_WITHOUT_TICK)
         self.assertEqual(Counter(ticked) - Counter(call["tag"] for call in found), Counter())
+        self.assertGreater(sum(call["untimed"] for call in found), 100)
         self.assertRegex(self.cli("slow", server.pid, "--match", "store_item").stdout,
                          r"tag key:\d+\n(.*\n)*.* do_item_link_q  <- here")
 
