@@ -18,7 +18,8 @@ add_library(ringprof_core OBJECT
     core/sampler/blocked_call.c core/sampler/live_stack.c core/sampler/lock_wait.c
     core/sampler/look.c core/sampler/look_all.c core/sampler/sample_context.c
     core/sampler/wait_sampler.c core/shm/thread_stack.c core/slowlog/causes.c
-    core/sampler/locked_memory.c core/sampler/wait_books.c)
+    core/sampler/locked_memory.c core/sampler/wait_books.c core/sampler/blocked_time.c
+    core/sampler/run_queue.c)
 add_library(ringprof_runtime OBJECT
     runtime/api/classic.c runtime/api/control.c runtime/api/lifecycle.c runtime/api/span.c
     runtime/api/tag.c runtime/budget/controller.c runtime/budget/name_filter.c
@@ -32,7 +33,8 @@ add_library(ringprof_runtime OBJECT
     runtime/record/cxx_name.c runtime/record/fiber.c runtime/record/kernel_tick.c
     runtime/record/module_names.c runtime/record/names.c runtime/record/probe_slow.c
     runtime/record/untimed_stack.c runtime/record/writer.c runtime/record/writer_fork.c
-    runtime/sampling/buffer_watch.c runtime/sampling/cpu_timer.c runtime/sampling/own_sampler.c runtime/sampling/run_queue.c
+    runtime/sampling/buffer_watch.c runtime/sampling/cpu_timer.c runtime/sampling/own_sampler.c
+    runtime/sampling/scope_join.c runtime/sampling/thread_ends.c
     runtime/collector/crash_note.c runtime/collector/crash_signal.c runtime/process/signal_stack.c
     runtime/sampling/hangs.c runtime/api/functions.c runtime/instrument/function_rules.c
     runtime/instrument/function_samples.c runtime/instrument/function_switch.c

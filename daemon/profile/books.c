@@ -2,9 +2,8 @@
 
 #include <math.h>
 
-/* A remainder of less than this part, or of fewer samples, is only the rounding of samples. */
-#define LEAST_PART 50
-#define LEAST_SAMPLES 2
+/* A difference of less than this part is left as it is. */
+#define LEAST_PART 100
 #define USUAL_PERIOD_NS (NS_PER_S / 99)
 #define DEVIATIONS 1.96
 
@@ -29,7 +28,7 @@ static uint64_t period_ns(const struct profile *profile)
 
 static bool is_rounding_of(uint64_t ns, uint64_t sampled_ns, uint64_t each_ns)
 {
-    return ns < LEAST_SAMPLES * each_ns || ns < sampled_ns / LEAST_PART;
+    return 2 * ns <= each_ns || ns < sampled_ns / LEAST_PART;
 }
 
 static bool is_rounding(const struct profile *profile, uint32_t kind, uint64_t ns)
@@ -37,14 +36,16 @@ static bool is_rounding(const struct profile *profile, uint32_t kind, uint64_t n
     return is_rounding_of(ns, samples_sum(&profile->samples, kind).value, period_ns(profile));
 }
 
-/* Many short threads may get more samples than their time is worth, by chance. */
-static void scale_down(struct profile *profile, uint64_t cpu_ns, uint64_t sampled_ns)
+/* Samples may be worth more than the time that there was, by chance, or a part of one less. */
+static void scale(struct profile *profile, uint64_t cpu_ns, uint64_t sampled_ns)
 {
-    if (is_rounding(profile, SAMPLE_KIND_CPU, excess_u64(sampled_ns, cpu_ns)))
+    uint64_t off_ns = excess_u64(sampled_ns, cpu_ns) + excess_u64(cpu_ns, sampled_ns);
+    if (!cpu_ns || off_ns < sampled_ns / LEAST_PART ||
+        !is_rounding(profile, SAMPLE_KIND_CPU, excess_u64(cpu_ns, sampled_ns)))
         return;
     for (uint32_t i = 0; i < profile->samples.nodes.count; i++) {
         struct sample_node *node = &profile->samples.nodes.at[i];
-        if (node->kind == SAMPLE_KIND_CPU)
+        if (node->kind == SAMPLE_KIND_CPU && sampled_ns)
             node->value = round_u64((double)node->value * (double)cpu_ns / (double)sampled_ns);
     }
 }
@@ -68,7 +69,7 @@ static bool add_remainder(struct profile *profile, uint32_t kind, uint64_t ns)
     added->scope = name;
     added->samples =
         kind == SAMPLE_KIND_CPU ? round_u64((double)ns / (double)period_ns(profile)) : 1;
-    added->value = kind == SAMPLE_KIND_CPU ? added->samples * period_ns(profile) : ns;
+    added->value = ns;
     return true;
 }
 
@@ -81,7 +82,7 @@ bool books_balance(struct profile *profile)
         &profile->names, &(struct name_entry){NOT_SAMPLED, strlen(NOT_SAMPLED)}, true);
     if (profile->not_sampled == NONE)
         return false;
-    scale_down(profile, cpu_ns, sampled_ns);
+    scale(profile, cpu_ns, sampled_ns);
     return add_remainder(profile, SAMPLE_KIND_CPU, excess_u64(cpu_ns, sampled_ns)) &&
            add_remainder(profile, SAMPLE_KIND_WAIT, BOOKS_SUM(profile, unsampled_wait_ns)) &&
            add_remainder(profile, SAMPLE_KIND_IDLE, BOOKS_SUM(profile, unsampled_idle_ns));

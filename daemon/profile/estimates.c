@@ -232,7 +232,7 @@ static void cover_waits(struct stats *stats)
 {
     uint64_t more_ns = excess_u64(stats->own_pauses.blocked_ns + stats->own_pauses.preempted_ns,
                                   stats->watched_ns);
-    if (!stats->untimed || !uncertainty_exists(stats->total_error))
+    if (!stats->untimed || !uncertainty_exists(stats->total_error) || stats->flags & NODE_ESTIMATED)
         return;
     stats->timed_ns += more_ns;
     stats->total_ns += more_ns;

@@ -6,6 +6,8 @@
 
 #include <strings.h>
 
+#define LEAST_SPLIT_NS (40 * NS_PER_MS)
+
 static const struct {
     const char *field, *title;
     uint32_t per_10000;
@@ -121,14 +123,22 @@ static uint64_t waiting_ns(const struct stats *stats)
                : min_u64(pauses->blocked_ns + pauses->preempted_ns, stats->watched_ns);
 }
 
+/* Timers measure pauses only for a pass as a whole, which says little of shorter calls. */
+static bool has_split(const struct stats *stats)
+{
+    return !(stats->flags & NODE_ESTIMATED) ||
+           (2 * (stats->pauses.blocked_ns + stats->pauses.preempted_ns) > waiting_ns(stats) &&
+            stats->total_ns >= stats->calls * LEAST_SPLIT_NS);
+}
+
 static void put_waiting_json(struct json *json, const struct stats *stats)
 {
     bool is_estimated = stats->flags & NODE_ESTIMATED;
     uint64_t blocked_ns = min_u64(stats->pauses.blocked_ns, waiting_ns(stats));
     json_number(json, "running_ns", stats->watched_ns - waiting_ns(stats));
     json_number(json, "waiting_ns", waiting_ns(stats));
-    json_number_or_null(json, "blocked_ns", blocked_ns, !is_estimated);
-    json_number_or_null(json, "preempted_ns", waiting_ns(stats) - blocked_ns, !is_estimated);
+    json_number_or_null(json, "blocked_ns", blocked_ns, has_split(stats));
+    json_number_or_null(json, "preempted_ns", waiting_ns(stats) - blocked_ns, has_split(stats));
     json_bool(json, "estimated", is_estimated);
 }
 

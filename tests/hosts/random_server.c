@@ -9,7 +9,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/select.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -24,7 +26,7 @@
 /* Shared with the children. */
 static struct truth {
     uint64_t work_ns[KINDS], wait_ns[KINDS], leaked_bytes[KINDS];
-    uint64_t cpu_ns, blocked_ns, brief_blocked_ns;
+    uint64_t cpu_ns, blocked_ns, children_cpu_ns;
 } * truth;
 
 struct role {
@@ -222,7 +224,6 @@ static void *serve(void *argument)
     } while (clock_ns(CLOCK_MONOTONIC) < role.end_ns);
     uint64_t blocked_ns = blocked_since(start, schedstat);
     ADD(truth->blocked_ns, blocked_ns);
-    ADD(truth->brief_blocked_ns, role.is_brief ? blocked_ns : 0);
     ADD(truth->cpu_ns, clock_ns(CLOCK_THREAD_CPUTIME_ID));
     close(schedstat);
     return NULL;
@@ -265,6 +266,7 @@ static void start(struct role *role, bool is_child)
         free(role);
     } else {
         serve(role);
+        ADD(truth->children_cpu_ns, clock_ns(CLOCK_THREAD_CPUTIME_ID));
         exit(0);
     }
 }
@@ -320,8 +322,13 @@ int main(int count, char **arguments)
     put_kinds("work", truth->work_ns);
     put_kinds("wait", truth->wait_ns);
     put_kinds("leak", truth->leaked_bytes);
-    printf("\"cpu_ns\": %llu, \"blocked_ns\": %llu, \"brief_blocked_ns\": %llu}\n",
+    struct rusage children;
+    getrusage(RUSAGE_CHILDREN, &children);
+    timeradd(&children.ru_utime, &children.ru_stime, &children.ru_utime);
+    uint64_t all_ns =
+        ((uint64_t)children.ru_utime.tv_sec * MS + (uint64_t)children.ru_utime.tv_usec) * US;
+    printf("\"cpu_ns\": %llu, \"blocked_ns\": %llu, \"start_ns\": %llu, \"exits_ns\": %lld}\n",
            (unsigned long long)truth->cpu_ns, (unsigned long long)truth->blocked_ns,
-           (unsigned long long)truth->brief_blocked_ns);
+           (unsigned long long)begun.cpu_ns, (long long)(all_ns - truth->children_cpu_ns));
     return 0;
 }

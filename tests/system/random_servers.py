@@ -9,6 +9,8 @@ from stacks import TIMERS
 
 WAYS = ("run", "attach", "timers")
 REMAINDER = "(not sampled)"
+# A server cannot measure its own exit, which takes up to this much CPU time.
+OWN_EXIT_NS = 2e6
 # Samples come in whole periods.
 PERIOD_NS = 1e9 / 99
 
@@ -42,6 +44,9 @@ class Trial:
             server = profiler = self.case.start(
                 [*ringprof, "--sample", 99, "-o", self.output, "--", *command]).ready()
         truth = json.loads(server.go().line())
+        # `attach` comes after the start. Where the library is in a child, its exit is mostly ours.
+        truth["cpu_ns"] += (way != "attach") * truth["start_ns"]
+        truth["cpu_ns"] += (way != "timers") * truth["exits_ns"]
         profiler.finish()
         server.end()
         profiler.end()
@@ -65,18 +70,15 @@ class Trial:
 
     def cpu_off(self):
         """These two give a share of the outside count, with its sign."""
-        return self.cpu["all"][0] / self.truth["cpu_ns"] - 1
+        least, shown = self.truth["cpu_ns"], self.cpu["all"][0]
+        return shown / min(max(shown, least), least + OWN_EXIT_NS) - 1
 
     def waits_off(self):
         blocked_ns = self.waits["all"][0] - self.waits.get("await_line", [0])[0]
         return blocked_ns / self.truth["blocked_ns"] - 1
 
     def adds_up(self):
-        """Within 3%. The kernel keeps no count of the waits of threads that have ended, so those of
-        brief ones are partly estimates."""
-        brief = self.truth["brief_blocked_ns"] / self.truth["blocked_ns"]
-        return (abs(self.cpu_off()) < 0.03 + 2 * PERIOD_NS / self.truth["cpu_ns"]
-                and abs(self.waits_off()) < 0.03 + brief)
+        return abs(self.cpu_off()) < 0.03 and abs(self.waits_off()) < 0.03
 
     def intervals(self):
         """For each that is stated, whether it holds the truth."""

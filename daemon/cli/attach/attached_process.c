@@ -150,6 +150,8 @@ int attached_open(struct attached_process **opened, pid_t pid, const char *name,
     process->program_ns = clock_ns(CLOCK_MONOTONIC);
     process->sampler.target = (struct target){pid, &process->segment, &cache, note_name};
     process->sampler.on_child = settings.on_child;
+    sampled_threads_note_birth(&process->sampler.threads,
+                               (struct birth){(uint32_t)pid, settings.born_ns});
     int error = make_segment(process, settings.cap_bytes);
     if (!error) {
         describe(process, pid, name);

@@ -27,7 +27,8 @@ struct attached_process {
 
 struct attach_settings {
     uint32_t hz, cap_bytes;
-    void (*on_child)(struct sampler *sampler, pid_t child);
+    void (*on_child)(struct sampler *sampler, struct birth child);
+    uint64_t born_ns; /* 0 unless that is known */
 };
 
 static inline struct process_info *attached_info(const struct attached_process *process)

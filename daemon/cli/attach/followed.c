@@ -85,9 +85,10 @@ int followed_add(pid_t pid, const char *name)
     return add(pid, name, own.settings);
 }
 
-static int add_child(const struct attached_process *parent, pid_t child)
+static int add_child(const struct attached_process *parent, pid_t child, uint64_t born_ns)
 {
     struct attach_settings settings = own.settings;
+    settings.born_ns = born_ns;
     char name[LABEL_BYTES];
     settings.hz = parent->sampler.threads.hz;
     memcpy(name, attached_info(parent)->name, sizeof name);
@@ -96,11 +97,12 @@ static int add_child(const struct attached_process *parent, pid_t child)
     return settings.hz || !own.is_command ? add(child, name, settings) : 0;
 }
 
-static void on_child(struct sampler *parent, pid_t child)
+static void on_child(struct sampler *parent, struct birth child)
 {
     own.eager_until_ns = clock_ns(CLOCK_MONOTONIC) + EAGER_FOR_NS;
     struct attached_process *process = (struct attached_process *)parent;
-    attached_info(process)->unsampled_children += add_child(process, child) != 0;
+    attached_info(process)->unsampled_children +=
+        add_child(process, (pid_t)child.tid, child.ns) != 0;
 }
 
 static void add_listed_children(void)
@@ -114,7 +116,7 @@ static void add_listed_children(void)
          at && at < list.found.at + list.found.count; at++) {
         const struct attached_process *parent = find(at->parent);
         if (parent)
-            add_child(parent, at->pid);
+            add_child(parent, at->pid, 0);
     }
     free(list.found.at);
 }

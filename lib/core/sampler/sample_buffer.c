@@ -64,7 +64,7 @@ int sample_buffer_open_perf(struct sample_buffer *buffer, struct perf_choice cho
             SAMPLE_TIME_AND_CHAIN | (buffer->stack_bytes ? SAMPLE_REGISTERS_AND_STACK : 0),
         .flags = (choice.with_kernel ? 0 : EXCLUDE_KERNEL | EXCLUDE_KERNEL_CHAIN) |
                  EXCLUDE_HYPERVISOR | REPORT_MAPPINGS | REPORT_NAMES | REPORT_THREADS |
-                 TIME_EVERY_RECORD | USE_CLOCK | (choice.is_own ? REPORT_SWITCHES : 0),
+                 TIME_EVERY_RECORD | USE_CLOCK | (choice.with_switches ? REPORT_SWITCHES : 0),
         .registers = buffer->stack_bytes ? REGISTERS_WANTED : 0,
         .stack_bytes = buffer->stack_bytes,
         .clock = CLOCK_MONOTONIC,

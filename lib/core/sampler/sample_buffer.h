@@ -83,7 +83,8 @@ struct perf_choice {
     uint32_t tid;
     uint64_t period_ns; /* 0 for no samples */
     bool with_kernel;
-    bool is_own; /* the collector wants its switches too, and an end of its doze at each sample */
+    bool is_own; /* each sample then ends the collector's doze */
+    bool with_switches;
 };
 
 /* Set the two sizes before. Gives 0 or a negative errno, -ENOMEM if the buffer is too large. */

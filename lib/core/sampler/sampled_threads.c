@@ -107,9 +107,12 @@ static int open_perf(struct sampled_threads *threads, struct sampled_thread *thr
     if (!make_room(threads, buffer->data_bytes, share) ||
         (locked && !locked_memory_take(locked, mapped_bytes, share)))
         return -ENOMEM;
+    /* From outside, switches are wanted only of a young thread, and must not crowd out samples. */
+    bool is_own = !threads->target->pid;
+    thread->queue.is_whole = is_own || (thread->first_period_ns && share == SHARE_AT_ONCE);
     int error = sample_buffer_open_perf(
         buffer, (struct perf_choice){thread->tid, threads->only_watches ? 0 : period_ns,
-                                     way == SAMPLER_PERF, !threads->target->pid});
+                                     way == SAMPLER_PERF, is_own, thread->queue.is_whole});
     if (error && locked)
         locked_memory_give_back(locked, mapped_bytes);
     threads->used_bytes += error ? 0 : mapped_bytes;
@@ -285,6 +288,24 @@ static bool drop_one(struct sampled_threads *threads, uint64_t sampled_before_ns
     return true;
 }
 
+/* What the kernel has not counted of its life so far went in the state that it is in now. */
+static void start_counting(const struct sampled_threads *threads, struct sampled_thread *thread,
+                           struct thread_times times)
+{
+    struct birth birth = threads->births[thread->tid % BIRTHS_KEPT];
+    bool is_new = birth.tid == thread->tid && birth.ns + YOUNG_THREAD_NS > thread->attached_ns;
+    uint64_t busy_ns = times.cpu_ns + times.queued_ns;
+    thread->wait = (struct thread_wait){
+        .time = {is_new ? birth.ns : thread->attached_ns, is_new ? 0 : busy_ns, .times = times}};
+    thread->queue = (struct run_queue){
+        .taken = {.out_ns = min_u64(is_new ? birth.ns + busy_ns : UINT64_MAX, thread->attached_ns),
+                  .is_preempted = thread->pause != PAUSE_BLOCKED},
+        .queued_ns = times.queued_ns,
+        .is_whole = thread->buffer.is_perf && thread->queue.is_whole,
+        .read_ns = thread->attached_ns,
+        .cpu_ns = times.cpu_ns};
+}
+
 struct scan {
     struct sampled_threads *threads;
     bool has_found;
@@ -333,11 +354,9 @@ static bool take_thread(uint32_t tid, void *context)
     thread->first_period_ns = thread->buffer.is_perf ? thread->first_period_ns : 0;
     thread->last_node = 0;
     thread->slot = NULL;
-    thread->wait =
-        (struct thread_wait){.books = {times.cpu_ns + times.queued_ns, .queued_ns = times.queued_ns,
-                                       .is_blind = !has_times}};
-    thread->queue = (struct run_queue){.queued_ns = times.queued_ns};
     thread->attached_ns = thread->sampled_ns = thread->paused_ns;
+    start_counting(threads, thread, times);
+    thread->wait.time.is_unknown = !has_times;
     thread->shown_tid = threads->threads_seen++ < THREADS_TOLD_APART ? tid : 0;
     thread->name = sampled_threads_name(threads, thread, name);
     return true;
@@ -398,7 +417,7 @@ uint64_t sampled_threads_note_sample(const struct sampled_threads *threads,
         thread->owed_ns += periods * (thread->first_period_ns ? thread->first_period_ns : usual_ns);
     uint64_t owed_periods = thread->owed_ns / usual_ns;
     thread->owed_ns %= usual_ns;
-    thread->wait.books.sampled_ns += owed_periods * usual_ns;
+    thread->wait.time.sampled_ns += owed_periods * usual_ns;
     thread->wants_stacks |= thread->first_samples >= FIRST_SAMPLES;
     thread->wants_stacks |= thread->buffer.is_perf && !thread->buffer.stack_bytes;
     thread->is_busy = ns < thread->sampled_ns + IDLE_AFTER_NS;

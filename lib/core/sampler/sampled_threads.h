@@ -10,18 +10,30 @@
 
 enum pause { PAUSE_UNKNOWN, PAUSE_NONE, PAUSE_BLOCKED, PAUSE_PREEMPTED };
 
-/* For wait_books.c. All is counted from when the thread was found. */
-struct wait_books {
+/* Threads that end within this time get more care, since their last moments are much of their life.
+ */
+#define YOUNG_THREAD_NS NS_PER_S
+#define BIRTHS_KEPT 32
+
+/* For blocked_time.c. */
+struct blocked_time {
+    uint64_t from_ns;             /* its start if that is known, or else when it was found */
     uint64_t first_busy_ns;       /* its time on a processor and in the run queue before that */
-    uint64_t life_ns, blocked_ns; /* at the last reading */
-    uint64_t queued_ns;
-    uint64_t sampled_ns, prolonged_ns; /* CPU time since then, and what `last_node` has got */
-    uint64_t given_ns;                 /* to samples, or written off */
+    uint64_t life_ns, blocked_ns; /* from then to the last reading */
+    struct thread_times times;    /* of that reading */
+    uint64_t sampled_ns;          /* CPU time since then */
+    float share;     /* of the time between the last two readings that it was blocked */
+    bool is_unknown; /* the kernel keeps no such times */
+    bool is_estimate;
+};
+
+/* For wait_books.c. */
+struct wait_books {
+    uint64_t prolonged_ns; /* what `last_node` has got since its look */
+    uint64_t given_ns;     /* to samples, or written off */
     uint64_t overdue_ns, reviewed_ns, due_ns;
     uint32_t last_node, short_node;
-    float share; /* of the time between the last two readings that it was blocked */
     uint32_t short_reviews;
-    bool is_blind;   /* the kernel keeps no such times, so estimates stand as they are */
     bool is_current; /* it has stayed in one known wait since the last reading */
 };
 
@@ -31,18 +43,19 @@ struct thread_wait {
     uint64_t still_ns;    /* since when it has not; or 0 before the first pass */
     uint64_t switched_ns; /* when it blocked, UINT64_MAX if it has not, or 0 if that is not known */
     uint64_t looked_ns;
-    uint64_t ended_ns; /* 0 unless that is known */
-    uint64_t seen_ns;  /* when its wait was noted */
-    uint32_t node;     /* of the sample tree; 0 until the present wait has been looked at */
+    uint64_t ended_ns, ended_cpu_ns; /* 0 unless that is known */
+    uint64_t seen_ns;                /* when its wait was noted */
+    uint32_t node; /* of the sample tree; 0 until the present wait has been looked at */
     uint8_t urgency;
     bool has_moved, was_running;
+    struct blocked_time time;
     struct wait_books books;
 };
 
 /* For run_queue.c. */
 struct run_queue {
     struct pause_sums {
-        uint64_t blocked_ns, preempted_ns, wake_ups;
+        uint64_t blocked_ns, preempted_ns, wake_ups, preemptions;
         uint64_t out_ns; /* when the present pause began, or 0 */
         bool is_preempted;
     } taken, read;      /* of the records so far, and of those up to the last reading */
@@ -51,7 +64,10 @@ struct run_queue {
     uint64_t
         level_ns; /* what is left of each pause up to that reading, or 0 if they were too many */
     double share; /* of the pauses that began with blocking */
+    uint64_t delays_ns; /* from all its wake-ups so far to a processor */
     uint32_t pass;
+    bool is_whole;            /* no record has been missed since it was found */
+    uint64_t read_ns, cpu_ns; /* with timers: the time of the last reading, and the CPU time then */
 };
 
 struct sampled_thread {
@@ -95,9 +111,18 @@ struct sampled_threads {
     uint32_t count; /* of entries that have been used */
     uint32_t capacity, threads_seen, merged_names;
     uint64_t used_bytes, charged_bytes, swap_due_ns;
+    struct birth {
+        uint32_t tid;
+        uint64_t ns;
+    } births[BIRTHS_KEPT]; /* of new threads, each at its id modulo their number */
 };
 
 struct sampled_thread *sampled_threads_find(const struct sampled_threads *threads, uint32_t tid);
+
+static inline void sampled_threads_note_birth(struct sampled_threads *threads, struct birth birth)
+{
+    threads->births[birth.tid % BIRTHS_KEPT] = birth;
+}
 
 /* The id of that name for the thread. Threads that merge by name have `#` for each number in it. */
 uint32_t sampled_threads_name(struct sampled_threads *threads, const struct sampled_thread *thread,

@@ -2,6 +2,7 @@
 
 #include "core/aggregate/sample_tree.h"
 #include "core/format/sample_kind.h"
+#include "core/sampler/run_queue.h"
 #include "core/sampler/wait_books.h"
 #include "core/slowlog/causes.h"
 
@@ -145,7 +146,7 @@ static uint64_t add_sample(struct sampler *sampler, struct sampled_thread *threa
 uint64_t sampler_take(struct sampler *sampler, struct sampled_thread *thread,
                       const struct sample_context *context, const struct perf_record *record)
 {
-    /* A fork's first word is the child's pid and then its parent's. */
+    /* A fork's first word is the child's pid and then its parent's, and the second has threads. */
     uint64_t pids = perf_record_word(record, 0);
     switch (record->type) {
     case PERF_SAMPLE:
@@ -173,10 +174,14 @@ uint64_t sampler_take(struct sampler *sampler, struct sampled_thread *thread,
         thread->name_is_old = true;
         break;
     case PERF_FORK:
-        if ((uint32_t)pids == pids >> 32)
+        if ((uint32_t)pids == pids >> 32) {
+            sampled_threads_note_birth(
+                &sampler->threads,
+                (struct birth){(uint32_t)perf_record_word(record, 1), record->ns});
             sampler->scan_due_ns = 0;
-        else if (sampler->on_child)
-            sampler->on_child(sampler, (pid_t)(uint32_t)pids);
+        } else if (sampler->on_child) {
+            sampler->on_child(sampler, (struct birth){(uint32_t)pids, record->ns});
+        }
         break;
     default:
         thread->has_ended |= record->type == PERF_EXIT;
@@ -216,14 +221,24 @@ void sampler_close_books(struct sampler *sampler)
     }
 }
 
-void sampler_take_rest(struct sampler *sampler, uint64_t until_ns)
+static void take_records(struct sampler *sampler, struct sampled_thread *thread, uint64_t until_ns)
 {
     struct perf_record record;
+    if (run_queue_has_whole_life(thread, until_ns))
+        run_queue_look_ahead(&sampler->target, thread);
+    while (sample_buffer_next(&thread->buffer, until_ns, &record)) {
+        run_queue_take(thread, &record);
+        sampler_take(sampler, thread, NULL, &record);
+    }
+}
+
+void sampler_take_rest(struct sampler *sampler, uint64_t until_ns)
+{
+    run_queue_begin_pass();
     for (uint32_t i = 0; i < sampler->threads.count; i++) {
         struct sampled_thread *thread = &sampler->threads.all[i];
-        while (thread->tid && !thread->is_drained &&
-               sample_buffer_next(&thread->buffer, until_ns, &record))
-            sampler_take(sampler, thread, NULL, &record);
+        if (thread->tid && !thread->is_drained)
+            take_records(sampler, thread, until_ns);
         thread->is_drained = false;
         if (load_relaxed(&thread->buffer.lost))
             info_of(sampler)->samples_lost += exchange_seq_cst(&thread->buffer.lost, 0);

@@ -31,7 +31,7 @@ struct sampler {
     bool has_new_program;   /* it has called exec; for the owner to clear */
     uint32_t last_holder;   /* see blocked_call_describe */
     /* If set, it is told of each new child process. */
-    void (*on_child)(struct sampler *sampler, pid_t child);
+    void (*on_child)(struct sampler *sampler, struct birth child);
     /* If set, it is told of each stack that has been sampled. */
     void (*on_stack)(struct sampler *sampler, const struct seen_stack *seen);
     uint64_t cpu_ns; /* the kernel's count for the process, when it was last read */

@@ -1,6 +1,5 @@
-/* Holds the waits that a thread's samples stand for against the time for which the kernel says that
- * it was blocked: the wall clock, less its time on a processor and in the run queue. Callers: the
- * sampler. */
+/* Holds the waits that a thread's samples stand for against the time for which it was blocked.
+ * Callers: the sampler. */
 #pragma once
 
 #include "core/sampler/sampled_threads.h"
@@ -21,6 +20,10 @@ void wait_books_note_look(struct sampled_thread *thread, uint32_t node, uint64_t
 
 /* The thread has not run since the last look, for that much longer. */
 void wait_books_prolong(const struct target *target, struct sampled_thread *thread, uint64_t ns);
+
+/* Adds blocked time to the remainder. `thread` is NULL for one that was never found. */
+void wait_books_write_off(const struct target *target, const struct sampled_thread *thread,
+                          uint64_t ns);
 
 /* If it is time to, deals with blocked time that no look has come for. */
 void wait_books_review(const struct sampled_threads *threads, struct sampled_thread *thread,

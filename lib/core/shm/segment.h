@@ -148,6 +148,8 @@ struct segment {
     uint64_t timed_calls, timed_spans; /* the first includes the second */
     /* The ended spans that this pass has given a timeline. */
     uint64_t timeline_spans, timeline_ns, timeline_work_ns;
+    /* With timers: the time over which pauses have lately been spread. 0 if they have not. */
+    uint64_t pause_grain_ns;
     /* Makes the segment accessible up to `bytes`. NULL if all of it is. */
     bool (*open)(struct segment *segment, uint32_t bytes);
 };

@@ -172,9 +172,10 @@ static void keep(struct segment *segment, const struct slot *slot, const struct 
     const struct event *event = recent_event(segment, slot, slot->event_count - 1);
     struct slow_call call;
     bool is_untimed = event->node & PRECISION_UNTIMED, is_stall = event->node & PRECISION_TICK;
-    bool is_sampled = slot->is_sampled && is_untimed == is_stall &&
-                      event->start_ns >= slot->sampled_from_ns &&
-                      segment->header->info.sampler != SAMPLER_TIMERS;
+    bool is_sampled =
+        slot->is_sampled && is_untimed == is_stall && event->start_ns >= slot->sampled_from_ns &&
+        (segment->header->info.sampler != SAMPLER_TIMERS ||
+         (segment->pause_grain_ns && event->duration_ns >= 2 * segment->pause_grain_ns));
     segment_spend(
         segment,
         slot_depth(slot) / 16 +

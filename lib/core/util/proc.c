@@ -116,7 +116,8 @@ bool proc_thread_times(pid_t pid, uint32_t tid, struct thread_times *times)
     char text[80] = "", *rest;
     bool is_read = proc_read_text(proc_path(pid, "task/%u/schedstat", tid).text, text, sizeof text);
     times->cpu_ns = strtoull(text, &rest, 10);
-    times->queued_ns = strtoull(rest, NULL, 10);
+    times->queued_ns = strtoull(rest, &rest, 10);
+    times->turns = strtoull(rest, NULL, 10);
     return is_read;
 }
 

@@ -39,6 +39,7 @@ char proc_thread_state(pid_t pid, uint32_t tid, char name[PROC_NAME_BYTES]);
 
 struct thread_times {
     uint64_t cpu_ns, queued_ns; /* on a processor, and waiting for one */
+    uint64_t turns;             /* how often it has got one */
 };
 
 /* False, with zeros, if the thread is gone. */

@@ -11,6 +11,7 @@
 #include "runtime/process/signal_stack.h"
 #include "runtime/record/names.h"
 #include "runtime/record/writer.h"
+#include "runtime/sampling/thread_ends.h"
 
 #include <sys/auxv.h>
 #include <unistd.h>
@@ -31,7 +32,7 @@ static struct {
     bool is_loaded, has_fork_handlers, has_key, is_forked, is_barred, is_exiting;
     /* Why the collector has not come back after stepping aside. */
     enum { ABSENCE_NONE, ABSENCE_REFUSED, ABSENCE_FILTERED } absence;
-    pthread_key_t main_key;
+    pthread_key_t thread_key;
 } lifecycle;
 
 /* The main thread may leave by pthread_exit. The process must then end with the host's last
@@ -49,9 +50,10 @@ static void *keep(void *unused)
     return NULL;
 }
 
-static void on_main_thread_exit(void *unused)
+static void on_thread_exit(void *unused)
 {
     (void)unused;
+    thread_ends_note();
     if ((pid_t)os_tid() != getpid())
         return;
     struct lifecycle_guard guard = lifecycle_lock();
@@ -70,10 +72,10 @@ static void on_main_thread_exit(void *unused)
 static bool make_key(void)
 {
     pthread_key_t first;
-    if (pthread_key_create(&first, on_main_thread_exit) != 0)
+    if (pthread_key_create(&first, on_thread_exit) != 0)
         return false;
-    lifecycle.main_key = first;
-    if (!first && pthread_key_create(&lifecycle.main_key, on_main_thread_exit) == 0)
+    lifecycle.thread_key = first;
+    if (!first && pthread_key_create(&lifecycle.thread_key, on_thread_exit) == 0)
         pthread_key_delete(first);
     return true;
 }
@@ -84,7 +86,13 @@ static bool watch_main_thread(void)
         return false;
     if (!lifecycle.has_key)
         lifecycle.has_key = make_key();
-    return lifecycle.has_key && pthread_setspecific(lifecycle.main_key, &lifecycle) == 0;
+    return lifecycle.has_key && pthread_setspecific(lifecycle.thread_key, &lifecycle) == 0;
+}
+
+void lifecycle_begin_thread(void)
+{
+    if (thread_ends_watch() && lifecycle.has_key)
+        pthread_setspecific(lifecycle.thread_key, &lifecycle);
 }
 
 static void disarm_signals(void)
@@ -295,6 +303,6 @@ __attribute__((destructor(101))) static void on_unload(void)
                           strerror(-dump_exit_error()));
     crash_signal_await_course();
     if (lifecycle.has_key)
-        pthread_key_delete(lifecycle.main_key);
+        pthread_key_delete(lifecycle.thread_key);
     lifecycle_unlock(guard);
 }

@@ -17,6 +17,9 @@ void lifecycle_unlock(struct lifecycle_guard guard);
 /* False in a child that has not been through our fork handler, where any lock may be held. */
 bool lifecycle_is_in_own_process(void);
 
+/* On a new thread, so that the sampler hears of its end. It takes no lock. */
+void lifecycle_begin_thread(void);
+
 /* Ends the collector's thread, for a call of the host's that would not work beside it. After `true`
  * the caller holds the lock, and must call the second, which starts a new one if that is safe, and
  * keeps errno. */

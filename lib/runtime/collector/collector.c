@@ -46,6 +46,7 @@ static struct {
     uint32_t end;       /* an enum collector_end plus one, once one is asked for */
     bool ends_in_crash; /* a handler of the host's has called exit */
     uint32_t stopper;   /* the thread that has asked */
+    uint64_t stop_ns;   /* and when */
     uint32_t first_filters, stoppers_filters;
     uint32_t job_is_due;
     collector_job job;
@@ -246,6 +247,7 @@ static void finish(enum collector_end end)
     if (crash_note_is_due())
         crash_note(take_moment());
     heap_profile_review(&own.segment, false, clock_ns(CLOCK_MONOTONIC));
+    own_sampler_note_stop(shared.stopper, shared.stop_ns);
     own_sampler_review(&own.segment, 0, drain_all(&own.segment).ns);
     /* At exit the probes stay on: the daemon reads the rings once the last destructor has run. */
     if (end == COLLECTOR_EXIT) {
@@ -370,6 +372,7 @@ bool collector_stop(enum collector_end end, uint64_t timeout_ns)
         return false;
     if (!load_relaxed(&shared.end)) {
         shared.stopper = os_tid();
+        shared.stop_ns = clock_ns(CLOCK_MONOTONIC);
         shared.ends_in_crash = crash_signal_is_being_handled();
         store_release(&shared.end, end + 1); /* order(shared) */
     }

@@ -1,5 +1,6 @@
 /* The sampler hears of a new thread at once. Where we may need to send it a signal, it takes an
  * alternate stack before all else. */
+#include "runtime/api/lifecycle.h"
 #include "runtime/interpose/interpose.h"
 #include "runtime/process/os.h"
 #include "runtime/process/session.h"
@@ -22,6 +23,7 @@ static void *start(void *reserved)
     struct signal_stack *stack = reserved;
     void *(*run)(void *) = stack->run, *argument = stack->argument;
     signal_stack_take(stack);
+    lifecycle_begin_thread();
     session_note_thread();
     return run(argument);
 }

@@ -3,10 +3,7 @@
 #include "core/aggregate/call_tree.h"
 #include "core/sampler/locked_memory.h"
 #include "core/sampler/wait_sampler.h"
-#include "core/shm/open_calls.h"
-#include "core/shm/ring.h"
 #include "core/shm/sample_node.h"
-#include "core/slowlog/recent_calls.h"
 #include "runtime/process/os.h"
 #include "runtime/process/seccomp.h"
 #include "runtime/process/settings.h"
@@ -14,7 +11,8 @@
 #include "runtime/record/names.h"
 #include "runtime/sampling/buffer_watch.h"
 #include "runtime/sampling/cpu_timer.h"
-#include "runtime/sampling/run_queue.h"
+#include "runtime/sampling/scope_join.h"
+#include "runtime/sampling/thread_ends.h"
 
 #include <stdlib.h>
 
@@ -135,146 +133,26 @@ static void prepare(struct segment *segment, bool may_hold_trial)
     }
 }
 
-/* Where a thread was at the moment that has been drained up to. */
-struct context {
-    struct slot *slot;
-    struct open_calls open; /* its untimed calls count only after its last record */
-};
-
-static uint32_t name_at(const struct segment *segment, const struct context *context,
-                        uint32_t depth)
-{
-    return word_name(open_calls_word(&context->open, slot_frames(segment, context->slot), depth));
-}
-
-/* Of the innermost call, or NULL. */
-static struct node *node_of(struct segment *segment, const struct context *context)
-{
-    if (!open_calls_count(&context->open))
-        return NULL;
-    uint32_t node = slot_frames(segment, context->slot)[context->open.depth].node;
-    for (uint32_t depth = context->open.depth + 1;
-         node && depth <= open_calls_count(&context->open); depth++)
-        node = tree_child(segment, segment_node(segment, node), name_at(segment, context, depth),
-                          context->slot->index != 0);
-    return node ? segment_node(segment, node) : NULL;
-}
-
-static void add_sample(struct segment *segment, struct sampled_thread *sampled,
-                       const struct context *context, const struct perf_record *sample)
-{
-    struct sample_context known;
-    sample_context_make(segment, context->slot, &context->open, &known);
-    uint64_t ns = sampler_take(&sampler, sampled, &known, sample);
-    struct node *node = sample->type == PERF_TIMER_SAMPLE ? node_of(segment, context) : NULL;
-    if (node)
-        node->sampled_ns += ns;
-}
-
-/* A thread that is not running enters and leaves nothing, so all of the pause is one node's. */
-static void add_pause(struct segment *segment, struct sampled_thread *sampled,
-                      const struct context *context, uint64_t ns)
-{
-    bool counts =
-        sampled->pause >= PAUSE_BLOCKED && segment->header->info.sampler != SAMPLER_TIMERS;
-    struct node *node = counts ? node_of(segment, context) : NULL;
-    if (node) {
-        bool was_blocked = sampled->pause == PAUSE_BLOCKED;
-        uint64_t paused_ns = excess_u64(ns, sampled->paused_ns);
-        *(was_blocked ? &node->blocked_ns : &node->preempted_ns) += paused_ns;
-        recent_add_pause(segment, context->slot, paused_ns, was_blocked);
-        if (context->open.untimed_count)
-            recent_keep_pause(context->slot, paused_ns, was_blocked);
-    }
-    sampled->paused_ns = max_u64(sampled->paused_ns, ns);
-}
-
-/* The end of a pause that has been added as blocked turns out to have been in the run queue. */
-static void move_to_queue(struct segment *segment, const struct context *context, uint64_t ns)
-{
-    struct node *node = ns ? node_of(segment, context) : NULL;
-    if (!node)
-        return;
-    ns = min_u64(ns, node->blocked_ns);
-    node->blocked_ns -= ns;
-    node->preempted_ns += ns;
-    recent_move_to_queue(segment, context->slot, ns);
-}
-
-static void take_record(struct segment *segment, struct sampled_thread *sampled,
-                        const struct context *context, const struct perf_record *record)
-{
-    bool comes_back = record->type == PERF_SWITCH && !(record->misc & PERF_MISC_OUT);
-    if (comes_back && sampled->pause == PAUSE_UNKNOWN)
-        sampled->pause = PAUSE_PREEMPTED;
-    /* Any other record shows that the thread has been running. */
-    if (!comes_back)
-        sampled->pause = PAUSE_NONE;
-    add_pause(segment, sampled, context, record->ns);
-    move_to_queue(segment, context, run_queue_take(sampled, record));
-    sampled->pause = PAUSE_NONE;
-    if (record->type == PERF_SAMPLE || record->type == PERF_TIMER_SAMPLE)
-        add_sample(segment, sampled, context, record);
-    else
-        sampler_take(&sampler, sampled, NULL, record);
-    if (record->type == PERF_SWITCH && !comes_back)
-        sampled->pause = record->misc & PERF_MISC_PREEMPTED ? PAUSE_PREEMPTED : PAUSE_BLOCKED;
-}
-
-static struct sampled_thread *sampled_thread_of(struct slot *slot)
-{
-    const struct sampled_threads *threads = &sampler.threads;
-    if (slot->sampled < threads->count && threads->all[slot->sampled].tid == slot->tid)
-        return &threads->all[slot->sampled];
-    struct sampled_thread *sampled = sampled_threads_find(threads, slot->tid);
-    slot->sampled = sampled ? (uint32_t)(sampled - threads->all) : 0;
-    return sampled;
-}
-
 void own_sampler_join(struct drain *drain)
 {
-    struct sampled_thread *sampled =
-        sampler.threads.hz && !drain->slot->is_fiber ? sampled_thread_of(drain->slot) : NULL;
-    struct perf_record record;
-    uint64_t until_ns = drain->window.to.ns;
-    if (sampled && !drain->slot->is_sampled)
-        drain_to(drain, sampled->attached_ns);
-    sampled_time_switch(drain->segment, drain->slot, sampled != NULL,
-                        sampled ? sampled->attached_ns : drain->slot->drained.ns);
-    if (!sampled)
-        return;
-    buffer_watch_begin(sampled, drain->slot);
-    sampled->slot = drain->slot;
-    sampled->is_drained = true;
-    run_queue_look_ahead(sampled);
+    scope_join(&sampler, drain);
+}
 
-    /* A probe that follows a sample records the untimed calls, as of before it. So the ring tells
-     * of all samples up to its last record, and the thread's own stack of those since. */
-    struct context context = {drain->slot};
-    for (uint64_t last_ns = drain_last_ns(drain);
-         sample_buffer_next(&sampled->buffer, last_ns, &record);) {
-        drain_to(drain, record.ns);
-        context.open.depth = slot_depth(drain->slot);
-        take_record(drain->segment, sampled, &context, &record);
+void own_sampler_note_stop(uint32_t tid, uint64_t ns)
+{
+    struct sampled_thread *thread = sampled_threads_find(&sampler.threads, tid);
+    if (thread) {
+        thread->has_ended = true;
+        thread->wait.ended_ns = ns;
     }
-    bool has_run = ring_tail(drain->slot) != drain->head;
-    drain_to(drain, UINT64_MAX);
-    /* Records after the last switch show that the news of its return was lost. */
-    if (has_run)
-        sampled->pause = PAUSE_NONE;
-    open_calls_read(drain->segment, drain->slot, &context.open);
-    if (!context.open.is_current)
-        return;
-    while (sample_buffer_next(&sampled->buffer, until_ns, &record))
-        take_record(drain->segment, sampled, &context, &record);
-    add_pause(drain->segment, sampled, &context, until_ns);
 }
 
 void own_sampler_take_rest(uint64_t until_ns)
 {
     if (!sampler.threads.hz)
         return;
-    run_queue_begin_pass();
+    scope_join_end_pass();
+    thread_ends_take(&sampler);
     sampler_take_rest(&sampler, until_ns);
     wait_sampler_pass(&sampler, settings.budget_ppm);
 }
@@ -341,6 +219,7 @@ uint64_t own_sampler_review(struct segment *segment, uint32_t hz, uint64_t now_n
         thread->has_ended |= thread->tid && cpu_timer_signal_is_blocked(thread->tid);
     }
     uint64_t due_ns = hz ? sampler_review(&sampler, now_ns) : UINT64_MAX;
+    thread_ends_switch(hz && info->sampler == SAMPLER_TIMERS);
     uint64_t still_ns = excess_u64(now_ns, sampler.waits.moved_ns);
     is_dozing = due_ns != UINT64_MAX && still_ns >= DOZE_AFTER_NS;
     return is_dozing ? now_ns + still_ns * DOZE_FACTOR : due_ns;
@@ -376,6 +255,7 @@ struct address_space *own_sampler_modules(struct segment *segment, bool finds_al
 void own_sampler_forget(void)
 {
     cpu_timer_release_signal();
+    thread_ends_switch(false);
     buffer_watch_forget();
     sampler_free(&sampler);
     locked_memory_give_back(&locked, locked.used_bytes);

@@ -23,6 +23,10 @@ void own_sampler_doze(uint32_t bell, uint64_t timeout_ns);
 /* Takes the thread's samples up to the drain's end, moving the drain along with them. */
 void own_sampler_join(struct drain *drain);
 
+/* That thread has been waiting since then for the collector to end, which is none of the host's
+ * waits. */
+void own_sampler_note_stop(uint32_t tid, uint64_t ns);
+
 /* After the rings: takes the samples of the threads that have none, and looks at those that
  * are blocked. */
 void own_sampler_take_rest(uint64_t until_ns);

@@ -1,11 +1,14 @@
-#include "runtime/sampling/run_queue.h"
+#include "core/sampler/run_queue.h"
 
 /* A reading takes some 10 us. The threads take turns, and the others go by their last. */
 #define READINGS_A_PASS 4
 #define LEAST_BLOCKED_NS NS_PER_MS
 #define MOST_PAUSES 32
+#define READINGS_REMEMBERED 64
 
 static uint32_t pass, askers, last_askers;
+/* Over the latest readings of all threads. */
+static double lately_delays_ns, lately_wake_ups = 1;
 
 void run_queue_begin_pass(void)
 {
@@ -25,7 +28,7 @@ static uint64_t count(struct pause_sums *sums, const struct perf_record *record)
     if (!is_switch || is_out || !ns)
         return 0;
     *(sums->is_preempted ? &sums->preempted_ns : &sums->blocked_ns) += ns;
-    sums->wake_ups += !sums->is_preempted;
+    ++*(sums->is_preempted ? &sums->preemptions : &sums->wake_ups);
     return sums->is_preempted ? 0 : ns;
 }
 
@@ -45,7 +48,7 @@ static uint64_t find_level_ns(const uint64_t *pauses_ns, uint32_t count, double 
     return high_ns;
 }
 
-void run_queue_look_ahead(struct sampled_thread *thread)
+void run_queue_look_ahead(const struct target *target, struct sampled_thread *thread)
 {
     struct run_queue *queue = &thread->queue;
     struct pause_sums sums = queue->taken;
@@ -65,14 +68,18 @@ void run_queue_look_ahead(struct sampled_thread *thread)
             pauses_ns[pauses - 1] = ns;
     } while (sample_buffer_peek(&thread->buffer, &at, &record));
     uint64_t blocked_ns = excess_u64(sums.blocked_ns, queue->read.blocked_ns);
-    if (blocked_ns < LEAST_BLOCKED_NS || !proc_thread_times(0, thread->tid, &times))
+    if (blocked_ns < LEAST_BLOCKED_NS || !proc_thread_times(target->pid, thread->tid, &times))
         return;
     uint64_t delay_ns = excess_u64(excess_u64(times.queued_ns, queue->queued_ns),
                                    excess_u64(sums.preempted_ns, queue->read.preempted_ns));
     delay_ns = min_u64(delay_ns, blocked_ns);
     queue->share = (double)delay_ns / (double)blocked_ns;
     queue->level_ns = pauses <= MOST_PAUSES ? find_level_ns(pauses_ns, pauses, queue->share) : 0;
-    queue->mean_ns = delay_ns / max_u64(excess_u64(sums.wake_ups, queue->read.wake_ups), 1);
+    uint64_t wake_ups = max_u64(excess_u64(sums.wake_ups, queue->read.wake_ups), 1);
+    queue->mean_ns = delay_ns / wake_ups;
+    queue->delays_ns += delay_ns;
+    lately_delays_ns += (double)delay_ns - lately_delays_ns / READINGS_REMEMBERED;
+    lately_wake_ups += (double)wake_ups - lately_wake_ups / READINGS_REMEMBERED;
     queue->queued_ns = times.queued_ns;
     queue->read = sums;
     queue->pass = pass;
@@ -82,7 +89,26 @@ uint64_t run_queue_take(struct sampled_thread *thread, const struct perf_record 
 {
     struct run_queue *queue = &thread->queue;
     uint64_t ns = count(&queue->taken, record), share_ns = round_u64(queue->share * (double)ns);
+    queue->is_whole &= record->type != PERF_LOST;
     if (queue->taken.wake_ups > queue->read.wake_ups)
         return min_u64(share_ns, queue->mean_ns);
     return queue->level_ns ? excess_u64(ns, queue->level_ns) : share_ns;
+}
+
+bool run_queue_has_whole_life(const struct sampled_thread *thread, uint64_t now_ns)
+{
+    return thread->queue.is_whole && now_ns < thread->attached_ns + YOUNG_THREAD_NS;
+}
+
+uint64_t run_queue_blocked_ns(const struct sampled_thread *thread)
+{
+    const struct run_queue *queue = &thread->queue;
+    double unread = (double)excess_u64(queue->taken.wake_ups, queue->read.wake_ups);
+    /* One that has mostly computed gets no precedence, so it waits as long as after a preemption.
+     */
+    const struct pause_sums *taken = &queue->taken;
+    double each_ns =
+        (lately_delays_ns / lately_wake_ups + (double)(queue->delays_ns + taken->preempted_ns)) /
+        (double)(1 + queue->read.wake_ups + taken->preemptions);
+    return excess_u64(taken->blocked_ns, queue->delays_ns + round_u64(unread * each_ns));
 }
