@@ -16,7 +16,7 @@ add_library(ringprof_views STATIC
     profile/flame_tree.c profile/growth.c profile/load.c profile/merge.c
     profile/name_table.c profile/profile.c profile/sample_tree.c profile/save.c profile/self_time.c
     profile/significance.c profile/source_lines.c profile/slow_calls.c profile/stacks.c
-    profile/stats.c profile/validate.c query/option.c
+    profile/stats.c profile/validate.c profile/wait_stacks.c query/option.c
     query/parse.c query/table.c request/baseline.c request/request.c symbolize/child.c symbolize/confine.c
     symbolize/module_cache.c symbolize/symbolize.c symbolize/symbolizer.c
     symbolize/perf_map.c util/id_map.c
