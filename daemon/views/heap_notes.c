@@ -1,37 +1,19 @@
 #include "views/heap_notes.h"
 
+#include "profile/heap_books.h"
 #include "text/heading.h"
 #include "text/units.h"
 #include "views/health.h"
 
-#include <math.h>
-
-/* The worst of each over the processes. */
-static struct process_info heap_facts(const struct profile *profile, const char **obstacle)
+static const char *obstacle_of(const struct profile *profile)
 {
-    struct process_info facts = {0};
-    for (const struct process_info *info = profile->processes.at;
-         info && info < profile->processes.at + profile->processes.count; info++) {
-        facts.heap_setting = max_u64(facts.heap_setting, info->heap_setting);
-        facts.heap_interval = max_u64(facts.heap_interval, info->heap_interval);
-        facts.heap_stackless_bytes += info->heap_stackless_bytes;
-        facts.heap_untracked_bytes += info->heap_untracked_bytes;
-        facts.folded_paths += info->heap_interval ? info->folded_paths : 0;
-        if (!*obstacle && info->memory_cap_bytes &&
-            (info->heap_setting || profile->processes.count == 1))
-            *obstacle = health_heap_obstacle(info->heap_hooks);
+    for (uint32_t i = 0; i < profile->processes.count; i++) {
+        const struct process_info *info = &profile->processes.at[i];
+        if (info->memory_cap_bytes && (info->heap_setting || profile->processes.count == 1) &&
+            health_heap_obstacle(info->heap_hooks))
+            return health_heap_obstacle(info->heap_hooks);
     }
-    return facts;
-}
-
-uint64_t heap_notes_error(const struct profile *profile, const struct sample_node *sum)
-{
-    if (sum->variance)
-        return round_u64(1.96 * KIB * sqrt((double)sum->variance));
-    uint64_t interval = heap_facts(profile, &(const char *){NULL}).heap_interval;
-    /* With no sample at all, three intervals may still have passed. */
-    return sum->value ? round_u64(1.96 * sqrt((double)sum->value * (double)interval))
-                      : 3 * interval;
+    return NULL;
 }
 
 /* Resident memory or its growth, and the part of that which is in no row, shown or not. */
@@ -71,8 +53,8 @@ static void put_balance(const struct screen *screen, struct balance balance, boo
 void heap_notes_put_text(const struct screen *screen, const struct profile *profile,
                          const struct request *request, const struct sample_node *all)
 {
-    const char *obstacle = NULL;
-    struct process_info facts = heap_facts(profile, &obstacle);
+    const char *obstacle = obstacle_of(profile);
+    struct heap_books books = heap_books_of(profile);
     uint32_t kind = request->sample_kind;
     bool is_growth = sample_kinds[kind].is_level && profile_is_window(profile);
     if (all->samples)
@@ -81,35 +63,35 @@ void heap_notes_put_text(const struct screen *screen, const struct profile *prof
                    is_growth                     ? "more in use by the rows that grew"
                    : sample_kinds[kind].is_level ? "in use"
                                                  : "allocated",
-                   units_bytes(heap_notes_error(profile, all)).text,
-                   units_bytes(facts.heap_interval).text);
-    else if (facts.heap_interval)
+                   units_bytes(heap_books_error(profile, all)).text,
+                   units_bytes(books.interval_bytes).text);
+    else if (books.interval_bytes)
         screen_say(screen, TONE_PLAIN, "No sample matches. There is one for about every %s.",
-                   units_bytes(facts.heap_interval).text);
+                   units_bytes(books.interval_bytes).text);
     else if (!obstacle && profile->processes.count)
         screen_say(screen, TONE_PLAIN,
                    "No samples of the heap. Start them with `ringprof set TARGET heap=on`.");
-    if (kind == SAMPLE_KIND_HEAP && facts.heap_interval)
+    if (kind == SAMPLE_KIND_HEAP && books.interval_bytes)
         put_balance(screen, balance_of(profile, request, all), is_growth);
     if (obstacle)
         screen_say(screen, TONE_WARNING, "%s", obstacle);
-    if (facts.heap_setting && facts.heap_interval > facts.heap_setting)
+    if (books.setting_bytes && books.interval_bytes > books.setting_bytes)
         screen_say(
             screen, TONE_FAINT,
             "That is rarer than the setting of %s, to stay within the budget and the memory cap.",
-            units_bytes(facts.heap_setting).text);
-    if (facts.heap_stackless_bytes && !sample_kinds[kind].is_level)
+            units_bytes(books.setting_bytes).text);
+    if (books.stackless_bytes && !sample_kinds[kind].is_level)
         screen_say(screen, TONE_WARNING,
                    "Samples for %s of all that was allocated came too fast for their stacks, and "
                    "are under (other).",
-                   units_bytes(facts.heap_stackless_bytes).text);
-    if (facts.heap_untracked_bytes && sample_kinds[kind].is_level)
+                   units_bytes(books.stackless_bytes).text);
+    if (books.untracked_bytes && sample_kinds[kind].is_level)
         screen_say(screen, TONE_WARNING,
                    "Blocks of %s found no room in the table or for their stacks, so what is left "
                    "of them is missing. "
                    "Raise RINGPROF_MEMORY.",
-                   units_bytes(facts.heap_untracked_bytes).text);
-    if (facts.folded_paths)
+                   units_bytes(books.untracked_bytes).text);
+    if (books.folded_paths)
         screen_say(screen, TONE_WARNING,
                    "At the memory cap, new stacks keep only their innermost frame. Raise "
                    "RINGPROF_MEMORY.");
@@ -126,8 +108,8 @@ void heap_notes_put_sum_json(struct json *json, const struct profile *profile,
 
 void heap_notes_put_json(struct json *json, const struct profile *profile)
 {
-    struct process_info facts = heap_facts(profile, &(const char *){NULL});
-    json_number(json, "interval_bytes", facts.heap_interval);
-    json_number(json, "stackless_bytes", facts.heap_stackless_bytes);
-    json_number(json, "untracked_bytes", facts.heap_untracked_bytes);
+    struct heap_books books = heap_books_of(profile);
+    json_number(json, "interval_bytes", books.interval_bytes);
+    json_number(json, "stackless_bytes", books.stackless_bytes);
+    json_number(json, "untracked_bytes", books.untracked_bytes);
 }

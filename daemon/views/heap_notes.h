@@ -6,9 +6,6 @@
 #include "text/grid.h"
 #include "util/json_writer.h"
 
-/* Half of the width of a 95% interval for the value of a sum of nodes. */
-uint64_t heap_notes_error(const struct profile *profile, const struct sample_node *sum);
-
 /* `all` is the sum of the samples that are shown. */
 void heap_notes_put_text(const struct screen *screen, const struct profile *profile,
                          const struct request *request, const struct sample_node *all);

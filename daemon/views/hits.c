@@ -2,6 +2,7 @@
 #include "core/util/glob.h"
 #include "profile/books.h"
 #include "profile/growth.h"
+#include "profile/heap_books.h"
 #include "symbolize/debug_info.h"
 #include "text/gaps.h"
 #include "text/heading.h"
@@ -112,7 +113,7 @@ static int add_node(struct hits *hits, const struct sample_node *node)
 static uint64_t certain_growth(const struct hits *hits, size_t path)
 {
     const struct sample_node *sum = &hits->sums.at[path].total;
-    return hits->is_growth ? excess_u64(sum->value, heap_notes_error(hits->profile, sum)) : 0;
+    return hits->is_growth ? excess_u64(sum->value, heap_books_error(hits->profile, sum)) : 0;
 }
 
 static int compare_weights(const struct hits *hits, size_t a, size_t b)
@@ -207,7 +208,7 @@ static struct name_entry name_of(const struct hits *hits, const struct path *pat
 static uint64_t error_of(const struct hits *hits, const struct sample_node *sum)
 {
     if (sample_kinds[hits->request->sample_kind].unit == SAMPLE_UNIT_BYTES)
-        return heap_notes_error(hits->profile, sum);
+        return heap_books_error(hits->profile, sum);
     struct sample_node sampled = hits->all;
     sampled.samples -= hits->remainder.samples;
     sampled.value -= hits->remainder.value;
@@ -389,7 +390,7 @@ int hits_put_table_text(struct profile *profile, const struct request *request,
                  path->scope);
         grid_add(&grid, units_count(sum->total.samples).text);
         grid_add(&grid, units_value(kind, sum->total.value).text);
-        grid_add(&grid, units_bytes(heap_notes_error(profile, &sum->total)).text);
+        grid_add(&grid, units_bytes(heap_books_error(profile, &sum->total)).text);
         char share[sizeof(struct shown) + 1];
         snprintf(share, sizeof share, "%s%s",
                  error_of(&hits, &sum->total) > sum->total.value / ROUGH_PART ? "~" : "",

@@ -155,6 +155,23 @@ TEST(from_3_to_368_calls_is_no_noise)
     check(few, many, "fail_over 10%", "\"verdict\":\"rose\",\"metric\":\"calls\",\"failed\":false");
 }
 
+TEST(a_function_is_new_or_has_vanished_only_beyond_the_errors)
+{
+    const struct work none = {10}, few = {10, .cpu_samples = 2, .allocated = 2},
+                      many = {10, .cpu_samples = 13, .allocated = 13};
+    const char *const kinds[] = {"samples true", "samples true kind alloc"};
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        check(none, few, kinds[i], "\"verdict\":\"noise\"");
+        check(few, none, kinds[i], "\"verdict\":\"noise\"");
+        check(none, many, kinds[i], "\"verdict\":\"new\"");
+        check(many, none, kinds[i], "\"verdict\":\"vanished\"");
+        /* At that rate, one second may well have none. */
+        check((struct work){1}, many, kinds[i], "\"verdict\":\"noise\"");
+        check(many, (struct work){1}, kinds[i], "\"verdict\":\"noise\"");
+    }
+    check(none, (struct work){10, 1}, "", "\"verdict\":\"new\"");
+}
+
 TEST(nor_is_a_steady_leak_but_a_cache_that_grows_by_chance_is)
 {
     const struct work leak = {10, .allocated = 40, .kept = 40};
@@ -188,6 +205,7 @@ int main(void)
         cmocka_unit_test(as_much_in_half_of_the_time_is_a_rise),
         cmocka_unit_test(what_chance_puts_into_a_range_is_noise),
         cmocka_unit_test(from_3_to_368_calls_is_no_noise),
+        cmocka_unit_test(a_function_is_new_or_has_vanished_only_beyond_the_errors),
         cmocka_unit_test(nor_is_a_steady_leak_but_a_cache_that_grows_by_chance_is),
         cmocka_unit_test(of_two_whole_runs_the_one_that_takes_longer_has_risen),
     };

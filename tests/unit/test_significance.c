@@ -1,5 +1,5 @@
 /* The gate of `diff`, on simulated runs of a machine that now and then takes the processor away. */
-#include "profile/significance.h"
+#include "analysis/significance.h"
 #include "rig.h"
 #include "unit.h"
 

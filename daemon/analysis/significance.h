@@ -1,4 +1,4 @@
-/* Tells a real change from what chance or a few interruptions explain. Callers: `diff`. */
+/* Tells a real change from what chance or a few interruptions explain. Callers: changes. */
 #pragma once
 
 #include "profile/stats.h"

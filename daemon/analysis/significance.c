@@ -1,4 +1,4 @@
-#include "profile/significance.h"
+#include "analysis/significance.h"
 
 #include <math.h>
 
