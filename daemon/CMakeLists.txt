@@ -26,6 +26,7 @@ add_library(ringprof_views STATIC
     util/json_writer.c util/log.c util/procfs.c views/diff.c views/health.c views/heap_notes.c views/hits.c views/now.c
     views/now_stacks.c views/sample_side.c views/stack_groups.c views/stack_parts.c
     views/ps.c views/recent.c views/report.c views/slow.c views/slow_analysis.c views/tree.c
+    views/warnings.c
     web/embed.c)
 file(GLOB web_files CONFIGURE_DEPENDS web/*.html web/*.css web/*.js web/tabs/*.js)
 set_source_files_properties(web/embed.c PROPERTIES OBJECT_DEPENDS "${web_files}"

@@ -76,6 +76,8 @@ static void put_kinds(struct json *json, const struct profile *profile)
                     sample_kinds[kind].is_shown_as_count ? "samples"
                                                          : sample_kind_unit(kind, false));
         json_bool(json, "exists", samples_sum(&profile->samples, kind).samples);
+        if (sample_kinds[kind].unit == SAMPLE_UNIT_BYTES)
+            heap_notes_put_kind_json(json, profile, kind);
         json_close(json, '}');
     }
     json_close(json, ']');

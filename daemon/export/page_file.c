@@ -2,6 +2,7 @@
 
 #include "export/page_data.h"
 #include "text/heading.h"
+#include "views/warnings.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -33,7 +34,7 @@ static int put_parts(struct json *json, struct profile *profile, const struct re
                      const char *parts)
 {
     heading_put_window_json(json, profile);
-    heading_put_warnings_json(json, profile);
+    warnings_put_json(json, profile, SAMPLE_KIND_CPU);
     return page_put_json(
         profile,
         &(struct request){.limit = MOST_ROWS, .page = {parts, .idle = export->export.idle}}, json);

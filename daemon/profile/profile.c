@@ -31,14 +31,6 @@ bool profile_is_stale(const struct profile *profile)
     return false;
 }
 
-uint64_t profile_missing(const struct profile *profile)
-{
-    uint64_t count = 0;
-    for (uint32_t i = 0; i < profile->processes.count; i++)
-        count += profile->processes.at[i].missing_processes;
-    return count;
-}
-
 void profile_shift(struct profile *profile, uint64_t ns)
 {
     for (uint32_t i = 0; i < profile->processes.count; i++) {

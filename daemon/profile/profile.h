@@ -99,9 +99,6 @@ static inline bool profile_was_running_at(const struct process_info *info, uint6
 
 bool profile_is_stale(const struct profile *profile);
 
-/* Processes that are counted, but whose numbers are not there. */
-uint64_t profile_missing(const struct profile *profile);
-
 /* Moves every moment in it on the wall clock. The sum wraps, so it may move them back. */
 void profile_shift(struct profile *profile, uint64_t ns);
 

@@ -2,6 +2,7 @@
 #include "core/format/parse_value.h"
 #include "query/table.h"
 #include "text/heading.h"
+#include "views/warnings.h"
 
 struct request query_request(const struct query *query)
 {
@@ -69,7 +70,7 @@ int query_put_json(struct profile *profile, const struct request *request, struc
         heading_put_window_json(&json, profile);
     /* A look at the stacks has warnings of its own to add. */
     if (!request->query->has_baseline && request->detail != DETAIL_STACKS)
-        heading_put_warnings_json(&json, profile);
+        warnings_put_json(&json, profile, request->sample_kind);
     int error = request->query->put_json(profile, request, &json);
     return error ? error : json_finish(&json);
 }

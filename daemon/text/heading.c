@@ -1,5 +1,6 @@
 #include "text/heading.h"
 
+#include "profile/books.h"
 #include "text/gaps.h"
 #include "text/time_text.h"
 #include "text/units.h"
@@ -53,19 +54,10 @@ void heading_put_window_json(struct json *json, const struct profile *profile)
     json_number_or_null(json, "resident_bytes", after, after);
 }
 
-void heading_put_warnings_json(struct json *json, const struct profile *profile)
-{
-    if (!profile_is_window(profile) && !gaps_exist(profile))
-        return;
-    json_open(json, "warnings", '[');
-    gaps_put_json(json, profile);
-    json_close(json, ']');
-}
-
 void heading_put_gaps_json(struct json *json, const struct profile *profile)
 {
     json_bool(json, "stale", profile_is_stale(profile));
-    json_number(json, "missing_processes", profile_missing(profile));
+    json_number(json, "missing_processes", BOOKS_SUM(profile, missing_processes));
 }
 
 void heading_title(const struct profile *profile, char title[2 * LABEL_BYTES])

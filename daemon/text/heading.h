@@ -25,8 +25,7 @@ void heading_sum_resident(const struct profile *profile, uint64_t *before, uint6
 /* If the profile is of a window: the time that it really covers. */
 void heading_put_window_json(struct json *json, const struct profile *profile);
 
-/* What the numbers lack, in words and as numbers. */
-void heading_put_warnings_json(struct json *json, const struct profile *profile);
+/* What the numbers lack, as numbers. */
 void heading_put_gaps_json(struct json *json, const struct profile *profile);
 
 static inline bool heading_thread_has_tid(const struct thread *thread)

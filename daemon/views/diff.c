@@ -3,6 +3,7 @@
 #include "text/heading.h"
 #include "text/units.h"
 #include "views/views.h"
+#include "views/warnings.h"
 
 #include <stdio.h>
 
@@ -20,11 +21,12 @@ static const char *verdict_of(const struct change *change)
     return change->has_risen ? "rose" : names[change->verdict];
 }
 
-static void put_side_json(struct json *json, const char *key, const struct profile *profile)
+static void put_side_json(struct json *json, const char *key, const struct profile *profile,
+                          const struct request *request)
 {
     json_open(json, key, '{');
     heading_put_window_json(json, profile);
-    heading_put_warnings_json(json, profile);
+    warnings_put_json(json, profile, request->sample_kind);
     json_number(json, "length_ns", changes_length_ns(profile));
     columns_put_totals_json(json, profile, &profile->merged);
     json_close(json, '}');
@@ -58,8 +60,8 @@ int diff_put_json(struct profile *profile, const struct request *request, struct
     }
     json_bool(json, "rates", diff.has_rates);
     json_bool(json, "failed", changes_have_failed(&diff));
-    put_side_json(json, "before", diff.before);
-    put_side_json(json, "after", diff.after);
+    put_side_json(json, "before", diff.before, request);
+    put_side_json(json, "after", diff.after, request);
     json_open(json, "scopes", '[');
     for (uint32_t i = 0; i < diff.changes.count && i < request->limit; i++) {
         const struct change *change = &diff.changes.at[i];

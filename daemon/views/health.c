@@ -113,6 +113,21 @@ const char *health_refusal(const struct process_info *info)
                  "SIGURG.";
 }
 
+const char *health_why_no_samples(const struct profile *profile, uint32_t kind)
+{
+    bool is_sampled = false;
+    for (uint32_t i = 0; i < profile->processes.count; i++) {
+        if (health_refusal(&profile->processes.at[i]))
+            return health_refusal(&profile->processes.at[i]);
+        is_sampled |= profile->processes.at[i].sampler != SAMPLER_NONE;
+    }
+    return !is_sampled               ? "Start sampling with `ringprof set TARGET sample=99`."
+           : kind == SAMPLE_KIND_CPU ? "Sampling is on, but they come only while a thread runs."
+           : kind == SAMPLE_KIND_IDLE
+               ? "Sampling is on, but no thread has been seen waiting for work."
+               : "Sampling is on, but no thread has been seen blocked at its work.";
+}
+
 const char *health_look_refusal(const struct process_info *info)
 {
     if (info->look_refusal == LOOK_FILTERED)
@@ -160,9 +175,7 @@ const char *health_crash_advice(const struct process_info *info)
 static void check_counts(const struct process_info *info, struct health *health)
 {
     if (info->samples_lost)
-        warn(health, "samples_lost",
-             "%s samples or context switches were lost while the collector was behind.",
-             units_count(info->samples_lost).text);
+        warn(health, "samples_lost", GAPS_SAMPLES_LOST, units_count(info->samples_lost).text);
     if (info->stray_ends)
         warn(health, "stray_ends", "%s END%s had no BEGIN.", units_count(info->stray_ends).text,
              units_plural(info->stray_ends));

@@ -1,4 +1,4 @@
-/* The warnings about a process. Callers: `ps`, `doctor` and `hits`. */
+/* The warnings about a process. Callers: `ps`, `doctor`, `hits` and `export`. */
 #pragma once
 
 #include "profile/profile.h"
@@ -22,6 +22,9 @@ const char *health_crash_advice(const struct process_info *info);
 
 /* Why it was to be sampled and is not, or NULL. */
 const char *health_refusal(const struct process_info *info);
+
+/* Why a profile has no samples of a kind of time, or how to get some. */
+const char *health_why_no_samples(const struct profile *profile, uint32_t kind);
 
 void health_check(const struct profile *profile, const struct process_info *info,
                   struct health *health);

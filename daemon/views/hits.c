@@ -288,14 +288,10 @@ static void put_time_summary(const struct hits *hits, const struct screen *scree
         screen_say(screen, TONE_PLAIN, "%s sample%s%s", units_count(taken).text,
                    units_plural(taken),
                    sampler == SAMPLER_PERF_USER ? ", of time outside the kernel only" : "");
-    else if (has_kind || (sampler && !refusal))
-        screen_say(screen, TONE_PLAIN, "%s",
-                   has_kind                  ? "No sample matches."
-                   : kind == SAMPLE_KIND_CPU ? "No samples yet: they come only while a thread runs."
-                                             : "No samples of that kind yet.");
+    else if (has_kind)
+        screen_say(screen, TONE_PLAIN, "No sample matches.");
     else if (profile->processes.count && !refusal)
-        screen_say(screen, TONE_PLAIN,
-                   "No samples. Start sampling with `ringprof set TARGET sample=99`.");
+        screen_say(screen, TONE_PLAIN, "No samples. %s", health_why_no_samples(profile, kind));
     uint64_t idle_ns =
         kind == SAMPLE_KIND_WAIT ? samples_sum(&profile->samples, SAMPLE_KIND_IDLE).value : 0;
     if (idle_ns)

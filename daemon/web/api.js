@@ -32,10 +32,9 @@
  *   waited_ns?: number | null, holder?: SlowCall["holder"] }} Thread
  * @typedef {{ threads: Thread[], omitted_threads: number, omitted_spans: number, warnings: Notice[],
  *   spans: (OpenCall & { pid: number, tid: number })[], deadlocks: number[][] }} Threads
- * @typedef {{ name: string, unit: string, exists: boolean }} SampleKind
+ * @typedef {{ name: string, unit: string, exists: boolean, warnings?: Notice[] }} SampleKind
  * @typedef {{ total_ns: number, total_error_ns?: number, timed_only: boolean, idle_ns: number,
- *   stale: boolean, missing_processes: number, sampled_functions?: boolean, interval_bytes: number,
- *   stackless_bytes: number, untracked_bytes: number }} Totals
+ *   stale: boolean, missing_processes: number, sampled_functions?: boolean, interval_bytes: number }} Totals
  * @typedef {{ names: string[], from?: string, to?: string, window_ns?: number,
  *   sample_kinds: SampleKind[], has_scopes: boolean, warnings?: Notice[], answer_cpu_ns: number,
  *   ps: { processes: Process[] }, totals: Totals, stalls?: Stalls, threads?: Threads, trend?: Trend,

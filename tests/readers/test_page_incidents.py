@@ -111,6 +111,13 @@ class Incidents(PageCase):
             self.assertEqual({row[0] for row in self.tab.rows("#samples") if row[2] != "0 B"},
                              {hit["name"] for hit in hits})
 
+    def test_the_heap_says_how_much_resident_memory_no_row_explains(self):
+        self.open()
+        host = self.host("maps", program="allocating", heap="on").ready()
+        self.await_state(host.pid)
+        self.visit("source=samples_heap")
+        self.tab.shows("#samples", "No row explains")
+
     def test_estimates_are_marked_in_the_flame_graph(self):
         self.open()
         host = self.host("on_demand", budget="0.1%").ready()

@@ -1,4 +1,5 @@
 """Heap profiles: leaks, allocators, switching, the history, and resident memory."""
+import json
 import signal
 from datetime import datetime, timezone
 
@@ -108,7 +109,7 @@ class Leaks(Heaps):
         self.assertGreaterEqual(sum(held), 167)
 
     def test_resident_memory_that_no_row_explains_is_stated(self):
-        self.daemon("--history-step", "1s")
+        self.http_daemon("--history-step", "1s")
         host = self.allocating("maps", heap="on").ready()
         start = self.moment(host)
         host.go().ready()
@@ -116,6 +117,23 @@ class Leaks(Heaps):
             command = ("hits", host.pid, "--kind", "heap", *options)
             self.assertAlmostEqual(self.json(*command)["unexplained_bytes"], count, delta=12 * MB)
             self.assertRegex(self.cli(*command).stdout, r"No row explains \d.* MiB \(\d")
+        page = json.loads(self.get(f"/api/page?target={host.pid}").body)
+        heap, = [kind for kind in page["sample_kinds"] if kind["name"] == "heap"]
+        self.assertAlmostEqual(heap["unexplained_bytes"], 200 * MB, delta=12 * MB)
+        self.assertIn("heap_unexplained", self.codes("hits", host.pid, "--kind", "heap"))
+        self.assertNotIn("heap_unexplained", self.codes("hits", host.pid, "--kind", "alloc"))
+
+    def codes(self, *command):
+        return [warning["code"] for warning in self.json(*command).get("warnings", [])]
+
+    def test_an_export_without_samples_says_to_start_them_only_if_they_are_off(self):
+        self.host("nothing", output=self.output, sample=99).finish()
+        for kind, reason in (("idle", "Sampling is on"), ("heap", "ringprof run --heap")):
+            self.assertIn(reason, self.cli("export", self.output, "--samples", "--kind", kind,
+                                           "-o", "a.folded", status=1).stderr)
+        self.host("nothing", output=self.output).finish()
+        self.assertIn("Start sampling", self.cli("export", self.output, "--samples", "-o",
+                                                 "a.folded", status=1).stderr)
 
     def test_large_blocks_that_churn_leave_the_samples_of_small_ones_dense(self):
         self.allocating("large_churn", heap="on").finish()
@@ -150,6 +168,8 @@ class Leaks(Heaps):
         self.assertRegex(said, "rarer than the setting|no room in the table")
         self.assertIn("too fast for their stacks",
                       self.cli("hits", self.output, "--kind", "alloc").stdout)
+        for command in (["hits"], ["export", "--samples", "-o", "a.folded"]):
+            self.assertIn("heap_stackless", self.codes(*command, self.output, "--kind", "alloc"))
         self.assertLessEqual(self.facts()["memory_bytes"], 2 * MIB)
 
     def test_a_filter_that_kills_for_a_copy_of_the_stack_does_no_harm(self):

@@ -1,4 +1,5 @@
 /* The history over days of a fake clock. */
+#include "profile/books.h"
 #include "profile/merge.h"
 #include "rig.h"
 #include "server/history/append.h"
@@ -254,7 +255,7 @@ static uint64_t count_missing(void)
     struct profile profile;
     assert_int_equal(range_query_run(&history, &query, &window), 0);
     assert_int_equal(merge_load(&profile, FOLD_NOTHING, &window, 1), 0);
-    uint64_t missing = profile_missing(&profile);
+    uint64_t missing = BOOKS_SUM(&profile, missing_processes);
     profile_free(&profile);
     blob_drop(window);
     return missing;

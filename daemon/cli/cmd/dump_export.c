@@ -9,6 +9,9 @@
 #include "export/page_file.h"
 #include "profile/merge.h"
 #include "text/heading.h"
+#include "views/health.h"
+#include "views/heap_notes.h"
+#include "views/warnings.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -103,7 +106,7 @@ static void put_outcome(const struct writing *writing, const struct screen *scre
     json_number(&json, "bytes", (uint64_t)status.st_size);
     json_number(&json, "processes", writing->sources.profile.processes.count);
     heading_put_gaps_json(&json, &writing->sources.profile);
-    heading_put_warnings_json(&json, &writing->sources.profile);
+    warnings_put_json(&json, &writing->sources.profile, writing->invocation->request.sample_kind);
     json_finish(&json);
 }
 
@@ -163,12 +166,14 @@ bool command_export(const struct invocation *invocation, const struct screen *sc
                               put_export};
     bool is_to_stdout = !request->output || strcmp(request->output, "-") == 0;
     bool is_done = prepare(&writing, is_to_stdout, failure);
-    if (is_done && request->samples &&
-        !samples_sum(&writing.sources.profile.samples, request->sample_kind).samples)
-        is_done = fail(failure, "no_samples",
-                       "there are no samples. Start sampling with `ringprof set TARGET %s`.",
-                       sample_kinds[request->sample_kind].unit == SAMPLE_UNIT_BYTES ? "heap=on"
-                                                                                    : "sample=99");
+    const struct profile *profile = &writing.sources.profile;
+    uint32_t kind = request->sample_kind;
+    if (is_done && request->samples && !samples_sum(&profile->samples, kind).samples)
+        is_done = fail(failure, "no_samples", "there are no samples of the kind %s. %s",
+                       sample_kinds[kind].name,
+                       sample_kinds[kind].unit == SAMPLE_UNIT_BYTES
+                           ? heap_notes_why_none(profile)
+                           : health_why_no_samples(profile, kind));
     is_done =
         is_done && write_out(&writing, screen, is_to_stdout ? NULL : request->output, failure);
     targets_free(&writing.sources);

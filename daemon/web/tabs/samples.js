@@ -128,7 +128,7 @@ function showSamples(page, kind, tree) {
     pick: (hit) => go({ pick: hit.key === state.pick ? undefined : hit.key }),
     style: (hit) => (hit.key === state.pick ? "chosen" : ""),
   });
-  const { interval_bytes, stackless_bytes, untracked_bytes } = page.totals;
+  const { interval_bytes } = page.totals;
   const level = page.from ? "by which stacks have grown" : "in use";
   const bytes = `Bytes ${kind.name === "heap" ? level : "allocated"}, estimated from a sample every ${showBytes(interval_bytes)}.`;
   fill(
@@ -142,18 +142,7 @@ function showSamples(page, kind, tree) {
         "note",
       ),
     kind.unit === "bytes" && advice(bytes, "note"),
-    kind.name === "alloc" &&
-      stackless_bytes > 0 &&
-      advice(
-        `Samples for ${showBytes(stackless_bytes)} of all that was allocated came too fast for their stacks, and are under (other).`,
-        "note",
-      ),
-    kind.name === "heap" &&
-      untracked_bytes > 0 &&
-      advice(
-        `Blocks of ${showBytes(untracked_bytes)} found no room in the table or for their stacks. Raise \`RINGPROF_MEMORY\`.`,
-        "note",
-      ),
+    ...(kind.warnings ?? []).map(({ message }) => advice(message, "note")),
   );
 }
 
