@@ -76,6 +76,8 @@ static bool add_remainder(struct profile *profile, uint32_t kind, uint64_t ns)
 bool books_balance(struct profile *profile)
 {
     uint64_t cpu_ns = BOOKS_SUM(profile, cpu_ns), sampled_ns = BOOKS_SUM(profile, sampled_ns);
+    profile->drawn_wait_ns = (double)BOOKS_SUM(profile, drawn_squares) * DRAWN_UNIT_NS *
+                             DRAWN_UNIT_NS / (double)max_u64(BOOKS_SUM(profile, drawn_ns), 1);
     if (!cpu_ns && !BOOKS_SUM(profile, unsampled_wait_ns) && !BOOKS_SUM(profile, unsampled_idle_ns))
         return true;
     profile->not_sampled = name_table_intern(
@@ -113,10 +115,8 @@ uint64_t books_remainder(const struct profile *profile, uint32_t kind)
 uint64_t books_error(const struct profile *profile, const struct sample_node *sum)
 {
     double value = (double)sum->value, each = value / (double)max_u64(sum->samples, 1);
-    uint64_t drawn_ns = BOOKS_SUM(profile, drawn_ns);
-    if (sum->kind != SAMPLE_KIND_CPU && drawn_ns) {
-        each = (double)BOOKS_SUM(profile, drawn_squares) * DRAWN_UNIT_NS * DRAWN_UNIT_NS /
-               (double)drawn_ns;
+    if (sum->kind != SAMPLE_KIND_CPU && profile->drawn_wait_ns > 0) {
+        each = profile->drawn_wait_ns;
         value = min_double(value, each * (double)sum->samples);
     }
     return round_u64(DEVIATIONS * sqrt(value * each) + DEVIATIONS * DEVIATIONS / 2 * each);

@@ -56,8 +56,8 @@ struct profile {
     struct paths by_thread;
     struct paths merged; /* its base is path 0; made by profile_finish */
 
-    uint32_t
-        not_sampled; /* the name of the remainder; set by profile_finish if there is CPU time */
+    uint32_t not_sampled; /* the name of the remainder, if there is CPU time */
+    double drawn_wait_ns; /* what a wait that was seen by chance is typically worth */
     bool was_sampled;
     bool has_sampled_functions; /* their times are CPU times, from samples */
 

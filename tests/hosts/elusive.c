@@ -187,14 +187,41 @@ static void pool(void)
     checkpoint();
 }
 
+static void *sleep_for_ever(void *unused)
+{
+    pause();
+    return unused;
+}
+
+static void *compute_when_told(void *unused)
+{
+    checkpoint();
+    burn(2500 * MS);
+    return unused;
+}
+
+/* More threads than an ordinary user can lock memory for, of which the last is the busy one. */
+static void crowd(void)
+{
+    for (int i = 0; i < 1500; i++)
+        spawn(sleep_for_ever, 0);
+    pthread_join(spawn(compute_when_told, 0), NULL);
+}
+
 int main(int count, char **arguments)
 {
     static const struct {
         const char *name;
         void (*run)(void);
-    } all[] = {
-        {"compute", compute},       {"threads", threads}, {"children", children}, {"quiet", quiet},
-        {"leaderless", leaderless}, {"counted", counted}, {"fleeting", fleeting}, {"pool", pool}};
+    } all[] = {{"compute", compute},
+               {"threads", threads},
+               {"children", children},
+               {"quiet", quiet},
+               {"leaderless", leaderless},
+               {"counted", counted},
+               {"fleeting", fleeting},
+               {"pool", pool},
+               {"crowd", crowd}};
     for (size_t i = 0; count > 1 && i < sizeof all / sizeof *all; i++) {
         if (strcmp(all[i].name, arguments[1]) == 0)
             all[i].run();

@@ -333,9 +333,11 @@ SCENARIO(queues_after_sleeping)
     clock_t cpu = clock();
     while (now_ns() < start_ns + 2000000000) {
         RINGPROF_SCOPE("request");
-        for (clock_t end = clock() + 2000; clock() < end;) {
+        for (long round = number_argument(0); round; round--) {
+            for (clock_t end = clock() + 2000; clock() < end;) {
+            }
+            usleep(1000);
         }
-        usleep(1000);
     }
     uint64_t in_queue_ns = queued_ns() - first_ns;
     say("%lld %llu", (long long)(now_ns() - start_ns - in_queue_ns) - 1000 * (clock() - cpu),

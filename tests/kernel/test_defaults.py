@@ -13,3 +13,13 @@ class Defaults(unittest.TestCase):
         self.assertEqual(process["sampler"], "timers")
         hits = user.run("ringprof hits run.ringprof --json").json()["hits"]
         self.assertIn("spin", [hit["name"] for hit in hits])
+
+
+class Throttled(unittest.TestCase):
+    def test_samples_that_the_kernel_holds_back_are_counted(self):
+        root = guest.User(0)
+        root.run("ringprof run --sample 2000 -o held.ringprof -- crowd 1 0 1000",
+                 {"kernel.perf_event_max_sample_rate": 100}).check()
+        reply = root.run("ringprof hits held.ringprof --json").json()
+        self.assertIn("throttled", [warning["code"] for warning in reply["warnings"]])
+        self.assertIn("(not sampled)", [hit["name"] for hit in reply["hits"]])

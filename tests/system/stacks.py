@@ -1,9 +1,11 @@
 """What the tests of samples share."""
 import json
 from collections import Counter
+from pathlib import Path
 
 from harness import HOSTS, SANITIZER, SOURCE, Case, wait_for
 
+PARANOID = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
 TIMERS = [HOSTS / "refuse_perf"]
 # musl has no unwind tables, so stacks end in it.
 IS_GLIBC = b"ld-musl" not in (HOSTS / "host").read_bytes()

@@ -7,9 +7,7 @@ import unittest
 from pathlib import Path
 
 from harness import SANITIZER, as_user, needs_namespaces, needs_root, series_of, wait_for
-from stacks import TIMERS, Sampling, samples_of
-
-PARANOID = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
+from stacks import PARANOID, TIMERS, Sampling, samples_of
 
 
 class Attach(Sampling):

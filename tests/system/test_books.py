@@ -1,13 +1,15 @@
 """A profile adds up to what the kernel counted, and says what it lacks."""
 import os
 import re
+import shutil
 import signal
+import unittest
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from harness import HOSTS, SEED, unsanitized, wait_for
+from harness import HOSTS, SEED, as_user, needs_namespaces, needs_root, unsanitized, wait_for
 from random_servers import REMAINDER, WAYS, Trial
-from stacks import TIMERS, Sampling
+from stacks import PARANOID, TIMERS, Sampling
 
 SERVERS = int(os.environ.get("TEST_SERVERS", "4"))
 
@@ -20,9 +22,9 @@ class Books(Sampling):
         if self.facts()["sampler"] != "perf":
             self.skipTest("needs perf events, with the kernel's time")
 
-    def attach(self, server, *options):
-        profiler = self.start([self.bin / "ringprof", "attach", server.pid, "-o", self.output,
-                               *options])
+    def attach(self, server, prefix=()):
+        profiler = self.start([*prefix, self.bin / "ringprof", "attach", server.pid, "-o",
+                               self.output])
         wait_for(lambda: "perf_event" in Path(f"/proc/{profiler.pid}/maps").read_text())
         return profiler
 
@@ -40,17 +42,16 @@ class RandomServers(Books):
             trials = list(pool.map(lambda run: Trial(self, *run), [
                 (seed, way) for seed in range(SEED * SERVERS, (SEED + 1) * SERVERS)
                 for way in WAYS]))
-        self.assertEqual([(trial.name, row) for trial in trials
-                          for row in trial.impossible() + trial.wrong_leaders()], [])
-        off = [(trial.name, trial.cpu_off(), trial.waits_off()) for trial in trials
-               if not trial.adds_up()]
-        self.assertLessEqual(len(off), 1 + len(trials) / 10, off)
         intervals = [holds for trial in trials for holds in trial.intervals()]
-        self.assertGreaterEqual(sum(intervals), 0.9 * len(intervals))
         print(f"\n{len(trials)} profiles; within 3% of the outside count: CPU",
               sum(abs(trial.cpu_off()) < 0.03 for trial in trials), "and waits",
               sum(abs(trial.waits_off()) < 0.03 for trial in trials),
               f"; {sum(intervals)} of {len(intervals)} intervals hold")
+        self.assertEqual([(trial.name, row) for trial in trials
+                          for row in trial.impossible() + trial.wrong_leaders()], [])
+        self.assertEqual([(trial.name, trial.cpu_off(), trial.waits_off()) for trial in trials
+                          if not trial.adds_up()], [])
+        self.assertGreaterEqual(sum(intervals), 0.9 * len(intervals))
 
 
 class Remainder(Books):
@@ -138,6 +139,30 @@ class Elusive(Books):
         self.assertIn("handle", self.values("--stacks"))
         self.assertIn("handle", self.cli("now", server.pid, "--stacks").stdout)
 
+    @needs_root
+    @unittest.skipIf(PARANOID > 2, "needs perf events for ordinary users")
+    def test_an_ordinary_user_gets_the_one_busy_thread_of_a_crowd(self):
+        self.share_folder()
+        self.folder.chmod(0o777)
+        self.output.unlink()
+        user = ["prlimit", f"--memlock={8 << 20}", *as_user(61003)]
+        server = self.start([*user, shutil.copy(HOSTS / "elusive", self.folder), "crowd"]).ready()
+        profiler = self.attach(server, user)
+        server.go().finish()
+        profiler.finish()
+        values = self.values("--stacks")
+        self.assertGreater(values["burn"] + values.get(REMAINDER, 0), 2.4e9)
+        # Threads that have no buffer are tried again each second.
+        self.assertGreater(values["burn"], 0.4e9)
+
+    @needs_namespaces
+    def test_waits_are_estimated_where_the_kernel_keeps_no_times(self):
+        server = self.server("compute")
+        hide = f'mount --bind /dev/null /proc/{server.pid}/task/{server.pid}/schedstat && exec "$@"'
+        self.cli("attach", server.pid, "--for", "1s", "-o", self.output,
+                 prefix=["unshare", "-m", "sh", "-c", hide, "-"])
+        self.assertGreater(self.values("--kind", "wait", "--stacks")["compute"], 0.8e9)
+
     def test_threads_that_are_named_by_a_counter_merge(self):
         self.cli("run", "--sample", 99, "-o", self.output, "--", HOSTS / "elusive", "counted")
         names = set(self.values("--kind", "wait", "--by", "thread"))
@@ -171,13 +196,15 @@ class Starved(Sampling):
     def test_time_in_the_run_queue_after_a_sleep_is_not_blocked(self):
         core = ["taskset", "-c", max(os.sched_getaffinity(0))]
         rival = 'while :; do :; done >/dev/null & nice -n 15 "$@"; kill $!'
-        blocked_ns, queued_ns = map(int, self.host(
-            "queues_after_sleeping", sample=99, output=self.output,
-            prefix=[*core, "sh", "-c", rival, "-"]).finish())
-        if self.facts()["sampler"] == "timers":
-            self.skipTest("needs perf events")
-        request = self.scopes()["request"]
-        self.assertAlmostEqual(request["blocked_ns"], blocked_ns, delta=queued_ns / 10)
-        self.assertAlmostEqual(request["preempted_ns"], queued_ns, delta=queued_ns / 10)
-        self.assertIn("mostly waiting for a processor", self.cli("slow", self.output).stdout)
-        self.assertIsNone(self.json("slow", self.output, "-n", 1)["calls"][0]["wait"])
+        # Timers measure a pass as a whole, so they need calls that last for several.
+        for prefix, rounds in (([], 1), (TIMERS, 10)):
+            blocked_ns, queued_ns = map(int, self.host(
+                "queues_after_sleeping", rounds, sample=99, output=self.output,
+                prefix=[*core, "sh", "-c", rival, "-", *prefix]).finish())
+            if self.facts()["sampler"] == "timers" and not prefix:
+                continue
+            request = self.scopes()["request"]
+            self.assertAlmostEqual(request["blocked_ns"], blocked_ns, delta=queued_ns / 10)
+            self.assertAlmostEqual(request["preempted_ns"], queued_ns, delta=queued_ns / 10)
+            self.assertIn("mostly waiting for a processor", self.cli("slow", self.output).stdout)
+            self.assertIsNone(self.json("slow", self.output, "-n", 1)["calls"][0]["wait"])
