@@ -120,18 +120,20 @@ static NOT_INLINED void busy_request(const char *tag, uint64_t ns)
         call("flood", 10);
 }
 
-/* While the collector is stuck writing to a pipe, floods until the queue is full. Then each of 200
- * names stalls once: asleep, spinning, or in many short calls. Prints as planted_stalls does. The
- * collector goes on during one more, which began before. */
-SCENARIO(stalls_at_full_queue)
+static pthread_t dumper;
+static int full_pipe;
+
+/* Gets the collector stuck writing to a pipe, and floods until the queue is full. */
+static void fill_queue(void)
 {
     char bytes[4096] = "";
     CHECK(mkfifo("full", 0600) == 0);
-    int pipe = open("full", O_RDWR | O_NONBLOCK), watch = inotify_init();
-    while (write(pipe, bytes, sizeof bytes) > 0)
+    int watch = inotify_init();
+    full_pipe = open("full", O_RDWR | O_NONBLOCK);
+    while (write(full_pipe, bytes, sizeof bytes) > 0)
         continue;
     CHECK(inotify_add_watch(watch, "full", IN_OPEN) >= 0);
-    pthread_t dumper = spawn(dump_into_pipe, NULL);
+    dumper = spawn(dump_into_pipe, NULL);
     CHECK(read(watch, bytes, sizeof bytes) > 0);
     /* Ever fewer calls are timed, but each change of a span is recorded while there is room. */
     ringprof_span span = RINGPROF_SPAN_BEGIN("filler");
@@ -139,6 +141,22 @@ SCENARIO(stalls_at_full_queue)
         RINGPROF_SPAN_RESUME(&span);
     }
     ringprof_span_cancel(&span);
+}
+
+static void free_collector(void)
+{
+    char bytes[4096];
+    while (pthread_tryjoin_np(dumper, NULL) != 0) {
+        if (read(full_pipe, bytes, sizeof bytes) < 0)
+            usleep(1000);
+    }
+}
+
+/* At a full queue, each of 200 names stalls once: asleep, spinning, or in many short calls. Prints
+ * as planted_stalls does. The collector goes on during one more, which began before. */
+SCENARIO(stalls_at_full_queue)
+{
+    fill_queue();
     for (int which = 0; which <= STALLS; which++) {
         char name[16];
         snprintf(name, sizeof name, "stall%d", which);
@@ -148,10 +166,8 @@ SCENARIO(stalls_at_full_queue)
             RINGPROF_SCOPE_NAMED(name, strlen(name));
             ringprof_tag(name, strlen(name));
             inside_ns = now_ns();
-            while (which == STALLS && pthread_tryjoin_np(dumper, NULL) != 0) {
-                if (read(pipe, bytes, sizeof bytes) < 0)
-                    usleep(1000);
-            }
+            if (which == STALLS)
+                free_collector();
             uint64_t tick_ns = coarse_ns(), ns = 10 * MS + (uint64_t)which * 20000;
             if (which % 3 == 0)
                 busy_request("busy", ns);
@@ -276,6 +292,8 @@ SCENARIO(shed_and_sampled)
     warm_up(sampled_turn);
 }
 
+static bool (*at_bottom)(void);
+
 /* NOLINTNEXTLINE(misc-no-recursion) */
 static NOT_INLINED void descend(int depth)
 {
@@ -283,8 +301,8 @@ static NOT_INLINED void descend(int depth)
     made++;
     if (depth > 1)
         descend(depth - 1);
-    else if (hangs)
-        checkpoint();
+    else if (at_bottom)
+        at_bottom();
 }
 
 static void deep_turn(void)
@@ -297,6 +315,22 @@ SCENARIO(deep_when_shed)
 {
     warm_up(deep_turn);
     say("%lu", (unsigned long)made);
-    hangs = true;
+    at_bottom = checkpoint;
     deep_turn();
+}
+
+static bool free_collector_and_wait(void)
+{
+    free_collector();
+    return checkpoint();
+}
+
+/* At a full queue, makes 100 descents of 300 calls, and waits at the bottom of the last. */
+SCENARIO(deep_at_full_queue)
+{
+    fill_queue();
+    for (int turn = 1; turn <= 100; turn++) {
+        at_bottom = turn == 100 ? free_collector_and_wait : NULL;
+        descend(300);
+    }
 }

@@ -69,6 +69,19 @@ class Stalls(Case):
                 self.assertGreaterEqual(scopes[name]["total_ns"], inside_ns - TICK_NS, which)
         self.assertGreater(sum(call["approximate"] for call in calls.values()), 190)
 
+    def test_deep_calls_keep_their_paths_while_the_queue_is_full(self):
+        self.daemon()
+        host = self.host("deep_at_full_queue", output=self.output).ready()
+        self.await_state(host.pid)
+        (thread,) = self.ask("now", host.pid)["threads"]
+        self.assertEqual(len(thread["open"]), 300)
+        deep = self.scopes(host.pid)["deep"]
+        self.assertEqual((deep["calls"], deep["open"]), (99 * 300, 300))
+        wait_for(lambda: self.scopes(host.pid)["deep"]["total_ns"] > 50 * MS)
+        host.finish()
+        self.assertEqual((self.scopes()["deep"]["calls"], self.facts()["unended"]), (30000, 0))
+        self.assertGreater(self.paths()["/".join(["deep"] * 300)]["total_ns"], 30 * MS)
+
     def test_a_hang_in_shed_calls_shows_its_tags_and_its_age_also_after_a_death(self):
         self.daemon()
         host = self.shedding(3, "tagged_hang", budget="0").go().ready()

@@ -35,8 +35,12 @@ static struct thread_group *group_named(struct segment *segment, const char *lab
 /* They have been counted already. */
 static void retire_untimed(struct segment *segment, struct slot *slot)
 {
-    segment->header->info.unended += min_u64(load_relaxed(&slot->untimed.count), UNTIMED_DEPTH);
+    segment->header->info.unended += untimed_count(&slot->untimed);
     store_relaxed(&slot->untimed.count, 0);
+    uint32_t deeper = load_relaxed(&slot->untimed.deeper);
+    store_relaxed(&slot->untimed.deeper, 0);
+    if (deeper)
+        segment_free_block(segment, deeper);
 }
 
 static void retire_counters(struct segment *segment, struct slot *slot, struct thread_group *group)

@@ -3,9 +3,10 @@
 #include "core/shm/ring.h"
 
 /* The thread records its untimed calls, and only then takes them off its stack. */
-static bool is_recorded(const struct frame *frames, uint32_t depth, uint64_t word)
+static bool is_recorded(const struct frame *frames, uint32_t depth, uint64_t word, uint32_t count)
 {
-    for (uint32_t steps = 0; depth && steps < UNTIMED_DEPTH; depth--, steps++) {
+    uint32_t most = (uint32_t)max_u64(count, UNTIMED_FIRST_DEPTH);
+    for (uint32_t steps = 0; depth && steps < most; depth--, steps++) {
         if (frames[depth].word == word)
             return true;
     }
@@ -15,21 +16,20 @@ static bool is_recorded(const struct frame *frames, uint32_t depth, uint64_t wor
 void open_calls_read(const struct segment *segment, const struct slot *slot,
                      struct open_calls *calls)
 {
-    /* order(untimed): acquire, so the words below the count are there, and their calls counted. */
-    uint32_t count = (uint32_t)min_u64(load_acquire(&slot->untimed.count), UNTIMED_DEPTH);
+    uint32_t count = untimed_count(&slot->untimed);
     calls->depth = slot_depth(slot);
     calls->untimed_count = 0;
     for (uint32_t level = 0; level < count; level++) {
-        uint64_t word = load_acquire(&slot->untimed.words[level]); /* order(tag) */
+        uint64_t word = load_acquire(untimed_word(segment, &slot->untimed, level)); /* order(tag) */
         uint64_t enter = untimed_enter(word);
-        if (!word_name(word) || is_recorded(slot_frames(segment, slot), calls->depth, enter))
+        if (!word_name(word) || is_recorded(slot_frames(segment, slot), calls->depth, enter, count))
             continue;
         calls->untimed_count = words_surviving(calls->untimed, sizeof(uint64_t),
                                                calls->untimed_count, word, slot->stack_top);
         if (!calls->untimed_count)
             calls->depth = frames_surviving(slot_frames(segment, slot), calls->depth,
                                             enter & ~WORD_LATE, slot->stack_top);
-        calls->levels[calls->untimed_count] = (uint8_t)level;
+        calls->levels[calls->untimed_count] = (uint16_t)level;
         calls->untimed[calls->untimed_count++] = word | WORD_LATE;
     }
     calls->is_current = ring_head(segment, slot) == ring_tail(slot);

@@ -8,7 +8,7 @@ struct open_calls {
     uint32_t depth; /* of the frames that are still open */
     uint32_t untimed_count;
     uint64_t untimed[UNTIMED_DEPTH]; /* the words of their enters, outermost first */
-    uint8_t levels[UNTIMED_DEPTH];   /* on the thread's stack of them */
+    uint16_t levels[UNTIMED_DEPTH];  /* on the thread's stack of them */
     /* The thread had recorded nothing since the drain. So it has been in the same calls since the
      * first kernel tick after its last record, or since its last sample. */
     bool is_current;

@@ -5,7 +5,8 @@
 #include "core/shm/frame.h"
 
 #define SLOT_FRAMES 23
-#define UNTIMED_DEPTH 64
+#define UNTIMED_FIRST_DEPTH 64
+#define UNTIMED_DEPTH 320
 #define TAGGED_DEPTH 16
 #define SLOT_COUNTER_PAGES 64
 
@@ -28,9 +29,26 @@ struct call_counter {
 /* The innermost of a thread's open calls, for as long as they are neither timed nor recorded. */
 struct untimed {
     uint64_t count;
-    uint64_t words[UNTIMED_DEPTH];              /* of their enters, outermost first */
+    uint64_t words[UNTIMED_FIRST_DEPTH];        /* of their enters, outermost first */
+    uint32_t deeper;                            /* a block for the further words, or 0 */
     uint32_t counter_pages[SLOT_COUNTER_PAGES]; /* blocks, or 0 */
 };
+
+static inline uint32_t untimed_count(const struct untimed *stack)
+{
+    /* order(untimed): acquire, so the words below the count are there, and their calls counted. */
+    return (uint32_t)min_u64(load_acquire(&stack->count), UNTIMED_DEPTH);
+}
+
+static inline uint64_t *untimed_word(const struct segment *segment, const struct untimed *stack,
+                                     uint32_t level)
+{
+    return level < UNTIMED_FIRST_DEPTH
+               ? (uint64_t *)&stack->words[level]
+               : (uint64_t *)segment_at(segment, load_relaxed(&stack->deeper) & -BLOCK_BYTES) +
+                     level;
+}
+
 /* Marks the word of one that has a tag. */
 #define UNTIMED_TAGGED WORD_EXIT
 
@@ -94,6 +112,7 @@ struct slot {
     struct untimed_tags untimed_tags;
     struct begun begun;
     struct readings readings;
+    char padding[56];
 
     /* Written by the collector, once the thread has made the slot live. */
     struct node root;

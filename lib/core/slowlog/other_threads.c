@@ -64,7 +64,7 @@ static void look_at(struct search *search, const struct slot *slot)
     struct open_calls open;
     open_calls_read(segment, slot, &open);
     /* Reading them compares each with those before it. */
-    uint64_t untimed = min_u64(load_relaxed(&slot->untimed.count), UNTIMED_DEPTH);
+    uint64_t untimed = untimed_count(&slot->untimed);
     search->steps += untimed * untimed / 8;
     uint64_t stall_ns = open_calls_stall_ns(segment, slot, &open, slot->drained.ns);
     for (uint32_t i = 0; stall_ns && i < open.untimed_count; i++)

@@ -186,8 +186,9 @@ HOT_INLINE void take_registers(struct registers *registers)
 /* With no room for a mark, only an untimed call can be known to be the innermost. */
 static uint32_t innermost_scope(const struct untimed *stack)
 {
-    uint64_t count = min_u64(load_relaxed(&stack->count), UNTIMED_DEPTH);
-    return count ? word_name(load_relaxed(&stack->words[count - 1]) & ~UNTIMED_TAGGED) : NAME_OTHER;
+    uint32_t count = untimed_count(stack);
+    return count ? word_name(load_relaxed(untimed_word(&session_get()->segment, stack, count - 1)))
+                 : NAME_OTHER;
 }
 
 static void hand_over(struct heap_tables *tables, uint32_t index)

@@ -11,7 +11,7 @@ _Static_assert(RINGPROF_KIND_ == WORD_KIND_MASK && RINGPROF_KIND_STEP_ == WORD_E
                    RINGPROF_GATE_SHED_ == WORD_LATE,
                "the header and the core agree on a word");
 _Static_assert(sizeof(struct ringprof_record_) == sizeof(struct record) &&
-                   RINGPROF_UNTIMED_DEPTH_ == UNTIMED_DEPTH &&
+                   RINGPROF_UNTIMED_DEPTH_ == UNTIMED_FIRST_DEPTH &&
                    RINGPROF_DEPTH_STEP_ / RINGPROF_KIND_STEP_ == sizeof(struct call_counter),
                "the header and the core agree on these layouts");
 

@@ -8,9 +8,14 @@
 /* Besides the calls and their tags: the times of missed ticks, and the span. */
 #define EXTRA_RECORDS (READINGS + 1)
 
-static uint32_t count_of(const struct untimed *stack)
+_Static_assert((UNTIMED_DEPTH + TAGGED_DEPTH * (1 + TAG_BYTES / 8) + EXTRA_RECORDS + 16) *
+                       sizeof(struct record) <=
+                   CHUNK_ROOM_BYTES - CHUNK_RESERVE_BYTES,
+               "they fit in a new chunk, with the few records that follow them");
+
+static uint64_t *word_at(const struct untimed *stack, uint32_t level)
 {
-    return (uint32_t)min_u64(load_relaxed(&stack->count), UNTIMED_DEPTH);
+    return untimed_word(&session_get()->segment, stack, level);
 }
 
 static uint32_t tag_length_at(const struct slot *slot, uint32_t level)
@@ -21,9 +26,9 @@ static uint32_t tag_length_at(const struct slot *slot, uint32_t level)
 
 static uint32_t records_for(const struct slot *slot)
 {
-    uint32_t records = count_of(&slot->untimed);
+    uint32_t records = untimed_count(&slot->untimed);
     for (uint32_t level = records; level-- > 0;) {
-        if (load_relaxed(&slot->untimed.words[level]) & UNTIMED_TAGGED)
+        if (load_relaxed(word_at(&slot->untimed, level)) & UNTIMED_TAGGED)
             records += tag_records(tag_length_at(slot, level));
     }
     return records;
@@ -31,7 +36,7 @@ static uint32_t records_for(const struct slot *slot)
 
 static bool is_aged(const struct untimed *stack, uint32_t level)
 {
-    return level < count_of(stack) && !(load_relaxed(&stack->words[level]) & WORD_LATE);
+    return level < untimed_count(stack) && !(load_relaxed(word_at(stack, level)) & WORD_LATE);
 }
 
 /* An exit may have found room since that reading. */
@@ -49,8 +54,8 @@ static void put_calls(struct writer *writer)
     struct slot *slot = writer->slot;
     struct record *record = (struct record *)(uintptr_t)writer->abi.cursor;
     uint64_t ticks = writer_last_ticks(writer);
-    for (uint32_t level = 0, count = count_of(&slot->untimed); level < count; level++) {
-        uint64_t word = load_relaxed(&slot->untimed.words[level]);
+    for (uint32_t level = 0, count = untimed_count(&slot->untimed); level < count; level++) {
+        uint64_t word = load_relaxed(word_at(&slot->untimed, level));
         if (level && word & WORD_LATE && is_aged(&slot->untimed, level - 1)) {
             struct record pause = belated_pause(writer, READING_LAST);
             writer_fill(record++, ticks = pause.ticks, pause.word);
@@ -83,7 +88,7 @@ HOT_INLINE bool record_calls(struct writer *writer, uint32_t more_records, bool 
     writer->has_missed_tick = false;
     if (writer->current_span != writer->current_span_told)
         writer_tell_current_span(writer, MARK_LATE_CURRENT_SPAN, writer_last_ticks(writer));
-    if (count_of(&writer->slot->untimed))
+    if (untimed_count(&writer->slot->untimed))
         put_calls(writer);
     return true;
 }
@@ -98,7 +103,7 @@ static bool may_have_stalled(const struct slot *slot, uint32_t tick_us)
 {
     uint32_t since_us = tick_us - load_relaxed(&slot->readings.tick_us[READING_LAST]);
     uint64_t tick_ns = session_get()->segment.header->info.tick_ns;
-    return count_of(&slot->untimed) && since_us &&
+    return untimed_count(&slot->untimed) && since_us &&
            (is_aged(&slot->untimed, 0) || since_us * NS_PER_US > tick_ns + tick_ns / 2);
 }
 
@@ -115,8 +120,8 @@ static void miss_tick(struct writer *writer, uint32_t tick_us)
         store_relaxed(&readings->ticks[READING_OF_AGED],
                       writer->has_missed_tick ? load_relaxed(&readings->ticks[READING_LAST]) : 0);
         store_relaxed(&readings->tick_us[READING_OF_AGED], before_us);
-        for (uint32_t level = 0; level < count_of(stack); level++)
-            store_relaxed(&stack->words[level], load_relaxed(&stack->words[level]) & ~WORD_LATE);
+        for (uint32_t level = 0; level < untimed_count(stack); level++)
+            store_relaxed(word_at(stack, level), load_relaxed(word_at(stack, level)) & ~WORD_LATE);
     }
     store_relaxed(&readings->ticks[READING_LAST], writer_read_clock(writer));
     writer->has_missed_tick = true;
@@ -153,7 +158,7 @@ static void drop_abandoned(struct slot *slot)
 {
     uint64_t *words = slot->untimed.words;
     uint32_t kept = 0;
-    for (uint32_t level = 0, count = count_of(&slot->untimed); level < count; level++) {
+    for (uint32_t level = 0, count = untimed_count(&slot->untimed); level < count; level++) {
         uint64_t word = load_relaxed(&words[level]);
         uint32_t surviving = words_surviving(words, sizeof(uint64_t), kept, word, slot->stack_top);
         while (kept > surviving)
@@ -164,23 +169,39 @@ static void drop_abandoned(struct slot *slot)
     store_relaxed(&slot->untimed.count, kept);
 }
 
+/* Inline code pushes only onto the first words. So when those are used up the calls are recorded,
+ * and only if the queue is full does the stack go deeper. */
+static bool make_room(struct writer *writer)
+{
+    struct untimed *stack = &writer->slot->untimed;
+    if (untimed_count(stack) == UNTIMED_FIRST_DEPTH)
+        drop_abandoned(writer->slot);
+    if (untimed_count(stack) < UNTIMED_FIRST_DEPTH || untimed_record(writer, 0))
+        return true;
+    if (!load_relaxed(&stack->deeper))
+        store_relaxed(&stack->deeper, segment_take_blocks(&session_get()->segment, 1, NEED_STALL));
+    return load_relaxed(&stack->deeper) && untimed_count(stack) < UNTIMED_DEPTH;
+}
+
 bool untimed_push(struct writer *writer, uint64_t word)
 {
     struct untimed *stack = &writer->slot->untimed;
-    if (count_of(stack) == UNTIMED_DEPTH)
-        drop_abandoned(writer->slot);
-    bool has_room = count_of(stack) < UNTIMED_DEPTH || untimed_record(writer, 0);
+    bool has_room = make_room(writer);
     writer_count(writer, word_name(word));
-    if (has_room)
-        ringprof_push_(&writer->abi, &stack->count, count_of(stack), word);
-    return has_room;
+    if (!has_room)
+        return false;
+    uint32_t level = untimed_count(stack);
+    store_relaxed(word_at(stack, level), word);
+    store_release(&stack->count, level + 1); /* order(untimed) */
+    store_relaxed(&writer->abi.limit, 0);
+    return true;
 }
 
 bool untimed_pop(struct writer *writer, uint64_t word)
 {
     struct slot *slot = writer->slot;
-    for (uint32_t count = count_of(&slot->untimed); count--;) {
-        uint64_t open = untimed_enter(load_relaxed(&slot->untimed.words[count]));
+    for (uint32_t count = untimed_count(&slot->untimed); count--;) {
+        uint64_t open = untimed_enter(load_relaxed(word_at(&slot->untimed, count)));
         store_relaxed(&slot->untimed.count, count);
         if (open == word)
             return true;
@@ -192,7 +213,7 @@ bool untimed_pop(struct writer *writer, uint64_t word)
 bool untimed_tag(struct writer *writer, const uint64_t text[TAG_BYTES / 8], size_t length)
 {
     struct slot *slot = writer->slot;
-    uint32_t level = count_of(&slot->untimed) - 1;
+    uint32_t level = untimed_count(&slot->untimed) - 1;
     if (level >= TAGGED_DEPTH)
         return false;
     uint64_t word = load_relaxed(&slot->untimed.words[level]);

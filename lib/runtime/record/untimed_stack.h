@@ -9,7 +9,8 @@
  * While the queue is full, a tick only has its time noted. The calls are then recorded at the
  * second tick that they span, which every stall does, in chunks that are kept for that.
  *
- * Inline code does the usual push and pop. All of this needs a usable writer and its guard. */
+ * Inline code does the usual push and pop. Past the first words it reads other parts of the slot,
+ * finds no match, and leaves the pop to us. All of this needs a usable writer and its guard. */
 #pragma once
 
 #include "runtime/process/session.h"
