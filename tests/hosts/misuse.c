@@ -141,14 +141,25 @@ static void on_signal_begin(int number)
     __atomic_add_fetch(&handled, 1, __ATOMIC_RELAXED);
 }
 
-/* SIGNALS OWN_STACK BEGINS: prints how many calls the loop and the handler made. */
+static void on_signal_named(int number)
+{
+    (void)number;
+    RINGPROF_SCOPE_NAMED("handler", 7);
+    __atomic_add_fetch(&handled, 1, __ATOMIC_RELAXED);
+}
+
+/* SIGNALS OWN_STACK HANDLER: prints how many calls the loop and the handler made. */
 SCENARIO(signal_handlers)
 {
     pthread_t self = pthread_self();
     stack_t before, stack = aliasing_stack();
     CHECK(sigaltstack(&stack, &before) == 0);
-    struct sigaction action = {.sa_handler = number_argument(2) ? on_signal_begin : on_signal,
+    void (*const handlers[])(int) = {on_signal, on_signal_begin, on_signal_named, on_signal_begin};
+    struct sigaction action = {.sa_handler = handlers[number_argument(2)],
                                .sa_flags = number_argument(1) ? SA_ONSTACK : 0};
+    /* The last has run on the thread's own stack too. */
+    if (number_argument(2) == 3)
+        on_signal_begin(0);
     sigaction(SIGUSR1, &action, NULL);
     pthread_t pest = spawn(pester, &self);
     long calls = loop_below_handlers(number_argument(0));

@@ -42,9 +42,9 @@ class Misuse(Case):
         self.assert_adds_up(self.json("tree", self.output))
 
     def test_scopes_in_signal_handlers_are_counted(self):
-        for (own_stack, begins), budget in itertools.product(((0, 0), (1, 0), (1, 1)),
-                                                             ("exact", "0.5%")):
-            words = self.run_host("signal_handlers", 1000, own_stack, begins, budget=budget)
+        for (own_stack, handler), budget in itertools.product(
+                ((0, 0), (1, 0), (1, 1), (1, 2), (1, 3)), ("exact", "0.5%")):
+            words = self.run_host("signal_handlers", 1000, own_stack, handler, budget=budget)
             calls, handled = map(int, words)
             scopes = self.scopes()
             self.assertEqual(calls_of(scopes), {"loop": 1, "empty": calls, "handler": handled})

@@ -105,7 +105,8 @@ static inline bool word_is_deeper(uint64_t open, uint64_t word)
 #define STACK_TOP_UNKNOWN UINT64_C(1)
 
 /* How far below its top a thread's stack is taken to reach. */
-#define STACK_REACH word_of_stack(16 * (uintptr_t)MIB)
+#define STACK_REACH_BYTES (16 * (uintptr_t)MIB)
+#define STACK_REACH word_of_stack(STACK_REACH_BYTES)
 
 /* For a word that was made on another stack: moves it away if it seems to lie on the thread's. */
 static inline uint64_t word_off_stack(uint64_t word, uint64_t stack_top)

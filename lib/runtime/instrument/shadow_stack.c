@@ -84,8 +84,8 @@ uintptr_t shadow_stack_confirm_frame(struct function_call call, uintptr_t guess)
                           entry->stack == (uint32_t)call.stack && !(entry->word & WORD_MANUAL);
         uint32_t above = entry->stack - (uint32_t)call.stack;
         if (is_inlined)
-            above = (uint32_t)(word_rise(word_of_stack(call.stack), entry->word) >> WORD_STACK_SHIFT
-                                                                                        << 4);
+            above = (uint32_t)(word_rise(writer_place(word_of_stack(call.stack)), entry->word) >>
+                               WORD_STACK_SHIFT << 4);
         uintptr_t frame = call.stack + above;
         if (frame == guess || (frame > guess && above < MIB && shadow_stack_has_frame(call, frame)))
             return frame;
@@ -100,6 +100,7 @@ void shadow_stack_enter(uint32_t name, struct function_call call, uintptr_t fram
         return;
     uint64_t fingerprint = (call.call_site & WORD_RETURN_MASK) | (copy & 1023) << 8 |
                            (frame ? word_of_stack(frame) : word_of_stack(call.stack) | WORD_MANUAL);
+    fingerprint = writer_place(fingerprint);
     struct entry entry = {word_of_name(name) | WORD_ENTER | fingerprint, 0, (uint32_t)call.function,
                           (uint32_t)call.call_site, (uint32_t)call.stack};
     struct calls *calls = own_calls();

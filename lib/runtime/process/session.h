@@ -23,6 +23,7 @@ struct writer {
     uint64_t room_end;      /* enters may be recorded below this address */
     uint64_t inline_limit;  /* the most that abi.limit may be */
     uint64_t lost_word;     /* of the call at `lost_depth` */
+    uintptr_t stack_top;    /* of its thread's own stack; 0 for a fiber's */
     uint32_t begun;         /* entries of slot->begun */
     uint32_t begun_excess;  /* open BEGINs beyond those */
     uint32_t forgiven_ends; /* ENDs that may come for BEGINs from before a fork or a stop */

@@ -166,9 +166,8 @@ struct ringprof_scope_ probe_enter(uint64_t gate, uint64_t fingerprint)
                : enter_slowly(gate, fingerprint);
 }
 
-/* Gives the gate. In the few bits of a word, a signal stack may seem to be the thread's own, and a
- * handler to follow a longjmp. Only the library sees whole addresses. So a site stays unbound, with
- * its name in `reserved`, for as long as it has run on signal stacks alone. */
+/* Gives the gate. Inline code cannot do what writer_place does. So a site stays unbound, with its
+ * name in `reserved`, for as long as it has run on signal stacks alone. */
 static uint64_t bind_site(struct ringprof_site_ *site, uint64_t *fingerprint)
 {
     if (load_relaxed(&site->gate) != &ringprof_unbound_ || !session_is_running(session_get()) ||
@@ -182,7 +181,7 @@ static uint64_t bind_site(struct ringprof_site_ *site, uint64_t *fingerprint)
     }
     if (!name)
         return names_bind(site);
-    *fingerprint = word_off_stack(*fingerprint, writer_stack_top());
+    *fingerprint = word_off_stack(*fingerprint, word_of_stack(writer_stack_top()));
     return names_gate(name);
 }
 
@@ -202,7 +201,7 @@ struct ringprof_scope_ ringprof_enter_call_(struct ringprof_site_ *site, uint64_
 struct ringprof_scope_ ringprof_enter_named_(const char *text, size_t length, uint64_t fingerprint)
 {
     uint32_t name = names_intern(&(struct name_request){text, length, NAME_SCOPE, 0, false});
-    return probe_enter(names_gate(name), fingerprint);
+    return probe_enter(names_gate(name), writer_place(fingerprint));
 }
 
 /* The guard is set. A timed call's clock is read first, so that all this is not in its time. */
@@ -252,7 +251,8 @@ void probe_begin(uint32_t name, uint64_t gate, uint64_t stack)
         return;
     }
     /* Its level in the stack of BEGINs tells it from the other open calls of its name. */
-    uint64_t word = stack | word_of_name(name) | WORD_MANUAL | WORD_ENTER | writer->begun;
+    uint64_t word =
+        writer_place(stack) | word_of_name(name) | WORD_MANUAL | WORD_ENTER | writer->begun;
     bool is_weighted = false;
     uint64_t entered = is_off ? WORD_LOST : enter(writer, gate, word, state, &is_weighted);
     writer->slot->begun.words[writer->begun] =

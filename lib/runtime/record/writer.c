@@ -141,13 +141,12 @@ bool writer_make_stall_room(struct writer *writer, uint32_t records)
 }
 
 /* Both glibc and musl keep a thread's descriptor just above its stack. */
-uint64_t writer_stack_top(void)
+uintptr_t writer_stack_top(void)
 {
-    return word_of_stack(this_thread.had_main_stack ? session_get()->main_stack_top
-                                                    : (uintptr_t)pthread_self());
+    return this_thread.had_main_stack ? session_get()->main_stack_top : (uintptr_t)pthread_self();
 }
 
-static uint64_t stack_top(const struct session *session, uint32_t tid)
+static uintptr_t stack_top(const struct session *session, uint32_t tid)
 {
     if (!this_thread.is_forked)
         this_thread.had_main_stack = (pid_t)tid == session->pid;
@@ -190,7 +189,8 @@ static void describe(struct slot *slot, const struct session *session)
     copy_shared(slot->label, slot->is_fiber ? fiber_label : this_thread.label, LABEL_BYTES);
     store_relaxed(&slot->carrier, writer_tid());
     slot->tid = slot->is_fiber ? 0 : writer_tid();
-    slot->stack_top = slot->is_fiber ? STACK_TOP_UNKNOWN : stack_top(session, slot->tid);
+    slot->stack_top =
+        slot->is_fiber ? STACK_TOP_UNKNOWN : word_of_stack(stack_top(session, slot->tid));
 }
 
 static struct writer *borrow(struct session *session, uint64_t word)
@@ -234,6 +234,7 @@ static struct writer *claim(struct session *session, uint64_t word)
     store_relaxed(&writer->abi.coarse_clock, load_relaxed(&session->coarse_clock));
     store_relaxed(&writer->abi.sample_head, &writer->abi.zero);
     writer->slot = slot;
+    writer->stack_top = slot->is_fiber ? 0 : writer_stack_top();
     writer->abi.untimed = &slot->untimed.count;
     writer->abi.tallies = NULL;
     writer->has_missed_tick = writer->is_in_stall_chunk = false;

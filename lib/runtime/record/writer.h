@@ -175,8 +175,18 @@ bool writer_forgives_end(void);
 
 void writer_set_label(const char *label);
 
-/* The top of the calling thread's own stack as in a word, once the thread has had a slot. */
-uint64_t writer_stack_top(void);
+/* The top of the calling thread's own stack, once the thread has had a slot. */
+uintptr_t writer_stack_top(void);
+
+/* In the few bits of a word, a signal stack may seem to be the thread's own, and a handler to
+ * follow a longjmp. The library sees whole addresses, and keeps the words that it makes clear of
+ * that. */
+HOT_INLINE uint64_t writer_place(uint64_t word)
+{
+    uintptr_t top = writer_self()->stack_top;
+    bool is_own = top - (uintptr_t)__builtin_dwarf_cfa() < 2 * STACK_REACH_BYTES;
+    return likely(is_own) || !top ? word : word_off_stack(word, word_of_stack(top));
+}
 
 /* The calling thread's id, without a system call after the first time. */
 uint32_t writer_tid(void);
