@@ -4,7 +4,11 @@ import unittest
 from pathlib import Path
 
 from harness import Case, calls_of, scopes_of, unsanitized, wait_for
+from stacks import functions_of
 from switching import Switching
+
+# At this budget, a function that is too hot stays off for 200 s.
+NO_RETRY_SOON = "0.02%"
 
 
 class Ways:
@@ -45,13 +49,13 @@ class Ways:
         wait_for(lambda: self.facts("server")["functions_resting"])
         return server
 
-    def test_a_hot_function_stays_off_until_it_is_enabled_or_the_budget_rises(self):
+    def test_a_hot_function_is_back_at_once_if_it_is_enabled_or_the_budget_rises(self):
         def calls_counted():
             before = self.scopes("server")["item_get"]["calls"]
             self.order(server, "s").ready()
             return self.scopes("server")["item_get"]["calls"] - before
 
-        server = self.hot_server()
+        server = self.hot_server(budget=NO_RETRY_SOON)
         self.assertEqual(self.warnings("server"), [])
         server.go().ready().ready()
         self.assertEqual(calls_counted(), 0)
@@ -65,6 +69,42 @@ class Ways:
         self.assertEqual(calls_counted(), 200)
         self.assertTrue(self.scopes("server")["item_get"]["calls_at_least"])
 
+    def cooling_server(self, **settings):
+        """Its `step` has just been too hot, and it is idle."""
+        server = self.start([self.build("cooling.c", name="cooling")], functions="step,request",
+                            output=self.output, **settings).ready()
+        self.await_state(server.pid)
+        self.order(server, "h")
+        wait_for(lambda: self.facts(server.pid)["functions_resting"])
+        return server.go().ready().ready()
+
+    def test_a_function_comes_back_after_a_burst_and_no_time_is_lost_or_counted_twice(self):
+        server = self.order(self.cooling_server(), "l")
+        wait_for(lambda: not self.facts(server.pid)["functions_resting"], every_s=0.1)
+        samples = self.ask("hits", server.pid)["samples"]
+        wait_for(lambda: self.ask("hits", server.pid)["samples"] > 1.3 * samples, every_s=0.1)
+        server.go().ready().ready()
+        before = self.scopes(server.pid)["step"]
+        self.order(server, "s").ready()
+        self.assertEqual(self.scopes(server.pid)["step"]["calls"], before["calls"] + 10)
+        steps, steps_ns = map(int, self.order(server, "z").finish())
+        step = self.scopes()["step"]
+        self.assertTrue(step["calls_at_least"] and step["calls"] <= steps, step)
+        (stall,) = [call["duration_ns"]
+                    for call in self.json("slow", self.output, "--match", "step")["calls"]
+                    if call["duration_ns"] >= 10**8]
+        self.assertAlmostEqual((step["total_ns"] - stall) / steps_ns, 1, delta=0.1)
+
+    def test_a_stall_in_a_function_that_is_off_is_its_callers_with_a_stack_that_names_it(self):
+        server = self.cooling_server(budget=NO_RETRY_SOON)
+        self.cli("enable", server.pid, "request")
+        wait_for(lambda: self.facts(server.pid)["sample"])
+        self.order(self.order(server, "z"), "c").finish()
+        stalls = [call for call in self.json("slow", self.output, "-n", 20)["calls"]
+                  if call["duration_ns"] >= 10**8 and "step" in functions_of(call)]
+        self.assertEqual({(call["name"], bool(call["wait"])) for call in stalls},
+                         {("request", False), ("request", True)})
+
     def test_a_narrow_pattern_brings_samples_only_while_a_function_is_too_hot(self):
         self.hot_server("item_*")
         wait_for(lambda: self.facts("server")["sample"] == 99)
@@ -77,7 +117,7 @@ class Ways:
                          r"\nitem_get \(partial\) +>[\d.]+ .?s .* >[\d.]+ .?s +>[\d,]+ ")
 
     def test_a_child_has_the_time_of_a_function_that_was_too_hot_at_its_fork(self):
-        server = self.order(self.hot_server("item_get"), "f").ready().ready()
+        server = self.order(self.hot_server("item_get", budget=NO_RETRY_SOON), "f").ready().ready()
         self.order(server, "h")
         (child,) = wait_for(lambda: [process["pid"] for process in self.ask("ps")["processes"]
                                      if process["pid"] != server.pid])
@@ -115,7 +155,7 @@ class Ways:
 
     def test_a_thread_that_meets_no_probe_does_not_give_its_time_to_another(self):
         host = self.start([self.build("bursting.c", "-pthread", name="bursting"), "thread"],
-                          functions="step", output=self.output)
+                          functions="step", budget=NO_RETRY_SOON, output=self.output)
         self.await_state(host.pid)
         wait_for(lambda: self.facts(host.pid)["functions_resting"])
         steps_ns = int(host.go().finish()[-1])

@@ -65,6 +65,8 @@ static void pop_untimed(struct segment *segment, struct slot *slot, enum ending 
     uint64_t seen_ns = excess_u64(slot->clock.net_ns, frame->start_net_ns);
     if (frame->word & WORD_LATE && !segment_is_stall(segment, seen_ns))
         seen_ns = 0;
+    if (segment_is_partial(segment, word_name(frame->word)))
+        seen_ns = min_u64(seen_ns, frame->children_ns);
     if (ending != ENDING_COUNTED && !(frame->word & WORD_LATE)) {
         segment_note_call_rate(segment, word_name(frame->word), seen_ns);
         uint64_t *calls = tree_untimed(segment, &slot->root, word_name(frame->word));
@@ -86,15 +88,16 @@ static void pop_late(struct segment *segment, struct slot *slot, struct frame *f
     uint64_t duration_ns =
         max_u64(excess_u64(slot->clock.net_ns, frame->start_net_ns + slot->usual_lead_ns),
                 frame->children_ns);
-    bool has_node = frame->node != offsetof(struct header, overflow);
-    bool is_stall = has_node && estimate_has_stalled(segment, frame, ns);
+    bool counts = frame->node != offsetof(struct header, overflow) &&
+                  !segment_is_partial(segment, word_name(frame->word));
+    bool is_stall = counts && estimate_has_stalled(segment, frame, ns);
     note_pop(segment, slot, 1);
     if (is_stall)
         estimate_add(segment, segment_node(segment, frame->node),
                      (struct estimated_call){duration_ns, 1, true, true,
                                              .spare_ticks_ns = estimate_spare_ticks_ns(
                                                  segment, slot, frame, duration_ns)});
-    else if (has_node)
+    else if (counts)
         estimate_add_ticks(segment, slot, frame, duration_ns);
     else
         journal_commit(segment);

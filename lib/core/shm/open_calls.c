@@ -53,5 +53,8 @@ uint64_t open_calls_stall_ns(const struct segment *segment, const struct slot *s
                              const struct open_calls *calls, uint64_t now_ns)
 {
     uint64_t ns = excess_u64(now_ns, net_clock_last_ns(slot->clock));
+    if (calls->untimed_count &&
+        segment_is_partial(segment, word_name(calls->untimed[calls->untimed_count - 1])))
+        return 0;
     return calls->is_current && segment_is_stall(segment, ns) ? ns : 0;
 }

@@ -190,6 +190,13 @@ static inline bool segment_is_function(const struct segment *segment, uint32_t n
     return load_relaxed(&segment_name(segment, name)->kind) == NAME_ADDRESS;
 }
 
+/* Of a function that has been too hot. A call of it that is open at a switch may lose its exit, and
+ * samples then give its time. So only a timed call with both of its ends has a duration. */
+static inline bool segment_is_partial(const struct segment *segment, uint32_t name)
+{
+    return load_relaxed(&segment_name(segment, name)->ready) > 1;
+}
+
 static inline struct block_link *segment_link(const struct segment *segment, uint32_t block)
 {
     uint32_t index = block / BLOCK_BYTES;

@@ -15,6 +15,8 @@
 #define WINDOW_NS (250 * NS_PER_MS)
 /* What a span costs its threads: two reads of the system clock and eight atomic changes. */
 #define SPAN_COST_NS 130
+/* Trying a function that is still too hot makes a flood, which takes about this long to end. */
+#define FLOOD_NS (20 * NS_PER_MS)
 
 /* Private memory that the child of a fork inherits. */
 static struct {
@@ -153,6 +155,13 @@ static double measure_counting_ns(void)
     return (double)max_u64(quickest_ns, 1) / COUNTED_CALLS;
 }
 
+/* A flood costs a second's budget, or FLOOD_NS if that is more. So retries take at most half. */
+static uint64_t retry_round_ns(void)
+{
+    uint64_t ppm = settings.budget_ppm;
+    return ppm ? 2 * max_u64(NS_PER_S, FLOOD_NS * BUDGET_ALL_PPM / ppm) : UINT64_MAX;
+}
+
 static void close_window(struct segment *segment, uint64_t now_ns)
 {
     struct process_info *info = &segment->header->info;
@@ -179,7 +188,7 @@ static void close_window(struct segment *segment, uint64_t now_ns)
     for (uint32_t i = 0; i < decision.count; i++)
         names_shed(table.periods[i].name, table.periods[i].period);
     shed_spans(segment, decision.count);
-    functions_follow_budget(segment, load.wall_ns);
+    functions_follow_budget(segment, load.wall_ns, retry_round_ns());
     info->shed_names = 0;
     for (uint32_t i = 0; i < decision.count; i++)
         info->shed_names += names_period(table.periods[i].name) != 0;

@@ -2,6 +2,7 @@
 
 #include "core/aggregate/sample_tree.h"
 #include "core/format/sample_kind.h"
+#include "runtime/instrument/function_switch.h"
 #include "runtime/instrument/function_table.h"
 #include "runtime/process/settings.h"
 #include "runtime/record/names.h"
@@ -10,7 +11,7 @@
 
 static bool are_needed(const struct process_info *info)
 {
-    return info->functions_resting || (info->functions_on && info->has_all_functions);
+    return functions_are_backing_off() || (info->functions_on && info->has_all_functions);
 }
 
 uint32_t function_samples_hz(const struct segment *segment)
@@ -19,8 +20,8 @@ uint32_t function_samples_hz(const struct segment *segment)
                                                                               : settings.sample_hz;
 }
 
-/* Of the function that starts there; FUNCTION_OFF if there is none. */
-static enum function_state state_at(uintptr_t address, uint32_t *name)
+/* The function that starts there, unless it is off. */
+static const struct function *function_at(uintptr_t address, uint32_t *name)
 {
     EACH_TABLE (table) {
         struct function *function = table->state == TABLE_NEW || table->state == TABLE_IN_USE
@@ -28,10 +29,19 @@ static enum function_state state_at(uintptr_t address, uint32_t *name)
                                         : NULL;
         if (function && function->state != FUNCTION_OFF) {
             *name = function_table_name(table, function);
-            return function->state;
+            return function;
         }
     }
-    return FUNCTION_OFF;
+    return NULL;
+}
+
+/* A call that began before its function came back on has met no probe. */
+static bool is_timed(const struct function *function, const struct seen_stack *seen, uint32_t name)
+{
+    bool is_open = !function->backoff;
+    for (uint32_t i = 1; i < seen->context_count; i++)
+        is_open |= sample_key_item(seen->context[i]).name == name;
+    return function->state == FUNCTION_ON && is_open;
 }
 
 void function_samples_add(struct sampler *sampler, const struct seen_stack *seen)
@@ -55,7 +65,8 @@ void function_samples_add(struct sampler *sampler, const struct seen_stack *seen
     function_tables_lock();
     for (uint32_t i = 0; i < seen->frames->start_count && count <= MAX_DEPTH; i++) {
         uint32_t name = NAME_NONE;
-        if (state_at(seen->frames->starts[i], &name) == FUNCTION_ON && !has_all)
+        const struct function *function = function_at(seen->frames->starts[i], &name);
+        if (function && !has_all && is_timed(function, seen, name))
             count = first_function;
         /* Asking for its gate copies a name into the segment. */
         else if (name >= NAME_FIRST_FREE && names_gate(name) != RINGPROF_GATE_OFF_)

@@ -17,7 +17,12 @@
  * function has had no part in it. */
 #define LEAST_HOT_CALLS 32
 
-static bool has_switched;
+/* A function that was too hot is tried again after 1, 2, 4 and at most 32 rounds. All keep to the
+ * same rounds, so that there is at most one flood in each. */
+#define MOST_BACKOFF 6
+
+static bool has_switched, is_backing_off;
+static uint64_t round_number, round_age_ns;
 
 static uint32_t name_of(const struct function *function)
 {
@@ -47,12 +52,14 @@ static void end(struct segment *segment)
 {
     struct process_info *info = &segment->header->info;
     info->functions_on = info->functions_resting = 0;
+    is_backing_off = false;
     EACH_TABLE (table) {
         if (table->count && table->patcher->finish)
             table->patcher->finish(table);
         EACH_FUNCTION (function, table) {
             info->functions_on += function->state != FUNCTION_OFF;
             info->functions_resting += function->state == FUNCTION_TOO_HOT;
+            is_backing_off |= function->backoff != 0;
         }
     }
     info->has_no_match &= !info->functions_on;
@@ -139,6 +146,7 @@ static bool switch_one(struct segment *segment, struct function_table *table,
     if (function->state == FUNCTION_TOO_HOT)
         rate_of(segment, function)->timed = rate_of(segment, function)->timed_ns = 0;
     function->state = (uint8_t)state;
+    function->backoff = on ? function->backoff : 0;
     return has_switched = true;
 }
 
@@ -238,32 +246,69 @@ void functions_start(struct segment *segment)
     end(segment);
 }
 
-static void follow_budget(struct segment *segment, struct function_table *table,
-                          struct function *function, uint64_t window_ns)
+static bool is_too_hot(struct segment *segment, const struct function *function, uint64_t window_ns)
 {
     double calls = rate_of(segment, function)->calls_per_ns * (double)window_ns;
-    bool is_too_hot = names_period(name_of(function)) && calls >= LEAST_HOT_CALLS;
+    return name_of(function) && names_period(name_of(function)) && calls >= LEAST_HOT_CALLS;
+}
+
+static bool has_retry_failed(struct segment *segment, uint64_t window_ns)
+{
+    EACH_TABLE (table) {
+        EACH_FUNCTION (function, table) {
+            if (function->backoff && is_too_hot(segment, function, window_ns))
+                return true;
+        }
+    }
+    return false;
+}
+
+static void follow_budget(struct segment *segment, struct function_table *table,
+                          struct function *function, bool goes_off, bool is_new_round)
+{
+    bool is_due =
+        is_new_round && function->backoff && round_number % (1U << (function->backoff - 1)) == 0;
     names_shed(name_of(function), 0);
-    if (function->state == FUNCTION_ON && is_too_hot &&
-        set_patched(segment, table, function, false))
+    if (function->state == FUNCTION_ON && goes_off &&
+        set_patched(segment, table, function, false)) {
         function->state = FUNCTION_TOO_HOT;
+        function->backoff = (uint8_t)min_u64(function->backoff + 1U, MOST_BACKOFF);
+    } else if (is_due && function->state == FUNCTION_ON) {
+        function->backoff--;
+    } else if (is_due) {
+        switch_one(segment, table, function, true);
+    }
     publish(segment, function);
 }
 
-void functions_follow_budget(struct segment *segment, uint64_t window_ns)
+void functions_follow_budget(struct segment *segment, uint64_t window_ns, uint64_t round_ns)
 {
     if (!function_tables_first())
         return;
     if (segment->header->info.functions_on)
         seccomp_allows(SECCOMP_PATCH);
+    round_age_ns = is_backing_off ? round_age_ns + window_ns : 0;
+    bool is_new_round = round_age_ns >= round_ns;
+    round_number = is_backing_off ? round_number + is_new_round : 0;
+    if (is_new_round)
+        round_age_ns = 0;
     begin();
+    /* A flood of our own making must not cost the other functions their exact calls. */
+    bool spares_others = has_retry_failed(segment, window_ns);
     EACH_TABLE (table) {
         EACH_FUNCTION (function, table) {
+            bool goes_off =
+                (function->backoff || !spares_others) && is_too_hot(segment, function, window_ns);
             if (name_of(function))
-                follow_budget(segment, table, function, window_ns);
+                follow_budget(segment, table, function, goes_off, is_new_round);
         }
     }
     end(segment);
+}
+
+bool functions_are_backing_off(void)
+{
+    return is_backing_off;
 }
 
 void functions_retry(struct segment *segment)

@@ -27,8 +27,11 @@ void functions_follow_rules(struct segment *segment);
 void functions_start(struct segment *segment);
 
 /* After each of the budget's decisions, about a window of that length: switches off the functions
- * that it has shed. They stay off until they are switched on again, or retried. */
-void functions_follow_budget(struct segment *segment, uint64_t window_ns);
+ * that it has shed, and tries again those whose turn it is, at most once in `round_ns`. */
+void functions_follow_budget(struct segment *segment, uint64_t window_ns, uint64_t round_ns);
 
-/* Switches on again those that were too hot. */
+/* Whether some function is too hot, or has been of late. */
+bool functions_are_backing_off(void);
+
+/* Switches on again all that are too hot. */
 void functions_retry(struct segment *segment);

@@ -18,7 +18,8 @@ struct function {
     uint32_t name;       /* once it has been called */
     uint32_t first_site; /* its own go up to the next function's first */
     uint8_t state;
-    uint8_t rule; /* the last pattern that it has matched in this host, from 1; or 0 */
+    uint8_t backoff; /* rises each time that it is too hot, and falls while it stays on */
+    uint8_t rule;    /* the last pattern that it has matched in this host, from 1; or 0 */
 };
 
 struct function_table;
