@@ -1,4 +1,5 @@
 /* Hosts that crash. Each says the id of the thread that will, at its last checkpoint. */
+#include "filter.h"
 #include "host.h"
 
 #include <dlfcn.h>
@@ -57,6 +58,12 @@ SCENARIO(queues_fault)
 {
     siginfo_t information = {.si_signo = SIGSEGV, .si_code = SEGV_MAPERR};
     syscall(SYS_rt_tgsigqueueinfo, getpid(), syscall(SYS_gettid), SIGSEGV, &information);
+}
+
+SCENARIO(faults_under_filter)
+{
+    CHECK(filter_install("rt_tgsigqueueinfo", 0));
+    write_nowhere();
 }
 
 static void recover(int number)

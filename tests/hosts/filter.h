@@ -62,6 +62,7 @@ static inline bool filter_install(const char *names, unsigned flags)
                  {"process_vm_readv", SYS_process_vm_readv},
                  {"timer_create", SYS_timer_create},
                  {"sched_setscheduler", SYS_sched_setscheduler},
+                 {"rt_tgsigqueueinfo", SYS_rt_tgsigqueueinfo},
                  {"wait4", SYS_wait4},
                  {"openat", SYS_openat},
                  {"fork", SYS_clone},

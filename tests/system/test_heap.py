@@ -213,6 +213,28 @@ class Allocators(Heaps):
         self.assert_bytes(self.bytes_of("heap"), {"plugin_work_here": 100 * MB})
         self.assertLess(self.bytes_of("heap").get("main", 0), MB)
 
+    def test_hooks_that_only_such_a_plugin_brings_are_not_taken_for_the_programs(self):
+        self.compile("-shared", "-fPIC", "-Wl,--no-as-needed", HOOKS, f"-Wl,-rpath,{HOOKS.parent}",
+                     source="deep_plugin.c", name="plugin.so")
+        self.run_host("./plugin.so", program="bypassing", heap="on")
+        self.assertEqual(self.warnings(), ["no_heap_hooks"])
+
+    def compile_allocator(self, name, *flags):
+        self.compile("-shared", "-fPIC", *flags, source="layered_allocator.c", name=name)
+        return self.folder / name
+
+    def test_a_malloc_that_is_built_on_another_librarys_own_calls_counts_once(self):
+        upper = self.compile_allocator("upper.so", "-DUPPER", self.compile_allocator("lower.so"))
+        self.run_with_heap(HOSTS / "bypassing", LD_PRELOAD=upper)
+        self.assert_bytes(self.bytes_of("alloc"), {"main": 100 * MB})
+
+    def test_a_symbol_on_a_page_with_code_is_left_alone_though_its_name_lies_further_on(self):
+        (self.folder / "script").write_text(
+            "SECTIONS { .dynstr : { *(.dynstr) } } INSERT AFTER .data;")
+        library = self.compile_allocator("moved.so", "-Wl,-z,noseparate-code,-T,script")
+        self.run_with_heap(HOSTS / "bypassing", LD_PRELOAD=library)
+        self.assert_bytes(self.bytes_of("alloc"), {"main": 100 * MB})
+
     def test_a_c_program_with_a_cxx_plugin(self):
         self.compile("-std=c++17", "-shared", "-fPIC", source="newing.cpp", name="plugin.so")
         said = self.run_with_heap(HOSTS / "loader", 1, self.folder / "plugin.so")

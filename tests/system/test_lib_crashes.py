@@ -85,6 +85,10 @@ class Crashes(Sampling):
         self.assertEqual(plain[2], signal.SIGSEGV)
         self.assertEqual(self.ending("queues_fault", crash="on"), plain)
 
+    def test_a_filter_that_kills_for_queueing_a_signal_does_not_change_the_ending(self):
+        self.assertEqual(self.ending("faults_under_filter", crash="on")[2], signal.SIGSEGV)
+        self.assert_calls(self.json("now", self.output)["crash"], "write_nowhere")
+
     def test_a_handler_that_is_set_anew_for_each_fault_gets_each(self):
         for host in [self.host("rearms_handler", prefix=NO_CORE, crash="on") for _ in range(3)]:
             host.finish()
