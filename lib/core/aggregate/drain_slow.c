@@ -88,16 +88,16 @@ static void pop_late(struct segment *segment, struct slot *slot, struct frame *f
     uint64_t duration_ns =
         max_u64(excess_u64(slot->clock.net_ns, frame->start_net_ns + slot->usual_lead_ns),
                 frame->children_ns);
-    bool counts = frame->node != offsetof(struct header, overflow) &&
-                  !segment_is_partial(segment, word_name(frame->word));
-    bool is_stall = counts && estimate_has_stalled(segment, frame, ns);
+    bool has_node = frame->node != offsetof(struct header, overflow);
+    bool is_stall = has_node && estimate_has_stalled(segment, frame, ns) &&
+                    !segment_is_partial(segment, word_name(frame->word));
     note_pop(segment, slot, 1);
     if (is_stall)
         estimate_add(segment, segment_node(segment, frame->node),
                      (struct estimated_call){duration_ns, 1, true, true,
                                              .spare_ticks_ns = estimate_spare_ticks_ns(
                                                  segment, slot, frame, duration_ns)});
-    else if (counts)
+    else if (has_node)
         estimate_add_ticks(segment, slot, frame, duration_ns);
     else
         journal_commit(segment);

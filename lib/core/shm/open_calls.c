@@ -22,7 +22,8 @@ void open_calls_read(const struct segment *segment, const struct slot *slot,
     for (uint32_t level = 0; level < count; level++) {
         uint64_t word = load_acquire(untimed_word(segment, &slot->untimed, level)); /* order(tag) */
         uint64_t enter = untimed_enter(word);
-        if (!word_name(word) || is_recorded(slot_frames(segment, slot), calls->depth, enter, count))
+        if (!word_name(word) || segment_is_partial(segment, word_name(word)) ||
+            is_recorded(slot_frames(segment, slot), calls->depth, enter, count))
             continue;
         calls->untimed_count = words_surviving(calls->untimed, sizeof(uint64_t),
                                                calls->untimed_count, word, slot->stack_top);
@@ -53,8 +54,5 @@ uint64_t open_calls_stall_ns(const struct segment *segment, const struct slot *s
                              const struct open_calls *calls, uint64_t now_ns)
 {
     uint64_t ns = excess_u64(now_ns, net_clock_last_ns(slot->clock));
-    if (calls->untimed_count &&
-        segment_is_partial(segment, word_name(calls->untimed[calls->untimed_count - 1])))
-        return 0;
     return calls->is_current && segment_is_stall(segment, ns) ? ns : 0;
 }

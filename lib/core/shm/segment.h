@@ -191,7 +191,8 @@ static inline bool segment_is_function(const struct segment *segment, uint32_t n
 }
 
 /* Of a function that has been too hot. A call of it that is open at a switch may lose its exit, and
- * samples then give its time. So only a timed call with both of its ends has a duration. */
+ * samples then give its time. So only a timed call with both of its ends has a duration, and an
+ * untimed one is not known to be open. */
 static inline bool segment_is_partial(const struct segment *segment, uint32_t name)
 {
     return load_relaxed(&segment_name(segment, name)->ready) > 1;

@@ -8,6 +8,7 @@
 #include "runtime/record/names.h"
 
 #define FUNCTIONS_HZ 99
+#define FLOOD_CALLS 1000 /* in one of the budget's windows */
 
 static bool are_needed(const struct process_info *info)
 {
@@ -35,10 +36,13 @@ static const struct function *function_at(uintptr_t address, uint32_t *name)
     return NULL;
 }
 
-/* A call that began before its function came back on has met no probe. */
-static bool is_timed(const struct function *function, const struct seen_stack *seen, uint32_t name)
+/* A call that began before its function came back on has met no probe. But in a flood, calls are
+ * short, and one that is not known to be open has only found the queue full. */
+static bool is_timed(const struct segment *segment, const struct function *function,
+                     const struct seen_stack *seen, uint32_t name)
 {
-    bool is_open = !function->backoff;
+    bool is_open = !function->backoff ||
+                   segment->call_rates[name & segment->call_rate_mask].timed >= FLOOD_CALLS;
     for (uint32_t i = 1; i < seen->context_count; i++)
         is_open |= sample_key_item(seen->context[i]).name == name;
     return function->state == FUNCTION_ON && is_open;
@@ -66,7 +70,7 @@ void function_samples_add(struct sampler *sampler, const struct seen_stack *seen
     for (uint32_t i = 0; i < seen->frames->start_count && count <= MAX_DEPTH; i++) {
         uint32_t name = NAME_NONE;
         const struct function *function = function_at(seen->frames->starts[i], &name);
-        if (function && !has_all && is_timed(function, seen, name))
+        if (function && !has_all && is_timed(segment, function, seen, name))
             count = first_function;
         /* Asking for its gate copies a name into the segment. */
         else if (name >= NAME_FIRST_FREE && names_gate(name) != RINGPROF_GATE_OFF_)
