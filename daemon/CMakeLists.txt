@@ -68,7 +68,7 @@ endif()
 
 add_library(ringprof_server STATIC
     server/options.c server/history/append.c server/history/clock_steps.c server/history/name_sums.c
-    server/history/ledger.c server/hosts/retry_crashes.c
+    server/history/arrivals.c server/history/ledger.c server/hosts/retry_crashes.c
     server/history/range_query.c server/history/retention.c server/history/store.c
     server/history/timeseries.c server/hosts/connection.c server/hosts/control.c
     server/hosts/dump_all.c server/hosts/exit_status.c server/hosts/exited_list.c

@@ -25,6 +25,7 @@ add_library(ringprof_runtime OBJECT
     runtime/api/tag.c runtime/budget/controller.c runtime/budget/name_filter.c
     runtime/budget/policy.c runtime/collector/apply_settings.c runtime/collector/collector.c
     runtime/collector/commands.c runtime/collector/daemon_connection.c runtime/collector/drain_all.c
+    runtime/collector/arrival_file.c
     runtime/collector/dump.c runtime/collector/dump_signal.c runtime/instrument/cyg_profile.c
     runtime/instrument/shadow_stack.c
     runtime/instrument/wide_registers.c runtime/instrument/xray.c runtime/process/os.c

@@ -33,10 +33,9 @@ static void warn_of_calls(struct gaps_listener listener, const struct profile *p
             "Part of the history is damaged, so this may cover more time than was asked for, or "
             "lack some slow calls. The daemon's log names the file.");
     if (BOOKS_SUM(profile, daemon_outages))
-        gaps_warn(
-            listener, "daemon_outage",
-            "The daemon was killed in this time. Processes that came and went before the next one "
-            "heard of them are neither here nor counted.");
+        gaps_warn(listener, "daemon_outage",
+                  "The daemon was killed in this time. Processes that ended before the next one "
+                  "heard of them count as missing, if they could leave a note for it.");
     if (missing)
         gaps_warn(listener, "missing_processes", GAPS_MISSING, units_count(missing).text,
                   missing == 1 ? "" : "es");

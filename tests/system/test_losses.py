@@ -2,18 +2,18 @@
 
 TEST_KILLS is how often the daemon is killed at a random moment.
 """
+import concurrent.futures
 import os
 import random
 import signal
-import socket
 import struct
 import threading
 import time
 import zlib
 from pathlib import Path
 
-from harness import (MIB, SEED, Case, calls_of, follows_forks, needs_namespaces, scopes_of,
-                     unsanitized, wait_for, works)
+from harness import (MIB, SEED, Case, as_user, calls_of, follows_forks, needs_namespaces,
+                     needs_root, scopes_of, unsanitized, wait_for, works)
 
 KILLS = int(os.environ.get("TEST_KILLS", "8"))
 CALLS = 10
@@ -82,6 +82,76 @@ class Kills(Losses):
             self.stop_daemon(daemon)
 
 
+class Arrivals(Losses):
+    def file(self, uid=os.geteuid()):
+        return self.run_dir / f"arrivals-{uid}"
+
+    def test_those_that_no_daemon_heard_are_counted_once(self):
+        daemon = self.daemon()
+        daemon.stop()
+        self.job("unread").finish()
+        self.kill(daemon)
+        self.job("refused").finish()
+        self.job("killed").end()
+        survivor = self.job("survivor")
+        (self.run_dir / "hosts.sock").unlink()
+        self.job("before listen").finish()
+        daemon = self.daemon()
+        survivor.finish()
+        self.assertEqual(self.past()[:2], ({"survivor": CALLS}, 4))
+        self.kill(daemon)
+        self.daemon()
+        self.assertEqual(self.past()[:2], ({"survivor": CALLS}, 4))
+
+    def test_nothing_is_noted_unless_a_daemon_is_due(self):
+        self.run_dir.mkdir()
+        self.job().finish()
+        self.assertEqual(list(self.run_dir.iterdir()), [])
+        self.stop_daemon(self.daemon())
+        self.job().finish()
+        self.assertEqual(self.file().read_bytes(), b"")
+
+    def test_a_full_file_stops_growing_and_is_emptied(self):
+        self.kill(self.daemon())
+        self.job().finish()
+        whole = self.file().read_bytes()
+        self.file().write_bytes(whole + b"".join(struct.pack("Q", instance) + whole[-88:]
+                                                 for instance in range(1, 4095)))
+        for _ in range(3):
+            self.job().finish()
+        self.assertEqual(self.file().stat().st_size, 4097 * 96)
+        self.daemon()
+        self.assertEqual((self.past()[1], self.file().stat().st_size), (4096, 96))
+
+    def test_a_host_writes_to_nothing_else_in_its_place(self):
+        self.run_dir.mkdir()
+        other = self.folder / "other"
+        other.write_text("precious")
+        for make in (os.mkfifo, lambda path: os.symlink(other, path),
+                     lambda path: os.link(other, path)):
+            make(self.file())
+            self.job().finish()
+            self.stop_daemon(self.daemon())
+            self.file().unlink()
+            self.assertEqual(other.read_text(), "precious")
+
+    @needs_root
+    def test_users_have_only_their_own(self):
+        self.share_folder()
+        daemon = self.daemon()
+        for uid in (61001, 61002):
+            self.job(name=f"of-{uid}", prefix=as_user(uid)).finish()
+        self.past("of-61001")
+        self.kill(daemon)
+        for path in (self.file(61001), self.file(61003)):
+            self.assertFalse(works(*as_user(61002), "sh", "-c", ': >>"$0"', path))
+        self.shell(*as_user(61002), "sh", "-c", 'yes | head -c 2000000 >>"$0"', self.file(61002))
+        self.job(name="of-61001", prefix=as_user(61001)).finish()
+        self.daemon()
+        self.assertEqual(self.past("of-61001")[:2], ({"request": CALLS}, 1))
+        self.assertEqual(self.file(61002).stat().st_size, 96)
+
+
 @needs_namespaces
 class FullDisk(Losses):
     def setUp(self):
@@ -141,78 +211,67 @@ class FullDisk(Losses):
         self.daemon()
         self.assertEqual(self.past()[1], 300)
 
-    def daemon_catches_up(self):
-        """Before it answers, it takes in every greeting that has been sent."""
-        with socket.socket(socket.AF_UNIX) as client:
-            try:
-                client.connect(str(self.run_dir / "query.sock"))
-                client.sendall(b'{"query": "storage"}\n')
-                return bool(client.recv(4096))
-            except OSError:
-                return False
+    def run_job(self, dice, name, jobs, lingering):
+        jobs.append(f"call-{len(jobs)}")
+        job = self.job(jobs[-1], name=name)
+        fate = dice.random()
+        if fate < 0.02:
+            dice.choice((self.fill, self.empty, self.empty))()
+        if fate < 0.1:
+            lingering.append(job)
+            return
+        if fate >= 0.13:
+            job.finish()
+        job.end()
 
-    def run_jobs(self, dice, name, jobs, lingering):
-        """Until the daemon is gone. Notes of each job whether the daemon surely heard of it."""
-        while True:
-            scope = f"call-{len(jobs)}"
-            job = self.job(scope, name=name)
-            jobs[scope] = self.daemon_catches_up()
-            fate = dice.random()
-            if fate < 0.02:
-                dice.choice((self.fill, self.empty, self.empty))()
-            if fate < 0.1:
-                lingering.append(job)
-            elif fate < 0.13:
-                job.end()
-            else:
-                job.finish()
-                job.end()
-            if not jobs[scope]:
-                return
+    def kept_and_missing(self, name):
+        calls, missing, warnings = self.past(name)
+        self.assertEqual(warnings, ["daemon_outage"])
+        self.assertLessEqual(set(calls.values()), {CALLS}, name)
+        # One that has a point from its lifetime may be missing and yet have its calls.
+        for series in self.disk.glob(f"history-1/0-[1-9]*-{name.encode().hex()}"):
+            its_calls, is_missing, _ = self.past(int(series.name.split("-")[1]))
+            for scope in its_calls if is_missing else ():
+                del calls[scope]
+        return len(calls), missing
 
     def test_over_random_kills_each_call_is_kept_or_counted(self):
         print("seed", SEED)
         moments, dice = random.Random(SEED), random.Random(SEED)
         names, lingering = {}, []
+        daemon = self.daemon()
         for turn in range(KILLS):
-            moments.choice((self.fill, self.empty, self.empty))()
-            daemon = self.daemon()
             killer = threading.Timer(moments.uniform(0, moments.choice((0.05, 0.3, 1.3))),
                                      daemon.signal, [signal.SIGKILL])
             killer.start()
             name = f"job-{turn // 2}"
-            self.run_jobs(dice, name, names.setdefault(name, {}), lingering)
-            killer.join()
+            jobs = names.setdefault(name, [])
+            while killer.is_alive():
+                self.run_job(dice, name, jobs, lingering)
             daemon.finish(-signal.SIGKILL)
             daemon.end()
             dice.shuffle(lingering)
             for _ in range(len(lingering) // 2):
                 lingering[-1].finish()
                 lingering.pop().end()
+            self.run_job(dice, name, jobs, lingering)
+            moments.choice((self.fill, self.empty, self.empty))()
+            # Jobs go on while the next daemon starts.
+            with concurrent.futures.ThreadPoolExecutor() as pool:
+                starting = pool.submit(self.daemon)
+                while not starting.done():
+                    self.run_job(dice, name, jobs, lingering)
+            daemon = starting.result()
         self.empty()
-        self.daemon()
         for job in lingering:
             job.finish()
+        self.past(name)
+        wait_for(lambda: not self.ask("storage")["unwritten_bytes"])
 
-        totals = {"jobs": 0, "kept": 0, "missing": 0, "never heard of": 0}
-        for name, jobs in names.items():
-            if "error" in self.ask("report", name, last="1h"):
-                self.assertFalse(any(jobs.values()), name)
-                calls, missing = {}, 0
-            else:
-                calls, missing, warnings = self.past(name)
-                self.assertEqual(warnings, ["daemon_outage"])
-            self.assertLessEqual(set(calls.values()), {CALLS}, name)
-            lost = [was_heard for scope, was_heard in jobs.items() if scope not in calls]
-            self.assertGreaterEqual(missing, sum(lost), name)
-            # One that has a point from its lifetime may be missing and yet have all its calls.
-            with_points = sum(len(list(series.glob("*[0-9].ringprof"))) > 1 for series in
-                              self.disk.glob(f"history-1/0-[1-9]*-{name.encode().hex()}"))
-            self.assertLessEqual(missing, len(lost) + with_points, name)
-            for key, count in zip(totals, (len(jobs), len(calls), missing,
-                                           max(len(lost) - missing, 0))):
-                totals[key] += count
-        print(KILLS, "kills:", totals)
+        counts = {name: self.kept_and_missing(name) for name in names}
+        print(KILLS, "kills: %d kept, %d missing" % tuple(map(sum, zip(*counts.values()))))
+        self.assertEqual({name: sum(pair) for name, pair in counts.items()},
+                         {name: len(jobs) for name, jobs in names.items()})
 
 
 @needs_namespaces

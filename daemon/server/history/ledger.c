@@ -1,5 +1,6 @@
 #include "server/history/ledger.h"
 
+#include "core/format/arrival.h"
 #include "profile/merge.h"
 #include "server/history/name_sums.h"
 
@@ -13,6 +14,9 @@
 /* The file has room for so many from the start, and grows for more if the disk lets it. */
 #define RESERVED_ENTRIES 512
 #define MOST_ENTRIES 65536
+/* Users write their own arrivals, which must leave room for other users, and for attached hosts. */
+#define MOST_EXPECTED (MOST_ENTRIES / 4 * 3)
+#define MOST_EXPECTED_OF_USER (MOST_ARRIVALS + MOST_ARRIVALS / 4)
 
 /* The entries follow it. None of them crosses a page. */
 struct header {
@@ -34,7 +38,7 @@ static struct {
     char path[PATH_BYTES], spare_path[PATH_BYTES + 64];
     struct header header;
     ARRAY(struct ledger_entry) entries;
-    uint32_t used, held;
+    uint32_t used, held, expected;
 } ledger;
 
 static bool write_at(int fd, const void *bytes, size_t length, size_t offset)
@@ -91,6 +95,7 @@ static void put(uint32_t index, struct ledger_entry entry)
     uint64_t before = ledger.entries.at[index].state;
     ledger.used += (uint32_t)((entry.state != LEDGER_FREE) - (before != LEDGER_FREE));
     ledger.held += (uint32_t)((entry.state == LEDGER_HELD) - (before == LEDGER_HELD));
+    ledger.expected += (uint32_t)((entry.state == LEDGER_EXPECTED) - (before == LEDGER_EXPECTED));
     pthread_mutex_lock(&lock);
     put_locked(index, entry);
     pthread_mutex_unlock(&lock);
@@ -131,13 +136,14 @@ static void read_entries(const struct history *history, int fd)
         else if ((entry.state == LEDGER_ENDED || entry.state == LEDGER_HELD) &&
                  !is_recorded(history, &entry))
             entry.state = LEDGER_ENDED;
-        else
+        else if (entry.state != LEDGER_EXPECTED)
             entry.state = LEDGER_FREE;
         entry.sum_ms = 0;
         entry.processes = min_u64(entry.processes, UINT32_MAX);
         if (!array_push(&ledger.entries, entry))
             return;
         ledger.used += entry.state != LEDGER_FREE;
+        ledger.expected += entry.state == LEDGER_EXPECTED;
     }
 }
 
@@ -215,13 +221,16 @@ const struct ledger_entry *ledger_at(uint32_t index)
     return index < ledger.entries.count ? &ledger.entries.at[index] : NULL;
 }
 
+/* An arrival has no pid if it is from another namespace. */
 static uint32_t find_running(const struct process_info *info)
 {
     for (uint32_t i = 0, seen = 0; seen < ledger.used; i++) {
         const struct ledger_entry *entry = &ledger.entries.at[i];
         seen += entry->state != LEDGER_FREE;
-        if ((entry->state == LEDGER_RUNNING || entry->state == LEDGER_AWAITED) &&
-            entry->instance == info->instance && entry->pid == info->pid && entry->uid == info->uid)
+        if ((entry->state == LEDGER_RUNNING || entry->state == LEDGER_AWAITED ||
+             entry->state == LEDGER_EXPECTED) &&
+            entry->instance == info->instance && entry->uid == info->uid &&
+            (entry->pid == info->pid || !entry->pid || !info->pid))
             return i;
     }
     return NONE;
@@ -268,6 +277,27 @@ void ledger_remove_running(const struct process_info *info)
     uint32_t index = find_running(info);
     if (index != NONE)
         put(index, (struct ledger_entry){0});
+}
+
+void ledger_expect(const struct process_info *info)
+{
+    uint32_t theirs = 0;
+    for (uint32_t i = 0; ledger.expected >= MOST_EXPECTED_OF_USER && i < ledger.entries.count; i++)
+        theirs += ledger.entries.at[i].state == LEDGER_EXPECTED && ledger.entries.at[i].uid == info->uid;
+    if (ledger.expected < MOST_EXPECTED && theirs < MOST_EXPECTED_OF_USER && find_running(info) == NONE)
+        describe(find_or_add(info), info, LEDGER_EXPECTED);
+}
+
+void ledger_withdraw(const struct process_info *info)
+{
+    uint32_t index = find_running(info);
+    if (index != NONE && ledger.entries.at[index].state == LEDGER_EXPECTED)
+        put(index, (struct ledger_entry){0});
+}
+
+bool ledger_expects_any(void)
+{
+    return ledger.expected;
 }
 
 uint32_t ledger_end(const struct process_info *info, uint32_t index)

@@ -2,7 +2,7 @@
  * daemon can count as missing what this one takes with it. Callers: the loop, but for
  * ledger_expect_sum.
  *
- * A process has an entry from its greeting until its last point has been written. Each change is
+ * A process has an entry from its arrival until its last point has been written. Each change is
  * one small write over bytes that the file has already, which a kill cannot tear and few file
  * systems refuse when they are full. While one does, the ledger is in a spare file elsewhere.
  * Before the history is written, the entry says how to tell that it was: so a kill between the two
@@ -22,6 +22,7 @@ enum ledger_state {
     LEDGER_AWAITED, /* it was running under an earlier daemon, and has not attached again */
     LEDGER_ENDED,
     LEDGER_HELD, /* the history has it, but only in memory */
+    LEDGER_EXPECTED, /* it has noted its arrival, and no daemon has heard its greeting */
 };
 
 /* Times are on the wall clock, but for `sum_ms`. */
@@ -36,7 +37,7 @@ struct ledger_entry {
 _Static_assert(sizeof(struct ledger_entry) == 128, "the entry is a format");
 
 /* Reads what an earlier daemon left, and gives the history its outages. Entries that are not in the
- * history stay, as awaited or ended. Gives when that daemon was last known to run. It blocks. */
+ * history stay, as awaited, expected or ended. Gives when that daemon was last known to run. It blocks. */
 uint64_t ledger_open(struct history *history, const char *spare_folder, uint64_t now_ms,
                      uint64_t step_ms);
 
@@ -52,6 +53,13 @@ const struct ledger_entry *ledger_at(uint32_t index);
 /* These do nothing unless the ledger is open. The second is for one that leaves nothing to keep. */
 void ledger_add_running(const struct process_info *info);
 void ledger_remove_running(const struct process_info *info);
+
+/* For an arrival. The first does nothing if the process has an entry, or its user too many that
+ * are expected. The second removes only such an entry. */
+void ledger_expect(const struct process_info *info);
+void ledger_withdraw(const struct process_info *info);
+
+bool ledger_expects_any(void);
 
 /* Gives the index for the calls below, or NONE if there is no room. `index` is NONE unless the
  * entry is known. */

@@ -2,6 +2,7 @@
 
 #include "profile/merge.h"
 #include "server/history/append.h"
+#include "server/history/arrivals.h"
 #include "server/history/clock_steps.h"
 #include "server/history/ledger.h"
 #include "server/history/name_sums.h"
@@ -260,6 +261,7 @@ static void on_timer(uv_timer_t *timer)
             unix_ms - unix_ms % step_ms == recorder.due_ms ? recorder.due_ms : unix_ms;
         recorder.due_ms = unix_ms - unix_ms % step_ms + step_ms;
         ledger_keep_alive(unix_ms);
+        recorder_count_awaited();
         LIST_EACH (struct host, host, &hosts)
             host->needs_point = host->phase == HOST_ATTACHED && !host->is_refused;
         advance();
@@ -298,7 +300,9 @@ void recorder_start(const char *state_folder, const char *runtime_folder, uint64
     uv_timer_init(uv_default_loop(), &recorder.timer);
     uv_timer_start(&recorder.timer, on_timer, min_u64(FIRST_POINT_MS, step_ms), 0);
     recorder.started_ms = uv_now(uv_default_loop());
-    count_inherited(ledger_open(&history, runtime_folder, now_ms(), step_ms));
+    uint64_t last_ms = ledger_open(&history, runtime_folder, now_ms(), step_ms);
+    arrivals_open(runtime_folder);
+    count_inherited(last_ms);
 }
 
 struct history *recorder_history(void)
@@ -382,15 +386,18 @@ static void add_to_crowd(const struct process_info *info, struct blob *snapshot)
         close_crowds();
 }
 
+/* Both read its arrival first, which would otherwise be taken for that of a process never heard. */
 void recorder_note_running(const struct identity *identity)
 {
     struct process_info info = ingest_bare_info(identity);
+    arrivals_read(identity->uid);
     ledger_add_running(&info);
 }
 
 void recorder_note_gone(const struct identity *identity)
 {
     struct process_info info = ingest_bare_info(identity);
+    arrivals_read(identity->uid);
     ledger_remove_running(&info);
 }
 
@@ -437,11 +444,14 @@ static void count_as_missing(uint32_t index, uint64_t ended_ms)
 
 static bool will_not_return(const struct ledger_entry *entry)
 {
-    return entry->pid ? exit_status_is_over_since((pid_t)entry->pid, entry->since_ms)
-                      : uv_now(uv_default_loop()) - recorder.started_ms > RETURN_MS;
+    if (entry->pid)
+        return exit_status_is_over_since((pid_t)entry->pid, entry->since_ms);
+    return uv_now(uv_default_loop()) - recorder.started_ms > RETURN_MS &&
+           now_ms() - entry->since_ms > RETURN_MS;
 }
 
-/* At the start. The earlier daemon ran until `last_ms` at most. */
+/* At the start. The earlier daemon ran until `last_ms` at most. The greetings of those that are
+ * expected may be waiting at our own sockets. */
 static void count_inherited(uint64_t last_ms)
 {
     const struct ledger_entry *entry;
@@ -453,7 +463,7 @@ static void count_inherited(uint64_t last_ms)
         else if (entry->state == LEDGER_AWAITED)
             recorder.awaits_hosts = true;
     }
-    if (recorder.awaits_hosts)
+    if (recorder.awaits_hosts || ledger_expects_any())
         start_upkeep();
     close_crowds_at(last_ms);
 }
@@ -461,18 +471,21 @@ static void count_inherited(uint64_t last_ms)
 void recorder_count_awaited(void)
 {
     const struct ledger_entry *entry;
-    if (!recorder.awaits_hosts || recorder.is_stopping)
+    arrivals_read_all();
+    if (!(recorder.awaits_hosts || ledger_expects_any()) || recorder.is_stopping)
         return;
     recorder.awaits_hosts = false;
     for (uint32_t i = 0; (entry = ledger_at(i)); i++) {
-        if (entry->state != LEDGER_AWAITED)
+        struct ledger_entry before = *entry;
+        if (entry->state != LEDGER_AWAITED && entry->state != LEDGER_EXPECTED)
             continue;
         recorder.awaits_hosts = true;
         if (!will_not_return(entry))
             continue;
-        /* It may have greeted us as it ended. */
+        /* It may have greeted us as it ended, or have withdrawn. */
         recorder.hear_greetings();
-        if (ledger_at(i)->state == LEDGER_AWAITED)
+        arrivals_read((uid_t)before.uid);
+        if (memcmp(ledger_at(i), &before, sizeof before) == 0)
             count_as_missing(i, now_ms());
     }
 }
@@ -502,6 +515,7 @@ void recorder_stop(void)
     recorder.is_stopping = true;
     if (!recorder.is_on)
         return;
+    arrivals_close();
     close_crowds();
     uv_close((uv_handle_t *)&recorder.timer, NULL);
     uv_close((uv_handle_t *)&recorder.upkeep_timer, NULL);

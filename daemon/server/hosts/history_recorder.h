@@ -31,8 +31,8 @@ void recorder_add_last(struct blob *snapshot, const struct process_info *info, b
 /* For the processes that those process info count as missing. */
 void recorder_add_lost(const struct process_info *info);
 
-/* Counts as missing those that outlived an earlier daemon, but have ended without reaching this
- * one. It may call `hear_greetings`. */
+/* Counts as missing those that outlived an earlier daemon or have noted their arrival, but have
+ * ended without reaching this one. It may call `hear_greetings`. */
 void recorder_count_awaited(void);
 
 /* Set the first two. */

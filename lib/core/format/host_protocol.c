@@ -87,7 +87,7 @@ int protocol_receive(int socket, struct protocol_message *untrusted_message, int
 bool protocol_folder(const char *chosen, int index, char folder[PATH_BYTES])
 {
     bool is_chosen = chosen && chosen[0];
-    if (index > (is_chosen ? 0 : 1))
+    if (index >= (is_chosen ? 1 : PROTOCOL_FOLDERS))
         return false;
     if (is_chosen || index == 0)
         snprintf(folder, PATH_BYTES, "%s", is_chosen ? chosen : PROTOCOL_SYSTEM_FOLDER);

@@ -15,6 +15,7 @@
 #define PROTOCOL_QUERY_SOCKET "query.sock"
 #define PROTOCOL_SYSTEM_FOLDER "/run/ringprof"
 #define PROTOCOL_USER_FOLDER "/tmp/ringprof-%lu"
+#define PROTOCOL_FOLDERS 2
 #define PROTOCOL_COLLECTOR_NAME "ringprof:drain"
 /* An ELF note of this name marks a file that has the library in it. */
 #define PROTOCOL_NOTE_NAME "ringprof"

@@ -2,6 +2,7 @@
 
 #include "core/sampler/module_offer.h"
 #include "core/util/doze.h"
+#include "runtime/collector/arrival_file.h"
 #include "runtime/instrument/function_switch.h"
 #include "runtime/process/os.h"
 #include "runtime/process/settings.h"
@@ -27,6 +28,7 @@ static struct family {
 static struct {
     struct private_fd connection;
     bool is_queued, has_sent_segment, is_missed;
+    bool has_arrived[PROTOCOL_FOLDERS];
     uint32_t greetings, dozing_greeting;
     uint32_t offered_greeting, offered_changes; /* as they were at the last offer of modules */
 } own;
@@ -114,11 +116,17 @@ void daemon_connection_attach(const struct process_info *info, struct private_fd
     for (int i = 0;
          (!own.connection.is_open || own.is_queued) && protocol_folder(settings.dir, i, folder);
          i++) {
+        /* Before the greeting, which is lost with a daemon that has not yet read it. */
+        if (!own.has_arrived[i] && !own.connection.is_open && !own.is_missed)
+            own.has_arrived[i] = arrival_file_append(folder, info, false);
         int error = greet(folder, info, segment_file);
         if (error == -EAGAIN && !own.connection.is_open)
             error = greet(folder, info, NULL);
         if (error && error != -EAGAIN)
             continue;
+        /* From here on its family counts it. */
+        if (own.has_arrived[i] && !own.connection.is_open)
+            own.has_arrived[i] = !arrival_file_append(folder, info, true);
         set_missed(!own.connection.is_open);
         break;
     }
@@ -217,11 +225,13 @@ void daemon_connection_say_goodbye(struct dump last, bool only_stopping)
     if (tail.iov_len)
         munmap(tail.iov_base, tail.iov_len);
     private_fd_close(&own.connection);
+    memset(own.has_arrived, 0, sizeof own.has_arrived);
 }
 
 void daemon_connection_forget(void)
 {
     private_fd_forget(&own.connection);
     own.is_missed = false;
+    memset(own.has_arrived, 0, sizeof own.has_arrived);
     own.offered_changes = 0;
 }
