@@ -26,8 +26,7 @@ add_library(ringprof_views STATIC
     util/json_writer.c util/log.c util/procfs.c views/diff.c views/health.c views/heap_notes.c views/hits.c views/now.c
     views/now_stacks.c views/sample_side.c views/stack_groups.c views/stack_parts.c
     views/ps.c views/recent.c views/report.c views/slow.c views/slow_analysis.c views/tree.c
-    views/warnings.c
-    web/embed.c)
+    views/warnings.c ingest/exit_status.c ingest/ingest.c web/embed.c)
 file(GLOB web_files CONFIGURE_DEPENDS web/*.html web/*.css web/*.js web/tabs/*.js)
 set_source_files_properties(web/embed.c PROPERTIES OBJECT_DEPENDS "${web_files}"
     COMPILE_DEFINITIONS WEB_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/web" COMPILE_OPTIONS -fno-lto)
@@ -71,9 +70,9 @@ add_library(ringprof_server STATIC
     server/history/arrivals.c server/history/ledger.c server/hosts/retry_crashes.c
     server/history/range_query.c server/history/retention.c server/history/store.c
     server/history/timeseries.c server/hosts/connection.c server/hosts/control.c
-    server/hosts/dump_all.c server/hosts/exit_status.c server/hosts/exited_list.c
+    server/hosts/dump_all.c server/hosts/exited_list.c
     server/hosts/fetch.c server/hosts/function_match.c server/hosts/history_recorder.c
-    server/hosts/host.c server/hosts/ingest.c server/hosts/missing.c server/hosts/postmortem.c
+    server/hosts/host.c server/hosts/missing.c server/hosts/postmortem.c
     server/hosts/restore_crashes.c server/hosts/ingest_names.c server/hosts/module_store.c server/hosts/targets.c
     server/hosts/worker_task.c server/http/listen.c server/http/routes.c server/http/token.c
     server/net/listener.c server/net/peer.c server/net/runtime_dir.c server/query/execute.c
@@ -101,7 +100,7 @@ add_executable(ringprof_cli
     cli/attach/attached_process.c cli/attach/daemon_link.c cli/attach/find_processes.c
     cli/attach/now.c cli/attach/refusal.c cli/attach/results.c cli/attach/followed.c
     cli/attach/host_segment.c cli/attach/libc_roots.c cli/run/launch.c cli/run/leavings.c
-    cli/attach/family_books.c cli/run/relay.c cli/run/witness.c)
+    cli/attach/family_books.c cli/run/relay.c cli/run/segments.c cli/run/witness.c)
 pkg_check_modules(NCURSES IMPORTED_TARGET GLOBAL ncursesw)
 if(NCURSES_FOUND)
     target_sources(ringprof_cli PRIVATE

@@ -1,8 +1,8 @@
 /* The input is a list of changes to a true segment, which is far too large to mutate as bytes.
  * Each is 8 bytes: where, how, and a value. Changes may also land between the daemon's reads. */
 #include "fuzz.h"
+#include "ingest/ingest.h"
 #include "rig.h"
-#include "server/hosts/ingest.h"
 
 #include <string.h>
 

@@ -1,5 +1,6 @@
 /* WHAT: work and waits that a sampler easily misses. It does not link the library. */
 #include <pthread.h>
+#include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -82,6 +83,42 @@ static void children(void)
             _exit(handle(NULL) != NULL);
         wait(NULL);
     }
+}
+
+static void *volatile kept;
+
+#define ENDING(name, ending)        \
+    static APART void name(void)    \
+    {                               \
+        for (int i = 0; i < 4; i++) \
+            kept = malloc(8 << 20); \
+        burn(300 * MS);             \
+        ending;                     \
+        abort();                    \
+    }
+ENDING(then_exit, exit(0))
+ENDING(then_exit_at_once, _exit(0))
+ENDING(then_die, raise(SIGKILL))
+
+static void abrupt(void)
+{
+    void (*const endings[])(void) = {then_exit, then_exit_at_once, then_die};
+    for (int i = 0; i < 3; i++) {
+        if (!fork())
+            endings[i]();
+    }
+    while (wait(NULL) > 0) {
+    }
+}
+
+static void brief(void)
+{
+    burn(900 * MS);
+}
+
+static void briefer(void)
+{
+    burn(100 * MS);
 }
 
 static APART void await_lock(void)
@@ -213,15 +250,10 @@ int main(int count, char **arguments)
     static const struct {
         const char *name;
         void (*run)(void);
-    } all[] = {{"compute", compute},
-               {"threads", threads},
-               {"children", children},
-               {"quiet", quiet},
-               {"leaderless", leaderless},
-               {"counted", counted},
-               {"fleeting", fleeting},
-               {"pool", pool},
-               {"crowd", crowd}};
+    } all[] = {
+        {"compute", compute},       {"threads", threads}, {"children", children}, {"quiet", quiet},
+        {"leaderless", leaderless}, {"counted", counted}, {"fleeting", fleeting}, {"pool", pool}, {"crowd", crowd},
+        {"abrupt", abrupt},         {"brief", brief},     {"briefer", briefer}};
     for (size_t i = 0; count > 1 && i < sizeof all / sizeof *all; i++) {
         if (strcmp(all[i].name, arguments[1]) == 0)
             all[i].run();

@@ -5,7 +5,7 @@ import time
 import unittest
 from pathlib import Path
 
-from harness import BUILD, HOSTS, needs_root, unsanitized, wait_for, works
+from harness import BUILD, HOSTS, MIB, needs_root, unsanitized, wait_for, works
 from stacks import TIMERS, Sampling, samples_of
 
 MODES = (([], []), (["--sample=99"], []), (["--sample=99"], TIMERS), (["--heap"], []),
@@ -88,6 +88,24 @@ class Commands(Sampling):
             self.assertGreater(self.hits()["seventy"], 20)
             self.assertEqual(list(self.hits(None, "--by=scope", "--function=crunch")), ["compute"])
 
+    def test_children_that_are_killed_or_leave_by_exit_keep_their_stacks_and_heap(self):
+        self.cli("run", "--sample=99", "--heap", "-o", self.output, "--", HOSTS / "elusive",
+                 "abrupt", prefix=TIMERS)
+        cpu, heap = ({row["name"]: row["value"] for row in
+                      self.json("hits", self.output, "--stacks", "--kind", kind)["hits"]}
+                     for kind in ("cpu", "heap"))
+        for function in ("then_exit", "then_exit_at_once", "then_die"):
+            self.assertAlmostEqual(cpu[function], 300e6, delta=100e6, msg=function)
+            self.assertAlmostEqual(heap[function], 32 * MIB, delta=2 * MIB, msg=function)
+        self.assertEqual(len([process for process in self.json("ps", self.output)["processes"]
+                              if process["pid"]]), 4)
+
+    def test_a_tenth_of_the_time_that_no_profile_has_is_the_remainder(self):
+        script = f"{HOSTS}/elusive brief; env -i {HOSTS}/elusive briefer; exit"
+        self.cli("run", "--sample=99", "--preload", "-o", self.output, "--", "sh", "-c", script)
+        rows = {row["name"]: row["value"] for row in self.json("hits", self.output)["hits"]}
+        self.assertAlmostEqual(rows["(not sampled)"], 110e6, delta=40e6)
+
     def test_the_files_of_ended_children_do_not_pile_up_and_are_in_tmpdir(self):
         temporary = self.folder / "temporary"
         temporary.mkdir()
@@ -96,7 +114,7 @@ class Commands(Sampling):
         run = self.start([self.bin / "ringprof", "run", "-o", self.output, "sh", "-c", script],
                          TMPDIR=temporary).ready()
         (folder,) = temporary.glob("*/*")
-        wait_for(lambda: not list(folder.iterdir()))
+        wait_for(lambda: [path.name for path in folder.iterdir()] == ["hosts.sock"])
         run.go().finish()
         self.assertEqual(self.scopes()["work"]["calls"], 200)
         self.assertLess(len(self.json("ps", self.output)["processes"]), 100)

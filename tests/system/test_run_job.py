@@ -197,8 +197,8 @@ class Results(Case):
         stack = r"(?s)crashed with signal SEGV at address 0x8.*ffi_call"
         self.assertRegex(self.cli("run", sys.executable, "-c", CRASH, crash="on",
                                   status=-signal.SIGSEGV).stderr, stack)
-        drained = ('(export RINGPROF=off; while [ -n "$(ls "${RINGPROF_OUTPUT%/*}")" ]; do '
-                   "sleep 0.05; done)")
+        drained = ('(export RINGPROF=off; while [ -n "$(ls "$RINGPROF_RUN_DIR" | grep -v sock)" ]; '
+                   "do sleep 0.05; done)")
         script = (f"{sys.executable} -c '{CRASH}'; {drained};"
                   f"for i in $(seq 40); do /bin/true; done; {drained}")
         self.assertRegex(self.cli("run", "-q", "sh", "-c", script, crash="on").stderr, stack)

@@ -1,8 +1,8 @@
 /* Each allocation between a segment and a reply fails in turn. The linker sends them here. */
+#include "ingest/ingest.h"
 #include "profile/merge.h"
 #include "query/table.h"
 #include "rig.h"
-#include "server/hosts/ingest.h"
 #include "unit.h"
 
 static long countdown;

@@ -38,16 +38,22 @@ int host_segment_open(pid_t pid)
     return fd;
 }
 
-bool host_segment_info(pid_t pid, struct process_info *info)
+bool host_segment_read_info(int fd, struct process_info *info)
 {
     struct header untrusted;
+    bool is_read = pread(fd, &untrusted, sizeof untrusted, 0) == sizeof untrusted &&
+                   untrusted.magic == SEGMENT_MAGIC && untrusted.version == SEGMENT_VERSION;
+    if (is_read)
+        *info = untrusted.info;
+    return is_read;
+}
+
+bool host_segment_info(pid_t pid, struct process_info *info)
+{
     int fd = host_segment_open(pid);
     if (fd < 0)
         return false;
-    bool is_read = pread(fd, &untrusted, sizeof untrusted, 0) == sizeof untrusted &&
-                   untrusted.magic == SEGMENT_MAGIC && untrusted.version == SEGMENT_VERSION;
+    bool is_read = host_segment_read_info(fd, info);
     close(fd);
-    if (is_read)
-        *info = untrusted.info;
     return is_read;
 }

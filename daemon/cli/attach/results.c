@@ -9,11 +9,9 @@
 
 #define KEPT_APART 32
 #define MOST_FILES 512
-/* The library's own time is in no profile. It stays well under this part, and this much a process.
- */
-#define OWN_PART 4
-#define OWN_NS (3 * NS_PER_MS)
-#define LEAST_MISSING_NS (50 * NS_PER_MS)
+/* Less than this is the start and the end of processes, before and after the library. */
+#define LEAST_MISSING_PERCENT 3
+#define LEAST_MISSING_NS (20 * NS_PER_MS)
 
 struct module_file {
     char identity[IDENTITY_BYTES];
@@ -77,7 +75,9 @@ static int fold(const struct blob *snapshot)
 int results_add_snapshot(struct blob *snapshot, bool may_fold)
 {
     struct process_info info;
-    explained_ns += merge_first_info(snapshot, &info) == 0 ? info.cpu_ns + OWN_NS : 0;
+    /* The kernel's count for children lacks those that run on. */
+    if (merge_first_info(snapshot, &info) == 0 && info.state >= PROCESS_EXITED)
+        explained_ns += info.cpu_ns + info.collector_cpu_ns;
     if (!may_fold)
         return array_push(&snapshots, blob_keep(snapshot)) ? 0 : -ENOMEM;
     struct blob **place = &latest[latest_count++ % KEPT_APART];
@@ -111,7 +111,8 @@ int results_add_missing(uint64_t all_cpu_ns)
                                 .name = NOT_SAMPLED,
                                 .version = RINGPROF_RELEASE};
     struct blob *snapshot;
-    if (info.cpu_ns < max_u64(all_cpu_ns / OWN_PART, LEAST_MISSING_NS) || !explained_ns)
+    if (info.cpu_ns < max_u64(all_cpu_ns / 100 * LEAST_MISSING_PERCENT, LEAST_MISSING_NS) ||
+        !explained_ns)
         return 0;
     int error = save_info(&info, &snapshot);
     if (error)

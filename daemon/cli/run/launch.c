@@ -135,6 +135,7 @@ static void direct_output(const char *folder)
                         "`run` overrides RINGPROF_OUTPUT. Use -o to keep the snapshot.");
     if (setting && parse_switch(setting, &is_on) && !is_on)
         print_complaint("ringprof", "`run` overrides RINGPROF=off, and profiles the command.");
+    setenv("RINGPROF_RUN_DIR", folder, true);
     for (; *folder; folder++) {
         if (*folder == '%')
             *end++ = '%';

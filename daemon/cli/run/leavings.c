@@ -1,21 +1,18 @@
 #include "cli/run/leavings.h"
 
 #include "cli/attach/results.h"
-#include "core/aggregate/replay.h"
-#include "core/aggregate/serialize.h"
+#include "cli/run/segments.h"
 #include "core/format/snapshot.h"
-#include "core/util/atomic_file.h"
+#include "ingest/exit_status.h"
 #include "profile/merge.h"
 #include "views/stack_parts.h"
 
 #include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <signal.h>
 #include <stdio.h>
 #include <sys/random.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 /* Folding a process into others loses the stack of its crash. */
@@ -39,6 +36,7 @@ static bool open_in(const char *parent)
     if (own.outer[0] && getrandom(&secret, sizeof secret, 0) == sizeof secret && mkdtemp(own.outer))
         snprintf(own.inner, sizeof own.inner, "%.4000s/%016" PRIx64, own.outer, secret);
     if (own.inner[0] && mkdir(own.inner, 0700) == 0 && (own.folder = opendir(own.inner)) &&
+        segments_listen(own.inner) &&
         (geteuid() || (chmod(own.inner, 01733) == 0 && chmod(own.outer, 0711) == 0)))
         return true;
     int error = errno;
@@ -74,8 +72,13 @@ static int read_regular(const char *name, struct blob **snapshot)
     return error;
 }
 
+static void note_error(int error)
+{
+    own.error = own.error ? own.error : error;
+}
+
 /* A file that is still being written has another name. */
-int leavings_collect(pid_t command, bool is_last)
+static void collect_files(pid_t command, bool is_last)
 {
     rewinddir(own.folder);
     for (const struct dirent *entry; (entry = readdir(own.folder));) {
@@ -87,17 +90,35 @@ int leavings_collect(pid_t command, bool is_last)
             continue;
         bool is_read =
             read_regular(entry->d_name, &snapshot) == 0 && merge_first_info(snapshot, &info) == 0;
-        if (is_last || !is_read || info.state != PROCESS_DIED ||
-            (kill(pid, 0) != 0 && errno == ESRCH)) {
+        if (is_last || !is_read || info.state != PROCESS_DIED || exit_status_is_over(-1, pid)) {
             bool is_kept_crash =
                 is_read && crash_is_known(&info) && own.crashes++ < CRASHES_KEPT_APART;
             bool may_fold = pid != command && !is_last && !is_kept_crash;
-            int error = is_read ? results_add_snapshot(snapshot, may_fold) : 0;
-            own.error = own.error ? own.error : error;
+            if (is_read) {
+                note_error(results_add_snapshot(snapshot, may_fold));
+                segments_forget(info.instance);
+            }
             unlinkat(dirfd(own.folder), entry->d_name, 0);
+        } else {
+            segments_keep_back(info.instance);
         }
         blob_drop(snapshot);
     }
+}
+
+void leavings_collect(pid_t command)
+{
+    segments_find(command);
+    segments_note_ended(command);
+    collect_files(command, false);
+    note_error(segments_collect_ended());
+}
+
+int leavings_collect_last(pid_t command, int wait_status)
+{
+    segments_receive();
+    collect_files(command, true);
+    note_error(segments_collect_all(command, wait_status));
     return own.error;
 }
 
@@ -106,54 +127,16 @@ bool leavings_had_crash(void)
     return own.crashes;
 }
 
-struct ending {
-    int segment, wait_status;
-};
-
-static bool read_segment(void *fd, void *to, uint32_t offset, uint32_t length)
-{
-    return pread(*(const int *)fd, to, length, offset) == (ssize_t)length;
-}
-
-static int put_replay(struct sink *sink, void *context)
-{
-    struct ending *ending = context;
-    struct replay replay;
-    struct snapshot_writer writer;
-    struct process_info info;
-    int error = replay_open(&replay, read_segment, &ending->segment, 0);
-    if (error)
-        return error;
-    serialize_info(&replay.segment, replay.now.ns, &info);
-    info.exit_signal = WIFSIGNALED(ending->wait_status) ? WTERMSIG(ending->wait_status) : 0;
-    info.state = info.exit_signal ? PROCESS_DIED : PROCESS_EXITED;
-    snapshot_begin(&writer, sink);
-    error =
-        serialize_segment(&replay.segment, &info, replay.now.ns, DETAIL_ALL, snapshot_put, &writer);
-    replay_close(&replay);
-    return error ? error : snapshot_finish(&writer);
-}
-
-static const char *path_of(pid_t pid)
-{
-    static char path[2 * PATH_BYTES];
-    snprintf(path, sizeof path, "%s/%ld.ringprof", own.inner, (long)pid);
-    return path;
-}
-
 bool leavings_has(pid_t pid)
 {
-    return access(path_of(pid), F_OK) == 0;
-}
-
-void leavings_replay(pid_t command, int segment, int wait_status)
-{
-    if (segment >= 0 && !leavings_has(command))
-        atomic_file_write(path_of(command), put_replay, &(struct ending){segment, wait_status});
+    char name[32];
+    snprintf(name, sizeof name, "%ld.ringprof", (long)pid);
+    return faccessat(dirfd(own.folder), name, F_OK, 0) == 0;
 }
 
 void leavings_close(void)
 {
+    segments_close();
     if (own.folder)
         closedir(own.folder);
     if (own.inner[0]) {

@@ -1,11 +1,11 @@
 #include "cli/run/spawn.h"
 
 #include "cli/attach/followed.h"
-#include "cli/attach/host_segment.h"
 #include "cli/attach/results.h"
 #include "cli/run/launch.h"
 #include "cli/run/leavings.h"
 #include "cli/run/relay.h"
+#include "cli/run/segments.h"
 #include "util/procfs.h"
 
 #include <fcntl.h>
@@ -64,22 +64,12 @@ static bool reap_orphans(pid_t command)
     }
 }
 
-/* An exec brings a new one, so we keep looking. */
-static void hold_segment(struct spawn *spawn)
-{
-    int fd = host_segment_open(spawn->pid);
-    if (fd >= 0 && spawn->segment >= 0)
-        close(spawn->segment);
-    spawn->segment = fd >= 0 ? fd : spawn->segment;
-}
-
 static void await(struct spawn *spawn)
 {
     for (uint64_t wait_ns = NS_PER_MS, due_ns = 0; reap_orphans(spawn->pid);) {
         uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
-        if (now_ns >= due_ns) {
-            hold_segment(spawn);
-            leavings_collect(spawn->pid, false);
+        if (segments_receive() || now_ns >= due_ns) {
+            leavings_collect(spawn->pid);
             due_ns = now_ns + (wait_ns = min_u64(wait_ns + wait_ns / 2, LONGEST_WAIT_NS));
         }
         while (clock_ns(CLOCK_MONOTONIC) < due_ns && followed_step(due_ns))
@@ -132,7 +122,7 @@ static uint64_t children_cpu_ns(void)
 bool spawn_run(const struct request *request, struct spawn *spawn, struct failure *failure)
 {
     struct launch launch;
-    *spawn = (struct spawn){.segment = -1};
+    *spawn = (struct spawn){0};
     uint64_t earlier_ns = children_cpu_ns();
     on_child_end = signal(SIGCHLD, SIG_DFL);
     const char *folder = leavings_open(failure);
@@ -140,8 +130,7 @@ bool spawn_run(const struct request *request, struct spawn *spawn, struct failur
                    follow(request, &launch, spawn, failure);
     if (is_done) {
         spawn->is_sampled = launch.hz;
-        leavings_replay(spawn->pid, spawn->segment, spawn->wait_status);
-        int error = leavings_collect(spawn->pid, true);
+        int error = leavings_collect_last(spawn->pid, spawn->wait_status);
         if (!error && launch.hz && launch.is_preloaded)
             error = results_add_missing(children_cpu_ns() - earlier_ns);
         spawn->error = spawn->error ? spawn->error : error;

@@ -9,7 +9,6 @@ struct spawn {
     pid_t pid;
     int wait_status;
     pid_t survivor; /* a descendant that runs on, or 0 */
-    int segment;    /* its memory segment, for when it ends without writing a snapshot; or -1 */
     bool is_sampled, has_crashes;
     int error; /* for which some of the results are missing */
 };

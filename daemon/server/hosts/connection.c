@@ -1,8 +1,8 @@
 #include "server/hosts/connection.h"
 
 #include "core/util/proc.h"
+#include "ingest/exit_status.h"
 #include "server/hosts/control.h"
-#include "server/hosts/exit_status.h"
 #include "server/hosts/fetch.h"
 #include "server/hosts/history_recorder.h"
 #include "server/hosts/missing.h"

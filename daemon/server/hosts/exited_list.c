@@ -1,7 +1,7 @@
 #include "server/hosts/exited_list.h"
 
+#include "ingest/exit_status.h"
 #include "profile/merge.h"
-#include "server/hosts/exit_status.h"
 
 #include <uv.h>
 

@@ -2,7 +2,7 @@
  * sum for each name, so that a name's totals never fall. Callers: the loop. */
 #pragma once
 
-#include "server/hosts/ingest.h"
+#include "ingest/ingest.h"
 #include "util/list.h"
 
 #define EXITED_WHOLE_PER_USER 64

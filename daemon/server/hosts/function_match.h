@@ -1,7 +1,7 @@
 /* Picks the functions whose symbols match a pattern. Callers: control.c's worker. */
 #pragma once
 
-#include "server/hosts/ingest.h"
+#include "ingest/ingest.h"
 #include "server/hosts/module_store.h"
 
 /* Gives a file in memory with one bit for each name id, or a negative errno. It blocks. */

@@ -1,5 +1,6 @@
 #include "server/hosts/history_recorder.h"
 
+#include "ingest/exit_status.h"
 #include "profile/merge.h"
 #include "server/history/append.h"
 #include "server/history/arrivals.h"
@@ -7,7 +8,6 @@
 #include "server/history/ledger.h"
 #include "server/history/name_sums.h"
 #include "server/history/retention.h"
-#include "server/hosts/exit_status.h"
 #include "server/hosts/fetch.h"
 #include "util/log.h"
 

@@ -2,8 +2,8 @@
  * the loop. */
 #pragma once
 
+#include "ingest/ingest.h"
 #include "server/history/store.h"
-#include "server/hosts/ingest.h"
 #include "util/list.h"
 
 #define RECORDER_STEP_MS 10000

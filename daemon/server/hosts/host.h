@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/format/host_protocol.h"
-#include "server/hosts/ingest.h"
+#include "ingest/ingest.h"
 #include "server/hosts/module_store.h"
 #include "util/list.h"
 

@@ -2,7 +2,7 @@
  * rights but theirs. Callers: workers. */
 #pragma once
 
-#include "server/hosts/ingest.h"
+#include "ingest/ingest.h"
 #include "server/hosts/module_store.h"
 
 /* Replaces the snapshot by one with names, if it can. It blocks. */

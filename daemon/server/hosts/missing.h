@@ -1,7 +1,7 @@
 /* Hosts whose numbers the daemon lacks, so that a reply can say how many. Callers: the loop. */
 #pragma once
 
-#include "server/hosts/ingest.h"
+#include "ingest/ingest.h"
 #include "util/array.h"
 
 /* Those that are being turned away, and come back every second. */

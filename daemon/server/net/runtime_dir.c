@@ -118,7 +118,7 @@ bool runtime_dir_open(struct runtime_dir *folder, const char *chosen)
     folder->host_socket =
         folder->queue_socket < 0
             ? -1
-            : listen_at(folder, PROTOCOL_HOST_SOCKET, SOCK_SEQPACKET, MOST_WAITING_SEGMENTS);
+            : listen_at(folder, PROTOCOL_HOST_SOCKET, SOCK_SEQPACKET, PROTOCOL_WAITING_SEGMENTS);
     folder->query_socket = folder->host_socket < 0 ? -1
                                                    : listen_at(folder, PROTOCOL_QUERY_SOCKET,
                                                                SOCK_STREAM, MOST_WAITING_HOSTS);

@@ -5,9 +5,8 @@
 
 #include <sys/types.h>
 
-/* At a socket. A segment that waits stays in memory, and counts against its user's open files. */
+/* At a socket. */
 #define MOST_WAITING_HOSTS 4096
-#define MOST_WAITING_SEGMENTS 127
 
 struct runtime_dir {
     char path[PATH_BYTES];

@@ -11,6 +11,7 @@
 /* A descriptor on its way counts against its sender's user, so few hosts may wait at the first
  * socket with their segments. The others wait at the second, without. */
 #define PROTOCOL_HOST_SOCKET "hosts.sock"
+#define PROTOCOL_WAITING_SEGMENTS 127
 #define PROTOCOL_QUEUE_SOCKET "queue.sock"
 #define PROTOCOL_QUERY_SOCKET "query.sock"
 #define PROTOCOL_SYSTEM_FOLDER "/run/ringprof"

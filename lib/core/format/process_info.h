@@ -102,7 +102,8 @@ enum clock_kind { CLOCK_KIND_MONOTONIC, CLOCK_KIND_TSC, CLOCK_KIND_CNTVCT };
     X(throttles)     /* how often the kernel held samples back */                                  \
     X(most_unsampled_threads)                                                                      \
     X(unsampled_children)                                                                          \
-    X(daemon_outages) /* in a window, how often the daemon was killed */
+    X(daemon_outages)   /* in a window, how often the daemon was killed */                         \
+    X(collector_cpu_ns) /* which is not in `cpu_ns` */
 
 /* Those about samples that only grow: processes add up to them, and a range has their rise. */
 #define INFO_SAMPLE_COUNTERS(X) \

@@ -75,6 +75,7 @@ void apply_refresh(struct segment *segment)
     struct header *header = segment->header;
     header->info.uid = geteuid();
     header->info.resident_bytes = proc_resident_bytes(0);
+    header->info.collector_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     header->info.signal_state = dump_signal_state();
     apply_wall_clock(segment);
 }

@@ -114,6 +114,7 @@ static int set_up(void)
     drain_all(&own.segment);
     /* Before the first probe, so that even a child that lives for a moment is counted. */
     daemon_connection_attach(&own.segment.header->info, &own.file);
+    daemon_connection_tell_run(&own.file);
     cyg_profile_prepare();
     names_open();
     session_run();

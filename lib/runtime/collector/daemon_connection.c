@@ -133,6 +133,19 @@ void daemon_connection_attach(const struct process_info *info, struct private_fd
     report_missed(GIVEN_UP_AFTER_NS);
 }
 
+void daemon_connection_tell_run(struct private_fd *segment_file)
+{
+    uid_t owner;
+    struct protocol_message hello = protocol_message(PROTOCOL_HELLO, 0, 0);
+    int socket = settings.run_dir[0] ? protocol_connect(settings.run_dir, PROTOCOL_HOST_SOCKET,
+                                                        SOCK_SEQPACKET | SOCK_NONBLOCK, &owner)
+                                     : -1;
+    if (socket < 0)
+        return;
+    protocol_send(socket, &hello, private_fd_get(segment_file), NULL);
+    close(socket);
+}
+
 bool daemon_connection_can_end_doze(void)
 {
     int socket = own.dozing_greeting == own.greetings ? -1 : private_fd_get(&own.connection);

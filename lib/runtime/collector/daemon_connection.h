@@ -10,6 +10,9 @@ void daemon_connection_prepare(void);
 /* Tries once to reach a daemon, unless one has the segment. */
 void daemon_connection_attach(const struct process_info *info, struct private_fd *segment_file);
 
+/* Under `ringprof run`, gives it the segment, for when the host ends without writing a snapshot. */
+void daemon_connection_tell_run(struct private_fd *segment_file);
+
 /* Has each question end a doze. False the first time, since one may have come just before. */
 bool daemon_connection_can_end_doze(void);
 

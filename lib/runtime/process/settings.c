@@ -142,6 +142,11 @@ static bool read_output(const char *value, struct settings *into)
     return read_path(value, into->output);
 }
 
+static bool read_run_dir(const char *value, struct settings *into)
+{
+    return read_path(value, into->run_dir);
+}
+
 static const struct setting {
     const char *name, *variable, *preset, *wanted;
     bool (*read)(const char *value, struct settings *into);
@@ -156,6 +161,7 @@ static const struct setting {
      false},
     {"dump_dir", "RINGPROF_DUMP_DIR", "", "a shorter path", read_dump_dir, false},
     {"output", "RINGPROF_OUTPUT", "", "a shorter path", read_output, false},
+    {"run_dir", "RINGPROF_RUN_DIR", "", "a shorter path", read_run_dir, false},
     {"fork", "RINGPROF_FORK", "on", "on or off", read_fork, false},
     {"sample", "RINGPROF_SAMPLE", "0", "samples a second, from 0 to 10000", read_sample, true},
     {"clock", "RINGPROF_CLOCK", "auto", "auto or monotonic", read_clock, false},

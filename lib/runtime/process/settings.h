@@ -23,6 +23,7 @@ struct settings {
     char dir[PATH_BYTES];
     char dump_dir[PATH_BYTES];
     char output[PATH_BYTES];
+    char run_dir[PATH_BYTES];
 };
 
 extern struct settings settings;

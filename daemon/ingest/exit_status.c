@@ -1,4 +1,4 @@
-#include "server/hosts/exit_status.h"
+#include "ingest/exit_status.h"
 
 #include "core/util/clock.h"
 
@@ -51,7 +51,7 @@ bool exit_status_is_over(int pidfd, pid_t pid)
     return pid && kill(pid, 0) != 0 && errno == ESRCH;
 }
 
-static struct exit_status from_wait_status(int status)
+struct exit_status exit_status_from_wait(int status)
 {
     return WIFSIGNALED(status) ? (struct exit_status){EXIT_STATUS_KILLED, WTERMSIG(status)}
                                : (struct exit_status){EXIT_STATUS_EXITED};
@@ -105,7 +105,7 @@ static struct exit_status from_proc(pid_t pid)
     snprintf(path, sizeof path, "/proc/%ld/ns/user", (long)pid);
     if (!status && readlink(path, line, sizeof line) < 0)
         return (struct exit_status){EXIT_STATUS_UNKNOWN};
-    return from_wait_status(status);
+    return exit_status_from_wait(status);
 }
 
 struct exit_status exit_status_read(int pidfd, pid_t pid)
@@ -113,7 +113,7 @@ struct exit_status exit_status_read(int pidfd, pid_t pid)
     struct exit_status status = from_proc(pid);
     struct pidfd_facts info = {.mask = FACTS_OF_EXIT};
     if (pidfd >= 0 && ioctl(pidfd, GET_PIDFD_FACTS, &info) == 0 && info.mask & FACTS_OF_EXIT)
-        return from_wait_status(info.wait_status);
+        return exit_status_from_wait(info.wait_status);
     /* Its pid has been given to another. */
     if (status.kind == EXIT_STATUS_RUNS_ON && exit_status_is_over(pidfd, pid))
         status.kind = EXIT_STATUS_UNKNOWN;

@@ -1,4 +1,4 @@
-#include "server/hosts/ingest.h"
+#include "ingest/ingest.h"
 
 #include "core/aggregate/serialize.h"
 #include "core/format/snapshot.h"

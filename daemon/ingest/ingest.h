@@ -1,4 +1,5 @@
-/* Validates what a host hands over, and marks it with who the host really is. Callers: workers. */
+/* Validates what a host hands over, and marks it with who the host really is. Callers: the
+ * daemon's workers, and `run`. */
 #pragma once
 
 #include "core/aggregate/replay.h"

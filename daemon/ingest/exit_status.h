@@ -1,4 +1,5 @@
-/* Finds out how a process that is not our child has ended. Callers: the loop. */
+/* Finds out how a process that is not our child has ended. Callers: the daemon's loop, and `run`.
+ */
 #pragma once
 
 #include "core/util/base.h"
@@ -25,4 +26,5 @@ struct exit_status {
     int signal;
 };
 
+struct exit_status exit_status_from_wait(int status);
 struct exit_status exit_status_read(int pidfd, pid_t pid);
