@@ -415,6 +415,24 @@ SCENARIO(on_demand)
     }
 }
 
+/* For each line of CALLS MICROSECONDS, prints how many ns each of those requests really took. */
+SCENARIO(timed_on_demand)
+{
+    char line[128], *rest;
+    for (say("ready"); fgets(line, sizeof line, stdin); say(" ")) {
+        for (long calls = strtol(line, &rest, 10); calls > 0; calls--) {
+            uint64_t ns;
+            {
+                RINGPROF_SCOPE("request");
+                ns = now_ns();
+                spin_ns(1000 * strtoull(rest, NULL, 10));
+                ns = now_ns() - ns;
+            }
+            printf("%llu ", (unsigned long long)ns);
+        }
+    }
+}
+
 /* COUNT: that many paths, in hundreds, each of which takes some time. */
 SCENARIO(working_paths)
 {

@@ -10,6 +10,7 @@ import urllib.request
 from harness import SOURCE, Case, wait_for
 
 CALLS = 'ringprof_scope_calls_total{scope="request"}'
+BOUNDS = [step * 10.0**power for power in range(-6, 2) for step in (1, 2.5, 5)]
 EXAMPLES = SOURCE / "docs/examples"
 
 
@@ -49,26 +50,34 @@ class Fleet(Case):
     def await_calls(self, count):
         wait_for(lambda: self.value(f"sum({CALLS})") == count, every_s=0.1)
 
+    def serve(self, worker, calls, microseconds):
+        """Gives the seconds that each took, which are more on a busy machine."""
+        worker.popen.stdin.write(f"{calls} {microseconds}\n".encode())
+        return [int(ns) / 1e9 for ns in worker.line().split()]
+
     def test_quantiles_and_rates_are_right_across_machines_exits_and_restarts(self):
         (self.folder / "http.token").write_text("sharedByTheWholeFleet\n")
         daemons, workers = [], []
         for number in range(3):
             daemons.append(self.machine(number))
-            workers += [self.host("on_demand").ready().do("request", 1000) for _ in range(2)]
+            workers += [self.host("timed_on_demand").ready() for _ in range(2)]
+        for worker in workers:
+            self.serve(worker, 1000, 0)
         self.prometheus([daemon.port for daemon in daemons])
         self.await_calls(6000)
         start = time.time()
         wait_for(lambda: self.value(f"min(timestamp({CALLS}))") > start + 1, every_s=0.1)
 
         # Of the calls, 60% take 150 us, 30% 1.5 ms and 10% 15 ms, each kind on one machine.
+        truth = []
         for worker, (calls, microseconds) in zip(workers[::2],
                                                  ((600, 150), (300, 1500), (100, 15000))):
-            worker.do("request", calls, microseconds)
+            truth += self.serve(worker, calls, microseconds)
         workers[4].finish()
         self.await_calls(7000)
         daemons[2].signal(signal.SIGKILL)
         daemons[2].finish(-signal.SIGKILL)
-        workers[5].do("request", 30, 150)
+        truth = sorted(truth + self.serve(workers[5], 30, 150))
         self.machine(2, daemons[2].port)
         self.await_calls(7030)
         end = time.time()
@@ -82,15 +91,16 @@ class Fleet(Case):
                                delta=1030 * 1.2 / (seconds - 1.2))
         buckets = ('sum by (le) (rate(ringprof_scope_duration_seconds_bucket{scope="request"}'
                    f'{within}))')
-        for quantile, low, high in ((0.3, 0.0001, 0.00025), (0.75, 0.001, 0.0025), (0.95, 0.01,
-                                                                                    0.025)):
-            self.assertTrue(
-                low <= self.value(f"histogram_quantile({quantile}, {buckets})", **window) <= high,
-                quantile)
+        for quantile in (0.3, 0.75, 0.95):
+            # Prometheus knows only the bucket, and each series' rate to within a scrape.
+            low = max(bound for bound in BOUNDS if bound < truth[int((quantile - 0.04) * 1030)])
+            high = min(bound for bound in BOUNDS if bound > truth[int((quantile + 0.04) * 1030)])
+            value = self.value(f"histogram_quantile({quantile}, {buckets})", **window)
+            self.assertTrue(low <= value <= high, (quantile, low, value, high))
 
         self.host("medley").ready()
-        wait_for(lambda: len(
-            self.query('ringprof_scope_calls_total{instance=~".*:%d"}' % daemons[2].port)) > 5)
+        # A scrape may have seen only its first scopes.
+        wait_for(lambda: self.value('ringprof_scope_calls_total{scope="f(long)"}'))
         names = {row["metric"]["scope"] for row in self.query("ringprof_scope_calls_total")}
         self.assertLess({'quote"back\\slash', "new\nline", "解析 请求", "bad\\xff\\xc3("}, names)
 
