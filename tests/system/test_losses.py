@@ -212,8 +212,9 @@ class FullDisk(Losses):
         self.assertEqual(self.past()[1], 300)
 
     def run_job(self, dice, name, jobs, lingering):
-        jobs.append(f"call-{len(jobs)}")
-        job = self.job(jobs[-1], name=name)
+        scope = f"call-{len(jobs)}"
+        job = self.job(scope, name=name)
+        jobs.append((job.pid, scope))
         fate = dice.random()
         if fate < 0.02:
             dice.choice((self.fill, self.empty, self.empty))()
@@ -224,15 +225,15 @@ class FullDisk(Losses):
             job.finish()
         job.end()
 
-    def kept_and_missing(self, name):
+    def kept_and_missing(self, name, scopes):
         calls, missing, warnings = self.past(name)
         self.assertEqual(warnings, ["daemon_outage"])
         self.assertLessEqual(set(calls.values()), {CALLS}, name)
         # One that has a point from its lifetime may be missing and yet have its calls.
-        for series in self.disk.glob(f"history-1/0-[1-9]*-{name.encode().hex()}"):
-            its_calls, is_missing, _ = self.past(int(series.name.split("-")[1]))
-            for scope in its_calls if is_missing else ():
-                del calls[scope]
+        self.cli("dump", name, "--last", "1h", "-o", self.output)
+        for process in self.json("ps", self.output)["processes"]:
+            if process["pid"] and process["missing_processes"]:
+                calls.pop(scopes[process["pid"]], None)
         return len(calls), missing
 
     def test_over_random_kills_each_call_is_kept_or_counted(self):
@@ -268,7 +269,7 @@ class FullDisk(Losses):
         self.past(name)
         wait_for(lambda: not self.ask("storage")["unwritten_bytes"])
 
-        counts = {name: self.kept_and_missing(name) for name in names}
+        counts = {name: self.kept_and_missing(name, dict(jobs)) for name, jobs in names.items()}
         print(KILLS, "kills: %d kept, %d missing" % tuple(map(sum, zip(*counts.values()))))
         self.assertEqual({name: sum(pair) for name, pair in counts.items()},
                          {name: len(jobs) for name, jobs in names.items()})
