@@ -419,7 +419,7 @@ SCENARIO(on_demand)
 SCENARIO(timed_on_demand)
 {
     char line[128], *rest;
-    for (say("ready"); fgets(line, sizeof line, stdin); say(" ")) {
+    for (say("ready"); fgets(line, sizeof line, stdin); puts(""), fflush(stdout)) {
         for (long calls = strtol(line, &rest, 10); calls > 0; calls--) {
             uint64_t ns;
             {
