@@ -20,10 +20,16 @@
  * killed before its greeting is heard. So a file is emptied only once it has this many. */
 #define EMPTIED_AT (MOST_ARRIVALS / 16)
 
+struct user {
+    uid_t uid;
+    bool is_known;  /* `count` has been taken from the file, which may lag if it refuses writes */
+    uint64_t count; /* of the arrivals that have been read */
+};
+
 static struct {
     DIR *folder;
     uint64_t pid_namespace;
-    uid_t users[MOST_USERS];
+    struct user users[MOST_USERS];
     uint32_t user_count;
 } arrivals;
 
@@ -61,11 +67,14 @@ static bool note_read(int fd, uint64_t count)
 }
 
 /* In this order, or after a kill in between all would be read again. */
-static void empty(int fd, uid_t user)
+static void empty(int fd, struct user *user)
 {
-    let_write(fd, user);
-    if (ftruncate(fd, ARRIVAL_BYTES) == 0 && note_read(fd, 0))
-        fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, (MOST_ARRIVALS + 1) * ARRIVAL_BYTES);
+    let_write(fd, user->uid);
+    if (ftruncate(fd, ARRIVAL_BYTES) != 0)
+        return;
+    user->count = 0;
+    note_read(fd, 0);
+    fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, (MOST_ARRIVALS + 1) * ARRIVAL_BYTES);
 }
 
 static void take(uid_t user, const struct arrival *untrusted)
@@ -90,36 +99,37 @@ static bool read_at(int fd, uint64_t index, struct arrival *untrusted)
 }
 
 /* The ledger comes first. After a kill in between, it knows those that are read again. */
-static void read_file(int fd, uid_t user)
+static void read_file(int fd, struct user *user)
 {
     struct arrival untrusted;
     bool is_sound = read_at(fd, 0, &untrusted) && !untrusted.instance;
-    uint64_t before = is_sound ? untrusted.unix_ms : 0;
+    uint64_t before = user->is_known || !is_sound ? user->count : untrusted.unix_ms;
+    user->is_known = true;
     /* It is past the end after a kill while the file was being emptied. */
-    uint64_t count = read_at(fd, before, &untrusted) ? before : 0;
-    for (; is_sound && read_at(fd, count + 1, &untrusted); count++)
-        take(user, &untrusted);
-    if (!is_sound || count >= EMPTIED_AT)
+    user->count = read_at(fd, before, &untrusted) ? before : 0;
+    for (; is_sound && read_at(fd, user->count + 1, &untrusted); user->count++)
+        take(user->uid, &untrusted);
+    if (!is_sound || user->count >= EMPTIED_AT ||
+        (user->count != before && !note_read(fd, user->count)))
         empty(fd, user);
-    else if (count != before)
-        note_read(fd, count);
 }
 
-static bool add_user(uid_t user)
+static struct user *find_or_add(uid_t uid)
 {
     for (uint32_t i = 0; i < arrivals.user_count; i++) {
-        if (arrivals.users[i] == user)
-            return true;
+        if (arrivals.users[i].uid == uid)
+            return &arrivals.users[i];
     }
     if (arrivals.user_count == MOST_USERS)
-        return false;
-    arrivals.users[arrivals.user_count++] = user;
-    return true;
+        return NULL;
+    arrivals.users[arrivals.user_count].uid = uid;
+    return &arrivals.users[arrivals.user_count++];
 }
 
-void arrivals_read(uid_t user)
+void arrivals_read(uid_t uid)
 {
-    int fd = arrivals.folder && add_user(user) ? open_file(user, O_CREAT) : -1;
+    struct user *user = arrivals.folder ? find_or_add(uid) : NULL;
+    int fd = user ? open_file(uid, O_CREAT) : -1;
     if (fd < 0)
         return;
     read_file(fd, user);
@@ -129,17 +139,17 @@ void arrivals_read(uid_t user)
 void arrivals_read_all(void)
 {
     for (uint32_t i = 0; i < arrivals.user_count; i++)
-        arrivals_read(arrivals.users[i]);
+        arrivals_read(arrivals.users[i].uid);
 }
 
 void arrivals_open(const char *folder)
 {
     arrivals.folder = opendir(folder);
     arrivals.pid_namespace = arrival_pid_namespace();
-    add_user(geteuid());
+    find_or_add(geteuid());
     for (const struct dirent *entry; arrivals.folder && (entry = readdir(arrivals.folder));) {
         if (strncmp(entry->d_name, ARRIVALS_PREFIX, strlen(ARRIVALS_PREFIX)) == 0)
-            add_user((uid_t)strtoul(entry->d_name + strlen(ARRIVALS_PREFIX), NULL, 10));
+            find_or_add((uid_t)strtoul(entry->d_name + strlen(ARRIVALS_PREFIX), NULL, 10));
     }
     arrivals_read_all();
 }
@@ -151,7 +161,7 @@ void arrivals_close(void)
         return;
     arrivals_read_all();
     for (uint32_t i = 0; i < arrivals.user_count; i++) {
-        int fd = open_file(arrivals.users[i], 0);
+        int fd = open_file(arrivals.users[i].uid, 0);
         if (fd < 0)
             continue;
         if (ftruncate(fd, 0) != 0)

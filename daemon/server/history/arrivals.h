@@ -14,7 +14,7 @@
 void arrivals_open(const char *folder);
 
 /* Has the ledger expect those that have come since. The first makes the file if there is none. */
-void arrivals_read(uid_t user);
+void arrivals_read(uid_t uid);
 void arrivals_read_all(void);
 
 /* For an orderly stop: until the next daemon, hosts note nothing. The calls above then do nothing.

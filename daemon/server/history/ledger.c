@@ -283,8 +283,10 @@ void ledger_expect(const struct process_info *info)
 {
     uint32_t theirs = 0;
     for (uint32_t i = 0; ledger.expected >= MOST_EXPECTED_OF_USER && i < ledger.entries.count; i++)
-        theirs += ledger.entries.at[i].state == LEDGER_EXPECTED && ledger.entries.at[i].uid == info->uid;
-    if (ledger.expected < MOST_EXPECTED && theirs < MOST_EXPECTED_OF_USER && find_running(info) == NONE)
+        theirs +=
+            ledger.entries.at[i].state == LEDGER_EXPECTED && ledger.entries.at[i].uid == info->uid;
+    if (ledger.expected < MOST_EXPECTED && theirs < MOST_EXPECTED_OF_USER &&
+        find_running(info) == NONE)
         describe(find_or_add(info), info, LEDGER_EXPECTED);
 }
 

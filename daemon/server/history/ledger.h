@@ -21,7 +21,7 @@ enum ledger_state {
     LEDGER_RUNNING,
     LEDGER_AWAITED, /* it was running under an earlier daemon, and has not attached again */
     LEDGER_ENDED,
-    LEDGER_HELD, /* the history has it, but only in memory */
+    LEDGER_HELD,     /* the history has it, but only in memory */
     LEDGER_EXPECTED, /* it has noted its arrival, and no daemon has heard its greeting */
 };
 
@@ -37,7 +37,8 @@ struct ledger_entry {
 _Static_assert(sizeof(struct ledger_entry) == 128, "the entry is a format");
 
 /* Reads what an earlier daemon left, and gives the history its outages. Entries that are not in the
- * history stay, as awaited, expected or ended. Gives when that daemon was last known to run. It blocks. */
+ * history stay, as awaited, expected or ended. Gives when that daemon was last known to run. It
+ * blocks. */
 uint64_t ledger_open(struct history *history, const char *spare_folder, uint64_t now_ms,
                      uint64_t step_ms);
 

@@ -468,26 +468,39 @@ static void count_inherited(uint64_t last_ms)
     close_crowds_at(last_ms);
 }
 
+static bool is_awaited(const struct ledger_entry *entry)
+{
+    return entry->state == LEDGER_AWAITED || entry->state == LEDGER_EXPECTED;
+}
+
 void recorder_count_awaited(void)
 {
     const struct ledger_entry *entry;
+    ARRAY(struct ended {
+        uint32_t index;
+        uint64_t instance;
+    }) ended = {0};
     arrivals_read_all();
     if (!(recorder.awaits_hosts || ledger_expects_any()) || recorder.is_stopping)
         return;
     recorder.awaits_hosts = false;
     for (uint32_t i = 0; (entry = ledger_at(i)); i++) {
-        struct ledger_entry before = *entry;
-        if (entry->state != LEDGER_AWAITED && entry->state != LEDGER_EXPECTED)
-            continue;
-        recorder.awaits_hosts = true;
-        if (!will_not_return(entry))
-            continue;
-        /* It may have greeted us as it ended, or have withdrawn. */
-        recorder.hear_greetings();
-        arrivals_read((uid_t)before.uid);
-        if (memcmp(ledger_at(i), &before, sizeof before) == 0)
-            count_as_missing(i, now_ms());
+        recorder.awaits_hosts |= is_awaited(entry);
+        struct ended *one = is_awaited(entry) && will_not_return(entry) ? array_add(&ended) : NULL;
+        if (one)
+            *one = (struct ended){i, entry->instance};
     }
+    /* They may have greeted us as they ended, or have withdrawn. */
+    if (ended.count) {
+        recorder.hear_greetings();
+        arrivals_read_all();
+    }
+    for (uint32_t i = 0; i < ended.count; i++) {
+        entry = ledger_at(ended.at[i].index);
+        if (is_awaited(entry) && entry->instance == ended.at[i].instance)
+            count_as_missing(ended.at[i].index, now_ms());
+    }
+    free(ended.at);
 }
 
 static void on_upkeep(uv_timer_t *timer)
