@@ -44,8 +44,10 @@ class Trial:
             server = profiler = self.case.start(
                 [*ringprof, "--sample", 99, "-o", self.output, "--", *command]).ready()
         truth = json.loads(server.go().line())
-        # `attach` comes after the start. Where the library is in a child, its exit is mostly ours.
+        # `attach` comes after the start. Where the library is in a child, the server cannot tell how
+        # much of the time that it left unmeasured was the collector's.
         truth["cpu_ns"] += (way != "attach") * truth["start_ns"]
+        truth["most_cpu_ns"] = truth["cpu_ns"] + truth["exits_ns"] + OWN_EXIT_NS
         truth["cpu_ns"] += (way != "timers") * truth["exits_ns"]
         profiler.finish()
         server.end()
@@ -70,8 +72,8 @@ class Trial:
 
     def cpu_off(self):
         """These two give a share of the outside count, with its sign."""
-        least, shown = self.truth["cpu_ns"], self.cpu["all"][0]
-        return shown / min(max(shown, least), least + OWN_EXIT_NS) - 1
+        shown = self.cpu["all"][0]
+        return shown / min(max(shown, self.truth["cpu_ns"]), self.truth["most_cpu_ns"]) - 1
 
     def waits_off(self):
         blocked_ns = self.waits["all"][0] - self.waits.get("await_line", [0])[0]

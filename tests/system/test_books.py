@@ -103,6 +103,20 @@ class Elusive(Books):
             samples = re.findall(rf'function_samples_total{{service="{name}".* (\d+)', text)
             self.assertTrue(170 < sum(map(int, samples)) < 330, text)
 
+    def test_a_second_attach_does_not_make_the_daemon_count_twice(self):
+        self.daemon()
+        server = self.server("compute")
+        first = self.attach(server)
+        wait_for(lambda: self.ask("ps")["processes"])
+        self.output = self.folder / "second.ringprof"
+        second = self.attach(server)
+        cpu_ns = int(server.go().line())
+        server.finish()
+        first.finish()
+        second.finish()
+        self.assertAlmostEqual(self.ask("hits", "elusive")["value"] / cpu_ns, 1, delta=0.03)
+        self.assertAlmostEqual(sum(self.values().values()) / cpu_ns, 1, delta=0.03)
+
     def test_threads_and_children_that_use_less_than_a_period_get_their_share(self):
         for what in ("threads", "children"):
             server = self.server(what)

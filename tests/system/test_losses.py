@@ -139,17 +139,18 @@ class Arrivals(Losses):
     def test_users_have_only_their_own(self):
         self.share_folder()
         daemon = self.daemon()
-        for uid in (61001, 61002):
+        for uid in (901, 902, 61001):
             self.job(name=f"of-{uid}", prefix=as_user(uid)).finish()
-        self.past("of-61001")
+        self.past("of-901")
         self.kill(daemon)
-        for path in (self.file(61001), self.file(61003)):
-            self.assertFalse(works(*as_user(61002), "sh", "-c", ': >>"$0"', path))
-        self.shell(*as_user(61002), "sh", "-c", 'yes | head -c 2000000 >>"$0"', self.file(61002))
-        self.job(name="of-61001", prefix=as_user(61001)).finish()
+        for path in (self.file(901), self.file(61001)):
+            self.assertFalse(works(*as_user(902), "sh", "-c", ': >>"$0"', path))
+        self.assertFalse(self.file(61001).exists())
+        self.shell(*as_user(902), "sh", "-c", 'yes | head -c 2000000 >>"$0"', self.file(902))
+        self.job(name="of-901", prefix=as_user(901)).finish()
         self.daemon()
-        self.assertEqual(self.past("of-61001")[:2], ({"request": CALLS}, 1))
-        self.assertEqual(self.file(61002).stat().st_size, 96)
+        self.assertEqual(self.past("of-901")[:2], ({"request": CALLS}, 1))
+        self.assertEqual(self.file(902).stat().st_size, 96)
 
 
 @needs_namespaces

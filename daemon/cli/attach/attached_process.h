@@ -23,6 +23,7 @@ struct attached_process {
     uint64_t children_ns;                /* the CPU time of the children that it has waited for */
     uint64_t program_ns, library_due_ns; /* when it began to run this program, as far as we know */
     bool has_roots, samples_itself, reports_itself;
+    bool is_spoken_for; /* at the daemon, by another `attach` */
 };
 
 struct attach_settings {

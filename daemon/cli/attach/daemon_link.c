@@ -108,7 +108,8 @@ void daemon_link_serve(struct attached_process *process)
         int error = protocol_receive(process->socket, &question, NULL, NULL);
         if (error == -EAGAIN)
             return;
-        if (error || answer(process, &question) != 0)
+        process->is_spoken_for |= !error && question.type == PROTOCOL_GOODBYE;
+        if (error || process->is_spoken_for || answer(process, &question) != 0)
             hang_up(process);
     }
 }

@@ -187,7 +187,7 @@ static void notice_library(struct attached_process *process, uint64_t now_ns)
 /* The daemon hears of a process's samples from one side only. */
 static void tell_daemon(struct attached_process *process, uint64_t now_ns, bool is_thorough)
 {
-    if (process->samples_itself || process->reports_itself) {
+    if (process->samples_itself || process->reports_itself || process->is_spoken_for) {
         daemon_link_leave(process);
         return;
     }

@@ -15,6 +15,9 @@
 #include <unistd.h>
 
 #define MOST_USERS 128
+/* Whoever may write to a file can fill its file system. Services have folders there anyway, but
+ * people's accounts, which start here, must not gain that. */
+#define FIRST_LOGIN_UID 1000
 #define ARRIVAL_BYTES ((off_t)sizeof(struct arrival))
 /* An arrival that comes between our last read and the emptying is lost, which matters if we are
  * killed before its greeting is heard. So a file is emptied only once it has this many. */
@@ -120,7 +123,7 @@ static struct user *find_or_add(uid_t uid)
         if (arrivals.users[i].uid == uid)
             return &arrivals.users[i];
     }
-    if (arrivals.user_count == MOST_USERS)
+    if (arrivals.user_count == MOST_USERS || (uid >= FIRST_LOGIN_UID && uid != geteuid()))
         return NULL;
     arrivals.users[arrivals.user_count].uid = uid;
     return &arrivals.users[arrivals.user_count++];

@@ -164,8 +164,22 @@ static void take_spoken_pid(struct host *host, const struct protocol_message *un
         return;
     if (host->pidfd >= 0)
         close(host->pidfd);
+    host->speaks_for_another = true;
     host->identity.pid = pid;
     host->pidfd = exit_status_open(-1, pid);
+}
+
+/* The samples of two `attach` on one process would count twice. */
+static bool is_second_voice(const struct host *host)
+{
+    LIST_EACH (struct host, other, &hosts) {
+        if (host->speaks_for_another && other->speaks_for_another && !other->is_superseded &&
+            other->phase == HOST_ATTACHED && other->identity.pid == host->identity.pid &&
+            other->identity.uid == host->identity.uid &&
+            other->identity.instance != host->identity.instance)
+            return true;
+    }
+    return false;
 }
 
 static void greet(struct host *host, const struct protocol_message *untrusted_hello, int fd)
@@ -188,6 +202,11 @@ static void greet(struct host *host, const struct protocol_message *untrusted_he
         return;
     }
     take_spoken_pid(host, untrusted_hello);
+    if (is_second_voice(host)) {
+        host->is_superseded = true;
+        host_ask(host, PROTOCOL_GOODBYE, "", -1);
+        return;
+    }
     void *page =
         fd < 0 ? MAP_FAILED : mmap(NULL, sizeof(struct header), PROT_READ, MAP_SHARED, fd, 0);
     host->header_page = page == MAP_FAILED ? NULL : page;

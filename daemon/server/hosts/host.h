@@ -24,11 +24,12 @@ struct host {
     enum host_phase phase;
     struct identity identity;
     char release[16];
-    bool is_refused;    /* it speaks another version */
-    bool is_superseded; /* it has attached again, with all that it had counted */
-    bool needs_point;   /* for the history */
-    bool was_read;      /* a reply may hold its numbers as those of a live process */
-    bool is_lost;       /* it has ended without handing its numbers over */
+    bool is_refused;         /* it speaks another version */
+    bool is_superseded;      /* it has attached again, with all that it had counted */
+    bool needs_point;        /* for the history */
+    bool was_read;           /* a reply may hold its numbers as those of a live process */
+    bool is_lost;            /* it has ended without handing its numbers over */
+    bool speaks_for_another; /* it is `ringprof attach` */
     bool said_goodbye, only_stopped;
     int socket, segment, pidfd;
     void *header_page; /* mapped only to wake the futex in it, and never read */

@@ -41,8 +41,10 @@ enum protocol_type {
      * answer's value is how many names and functions do */
     PROTOCOL_ENABLE,
     PROTOCOL_DISABLE,
-    PROTOCOL_SET,     /* daemon: `text` is lines of NAME=VALUE */
-    PROTOCOL_GOODBYE, /* host: an enum goodbye; its last snapshot is the tail if no segment came */
+    PROTOCOL_SET, /* daemon: `text` is lines of NAME=VALUE */
+    /* host: an enum goodbye; its last snapshot is the tail if no segment came. daemon: another
+     * `ringprof attach` already speaks for that process */
+    PROTOCOL_GOODBYE,
     PROTOCOL_FUNCTIONS, /* as PROTOCOL_INFO, with a name for each function that can be switched */
     PROTOCOL_TOTALS,    /* as PROTOCOL_SNAPSHOT, without single calls */
     PROTOCOL_MISSED,    /* host: `value` of its relatives have ended while both sockets were full */
