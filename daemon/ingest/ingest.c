@@ -138,7 +138,8 @@ static int copy_segment(struct sink *sink, void *context)
 {
     struct copying *copying = context;
     struct segment *segment = &copying->replay->segment;
-    uint64_t now_ns = copying->replay->now.ns;
+    uint64_t now_ns =
+        copying->ingest->ended_ns ? copying->ingest->ended_ns : copying->replay->now.ns;
     struct process_info info;
     serialize_info(segment, now_ns, &info);
     snapshot_begin(&copying->writer, sink);

@@ -30,6 +30,7 @@ struct ingest {
     struct identity identity;
     enum detail detail;      /* for ingest_segment */
     bool must_be_consistent; /* or else ingest_segment gives -EAGAIN */
+    uint64_t ended_ns;       /* if it is known, open calls end there and not now */
 
     struct blob *snapshot; /* NULL after an error */
     struct process_info info;

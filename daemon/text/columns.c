@@ -134,7 +134,12 @@ static bool has_split(const struct stats *stats)
 static void put_waiting_json(struct json *json, const struct stats *stats)
 {
     bool is_estimated = stats->flags & NODE_ESTIMATED;
-    uint64_t blocked_ns = min_u64(stats->pauses.blocked_ns, waiting_ns(stats));
+    const struct pauses *pauses = &stats->pauses;
+    double share =
+        (double)pauses->blocked_ns / (double)max_u64(pauses->blocked_ns + pauses->preempted_ns, 1);
+    uint64_t blocked_ns =
+        min_u64(is_estimated ? round_u64(share * (double)waiting_ns(stats)) : pauses->blocked_ns,
+                waiting_ns(stats));
     json_number(json, "running_ns", stats->watched_ns - waiting_ns(stats));
     json_number(json, "waiting_ns", waiting_ns(stats));
     json_number_or_null(json, "blocked_ns", blocked_ns, has_split(stats));

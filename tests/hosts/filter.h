@@ -64,10 +64,11 @@ static inline bool filter_install(const char *names, unsigned flags)
                  {"sched_setscheduler", SYS_sched_setscheduler},
                  {"rt_tgsigqueueinfo", SYS_rt_tgsigqueueinfo},
                  {"wait4", SYS_wait4},
+                 {"clock_gettime", SYS_clock_gettime},
                  {"openat", SYS_openat},
                  {"fork", SYS_clone},
                  {"clone3", 435}};
-    struct filter_step steps[24] = {{FILTER_LOAD, 0, 0, 0}};
+    struct filter_step steps[28] = {{FILTER_LOAD, 0, 0, 0}};
     unsigned short count = 1;
     for (size_t i = 0; i < sizeof calls / sizeof *calls; i++) {
         if (!strstr(names, calls[i].name))

@@ -113,3 +113,19 @@ SCENARIO(idle_worker)
     close(order[1]);
     reap_all();
 }
+
+/* Ten children that each end inside a scope of 10 ms, by `_exit` or by an exec of a slow program.
+ */
+SCENARIO(leave_inside_scopes)
+{
+    for (int i = 0; i < 10; i++) {
+        if (!fork()) {
+            RINGPROF_SCOPE("last");
+            usleep(10000);
+            if (i == 9)
+                execle("/bin/sleep", "sleep", "1", NULL, (char *[]){NULL});
+            _exit(0);
+        }
+        reap_all();
+    }
+}

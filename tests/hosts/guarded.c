@@ -111,3 +111,21 @@ SCENARIO(uses_key_zero)
     checkpoint();
     pthread_exit(NULL);
 }
+
+static void *do_nothing(void *unused)
+{
+    return unused;
+}
+
+static void *start_threads_under_a_filter(void *unused)
+{
+    CHECK(filter_install("clock_gettime", 0));
+    while (checkpoint())
+        run_threads(5, do_nothing);
+    return unused;
+}
+
+SCENARIO(threads_end_under_their_own_filter)
+{
+    run_threads(1, start_threads_under_a_filter);
+}

@@ -27,13 +27,14 @@
 static struct truth {
     uint64_t work_ns[KINDS], wait_ns[KINDS], leaked_bytes[KINDS];
     uint64_t cpu_ns, blocked_ns, children_cpu_ns;
+    uint64_t last_queued_ns; /* of each thread in its last round of work and wait */
 } * truth;
 
 struct role {
     uint64_t random, end_ns;
     uint64_t work_ns, wait_ns, beat_ns, burst_ns;
     uint32_t work_weights[KINDS], wait_weights[KINDS], leak_weights[KINDS];
-    bool is_brief, leaks;
+    bool leaks;
 };
 
 struct times {
@@ -211,7 +212,9 @@ static void *serve(void *argument)
     int schedstat = open_schedstat();
     struct times start = times_now(schedstat);
     free(argument);
+    uint64_t round_queued_ns;
     do {
+        round_queued_ns = queued_ns(schedstat);
         works[choose(&role.random, role.work_weights)](draw(&role.random, 2 * role.work_ns) + 1);
         if (role.leaks)
             leak(&role);
@@ -224,6 +227,7 @@ static void *serve(void *argument)
     } while (clock_ns(CLOCK_MONOTONIC) < role.end_ns);
     uint64_t blocked_ns = blocked_since(start, schedstat);
     ADD(truth->blocked_ns, blocked_ns);
+    ADD(truth->last_queued_ns, queued_ns(schedstat) - round_queued_ns);
     ADD(truth->cpu_ns, clock_ns(CLOCK_THREAD_CPUTIME_ID));
     close(schedstat);
     return NULL;
@@ -281,7 +285,6 @@ static APART void oversee(uint64_t *random)
     }
     struct role brief = draw_role(random);
     uint64_t life_ns = draw_size(random, 2 * MS, 7), way = draw(random, 3);
-    brief.is_brief = true;
     brief.burst_ns = 0;
     while (way && thread_count < MOST_THREADS && clock_ns(CLOCK_MONOTONIC) + 2 * life_ns < end_ns) {
         start(cast(brief, random, clock_ns(CLOCK_MONOTONIC) + draw(random, 2 * life_ns)), way == 2);
@@ -322,6 +325,7 @@ int main(int count, char **arguments)
     put_kinds("work", truth->work_ns);
     put_kinds("wait", truth->wait_ns);
     put_kinds("leak", truth->leaked_bytes);
+    printf("\"last_queued_ns\": %llu, ", (unsigned long long)truth->last_queued_ns);
     struct rusage children;
     getrusage(RUSAGE_CHILDREN, &children);
     timeradd(&children.ru_utime, &children.ru_stime, &children.ru_utime);

@@ -80,7 +80,10 @@ class Trial:
         return blocked_ns / self.truth["blocked_ns"] - 1
 
     def adds_up(self):
-        return abs(self.cpu_off()) < 0.03 and abs(self.waits_off()) < 0.03
+        """Within 3%. The kernel forgets a thread that has ended, and with it how much of its last
+        pauses went in waiting for a processor. At most half of that may be misjudged."""
+        forgotten = self.truth["last_queued_ns"] / self.truth["blocked_ns"]
+        return abs(self.cpu_off()) < 0.03 and abs(self.waits_off()) < 0.03 + forgotten / 2
 
     def intervals(self):
         """For each that is stated, whether it holds the truth."""

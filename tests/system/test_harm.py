@@ -83,6 +83,12 @@ class Filters(Case):
         self.assertIn("unsampled_threads", self.warnings(host.pid))
         host.finish()
 
+    def test_and_make_no_call_at_the_end_of_such_a_thread(self):
+        host = self.host("threads_end_under_their_own_filter",
+                         prefix=[HOSTS / "refuse_perf"]).ready()
+        self.cli("set", host.pid, "sample=99")
+        host.go().ready().finish()
+
     def test_a_host_that_takes_sigurg_gets_one_of_ours_at_most_and_the_true_reason(self):
         host = self.host("takes_sigurg", sample=997, prefix=[HOSTS / "refuse_perf"],
                          output=self.output).ready()

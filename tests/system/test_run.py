@@ -100,6 +100,10 @@ class Commands(Sampling):
         self.assertEqual(len([process for process in self.json("ps", self.output)["processes"]
                               if process["pid"]]), 4)
 
+    def test_a_scope_that_is_left_open_ends_with_its_program(self):
+        self.cli("run", "-o", self.output, "--", HOSTS / "host", "leave_inside_scopes")
+        self.assertTrue(100e6 <= self.scopes()["last"]["total_ns"] < 900e6)
+
     def test_a_tenth_of_the_time_that_no_profile_has_is_the_remainder(self):
         script = f"{HOSTS}/elusive brief; env -i {HOSTS}/elusive briefer; exit"
         self.cli("run", "--sample=99", "--preload", "-o", self.output, "--", "sh", "-c", script)

@@ -9,21 +9,23 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/epoll.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define COLLECTED_AFTER 32
-/* Each has two descriptors, and together they get half of those that we may open. */
-#define DESCRIPTORS_PART 4
+/* Each has three descriptors, and together they get half of those that we may open. */
+#define DESCRIPTORS_PART 6
 
 struct held_segment {
     pid_t pid;
     uint64_t instance;
     int pidfd;
-    int socket, segment; /* the first until the second has come, and otherwise -1 */
+    int socket, segment; /* the second is -1 until it has come */
     bool has_ended;
+    uint64_t hung_up_ns; /* at its exit or exec; or 0 */
 };
 
 static struct {
@@ -31,7 +33,14 @@ static struct {
     struct sockaddr_un address;
     ARRAY(struct held_segment) held;
     uint32_t new_count;
-} own = {-1};
+    int hang_ups; /* polls the sockets of those whose segment has come */
+} own = {-1, .hang_ups = -1};
+
+static bool raise_for_news(int fd)
+{
+    return fcntl(fd, F_SETOWN, getpid()) == 0 && fcntl(fd, F_SETSIG, SIGCHLD) == 0 &&
+           fcntl(fd, F_SETFL, O_ASYNC | O_NONBLOCK) == 0;
+}
 
 bool segments_listen(const char *folder)
 {
@@ -43,8 +52,7 @@ bool segments_listen(const char *folder)
     int fd = own.listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     return fd >= 0 && bind(fd, (const struct sockaddr *)&own.address, sizeof own.address) == 0 &&
            chmod(own.address.sun_path, 0666) == 0 && listen(fd, PROTOCOL_WAITING_SEGMENTS) == 0 &&
-           fcntl(fd, F_SETOWN, getpid()) == 0 && fcntl(fd, F_SETSIG, SIGCHLD) == 0 &&
-           fcntl(fd, F_SETFL, O_ASYNC | O_NONBLOCK) == 0;
+           raise_for_news(fd) && (own.hang_ups = epoll_create1(EPOLL_CLOEXEC)) >= 0;
 }
 
 static void close_held(const struct held_segment *held)
@@ -80,6 +88,13 @@ static void hold(struct held_segment newest)
         return;
     }
     newest.instance = untrusted.instance;
+    /* One that was found through /proc may have come by itself, with its socket. */
+    for (uint32_t i = 0; newest.socket < 0 && i < own.held.count; i++) {
+        if (own.held.at[i].instance == newest.instance) {
+            close_held(&newest);
+            return;
+        }
+    }
     for (uint32_t i = own.held.count; i-- > 0;) {
         if (own.held.at[i].pid == newest.pid && own.held.at[i].segment >= 0 &&
             !own.held.at[i].has_ended)
@@ -95,16 +110,26 @@ static void read_greeting(struct held_segment held)
         add(held);
         return;
     }
-    close(held.socket);
-    held.socket = -1;
+    raise_for_news(held.socket);
+    epoll_ctl(own.hang_ups, EPOLL_CTL_ADD, held.socket,
+              &(struct epoll_event){EPOLLRDHUP | EPOLLONESHOT, {.fd = held.socket}});
     hold(held);
+}
+
+static void note_hang_ups(void)
+{
+    for (struct epoll_event event; epoll_wait(own.hang_ups, &event, 1, 0) == 1;) {
+        for (struct held_segment *at = own.held.at; at && at < own.held.at + own.held.count; at++)
+            at->hung_up_ns =
+                at->socket == event.data.fd ? clock_ns(CLOCK_MONOTONIC) : at->hung_up_ns;
+    }
 }
 
 /* Those that had connected before their greeting was sent. Each may move others in the list. */
 static void read_late_greetings(void)
 {
     for (uint32_t i = own.held.count; i-- > 0;) {
-        if (i >= own.held.count || own.held.at[i].socket < 0)
+        if (i >= own.held.count || own.held.at[i].segment >= 0)
             continue;
         struct held_segment held = own.held.at[i];
         own.held.at[i] = own.held.at[--own.held.count];
@@ -126,6 +151,7 @@ bool segments_receive(void)
             (struct held_segment){peer.pid, 0, exit_status_open(socket, peer.pid), socket, -1});
         own.new_count++;
     }
+    note_hang_ups();
     return own.new_count >= COLLECTED_AFTER;
 }
 
@@ -166,7 +192,8 @@ static int replay(struct held_segment held, struct exit_status status, bool may_
     if (!host_segment_read_info(held.segment, &untrusted))
         return 0;
     struct ingest ingest = {{held.pid, (uid_t)untrusted.uid, .instance = held.instance},
-                            DETAIL_ALL};
+                            DETAIL_ALL,
+                            .ended_ns = held.hung_up_ns};
     memcpy(ingest.identity.name, untrusted.name, LABEL_BYTES - 1);
     ingest.identity.exit_signal = status.signal;
     ingest.identity.state = status.kind == EXIT_STATUS_KILLED    ? PROCESS_DIED
@@ -214,10 +241,12 @@ void segments_close(void)
     while (own.held.count)
         drop(0);
     free(own.held.at);
+    if (own.hang_ups >= 0)
+        close(own.hang_ups);
     if (own.listener >= 0) {
         close(own.listener);
         unlink(own.address.sun_path);
     }
     memset(&own, 0, sizeof own);
-    own.listener = -1;
+    own.listener = own.hang_ups = -1;
 }

@@ -282,6 +282,7 @@ static struct moment take_moment(const struct serializer *serializer, const stru
                             .clock = slot->clock, .is_sampled = slot->is_sampled};
     net_clock_advance(&moment.clock, serializer->now_ns, 0);
     open_calls_read(serializer->segment, slot, &moment.open);
+    segment_spend(serializer->segment, open_calls_cost(slot));
     moment.stall_ns =
         open_calls_stall_ns(serializer->segment, slot, &moment.open, serializer->now_ns);
     return moment;

@@ -10,5 +10,7 @@
 bool blocked_time_read(const struct target *target, struct sampled_thread *thread, uint64_t now_ns,
                        bool is_blocked);
 
-/* An estimate, for a stretch of a brief thread's life in which it used that much CPU time. */
-uint64_t blocked_time_within(uint64_t life_ns, uint64_t cpu_ns);
+/* Going by recent young threads: how much of such a life is blocked, and how long a thread that has
+ * been woken may have to wait for a processor. */
+uint64_t blocked_time_of_brief(uint64_t life_ns);
+uint64_t blocked_time_long_stay_ns(void);

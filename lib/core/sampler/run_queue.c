@@ -4,11 +4,8 @@
 #define READINGS_A_PASS 4
 #define LEAST_BLOCKED_NS NS_PER_MS
 #define MOST_PAUSES 32
-#define READINGS_REMEMBERED 64
 
 static uint32_t pass, askers, last_askers;
-/* Over the latest readings of all threads. */
-static double lately_delays_ns, lately_wake_ups = 1;
 
 void run_queue_begin_pass(void)
 {
@@ -28,7 +25,7 @@ static uint64_t count(struct pause_sums *sums, const struct perf_record *record)
     if (!is_switch || is_out || !ns)
         return 0;
     *(sums->is_preempted ? &sums->preempted_ns : &sums->blocked_ns) += ns;
-    ++*(sums->is_preempted ? &sums->preemptions : &sums->wake_ups);
+    sums->wake_ups += !sums->is_preempted;
     return sums->is_preempted ? 0 : ns;
 }
 
@@ -75,11 +72,8 @@ void run_queue_look_ahead(const struct target *target, struct sampled_thread *th
     delay_ns = min_u64(delay_ns, blocked_ns);
     queue->share = (double)delay_ns / (double)blocked_ns;
     queue->level_ns = pauses <= MOST_PAUSES ? find_level_ns(pauses_ns, pauses, queue->share) : 0;
-    uint64_t wake_ups = max_u64(excess_u64(sums.wake_ups, queue->read.wake_ups), 1);
-    queue->mean_ns = delay_ns / wake_ups;
+    queue->mean_ns = delay_ns / max_u64(excess_u64(sums.wake_ups, queue->read.wake_ups), 1);
     queue->delays_ns += delay_ns;
-    lately_delays_ns += (double)delay_ns - lately_delays_ns / READINGS_REMEMBERED;
-    lately_wake_ups += (double)wake_ups - lately_wake_ups / READINGS_REMEMBERED;
     queue->queued_ns = times.queued_ns;
     queue->read = sums;
     queue->pass = pass;
@@ -102,13 +96,10 @@ bool run_queue_has_whole_life(const struct sampled_thread *thread, uint64_t now_
 
 uint64_t run_queue_blocked_ns(const struct sampled_thread *thread)
 {
-    const struct run_queue *queue = &thread->queue;
-    double unread = (double)excess_u64(queue->taken.wake_ups, queue->read.wake_ups);
-    /* One that has mostly computed gets no precedence, so it waits as long as after a preemption.
-     */
-    const struct pause_sums *taken = &queue->taken;
-    double each_ns =
-        (lately_delays_ns / lately_wake_ups + (double)(queue->delays_ns + taken->preempted_ns)) /
-        (double)(1 + queue->read.wake_ups + taken->preemptions);
-    return excess_u64(taken->blocked_ns, queue->delays_ns + round_u64(unread * each_ns));
+    return excess_u64(thread->queue.taken.blocked_ns, thread->queue.delays_ns);
+}
+
+uint64_t run_queue_unread_wake_ups(const struct sampled_thread *thread)
+{
+    return excess_u64(thread->queue.taken.wake_ups, thread->queue.read.wake_ups);
 }

@@ -15,6 +15,8 @@ void run_queue_look_ahead(const struct target *target, struct sampled_thread *th
 uint64_t run_queue_take(struct sampled_thread *thread, const struct perf_record *record);
 
 /* Whether the thread is young, and the records tell of each of its pauses. Then the second gives
- * for how long it has been blocked, also once it is gone. */
+ * for how long it has been blocked, with the waits for a processor after as many wake-ups as the
+ * third. */
 bool run_queue_has_whole_life(const struct sampled_thread *thread, uint64_t now_ns);
 uint64_t run_queue_blocked_ns(const struct sampled_thread *thread);
+uint64_t run_queue_unread_wake_ups(const struct sampled_thread *thread);

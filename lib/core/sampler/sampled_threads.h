@@ -29,8 +29,8 @@ struct blocked_time {
 
 /* For wait_books.c. */
 struct wait_books {
-    uint64_t prolonged_ns; /* what `last_node` has got since its look */
-    uint64_t given_ns;     /* to samples, or written off */
+    uint64_t prolonged_ns, prolonged_to_ns; /* what `last_node` has got since its look */
+    uint64_t given_ns;                      /* to samples, or written off */
     uint64_t overdue_ns, reviewed_ns, due_ns;
     uint32_t last_node, short_node;
     uint32_t short_reviews;
@@ -55,7 +55,7 @@ struct thread_wait {
 /* For run_queue.c. */
 struct run_queue {
     struct pause_sums {
-        uint64_t blocked_ns, preempted_ns, wake_ups, preemptions;
+        uint64_t blocked_ns, preempted_ns, wake_ups;
         uint64_t out_ns; /* when the present pause began, or 0 */
         bool is_preempted;
     } taken, read;      /* of the records so far, and of those up to the last reading */

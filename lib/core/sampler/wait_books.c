@@ -38,9 +38,13 @@ static void read_clocks(const struct target *target, struct sampled_thread *thre
         wait->node = 0;
         wait->was_running = true;
     }
-    uint64_t wrong_ns = wait->time.is_unknown || wait->time.is_estimate
+    uint64_t doubt_ns =
+        !wait->time.is_estimate
+            ? UINT64_MAX
+            : blocked_time_long_stay_ns() + excess_u64(wait->books.prolonged_to_ns, now_ns);
+    uint64_t wrong_ns = wait->time.is_unknown
                             ? 0
-                            : min_u64(wait->books.prolonged_ns,
+                            : min_u64(min_u64(wait->books.prolonged_ns, doubt_ns),
                                       excess_u64(wait->books.given_ns, wait->time.blocked_ns));
     if (wrong_ns)
         give(target, thread, wait->books.last_node, wrong_ns, -1);
@@ -74,9 +78,12 @@ void wait_books_note_look(struct sampled_thread *thread, uint32_t node, uint64_t
     }
 }
 
-void wait_books_prolong(const struct target *target, struct sampled_thread *thread, uint64_t ns)
+void wait_books_prolong(const struct target *target, struct sampled_thread *thread,
+                        uint64_t from_ns, uint64_t to_ns)
 {
+    uint64_t ns = excess_u64(to_ns, from_ns);
     give(target, thread, thread->wait.books.last_node, ns, 1);
+    thread->wait.books.prolonged_to_ns = to_ns;
     thread->wait.books.prolonged_ns += ns;
 }
 

@@ -18,8 +18,9 @@ uint64_t wait_books_value(const struct target *target, struct sampled_thread *th
 void wait_books_note_look(struct sampled_thread *thread, uint32_t node, uint64_t value_ns,
                           bool is_short);
 
-/* The thread has not run since the last look, for that much longer. */
-void wait_books_prolong(const struct target *target, struct sampled_thread *thread, uint64_t ns);
+/* The thread has not run since the last look, nor in that further time. */
+void wait_books_prolong(const struct target *target, struct sampled_thread *thread,
+                        uint64_t from_ns, uint64_t to_ns);
 
 /* Adds blocked time to the remainder. `thread` is NULL for one that was never found. */
 void wait_books_write_off(const struct target *target, const struct sampled_thread *thread,

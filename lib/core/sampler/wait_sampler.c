@@ -62,7 +62,7 @@ static void prolong(struct sampler *sampler, struct sampled_thread *thread, uint
     const struct thread_wait *wait = &thread->wait;
     if (!wait->node)
         return;
-    wait_books_prolong(&sampler->target, thread, excess_u64(now_ns, sampler->waits.passed_ns));
+    wait_books_prolong(&sampler->target, thread, sampler->waits.passed_ns, now_ns);
     if (wait->seen_ns && sample_context_has_slot(thread->slot, thread->tid))
         causes_extend_wait(thread->slot, wait->seen_ns, now_ns);
 }

@@ -36,6 +36,12 @@ void open_calls_read(const struct segment *segment, const struct slot *slot,
     calls->is_current = ring_head(segment, slot) == ring_tail(slot);
 }
 
+uint64_t open_calls_cost(const struct slot *slot)
+{
+    uint64_t count = untimed_count(&slot->untimed);
+    return count * count / 8;
+}
+
 size_t open_calls_tag(const struct slot *slot, const struct open_calls *calls, uint32_t index,
                       uint64_t text[TAG_BYTES / 8])
 {

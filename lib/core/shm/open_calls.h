@@ -29,6 +29,9 @@ static inline uint64_t open_calls_word(const struct open_calls *calls, const str
 void open_calls_read(const struct segment *segment, const struct slot *slot,
                      struct open_calls *calls);
 
+/* In steps of fuel. Reading compares each untimed call with those before it. */
+uint64_t open_calls_cost(const struct slot *slot);
+
 /* Copies the tag of one of the untimed calls, and gives its length. */
 size_t open_calls_tag(const struct slot *slot, const struct open_calls *calls, uint32_t index,
                       uint64_t text[TAG_BYTES / 8]);

@@ -63,9 +63,7 @@ static void look_at(struct search *search, const struct slot *slot)
     net_clock_advance(&clock, slot->drained.ns, 0);
     struct open_calls open;
     open_calls_read(segment, slot, &open);
-    /* Reading them compares each with those before it. */
-    uint64_t untimed = untimed_count(&slot->untimed);
-    search->steps += untimed * untimed / 8;
+    search->steps += open_calls_cost(slot);
     uint64_t stall_ns = open_calls_stall_ns(segment, slot, &open, slot->drained.ns);
     for (uint32_t i = 0; stall_ns && i < open.untimed_count; i++)
         consider(search, (struct slice){slot->drained.ns - stall_ns, stall_ns,

@@ -27,6 +27,7 @@ static struct family {
 
 static struct {
     struct private_fd connection;
+    struct private_fd run; /* its hang-up tells `ringprof run` the time of our exit or exec */
     bool is_queued, has_sent_segment, is_missed;
     bool has_arrived[PROTOCOL_FOLDERS];
     uint32_t greetings, dozing_greeting;
@@ -143,7 +144,7 @@ void daemon_connection_tell_run(struct private_fd *segment_file)
     if (socket < 0)
         return;
     protocol_send(socket, &hello, private_fd_get(segment_file), NULL);
-    close(socket);
+    private_fd_adopt(&own.run, socket);
 }
 
 bool daemon_connection_can_end_doze(void)
@@ -238,12 +239,14 @@ void daemon_connection_say_goodbye(struct dump last, bool only_stopping)
     if (tail.iov_len)
         munmap(tail.iov_base, tail.iov_len);
     private_fd_close(&own.connection);
+    private_fd_close(&own.run);
     memset(own.has_arrived, 0, sizeof own.has_arrived);
 }
 
 void daemon_connection_forget(void)
 {
     private_fd_forget(&own.connection);
+    private_fd_forget(&own.run);
     own.is_missed = false;
     memset(own.has_arrived, 0, sizeof own.has_arrived);
     own.offered_changes = 0;

@@ -74,9 +74,10 @@ static int open_timer(struct sample_buffer *buffer, uint32_t tid, uint32_t hz)
     signal_stack_begin();
     if (!signal_stack_has(tid))
         session_reset_writers();
-    return !signal_stack_has(tid) || cpu_timer_signal_is_blocked(tid) || !seccomp_covers(tid)
-               ? -EAGAIN
-               : cpu_timer_open(buffer, tid, hz);
+    if (!signal_stack_has(tid) || cpu_timer_signal_is_blocked(tid) || !seccomp_covers(tid))
+        return -EAGAIN;
+    thread_ends_note_timer(tid);
+    return cpu_timer_open(buffer, tid, hz);
 }
 
 /* The host may add a filter at any time. Timers make their calls on its own threads, so for them
@@ -170,6 +171,7 @@ static void change_rate(struct segment *segment, uint32_t hz, uint64_t now_ns)
     if (hz && may_use_perf() && locked_memory_is_shared())
         signal_stack_begin();
     sampler_set_rate(&sampler, hz);
+    thread_ends_switch(false);
     /* A process that is sampled from its start owes what that start took. */
     if (hz && !segment->header->info.cpu_ns && sampler.cpu_ns < START_NS)
         segment->header->info.cpu_ns = sampler.cpu_ns;

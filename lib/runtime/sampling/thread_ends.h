@@ -11,4 +11,5 @@ void thread_ends_note(void);
 
 /* For the collector. Switching them off drops the notes that are left. */
 void thread_ends_switch(bool on);
+void thread_ends_note_timer(uint32_t tid);
 void thread_ends_take(struct sampler *sampler);
