@@ -34,6 +34,15 @@ static bool has_ending(const char *path, const char *endings)
     return false;
 }
 
+bool export_has_ending(const char *path)
+{
+    for (size_t i = 0; path && i < COUNT_OF(formats); i++) {
+        if (has_ending(path, formats[i].endings))
+            return true;
+    }
+    return false;
+}
+
 const struct format *export_find(const char *text, bool is_path, struct failure *failure)
 {
     char word[WORD_BYTES] = "";

@@ -15,6 +15,9 @@ struct format {
     const char *needs; /* those */
 };
 
+/* Whether a file's name, which may be NULL, ends as one of a format does. */
+bool export_has_ending(const char *path);
+
 /* Takes a format's name; or with `is_path` a file's, by its ending. */
 const struct format *export_find(const char *text, bool is_path, struct failure *failure);
 

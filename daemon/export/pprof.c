@@ -7,6 +7,8 @@
 #include "text/heading.h"
 #include "util/gzip.h"
 
+#include <zlib.h>
+
 enum {
     TEXT_COUNTED = 1,
     TEXT_COUNT,
@@ -26,7 +28,8 @@ struct writer {
     struct profile *profile;
     const struct request *request;
     bool has_samples;
-    bool is_heap; /* it has both kinds of the heap's samples, as Go's profile does */
+    bool is_heap;  /* it has both kinds of the heap's samples, as Go's profile does */
+    bool is_block; /* it has the names of Go's profile of waits */
     /* By name. Each is 0 before its first use. */
     struct ids {
         uint32_t text, location;
@@ -42,11 +45,24 @@ static void append(ProtobufCBuffer *buffer, size_t length, const uint8_t *bytes)
 
 static void put_text(struct writer *writer, const char *text, size_t length)
 {
-    char valid[4 * NAME_MAX_BYTES];
+    char shown[4 * NAME_MAX_BYTES + UTF8_ESCAPE_BYTES];
     Pprof__Profile piece = PPROF__PROFILE__INIT;
     piece.n_strings = 1;
-    piece.strings = &(ProtobufCBinaryData){utf8_make_valid(text, length, valid), (uint8_t *)valid};
+    piece.strings = &(ProtobufCBinaryData){utf8_escape(text, length, shown), (uint8_t *)shown};
     pprof__profile__pack_to_buffer(&piece, &writer->buffer);
+}
+
+/* Stores file a profile under its start, and some refuse an old one. So totals that a store takes
+ * differences of, and the heap, are of the moment at which they were read, as Go's are. */
+static struct interval interval_of(const struct writer *writer)
+{
+    struct interval interval = profile_interval(writer->profile);
+    bool is_scrape = writer->request->export.is_scrape;
+    if (!profile_is_window(writer->profile) && (writer->is_heap || is_scrape))
+        interval.from_unix_ns = is_scrape ? 0 : interval.to_unix_ns;
+    if (!interval.from_unix_ns)
+        interval.from_unix_ns = interval.to_unix_ns = clock_ns(CLOCK_REALTIME);
+    return interval;
 }
 
 static void put_head(struct writer *writer, const struct profile *profile, bool has_samples)
@@ -59,13 +75,15 @@ static void put_head(struct writer *writer, const struct profile *profile, bool 
     if (!has_samples)
         export_remark(profile, remark);
     const char *texts[TEXT_FIRST_NAME] = {"",
-                                          writer->is_heap ? "alloc_objects"
-                                          : has_samples   ? "samples"
-                                                          : "calls",
+                                          writer->is_heap    ? "alloc_objects"
+                                          : writer->is_block ? "contentions"
+                                          : has_samples      ? "samples"
+                                                             : "calls",
                                           "count",
-                                          writer->is_heap ? "alloc_space"
-                                          : has_samples   ? sample_kinds[kind].name
-                                                          : "wall",
+                                          writer->is_heap    ? "alloc_space"
+                                          : writer->is_block ? "delay"
+                                          : has_samples      ? sample_kinds[kind].name
+                                                             : "wall",
                                           has_samples ? sample_kind_unit(kind, true)
                                                       : "nanoseconds",
                                           title,
@@ -90,17 +108,20 @@ static void put_head(struct writer *writer, const struct profile *profile, bool 
     mapping.has_functions = true;
     mapping.has_files = mapping.has_lines = mapping.has_inlined =
         has_samples && profile->lines.list.count;
-    struct interval interval = profile_interval(profile);
+    struct interval interval = interval_of(writer);
     Pprof__Profile piece = PPROF__PROFILE__INIT;
     piece.n_units = writer->is_heap ? 4 : 2;
     piece.units = (Pprof__Unit *[]){&counted, &timed, &counted_in_use, &in_use};
     piece.n_mappings = 1;
     piece.mappings = (Pprof__Mapping *[]){&mapping};
-    piece.start_unix_ns =
-        (int64_t)(interval.from_unix_ns ? interval.from_unix_ns : clock_ns(CLOCK_REALTIME));
+    piece.start_unix_ns = (int64_t)interval.from_unix_ns;
     piece.duration_ns = (int64_t)max_u64(interval.to_unix_ns - interval.from_unix_ns, 1);
     piece.period_unit = writer->is_heap ? &space : &timed;
     piece.period = has_samples && all.samples ? (int64_t)max_u64(all.value / all.samples, 1) : 1;
+    if (writer->is_block) {
+        piece.period_unit = &counted;
+        piece.period = 1;
+    }
     if (writer->is_heap && profile->processes.count)
         piece.period = (int64_t)max_u64(profile->processes.at[0].heap_interval, 1);
     piece.n_comments = remark[0] != '\0';
@@ -136,6 +157,25 @@ static uint64_t function_of(struct writer *writer, uint32_t name, uint32_t file)
     return function.id;
 }
 
+static uLong add_name(uLong sum, const struct profile *profile, uint32_t name)
+{
+    const struct name_entry *entry = &profile->names.list.at[name];
+    return entry->length ? crc32(sum, (const Bytef *)entry->text, (uInt)entry->length) : sum;
+}
+
+/* Scrapers match the stacks of two profiles by their addresses alone. A real one changes with each
+ * start of a program, and a scope has none, so it is made from the names and lines. */
+static uint64_t address_of(const struct profile *profile, const struct inlined_line *line)
+{
+    uLong functions = 0, places = 0;
+    for (; line; line = source_lines_at(&profile->lines, line->caller)) {
+        functions = add_name(functions, profile, line->function);
+        places = crc32(add_name(places, profile, line->file), (const Bytef *)&line->number,
+                       sizeof line->number);
+    }
+    return (uint64_t)functions << 30 ^ places;
+}
+
 static uint64_t location_of(struct writer *writer, uint32_t name)
 {
     const struct profile *profile = writer->profile;
@@ -148,6 +188,7 @@ static uint64_t location_of(struct writer *writer, uint32_t name)
     const struct inlined_line *line = id && id <= profile->lines.list.count
                                           ? source_lines_at(&profile->lines, id)
                                           : &(struct inlined_line){name};
+    location.address = address_of(profile, line);
     for (; line && location.n_lines < MOST_INLINED;
          line = source_lines_at(&profile->lines, line->caller)) {
         Pprof__Line *next = pointers[location.n_lines] = &lines[location.n_lines];
@@ -164,23 +205,45 @@ static uint64_t location_of(struct writer *writer, uint32_t name)
     return location.id;
 }
 
-/* `first` is the place of its two values among the sample types. */
-static void put_samples(struct writer *writer, const struct paths *stacks, size_t first)
+/* The heap's two kinds become one tree, with the bytes and blocks in use as `timed_ns` and
+ * `untimed`.
+ */
+static int add_in_use(struct paths *stacks, const struct paths *in_use)
+{
+    uint32_t above[MAX_DEPTH + 1] = {0};
+    for (uint32_t index = 0; (index = flame_tree_next(in_use, index)) != NONE;) {
+        const struct path *path = &in_use->list.at[index];
+        uint32_t at = above[path->depth] = paths_child(stacks, above[path->depth - 1], path->scope);
+        if (at == NONE)
+            return -ENOMEM;
+        struct path *own = &stacks->list.at[at];
+        if (own->is_hidden)
+            own->stats.self_ns = own->stats.calls = 0;
+        own->is_hidden = false;
+        own->stats.timed_ns = path->stats.self_ns;
+        own->stats.untimed = path->stats.calls;
+    }
+    return 0;
+}
+
+static void put_samples(struct writer *writer, const struct paths *stacks)
 {
     uint64_t locations[MAX_DEPTH];
     for (uint32_t index = 0;
          !writer->sink->error && (index = flame_tree_next(stacks, index)) != NONE;) {
         const struct path *path = &stacks->list.at[index];
-        uint64_t self = path->stats.self_ns, *innermost = &locations[MAX_DEPTH - path->depth];
+        const uint64_t sums[] = {path->stats.calls, path->stats.self_ns, path->stats.untimed,
+                                 path->stats.timed_ns};
+        uint64_t *innermost = &locations[MAX_DEPTH - path->depth];
         *innermost = location_of(writer, path->scope);
-        if (!self && !path->stats.calls)
+        if (!(sums[0] | sums[1] | sums[2] | sums[3]))
             continue;
+        int64_t values[COUNT_OF(sums)];
+        for (size_t i = 0; i < COUNT_OF(sums); i++)
+            values[i] = (int64_t)min_u64(sums[i], INT64_MAX);
         Pprof__Sample sample = PPROF__SAMPLE__INIT;
         sample.n_locations = path->depth;
         sample.locations = innermost;
-        int64_t values[4] = {0};
-        values[first] = (int64_t)min_u64(path->stats.calls, INT64_MAX);
-        values[first + 1] = (int64_t)min_u64(self, INT64_MAX);
         sample.n_values = writer->is_heap ? 4 : 2;
         sample.values = values;
         Pprof__Profile piece = PPROF__PROFILE__INIT;
@@ -199,25 +262,27 @@ static int put_plain(struct sink *sink, void *context)
     writer->has_samples = export_has_samples(profile, &request);
     writer->is_heap = writer->has_samples && (request.sample_kind == SAMPLE_KIND_ALLOC ||
                                               request.sample_kind == SAMPLE_KIND_HEAP);
+    writer->is_block = request.export.is_scrape && request.sample_kind == SAMPLE_KIND_WAIT;
     size_t count = writer->is_heap ? 2 : 1;
     int error = 0;
     request.export.limit_bytes /= count;
+    request.limit /= request.export.is_scrape ? count : 1;
     for (size_t i = 0; i < count && !error; i++) {
         request.sample_kind = !writer->is_heap ? request.sample_kind
                               : i              ? SAMPLE_KIND_HEAP
                                                : SAMPLE_KIND_ALLOC;
         error = export_stacks(&stacks[i], profile, &request, true);
     }
+    error = error || !writer->is_heap ? error : add_in_use(&stacks[0], &stacks[1]);
     writer->sink = sink;
     writer->ids = calloc(profile->names.list.count, sizeof *writer->ids);
     error = error || writer->ids ? error : -ENOMEM;
-    if (!error)
+    if (!error) {
         put_head(writer, profile, writer->has_samples);
-    for (size_t i = 0; i < count; i++) {
-        if (!error)
-            put_samples(writer, &stacks[i], 2 * i);
-        paths_free(&stacks[i]);
+        put_samples(writer, &stacks[0]);
     }
+    paths_free(&stacks[0]);
+    paths_free(&stacks[1]);
     free(writer->ids);
     return error;
 }

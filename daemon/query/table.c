@@ -270,14 +270,16 @@ const struct query queries[] = {
      &run_preload},
      "[OPTIONS] -- COMMAND", "run a command, and report on it at its exit",
      "It ends as the command does, with its status or by its signal. The report follows the "
-     "command's own output. -o keeps the snapshot, which covers its children too.",
+     "command's own output. -o keeps the snapshot, which covers its children too; or the format "
+     "that the name's ending says, as for `export`.",
      "ringprof run --sample 99 -o gzip.ringprof -- gzip -k big.log", .check = check_run,
      .has_command = true},
     {"attach", TRANSPORT_COMMAND_LINE, DETAIL_INFO, {&limit, &output, &attach_rate, &duration},
      "PID|NAME...", "sample processes that are already running, and report at the end",
      "It covers their threads and their children, and ends when the time is up, when they have "
      "ended, or at Ctrl-C. They are neither changed nor stopped. Meanwhile a daemon shows them like "
-     "any other process. -o keeps the snapshot.", "ringprof attach nginx --for 30s -o nginx.ringprof",
+     "any other process. -o keeps the snapshot, or the format that the name's ending says, as for "
+     "`export`.", "ringprof attach nginx --for 30s -o nginx.ringprof",
      .check = check_attach},
     {"doctor", TRANSPORT_COMMAND_LINE, DETAIL_INFO, {NULL},
      "[PID]", "say why a process does not show up or cannot dump",

@@ -65,6 +65,7 @@ struct request {
             const struct format *format;
             bool idle, scopes;    /* with neither `scopes` nor `samples`: scopes if there are any */
             uint64_t limit_bytes; /* of the stacks; 0 for none */
+            bool is_scrape;       /* by one of the routes that stores know from Go */
         } export;
         struct {
             const char *parts, *name;

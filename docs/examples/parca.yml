@@ -12,7 +12,7 @@ scrape_configs:
       pprof_config:
         wall: {enabled: true, path: /debug/pprof/wall, delta: true}
         process_cpu: {enabled: true, path: /debug/pprof/profile, delta: true}
-        block: {enabled: false}
+        block: {enabled: true}
+        memory: {enabled: true}
         goroutine: {enabled: false}
-        memory: {enabled: false}
         mutex: {enabled: false}

@@ -10,8 +10,12 @@ HERE = Path(__file__).parent
 UNITS = {"ns": 1, "µs": 1e3, "ms": 1e6, "s": 1e9, "": 1}
 
 
+def as_shown(name):
+    return name.replace("\n", "\\n")
+
+
 def as_folded(name):
-    return name.replace("\n", "\\n").replace(";", ":").replace(" 404", "_404")
+    return as_shown(name).replace(";", ":").replace(" 404", "_404")
 
 
 class Formats(Case):
@@ -37,17 +41,17 @@ class Formats(Case):
                           *(["-unit=B"] if index.endswith("_space") else []), source,
                           PPROF_TMPDIR=self.folder, GOCACHE=self.folder)
         rows = re.findall(
-            r"^ *(\d+)(?:ns|B)? +[\d.]+% +[\d.]+% +\d+(?:ns|B)? +[\d.]+%  (.*(?:\nline)?)$", text,
+            r"^ *(\d+)(?:ns|B)? +[\d.]+% +[\d.]+% +\d+(?:ns|B)? +[\d.]+%  (.*)$", text,
             re.MULTILINE)
         return {name: int(value) for value, name in rows if int(value)}
 
     def test_pprof(self):
         file = self.export("a.pb.gz")
-        self.assertEqual(self.pprof(file, "wall"), self.self_ns)
+        self.assertEqual(self.pprof(file, "wall"),
+                         {as_shown(name): ns for name, ns in self.self_ns.items()})
         self.assertEqual(sum(self.pprof(file, "wall").values()), self.report["total_ns"])
         self.assertEqual(self.pprof(file, "calls"),
-                         {name: row["calls"]
-                          for name, row in self.rows.items()})
+                         {as_shown(name): row["calls"] for name, row in self.rows.items()})
         self.assertEqual(
             sum(self.pprof(self.export("b.pb.gz", "--idle", "--threads"), "wall").values()),
             self.report["total_ns"] + self.report["idle_ns"])

@@ -155,8 +155,21 @@ class Attach(Sampling):
         else:
             self.assertIn("leaf", samples_of(json.loads(result.stdout)))
             self.assertIn("1 process is left out", result.stderr)
-        self.assertIn("CAP_PERFMON and CAP_SYS_PTRACE", self.cli(
+        self.assertIn(f"CAP_{'SYS_ADMIN' if PARANOID > 2 else 'PERFMON'} and CAP_SYS_PTRACE", self.cli(
             "attach", own.pid, prefix=["setpriv", "--bounding-set=-all"], status=1).stderr)
+
+    def test_the_ending_of_the_output_says_its_format(self):
+        self.daemon()
+        server = self.server()
+        self.start([self.bin / "ringprof", "attach", server.pid])
+        self.await_samples(server.pid, 5)
+        for command in (["attach", server.pid, "--for=200ms"], ["dump", server.pid],
+                        ["run", "--sample=999", "--", "timeout", "--preserve-status", "0.2", "sh",
+                         "-c", "trap exit TERM; while :; do :; done"]):
+            for name, start in (("a.HTML", rb"(?i:<!doctype html)"), ("a.pb.gz", rb"\x1f\x8b"),
+                                ("a.folded", rb"[^\n\0]+ \d+\n"), ("a.other", rb".RINGPROF")):
+                self.cli(command[0], "-o", name, *command[1:])
+                self.assertRegex((self.folder / name).read_bytes(), b"^" + start, command)
 
     def test_what_cannot_be_attached_gets_a_message(self):
         server, gone = self.server(), self.server()

@@ -17,11 +17,20 @@ static bool explain_permission(struct failure *failure, pid_t pid, int error)
     bool may_look = procfs_holds(pid, "maps", "\n") >= 0;
     proc_read_text("/proc/sys/kernel/perf_event_paranoid", level, sizeof level);
     if (may_look && error != -EACCES)
-        return fail(failure, "not_permitted", "perf events are refused here, %s" OR_RUN,
-                    procfs_status(getpid(), "Seccomp:", 0) > 0
-                        ? "by a seccomp filter. Allow perf_event_open: for Docker with --cap-add "
-                          "PERFMON, or attach from outside the container."
-                        : "by the kernel or its security module.");
+        return fail(
+            failure, "not_permitted", "perf events are refused here, %s" OR_RUN,
+            procfs_status(getpid(), "Seccomp:", 0) > 0
+                ? "by a seccomp filter. Allow perf_event_open: for Docker with --cap-add "
+                  "PERFMON, on Debian and Ubuntu SYS_ADMIN, or attach from outside the container."
+                : "by the kernel or its security module.");
+    /* Only Debian's and Ubuntu's kernels have such levels. */
+    if (!geteuid() && strtol(level, NULL, 10) > 2)
+        return fail(
+            failure, "not_permitted",
+            "with kernel.perf_event_paranoid at %s, sampling pid %ld needs the capabilities "
+            "CAP_SYS_ADMIN and CAP_SYS_PTRACE, one of which this root lacks. For Docker add "
+            "them with --cap-add, or attach from outside the container.",
+            level, (long)pid);
     if (!geteuid())
         return fail(failure, "not_permitted",
                     "sampling pid %ld needs the capabilities CAP_PERFMON and CAP_SYS_PTRACE, which "

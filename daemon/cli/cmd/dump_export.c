@@ -145,6 +145,13 @@ bool command_dump(const struct invocation *invocation, const struct screen *scre
     const char *output = invocation->request.output;
     char path[PATH_BYTES];
     struct stat status;
+    if (export_has_ending(output)) {
+        struct invocation exporting = *invocation;
+        const struct format *format = export_find(output, true, failure);
+        exporting.request.export.format = format;
+        exporting.request.detail = format ? format->detail : DETAIL_ALL;
+        return format && command_export(&exporting, screen, failure);
+    }
     bool is_to_stdout = output && strcmp(output, "-") == 0;
     bool is_done = prepare(&writing, is_to_stdout, failure);
     /* A folder gets a file of the default name. */

@@ -1,5 +1,9 @@
 #include "cli/common/final_report.h"
 
+#include "core/util/atomic_file.h"
+#include "export/formats.h"
+#include "export/page_file.h"
+
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -40,6 +44,8 @@ bool final_report_check_output(const char *output, struct failure *failure)
         return !isatty(STDOUT_FILENO) ||
                fail(failure, "bad_request",
                     "a snapshot is not for a terminal. Redirect it, or give -o a file.");
+    if (export_has_ending(output) && !export_find(output, true, failure))
+        return false;
     int error = output ? try_output(output) : 0;
     return !error ||
            fail(failure, "cannot_write",
@@ -47,14 +53,46 @@ bool final_report_check_output(const char *output, struct failure *failure)
                 output, strerror(error));
 }
 
-bool final_report_keep(const char *output, const struct screen *screen, const struct blob *snapshot,
+static int load(struct profile *profile, const struct blob *snapshot)
+{
+    int error = profile_start(profile);
+    error = error ? error : profile_add(profile, snapshot);
+    return error ? error : profile_finish(profile);
+}
+
+struct exporting {
+    const char *path;
+    struct blob *snapshot;
+};
+
+static int put_export(struct sink *sink, void *context)
+{
+    struct exporting *exporting = context;
+    struct failure failure = {0};
+    struct request request;
+    struct profile profile;
+    query_start(&request, "export", TRANSPORT_COMMAND_LINE, &failure);
+    request.export.format = export_find(exporting->path, true, &failure);
+    int error = load(&profile, exporting->snapshot);
+    if (!error && !samples_sum(&profile.samples, SAMPLE_KIND_CPU).samples &&
+        samples_sum(&profile.samples, SAMPLE_KIND_ALLOC).samples)
+        request.sample_kind = SAMPLE_KIND_HEAP;
+    profile.sources = &(struct page_sources){&exporting->snapshot, 1};
+    error = error ? error : request.export.format->put(&profile, &request, sink);
+    profile_free(&profile);
+    return error;
+}
+
+bool final_report_keep(const char *output, const struct screen *screen, struct blob *snapshot,
                        struct failure *failure)
 {
     if (is_stdout(output))
         sink_put(screen->sink, snapshot->bytes, snapshot->length);
     int error = is_stdout(output) ? sink_flush(screen->sink)
-                : output          ? blob_write_file(snapshot, output)
-                                  : 0;
+                : export_has_ending(output)
+                    ? atomic_file_write(output, put_export, &(struct exporting){output, snapshot})
+                : output ? blob_write_file(snapshot, output)
+                         : 0;
     return !error || fail(failure, "cannot_write", "cannot write %.500s: %s.",
                           is_stdout(output) ? "the snapshot" : output, strerror(-error));
 }
@@ -97,16 +135,14 @@ static int put_report(const struct invocation *invocation, struct profile *profi
 }
 
 bool final_report_put(const struct invocation *invocation, const struct screen *screen,
-                      const struct blob *snapshot, bool was_sampled, struct failure *failure)
+                      struct blob *snapshot, bool was_sampled, struct failure *failure)
 {
     struct profile profile;
     const char *output = invocation->request.output;
     bool is_kept = final_report_keep(output, screen, snapshot, failure);
     if (is_stdout(output))
         return is_kept;
-    int error = profile_start(&profile);
-    error = error ? error : profile_add(&profile, snapshot);
-    error = error ? error : profile_finish(&profile);
+    int error = load(&profile, snapshot);
     error = error ? error : put_report(invocation, &profile, screen, was_sampled);
     profile_free(&profile);
     return is_kept && (!error || screen->sink->error || fail_to_answer(failure, error));

@@ -7,10 +7,10 @@
 bool final_report_check_output(const char *output, struct failure *failure);
 
 /* Writes the file of -o, if there is one. `-` is standard output. */
-bool final_report_keep(const char *output, const struct screen *screen, const struct blob *snapshot,
+bool final_report_keep(const char *output, const struct screen *screen, struct blob *snapshot,
                        struct failure *failure);
 
 /* The same, and prints the scopes and the samples unless the snapshot has taken their place. A
  * failure to print is left in the sink. */
 bool final_report_put(const struct invocation *invocation, const struct screen *screen,
-                      const struct blob *snapshot, bool was_sampled, struct failure *failure);
+                      struct blob *snapshot, bool was_sampled, struct failure *failure);

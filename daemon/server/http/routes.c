@@ -17,8 +17,12 @@ static bool start_pprof(struct route *route, const struct sample_kind *kind,
     if (!query_start(request, "export", TRANSPORT_HTTP, failure) ||
         !(request->export.format = export_find("pprof", false, failure)))
         return false;
-    route->is_pprof = request->ended = true;
-    route->seconds = kind && kind->unit == SAMPLE_UNIT_BYTES ? 0 : SECONDS_BY_DEFAULT;
+    route->is_pprof = request->export.is_scrape = request->ended = true;
+    /* Of these Go gives the totals at once, so scrapers do not wait for them. */
+    route->seconds =
+        kind && (kind->unit == SAMPLE_UNIT_BYTES || kind == &sample_kinds[SAMPLE_KIND_WAIT])
+            ? 0
+            : SECONDS_BY_DEFAULT;
     request->samples = kind;
     request->sample_kind = kind ? (uint32_t)(kind - sample_kinds) : 0;
     request->export.scopes = !kind;
@@ -77,6 +81,10 @@ bool routes_take(struct route *route, const char *untrusted_key, char *untrusted
         return true;
     if (route->is_pprof && strcmp(untrusted_key, "seconds") == 0)
         return take_seconds(route, value, failure);
+    /* Go's clients may ask for a garbage collection first, or for the binary form. */
+    if (route->is_pprof && (strcmp(untrusted_key, "gc") == 0 ||
+                            (strcmp(untrusted_key, "debug") == 0 && strcmp(value, "0") == 0)))
+        return true;
     if (strcmp(untrusted_key, "target") == 0)
         return request_add_target(request, untrusted_value ? untrusted_value : (char[]){""},
                                   failure);
