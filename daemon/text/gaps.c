@@ -69,7 +69,8 @@ static void warn_of_samples(struct gaps_listener listener, const struct profile 
                       ? " That includes all time in the kernel, which only root may sample here."
                   : lost || throttles || threads || has_sampler(profile, SAMPLER_REFUSED)
                       ? ""
-                      : " A new thread or process is sampled only once it has been found.");
+                      : " The usual causes are new threads and processes, until they are found, "
+                        "and threads that switch very often.");
     if (lost)
         gaps_warn(listener, "samples_lost", GAPS_SAMPLES_LOST, units_count(lost).text);
     if (throttles)

@@ -1,8 +1,8 @@
-"""An emulated machine with Debian's kernel, which runs shell scripts. It boots once for all cases.
+"""An emulated machine with Debian's kernel and systemd, which runs shell scripts. It boots once.
 
     result = guest.run("ringprof doctor", {"kernel.perf_event_paranoid": 2})
 
-A script has busybox, ringprof as installed, and the programs that `run` adds.
+A script has busybox, the files of the package, and the programs that `run` adds.
 """
 import atexit
 import base64

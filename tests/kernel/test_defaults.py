@@ -9,7 +9,7 @@ class Defaults(unittest.TestCase):
         user = guest.User()
         self.assertEqual(user.run("sysctl -n kernel.perf_event_paranoid").output, "3\n")
         user.run("ringprof run --sample 99 -o run.ringprof -- crowd 4 0 300").check()
-        (process,) = user.run("ringprof ps run.ringprof --json").json()["processes"]
+        (process,) = user.run("ringprof ps run.ringprof --match crowd --json").json()["processes"]
         self.assertEqual(process["sampler"], "timers")
         hits = user.run("ringprof hits run.ringprof --json").json()["hits"]
         self.assertIn("spin", [hit["name"] for hit in hits])

@@ -210,15 +210,16 @@ class Starved(Sampling):
     def test_time_in_the_run_queue_after_a_sleep_is_not_blocked(self):
         core = ["taskset", "-c", max(os.sched_getaffinity(0))]
         rival = 'while :; do :; done >/dev/null & nice -n 15 "$@"; kill $!'
-        # Timers measure a pass as a whole, so they need calls that last for several.
-        for prefix, rounds in (([], 1), (TIMERS, 10)):
+        for prefix, rounds in (([], 1), (TIMERS, 1), (TIMERS, 10)):
             blocked_ns, queued_ns = map(int, self.host(
                 "queues_after_sleeping", rounds, sample=99, output=self.output,
                 prefix=[*core, "sh", "-c", rival, "-", *prefix]).finish())
             if self.facts()["sampler"] == "timers" and not prefix:
                 continue
             request = self.scopes()["request"]
-            self.assertAlmostEqual(request["blocked_ns"], blocked_ns, delta=queued_ns / 10)
-            self.assertAlmostEqual(request["preempted_ns"], queued_ns, delta=queued_ns / 10)
+            # Timers measure a pass as a whole, so they may leave the split of short calls out.
+            if request["blocked_ns"] is not None or not prefix or rounds > 1:
+                self.assertAlmostEqual(request["blocked_ns"], blocked_ns, delta=queued_ns / 10)
+                self.assertAlmostEqual(request["preempted_ns"], queued_ns, delta=queued_ns / 10)
             self.assertIn("mostly waiting for a processor", self.cli("slow", self.output).stdout)
             self.assertIsNone(self.json("slow", self.output, "-n", 1)["calls"][0]["wait"])

@@ -172,10 +172,14 @@ static void keep(struct segment *segment, const struct slot *slot, const struct 
     const struct event *event = recent_event(segment, slot, slot->event_count - 1);
     struct slow_call call;
     bool is_untimed = event->node & PRECISION_UNTIMED, is_stall = event->node & PRECISION_TICK;
-    bool is_sampled =
-        slot->is_sampled && is_untimed == is_stall && event->start_ns >= slot->sampled_from_ns &&
-        (segment->header->info.sampler != SAMPLER_TIMERS ||
-         (segment->pause_grain_ns && event->duration_ns >= 2 * segment->pause_grain_ns));
+    /* Pauses that were spread over a pass say little of a short call, unless it was starved. */
+    uint64_t grain_ns = read_notes(closed).preempted_ns > event->duration_ns / 2
+                            ? segment->pause_grain_ns / 4
+                            : segment->pause_grain_ns * 2;
+    bool is_sampled = slot->is_sampled && is_untimed == is_stall &&
+                      event->start_ns >= slot->sampled_from_ns &&
+                      (segment->header->info.sampler != SAMPLER_TIMERS ||
+                       (grain_ns && event->duration_ns >= grain_ns));
     segment_spend(
         segment,
         slot_depth(slot) / 16 +
@@ -195,6 +199,11 @@ static void keep(struct segment *segment, const struct slot *slot, const struct 
         .blocked_ns = read_notes(closed).blocked_ns,
         .preempted_ns = read_notes(closed).preempted_ns,
     };
+    if (segment->header->info.sampler == SAMPLER_TIMERS) {
+        call.is.preempted_ns = min_u64(call.is.preempted_ns, call.is.duration_ns);
+        call.is.blocked_ns =
+            min_u64(call.is.blocked_ns, call.is.duration_ns - call.is.preempted_ns);
+    }
     call.start_ns = event->start_ns;
     find_tag(segment, slot, closed, &call);
     slot_label(slot, call.label);

@@ -25,6 +25,7 @@
 #define THREAD_REST_NS (20 * NS_PER_MS)
 #define THREADS_IN_A_ROW 4
 #define START_NS (10 * NS_PER_MS)
+#define FIRST_PASS_NS (2 * NS_PER_MS)
 #define FEW_ENTRIES 20
 #define FILTERS_HOLD_NS (100 * NS_PER_US)
 
@@ -34,7 +35,7 @@ static struct sampler sampler;
 static struct locked_memory locked;
 static struct unwind_cache cache;
 static size_t cache_bytes;
-static uint64_t filters_due_ns, heard_ns;
+static uint64_t filters_due_ns, heard_ns, passed_cpu_ns;
 static bool holds_trials, is_dozing;
 
 void own_sampler_introduce(uintptr_t thread_start,
@@ -222,6 +223,12 @@ uint64_t own_sampler_review(struct segment *segment, uint32_t hz, uint64_t now_n
     }
     uint64_t due_ns = hz ? sampler_review(&sampler, now_ns) : UINT64_MAX;
     thread_ends_switch(hz && info->sampler == SAMPLER_TIMERS);
+    /* A child may leave by _exit at any moment, and what no pass has taken is then lost. So while
+     * it is young and computes, that is kept to a third of its CPU time. */
+    if (due_ns != UINT64_MAX && info->forked &&
+        (!passed_cpu_ns || info->cpu_ns > passed_cpu_ns + FIRST_PASS_NS / 4))
+        due_ns = min_u64(due_ns, now_ns + max_u64(FIRST_PASS_NS, info->cpu_ns / 2));
+    passed_cpu_ns = info->cpu_ns + 1;
     uint64_t still_ns = excess_u64(now_ns, sampler.waits.moved_ns);
     is_dozing = due_ns != UINT64_MAX && still_ns >= DOZE_AFTER_NS;
     return is_dozing ? now_ns + still_ns * DOZE_FACTOR : due_ns;
@@ -262,6 +269,7 @@ void own_sampler_forget(void)
     sampler_free(&sampler);
     locked_memory_give_back(&locked, locked.used_bytes);
     is_dozing = false;
+    passed_cpu_ns = 0;
     if (sampler.target.cache)
         munmap(cache.tables.blocks, cache_bytes);
     sampler = (struct sampler){.roots = sampler.roots, .on_stack = sampler.on_stack};
