@@ -250,10 +250,12 @@ int main(int count, char **arguments)
     static const struct {
         const char *name;
         void (*run)(void);
-    } all[] = {
-        {"compute", compute},       {"threads", threads}, {"children", children}, {"quiet", quiet},
-        {"leaderless", leaderless}, {"counted", counted}, {"fleeting", fleeting}, {"pool", pool}, {"crowd", crowd},
-        {"abrupt", abrupt},         {"brief", brief},     {"briefer", briefer}};
+    } all[] = {{"compute", compute},       {"threads", threads},
+               {"children", children},     {"quiet", quiet},
+               {"leaderless", leaderless}, {"counted", counted},
+               {"fleeting", fleeting},     {"pool", pool},
+               {"crowd", crowd},           {"abrupt", abrupt},
+               {"brief", brief},           {"briefer", briefer}};
     for (size_t i = 0; count > 1 && i < sizeof all / sizeof *all; i++) {
         if (strcmp(all[i].name, arguments[1]) == 0)
             all[i].run();

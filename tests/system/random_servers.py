@@ -44,8 +44,8 @@ class Trial:
             server = profiler = self.case.start(
                 [*ringprof, "--sample", 99, "-o", self.output, "--", *command]).ready()
         truth = json.loads(server.go().line())
-        # `attach` comes after the start. Where the library is in a child, the server cannot tell how
-        # much of the time that it left unmeasured was the collector's.
+        # `attach` comes after the start. Where the library is in a child, the server cannot tell
+        # how much of the time that it left unmeasured was the collector's.
         truth["cpu_ns"] += (way != "attach") * truth["start_ns"]
         truth["most_cpu_ns"] = truth["cpu_ns"] + truth["exits_ns"] + OWN_EXIT_NS
         truth["cpu_ns"] += (way != "timers") * truth["exits_ns"]

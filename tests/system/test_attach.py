@@ -155,7 +155,8 @@ class Attach(Sampling):
         else:
             self.assertIn("leaf", samples_of(json.loads(result.stdout)))
             self.assertIn("1 process is left out", result.stderr)
-        self.assertIn(f"CAP_{'SYS_ADMIN' if PARANOID > 2 else 'PERFMON'} and CAP_SYS_PTRACE", self.cli(
+        needed = "CAP_SYS_ADMIN" if PARANOID > 2 else "CAP_PERFMON"
+        self.assertIn(f"{needed} and CAP_SYS_PTRACE", self.cli(
             "attach", own.pid, prefix=["setpriv", "--bounding-set=-all"], status=1).stderr)
 
     def test_the_ending_of_the_output_says_its_format(self):
