@@ -17,14 +17,14 @@ add_library(ringprof_views STATIC
     profile/flame_tree.c profile/growth.c profile/load.c profile/merge.c
     profile/name_table.c profile/profile.c profile/sample_tree.c profile/save.c profile/self_time.c
     profile/heap_books.c profile/source_lines.c profile/slow_calls.c profile/stacks.c
-    profile/stats.c profile/validate.c profile/wait_stacks.c query/option.c
+    profile/stats.c profile/validate.c profile/wait_names.c profile/wait_stacks.c query/option.c
     query/parse.c query/table.c request/baseline.c request/request.c symbolize/child.c symbolize/confine.c
     symbolize/module_cache.c symbolize/symbolize.c symbolize/symbolizer.c
     symbolize/perf_map.c util/id_map.c
     symbolize/symtab.c text/columns.c text/grid.c text/gaps.c text/heading.c text/time_text.c text/units.c
     util/array.c util/blob.c util/elf_inspect.c util/failure.c util/fair_queue.c util/hash_index.c
     util/json_writer.c util/log.c util/procfs.c views/diff.c views/health.c views/heap_notes.c views/hits.c views/now.c
-    views/now_stacks.c views/sample_side.c views/stack_groups.c views/stack_parts.c
+    views/now_stacks.c views/now_threads.c views/sample_side.c views/stack_groups.c views/stack_parts.c
     views/ps.c views/recent.c views/report.c views/slow.c views/slow_analysis.c views/tree.c
     views/warnings.c ingest/exit_status.c ingest/ingest.c web/embed.c)
 file(GLOB web_files CONFIGURE_DEPENDS web/*.html web/*.css web/*.js web/tabs/*.js)

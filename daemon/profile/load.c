@@ -5,6 +5,7 @@
 #include "profile/growth.h"
 #include "profile/profile.h"
 #include "profile/validate.h"
+#include "profile/wait_names.h"
 #include "util/id_map.h"
 
 #define MAX_PROCESSES 16384
@@ -438,10 +439,10 @@ static int add_frame(struct load *load, const struct item_sample *frame)
     if (!load->takes_frames)
         return 0;
     describe_frame(load, frame, &node);
-    return node.name != NONE && node.detail != NONE &&
-                   stacks_add_frame(&load->profile->stacks, node)
-               ? 0
-               : -ENOMEM;
+    if (node.name == NONE || node.detail == NONE || !stacks_add_frame(&load->profile->stacks, node))
+        return -ENOMEM;
+    wait_names_review(load->profile);
+    return 0;
 }
 
 static int add_span(struct load *load, const struct item *item)

@@ -1,9 +1,10 @@
-/* `now --stacks`: every thread's stack, what it waits for, and the deadlocks. */
+#include "views/now_stacks.h"
+
 #include "text/gaps.h"
 #include "text/heading.h"
 #include "text/units.h"
 #include "views/health.h"
-#include "views/now.h"
+#include "views/now_threads.h"
 #include "views/stack_groups.h"
 #include "views/stack_parts.h"
 
@@ -62,7 +63,10 @@ static void list_looked(struct listing *listing, const struct looked_thread *loo
     wait_put_json(listing->json, stack);
     const struct looked_thread *holder =
         stack_groups_find(listing->groups, stack->process, stack->is.holder_tid);
-    holder_put_json(listing->json, listing->profile, holder ? holder->stack : NULL);
+    struct stack_entry named = holder ? *holder->stack : (struct stack_entry){0};
+    if (holder && holder->thread)
+        memcpy(named.name, holder->thread->name, sizeof named.name);
+    holder_put_json(listing->json, listing->profile, holder ? &named : NULL);
     json_number_or_null(listing->json, "waited_ns", stack->is.waited_ns, stack->is.waited_ns);
     json_number(listing->json, "group", looked->group);
     json_close(listing->json, '}');
@@ -95,14 +99,6 @@ static void list_others(struct listing *listing, const struct looked_thread *bef
     }
 }
 
-static const struct looked_thread *first_of(const struct stack_groups *groups, uint32_t deadlock)
-{
-    const struct looked_thread *first = groups->threads.at;
-    while (first->deadlock != deadlock)
-        first++;
-    return first;
-}
-
 int now_stacks_put_json(struct profile *profile, const struct request *request, struct json *json)
 {
     struct stack_groups groups;
@@ -122,12 +118,10 @@ int now_stacks_put_json(struct profile *profile, const struct request *request, 
     json_number(json, "omitted_threads", excess_u64(listing.shown, request->limit));
     free(listing.order);
     json_open(json, "deadlocks", '[');
-    for (uint32_t number = 1; number <= groups.deadlocks; number++) {
-        const struct looked_thread *first = first_of(&groups, number), *at = first;
+    for (uint32_t i = 0; i < groups.deadlocks.count; i++) {
         json_open(json, NULL, '[');
-        do
-            json_number(json, NULL, at->stack->is.tid);
-        while ((at = &groups.threads.at[at->holder]) != first);
+        for (uint32_t at = groups.deadlocks.at[i]; at != NONE; at = stack_groups_next(&groups, at))
+            json_number(json, NULL, groups.threads.at[at].stack->is.tid);
         json_close(json, ']');
     }
     json_close(json, ']');
@@ -156,18 +150,28 @@ static struct thread_words thread_in_words(const struct looked_thread *looked)
 }
 
 static void put_deadlock(const struct screen *screen, const struct stack_groups *groups,
-                         uint32_t number)
+                         uint32_t first)
 {
-    const struct looked_thread *first = first_of(groups, number), *at = first;
     sink_puts(screen->sink, "\n");
     screen_say(screen, TONE_ALARM, "Deadlock:");
-    do {
-        const struct looked_thread *holder = &groups->threads.at[at->holder];
-        screen_say(screen, TONE_ALARM, "  %s waits %s that %s holds", thread_in_words(at).text,
-                   wait_in_words(at->stack).text,
-                   holder == at ? "it" : thread_in_words(holder).text);
-        at = holder;
-    } while (at != first);
+    for (uint32_t index = first; index != NONE; index = stack_groups_next(groups, index)) {
+        const struct looked_thread *at = &groups->threads.at[index];
+        if (at->holder == NONE) {
+            screen_say(
+                screen, TONE_ALARM,
+                "  %s waits for ever for a priority-inheriting mutex, which closes a ring or "
+                "whose holder has ended",
+                thread_in_words(at).text);
+            continue;
+        }
+        struct thread_words holder = thread_in_words(&groups->threads.at[at->holder]);
+        if (at->stack->is.wait == WAIT_JOIN)
+            screen_say(screen, TONE_ALARM, "  %s waits for %s to end", thread_in_words(at).text,
+                       holder.text);
+        else
+            screen_say(screen, TONE_ALARM, "  %s waits %s that %s holds", thread_in_words(at).text,
+                       wait_in_words(at->stack).text, at->holder == index ? "it" : holder.text);
+    }
 }
 
 static void put_thread_line(const struct screen *screen, const struct looked_thread *looked,
@@ -175,10 +179,9 @@ static void put_thread_line(const struct screen *screen, const struct looked_thr
 {
     const struct profile *profile = looked->profile;
     const struct thread *thread = looked->thread;
-    const struct open_call *inner =
-        thread && thread->open.count
-            ? &profile->open.at[thread->open.first + thread->open.count - 1]
-            : NULL;
+    const struct open_call *inner = thread && thread->open.count
+                                        ? now_open_call(profile, thread, thread->open.count - 1)
+                                        : NULL;
     char scope[NAME_MAX_BYTES + 64] = "", waited[64] = "";
     struct tag tag = {0};
     if (inner)
@@ -189,9 +192,8 @@ static void put_thread_line(const struct screen *screen, const struct looked_thr
         snprintf(waited, sizeof waited, ", for at least %s",
                  units_time(looked->stack->is.waited_ns).text);
     for (uint32_t i = 0; inner && i < thread->open.count; i++)
-        tag = profile->open.at[thread->open.first + i].tag.length
-                  ? profile->open.at[thread->open.first + i].tag
-                  : tag;
+        tag = now_open_call(profile, thread, i)->tag.length ? now_open_call(profile, thread, i)->tag
+                                                            : tag;
     screen_say(screen, TONE_FAINT, "  %s%s%s%s%.*s%s%s", thread_in_words(looked).text, scope,
                waited, tag.length ? ", tag " : "", (int)tag.length, tag.text,
                with_path ? ", on " : "", with_path ? looked->stack->path : "");
@@ -215,7 +217,10 @@ static void put_group(const struct screen *screen, const struct stack_groups *gr
                common.is.flags & STACK_FORBIDDEN ? "could not be looked at"
                : common.is.wait                  ? "waiting "
                                                  : "running",
-               common.is.wait ? wait_in_words(&common).text : "", holder ? ", held by " : "",
+               common.is.wait ? wait_in_words(&common).text : "",
+               !holder                       ? ""
+               : common.is.wait == WAIT_JOIN ? ": "
+                                             : ", held by ",
                holder ? thread_in_words(holder).text : "");
     for (uint32_t i = 0; i < count && i < THREADS_IN_TEXT; i++) {
         const struct looked_thread *looked = &groups->threads.at[members[i]];
@@ -238,8 +243,8 @@ int now_stacks_put_text(struct profile *profile, const struct request *request,
             screen_say(screen, TONE_WARNING, "Pid %" PRIu64 ": %s", profile->processes.at[i].pid,
                        gap);
     }
-    for (uint32_t number = 1; number <= groups.deadlocks; number++)
-        put_deadlock(screen, &groups, number);
+    for (uint32_t i = 0; i < groups.deadlocks.count; i++)
+        put_deadlock(screen, &groups, groups.deadlocks.at[i]);
     for (uint32_t i = 0; !error && i < groups.threads.count; i++) {
         if (matches(request, &groups.threads.at[groups.order[i]]))
             groups.order[count++] = groups.order[i];

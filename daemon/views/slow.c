@@ -242,12 +242,13 @@ static void put_cause_text(const struct screen *screen, const struct profile *pr
     const char *refusal = health_look_refusal(&profile->processes.at[cause->process]);
     if (refusal && !cause->count)
         screen_say(screen, TONE_FAINT, "    %s", refusal);
+    const char *part = cause->is.wait == WAIT_JOIN ? "had yet to end" : "held it";
     if (!holder && cause->is.holder_tid)
-        screen_say(screen, TONE_WARNING, "Thread %" PRIu64 " held it.", cause->is.holder_tid);
+        screen_say(screen, TONE_WARNING, "Thread %" PRIu64 " %s.", cause->is.holder_tid, part);
     if (!holder)
         return;
-    screen_say(screen, TONE_WARNING, "%s (tid %" PRIu64 ") held it, and was %s%s%s", holder->name,
-               holder->is.tid, holder->is.wait ? "waiting " : "running",
+    screen_say(screen, TONE_WARNING, "%s (tid %" PRIu64 ") %s, and was %s%s%s", holder->name,
+               holder->is.tid, part, holder->is.wait ? "waiting " : "running",
                holder->is.wait ? wait_in_words(holder).text : "", holder->count ? ":" : ".");
     stack_put_text(screen, profile, holder, FRAMES_IN_TEXT);
 }

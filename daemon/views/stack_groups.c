@@ -1,6 +1,6 @@
 #include "views/stack_groups.h"
 
-#include "views/now.h"
+#include "views/now_threads.h"
 
 static int compare_ids(const void *first, const void *second)
 {
@@ -37,8 +37,7 @@ static void join_scopes(struct stack_groups *groups, const struct profile *profi
     }
 }
 
-/* Each thread waits for one other at most, so a walk from any ends or runs into a ring. */
-static void find_deadlocks(struct stack_groups *groups)
+static void join_holders(struct stack_groups *groups)
 {
     struct looked_thread *all = groups->threads.at;
     for (uint32_t i = 0; i < groups->threads.count; i++) {
@@ -46,15 +45,57 @@ static void find_deadlocks(struct stack_groups *groups)
         const struct looked_thread *holder =
             stack_groups_find(groups, stack->process, stack->is.holder_tid);
         all[i].holder = holder && stack->is.flags & STACK_STUCK ? (uint32_t)(holder - all) : NONE;
+        if (all[i].holder != NONE && stack->is.wait == WAIT_MUTEX) {
+            all[all[i].holder].waiters++;
+            all[all[i].holder].last_waiter = i;
+        }
     }
+}
+
+static bool add_deadlock(struct stack_groups *groups, uint32_t first)
+{
+    struct looked_thread *all = groups->threads.at;
+    if (!array_push(&groups->deadlocks, first))
+        return false;
+    for (uint32_t at = first; at != NONE && !all[at].deadlock; at = all[at].holder)
+        all[at].deadlock = groups->deadlocks.count;
+    return true;
+}
+
+/* Each thread waits for one other at most, so a walk from any ends or runs into a ring. */
+static bool find_rings(struct stack_groups *groups)
+{
+    struct looked_thread *all = groups->threads.at;
     for (uint32_t i = 0, at; i < groups->threads.count; i++) {
         for (at = i; at != NONE && !all[at].rank; at = all[at].holder)
             all[at].rank = i + 1;
-        if (at == NONE || all[at].rank != i + 1)
-            continue;
-        for (groups->deadlocks++; !all[at].deadlock; at = all[at].holder)
-            all[at].deadlock = groups->deadlocks;
+        if (at != NONE && all[at].rank == i + 1 && !add_deadlock(groups, at))
+            return false;
     }
+    return true;
+}
+
+/* The kernel has found these rings, but does not tell their last link. They are followed backwards
+ * for as long as there is only one way. */
+static bool find_refused_rings(struct stack_groups *groups)
+{
+    const struct looked_thread *all = groups->threads.at;
+    for (uint32_t i = 0; i < groups->threads.count; i++) {
+        if (!(all[i].stack->is.flags & STACK_REFUSED) || all[i].holder != NONE)
+            continue;
+        uint32_t first = i;
+        while (all[first].waiters == 1)
+            first = all[first].last_waiter;
+        if (!add_deadlock(groups, first))
+            return false;
+    }
+    return true;
+}
+
+uint32_t stack_groups_next(const struct stack_groups *groups, uint32_t index)
+{
+    const struct looked_thread *at = &groups->threads.at[index];
+    return at->holder == groups->deadlocks.at[at->deadlock - 1] ? NONE : at->holder;
 }
 
 static int compare_urgency(const void *first, const void *second, void *threads)
@@ -114,7 +155,9 @@ int stack_groups_make(struct stack_groups *groups, const struct profile *profile
         return order ? 0 : -ENOMEM;
     qsort(all, count, sizeof *all, compare_ids);
     join_scopes(groups, profile);
-    find_deadlocks(groups);
+    join_holders(groups);
+    if (!find_rings(groups) || !find_refused_rings(groups))
+        return -ENOMEM;
     for (uint32_t i = 0; i < count; i++)
         order[i] = i;
     qsort_r(order, count, sizeof *order, compare_urgency, all);
@@ -133,4 +176,5 @@ void stack_groups_free(struct stack_groups *groups)
 {
     free(groups->threads.at);
     free(groups->order);
+    free(groups->deadlocks.at);
 }

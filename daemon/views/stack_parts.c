@@ -66,8 +66,8 @@ void stack_put_json(struct json *json, const struct profile *profile,
 
 void wait_put_json(struct json *json, const struct stack_entry *stack)
 {
-    static const char *const kinds[WAIT_KINDS] = {NULL,    "mutex", "rwlock", "condition",
-                                                  "sleep", "poll",  "io",     "other"};
+    static const char *const kinds[WAIT_KINDS] = {NULL,   "mutex", "rwlock", "condition", "sleep",
+                                                  "poll", "io",    "other",  "join"};
     if (!stack || !stack->is.wait) {
         json_string(json, "wait", NULL);
         return;
@@ -106,7 +106,9 @@ void stack_put_text(const struct screen *screen, const struct profile *profile,
         for (const struct place *at = places; at < places + count && shown++ < most; at++) {
             /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a profile has names */
             const char *function = at->function->text;
-            if (at->file)
+            if (frame->name == NAME_OTHER)
+                screen_say(screen, TONE_PLAIN, "    (unknown code)");
+            else if (at->file)
                 screen_say(screen, TONE_PLAIN, "    %s  %s:%" PRIu32, function,
                            basename(at->file->text), at->line);
             else
@@ -124,7 +126,8 @@ struct wait_words wait_in_words(const struct stack_entry *stack)
 {
     static const char *const things[WAIT_KINDS] = {[WAIT_MUTEX] = "a mutex",
                                                    [WAIT_RWLOCK] = "a read-write lock",
-                                                   [WAIT_CONDITION] = "a condition"};
+                                                   [WAIT_CONDITION] = "a condition",
+                                                   [WAIT_JOIN] = "a thread to end"};
     struct wait_words words;
     if (things[stack->is.wait])
         snprintf(words.text, sizeof words.text, "for %s", things[stack->is.wait]);

@@ -197,6 +197,7 @@ enum wait_kind {
     WAIT_POLL,
     WAIT_IO,
     WAIT_OTHER,
+    WAIT_JOIN, /* its holder is the thread that has to end */
     WAIT_KINDS
 };
 
@@ -205,6 +206,7 @@ enum stack_flag {
     STACK_FORBIDDEN = 2, /* the system allowed no look */
     STACK_TIMED = 4,     /* the wait has a time limit */
     STACK_STUCK = 8,     /* all with this flag waited for their holders at one moment */
+    STACK_REFUSED = 16,  /* the kernel has refused it a mutex, and libc waits for ever */
 };
 
 /* Its text is the thread's name, the system call and the descriptor's path, with zeros between. */

@@ -115,6 +115,7 @@ void blocked_call_describe(const struct target *target, uint32_t *last_holder,
         return;
     struct lock_wait wait = lock_wait_of(target, call->arguments, call->sp);
     stack->is.holder_tid = find_holder(target->pid, last_holder, wait.holder);
-    stack->is.wait = wait.needs_holder && !stack->is.holder_tid ? WAIT_OTHER : wait.kind;
-    stack->is.flags |= call->arguments[3] ? STACK_TIMED : 0;
+    stack->is.wait = wait.kind;
+    stack->is.flags |=
+        (call->arguments[3] ? STACK_TIMED : 0) | (wait.is_refused ? STACK_REFUSED : 0);
 }

@@ -135,7 +135,7 @@ static void look(struct sampler *sampler, struct sampled_thread *thread, struct 
     uint32_t count = sampler_context_keys(sampler, thread, &context, keys);
     if (sampler->on_stack)
         sampler->on_stack(sampler, &(struct seen_stack){keys, count, &frames});
-    if (stack.is.holder_tid)
+    if (stack.is.holder_tid && stack.is.wait != WAIT_JOIN)
         keys[count++] = holder_key(sampler, (uint32_t)stack.is.holder_tid);
     memcpy(keys + count, exact, frames.exact_count * sizeof *exact);
     uint64_t value_ns = wait_books_value(&sampler->target, thread, estimate, now_ns);
