@@ -53,6 +53,60 @@ SCENARIO(crash)
         pthread_join(spawn(serve_and_crash, (void *)text_argument(0)), NULL);
 }
 
+static NOT_INLINED void dispatch(void (*volatile callback)(void))
+{
+    callback(); /* NOLINT(clang-analyzer-core.CallAndMessage) */
+    goes_on = false;
+}
+
+static NOT_INLINED void route(void (*callback)(void))
+{
+    dispatch(callback);
+    goes_on = false;
+}
+
+/* null|data: where its function pointer leads, which it says. */
+SCENARIO(calls_nowhere)
+{
+    uintptr_t address = strcmp(text_argument(0), "data") == 0 ? (uintptr_t)&replaced : 0;
+    say("%llu", (unsigned long long)address);
+    route((void (*)(void))address);
+}
+
+static void *crash_by_name(void *how)
+{
+    if (strstr(how, "scope"))
+        call("request", 1);
+    if (strstr(how, "kernel"))
+        CHECK(pthread_setname_np(pthread_self(), "given") == 0);
+    else
+        ringprof_thread_name("given, and longer than the kernel's");
+    write_nowhere();
+    return NULL;
+}
+
+/* Words: `kernel` for that way of naming the thread, and `scope` if it has had one before. */
+SCENARIO(named_thread_crashes)
+{
+    pthread_join(spawn(crash_by_name, (void *)text_argument(0)), NULL);
+}
+
+static void reraise(int number)
+{
+    if (strcmp(text_argument(0), "aborts") == 0)
+        abort();
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+/* aborts|raises: what its handler does. It crashes as soon as it has set that. */
+SCENARIO(crashes_at_start)
+{
+    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = reraise, .sa_flags = SA_ONSTACK}, NULL);
+    write_nowhere();
+    goes_on = false;
+}
+
 /* A fault that does not recur. */
 SCENARIO(queues_fault)
 {

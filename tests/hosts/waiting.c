@@ -205,6 +205,7 @@ SCENARIO(planted_waits)
 static NOT_INLINED void *lock_two(void *index)
 {
     long own = *(long *)index;
+    ringprof_thread_name("a member of the ring");
     say("%d", own_tid());
     pthread_mutex_lock(&mutexes[own]);
     pthread_barrier_wait(&barrier);
@@ -378,6 +379,7 @@ SCENARIO(mostly_runs)
 /* Hangs are looked at on the whole second, so it lets go between two looks. */
 static NOT_INLINED void *hold_through_a_hang(void *unused)
 {
+    ringprof_thread_name("the keeper of the mutex");
     pthread_mutex_lock(&mutexes[0]);
     pthread_barrier_wait(&barrier);
     usleep(2500000);

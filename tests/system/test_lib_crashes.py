@@ -129,6 +129,33 @@ class Crashes(Sampling):
         self.assertEqual(self.ending("overflow_without_scopes", crash="on")[2], signal.SIGSEGV)
         self.assertIn("recurse", str(functions_of(self.json("now", self.output)["crash"])))
 
+    def test_a_call_to_where_there_is_no_code_has_its_callers(self):
+        for where in ("null", "data"):
+            (address,), _, number = self.ending("calls_nowhere", where, crash="on")
+            crash = self.json("now", self.output)["crash"]
+            self.assertEqual((number, crash["address"]), (signal.SIGSEGV, int(address)))
+            self.assertRegex(" ".join(map(str, functions_of(crash))),
+                             r" route\S* dispatch\S* None$")
+            self.assertFalse(IS_GLIBC and crash["cut_short"])
+            self.assertEqual(crash["stack"][-1],
+                             dict.fromkeys(["function", "module", "file", "line", "offset"]))
+            self.assertRegex(self.cli("now", self.output).stdout,
+                             r"\n    \(unknown code\)\n    dispatch")
+
+    def test_a_crash_at_the_start_of_a_host_with_a_handler_is_noted(self):
+        for deed, number in (("raises", signal.SIGSEGV), ("aborts", signal.SIGABRT)):
+            self.assertEqual(self.ending("crashes_at_start", deed, crash="on")[2], number)
+            crash = self.json("now", self.output)["crash"]
+            self.assertEqual((crash["signal"], functions_of(crash)[-2:]),
+                             (signal.SIGSEGV, ["scenario_crashes_at_start", "write_nowhere"]))
+            self.output.unlink()
+
+    def test_the_crashed_thread_has_the_name_that_it_was_given(self):
+        for how in ("kernel", "kernel scope", "label", "label scope"):
+            self.ending("named_thread_crashes", how, crash="on")
+            name = "given" if "kernel" in how else "given, and longer than the kernel's"
+            self.assertIn(f"in thread {name} (tid", self.cli("now", self.output).stdout, how)
+
     def test_a_fault_that_was_survived_is_no_crash_and_leaves_no_file(self):
         self.host("write_barrier", 1000, crash="on").ready().finish()
         killed = self.host("write_barrier", 1, crash="on").ready()

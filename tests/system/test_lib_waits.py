@@ -98,6 +98,7 @@ class Causes(Waiting):
                              ("mutex", call["holder"]["tid"]))
             self.assert_calls(call, "scenario_hangs", "await_mutex")
             self.assert_calls(call["holder"], "hold_through_a_hang")
+            self.assertEqual(call["holder"]["name"], "the keeper of the mutex")
             self.assertRegex(self.cli("slow", *source).stdout, re.compile(
                 r"It waited for a mutex:.*await_mutex.*held it, and was waiting in \w*nanosleep:"
                 r".*hold_through_a_hang", re.S))

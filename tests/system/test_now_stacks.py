@@ -45,6 +45,9 @@ class Stacks(Sampling):
         self.assertEqual(self.ask("now", host.pid, stacks=True)["deadlocks"], reply["deadlocks"])
         self.assertEqual([[call["name"] for call in thread["open"]] for thread in reply["threads"]],
                          [[], [], ["bystander"], ["bystander"], []])
+        for threads in (reply["threads"], self.ask("now", host.pid, stacks=True)["threads"]):
+            self.assertEqual([thread["holder"]["name"] for thread in threads[:4]],
+                             ["a member of the ring"] * 4)
         self.assertRegex(self.cli("now", host.pid, "--stacks").stdout, re.compile(
             r"Deadlock:\n.*\n2 threads waiting for a mutex, held by [^\n]*\n"
             r"(  [^\n]*in bystander for [^\n]*\n){2}.*queue_behind", re.S))

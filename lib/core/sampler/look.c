@@ -147,6 +147,15 @@ bool look_again(struct sampler *sampler, const struct thread_stack *stack)
     return again.is.wait == stack->is.wait && again.is.holder_tid == stack->is.holder_tid;
 }
 
+/* The name that the thread has given itself comes before the kernel's. */
+static void take_label(const struct segment *segment, struct thread_stack *stack)
+{
+    EACH_LIVE_SLOT (slot, segment) {
+        if (slot->tid == stack->is.tid && load_relaxed(&slot->label[0]))
+            slot_label(slot, stack->name);
+    }
+}
+
 bool look_at_holder(struct sampler *sampler, const struct thread_stack *waiter, uint64_t until_ns,
                     struct thread_stack *holder)
 {
@@ -156,6 +165,8 @@ bool look_at_holder(struct sampler *sampler, const struct thread_stack *waiter, 
         look_at(sampler, (uint32_t)waiter->is.holder_tid,
                 clock_ns(CLOCK_MONOTONIC) - waiter->is.waited_ns, until_ns, holder) == THREAD_GONE)
         holder->is.tid = 0;
+    if (holder->is.tid)
+        take_label(sampler->target.segment, holder);
     return holder->is.tid && look_again(sampler, waiter);
 }
 
@@ -165,6 +176,7 @@ void look_at_interrupted(struct sampler *sampler, uint32_t tid, const struct reg
     struct unwind_stack frames;
     thread_stack_start(stack, tid);
     proc_thread_state(sampler->target.pid, tid, stack->name);
+    take_label(sampler->target.segment, stack);
     live_stack_unwind(&sampler->space, *registers, true, &frames);
     set_frames(stack, &frames, NULL);
 }

@@ -8,6 +8,8 @@
 #include "runtime/process/settings.h"
 #include "runtime/sampling/own_sampler.h"
 
+#include <signal.h>
+
 /* A thread that has been out of the host's handler for so long has survived. */
 #define SURVIVED_NS (100 * NS_PER_MS)
 /* And where that cannot be seen, one whose host has lived for so long. */
@@ -33,6 +35,45 @@ bool crash_note_is_due(void)
     return crash_signal_phase(&(const struct crash *){0}) == CRASH_TOLD;
 }
 
+/* Gives the registers as they were at the call, if that has gone to where there is no code. A bad
+ * return faults alike, but on x86-64 leaves the sp aligned, and on arm64 itself as the caller. */
+static bool undo_wild_call(const struct target *target, const struct crash *crash,
+                           struct registers *registers)
+{
+    uint64_t *of = registers->of;
+    *registers = crash->registers;
+    if ((crash->signal != SIGSEGV && crash->signal != SIGBUS) || crash->address != of[REGISTER_PC])
+        return false;
+#if defined(__x86_64__)
+    if (of[REGISTER_SP] % 16 == 0 || !target_may_peek(target) ||
+        proc_peek(0, &of[REGISTER_RETURN], of[REGISTER_SP], sizeof *of) != sizeof *of)
+        return false;
+    of[REGISTER_SP] += sizeof *of;
+#else
+    (void)target;
+#endif
+    of[REGISTER_PC] = of[REGISTER_RETURN] - 1;
+    return true;
+}
+
+static void look_at_crash(struct sampler *sampler, const struct crash *crash,
+                          struct thread_stack *stack)
+{
+    struct registers at_call;
+    uint64_t keys[MOST_KEPT_FRAMES + 1];
+    stack->count = 0;
+    if (undo_wild_call(&sampler->target, crash, &at_call))
+        look_at_interrupted(sampler, crash->tid, &at_call, stack);
+    /* A word that leads to no further caller may have been any pointer. */
+    if (stack->count < 2) {
+        look_at_interrupted(sampler, crash->tid, &crash->registers, stack);
+        return;
+    }
+    memcpy(keys, stack->frames, stack->count * sizeof *keys);
+    keys[stack->count] = sample_key(SAMPLE_NODE_FRAME, NAME_OTHER, 0);
+    thread_stack_set_frames(stack, keys, (uint32_t)stack->count + 1);
+}
+
 void crash_note(struct dump dump)
 {
     struct segment *segment = dump.segment;
@@ -46,7 +87,7 @@ void crash_note(struct dump dump)
     info->crash_address = crash->address;
     info->crash_signal = crash->signal;
     if (look_prepare(sampler)) {
-        look_at_interrupted(sampler, crash->tid, &crash->registers, &stack);
+        look_at_crash(sampler, crash, &stack);
         segment->header->crash_stack = thread_stack_put(segment, &stack);
     }
     bool has_daemon = daemon_connection_hand_over_modules(segment);

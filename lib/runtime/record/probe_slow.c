@@ -316,4 +316,9 @@ void ringprof_end_(void)
 void ringprof_thread_name(const char *name)
 {
     writer_set_label(name);
+    /* The collector knows only the labels of threads that have a slot. */
+    uint64_t state;
+    struct writer *writer = writer_acquire(ringprof_stack_() | WORD_ENTER, &state);
+    if (writer)
+        writer_release(writer, state);
 }
