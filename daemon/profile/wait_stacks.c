@@ -1,11 +1,16 @@
 #include "profile/wait_stacks.h"
 
 #include "core/format/limits.h"
+#include "profile/frame_roles.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 
 /* The loop of a process that forks the others is within so many frames of its start. */
 #define PARENT_DEPTH 5
+/* So many frames of generated code count as one, since no names tell which of them only start the
+ * thread or wrap the wait. */
+#define GENERATED_PER_FRAME 3
 
 /* The outermost is at `first`. */
 struct frames {
@@ -29,6 +34,16 @@ static bool is_own(const struct profile *profile, const struct sample_node *fram
            !strstr(module, "libstdc++") && !strstr(module, "libringprof");
 }
 
+static bool is_generated(const struct profile *profile, const struct sample_node *frame)
+{
+    return strcmp(profile->names.list.at[frame->detail].text, MODULE_ANONYMOUS) == 0;
+}
+
+static struct frame_role role_of(const struct profile *profile, const struct sample_node *frame)
+{
+    return frame_role_of(frame->has_symbol ? profile->names.list.at[frame->name].text : "");
+}
+
 static enum wait_call call_of(const char *function)
 {
     static const struct {
@@ -37,8 +52,8 @@ static enum wait_call call_of(const char *function)
     } parts[] = {{"lock_wait", WAIT_CALL_LOCK},
                  {"mutex", WAIT_CALL_LOCK},
                  {"rwlock", WAIT_CALL_LOCK},
-                 {"cond_timedwait", WAIT_CALL_LOCK},
-                 {"cond_clockwait", WAIT_CALL_LOCK},
+                 {"cond_timedwait", WAIT_CALL_DEADLINE},
+                 {"cond_clockwait", WAIT_CALL_DEADLINE},
                  {"accept", WAIT_CALL_ACCEPT},
                  {"sigwait", WAIT_CALL_ACCEPT},
                  {"sigtimedwait", WAIT_CALL_ACCEPT},
@@ -52,6 +67,7 @@ static enum wait_call call_of(const char *function)
                  {"pwrite", WAIT_CALL_DISK},
                  {"fsync", WAIT_CALL_DISK},
                  {"fdatasync", WAIT_CALL_DISK},
+                 {"join", WAIT_CALL_JOIN},
                  {"sleep", WAIT_CALL_SLEEP}};
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         if (strstr(function, parts[i].part))
@@ -65,32 +81,98 @@ static uint64_t mix(uint64_t hash, uint64_t number)
     return (hash ^ hash >> 29 ^ number) * UINT64_C(0x9e3779b97f4a7c15);
 }
 
+/* Threads whose names differ only in their numbers belong together. */
+static uint64_t mix_thread_name(uint64_t hash, const struct profile *profile, uint32_t thread)
+{
+    for (const char *at = profile->names.list.at[profile->samples.nodes.at[thread].name].text; *at;
+         at++)
+        hash = isdigit((unsigned char)*at) ? hash : mix(hash, (unsigned char)*at);
+    return hash;
+}
+
+/* Where the frames that start the thread end: those that libc calls, and those named so. */
+static uint32_t find_top(const struct profile *profile, const struct frames *frames)
+{
+    uint32_t top = frames->first;
+    for (uint32_t i = top; i < MAX_DEPTH; i++) {
+        if (!is_own(profile, frames->at[i]))
+            continue;
+        if (i > frames->first && is_own(profile, frames->at[i - 1]) &&
+            !role_of(profile, frames->at[i]).starts_thread)
+            break;
+        top = i + 1;
+    }
+    return top;
+}
+
+/* Where the frames of libc and the wrappers around them begin. */
+static uint32_t find_call(const struct profile *profile, const struct frames *frames, uint32_t top,
+                          enum wait_call *call)
+{
+    uint32_t end = MAX_DEPTH;
+    for (; end > top && !is_own(profile, frames->at[end - 1]); end--)
+        *call = (enum wait_call)max_u64(
+            *call, call_of(profile->names.list.at[frames->at[end - 1]->name].text));
+    for (; end > top; end--) {
+        struct frame_role role = role_of(profile, frames->at[end - 1]);
+        if (role.locks)
+            *call = WAIT_CALL_LOCK;
+        if (!role.wraps_wait)
+            break;
+        if (role.sleeps && (*call == WAIT_CALL_DEADLINE || *call == WAIT_CALL_POLL))
+            *call = WAIT_CALL_SLEEP;
+    }
+    return end;
+}
+
 static struct wait_stack describe(const struct profile *profile, uint32_t index, uint32_t inherited)
 {
-    const struct sample_node *node = &profile->samples.nodes.at[index], *caller = NULL;
+    const struct sample_node *node = &profile->samples.nodes.at[index];
     struct wait_stack stack = {index, node->thread, .inherited = inherited, .value = node->value,
                                .samples = node->samples};
     struct frames frames;
     read_frames(&frames, profile, index);
-    for (uint32_t i = frames.first; i < MAX_DEPTH; i++) {
+    uint32_t top = find_top(profile, &frames), end = find_call(profile, &frames, top, &stack.call);
+    uint32_t generated = 0;
+    uint64_t address = 0;
+    for (uint32_t i = frames.first; i < end; i++) {
         const struct sample_node *frame = frames.at[i];
-        stack.place = mix(mix(stack.place, frame->name), frame->detail);
-        if (!is_own(profile, frame)) {
-            stack.call = (enum wait_call)max_u64(stack.call,
-                                                 call_of(profile->names.list.at[frame->name].text));
+        bool is_new_code = is_generated(profile, frame);
+        /* Generated code moves whenever it is compiled. */
+        stack.place = mix(mix(stack.place, is_new_code ? 0 : frame->name), frame->detail);
+        if (!is_own(profile, frame))
             continue;
-        }
-        caller = frame;
-        stack.call = WAIT_CALL_OTHER;
+        address = is_new_code ? 0 : frame->key.address;
         stack.is_main_thread |= i == frames.first;
-        stack.pool = stack.depth <= inherited ? stack.place : stack.pool;
+        bool begins_child = inherited && stack.depth < inherited + PARENT_DEPTH &&
+                            role_of(profile, frame).starts_thread;
+        if (stack.is_main_thread ? stack.depth <= inherited || begins_child : i < top)
+            stack.pool = stack.place;
+        stack.takes_work |= i == top && role_of(profile, frame).takes_work;
+        if (is_new_code && !generated++) {
+            stack.runtime = stack.depth;
+            stack.below_top = 0;
+        } else if (is_new_code) {
+            stack.below_top += generated % GENERATED_PER_FRAME == 0;
+        } else {
+            stack.below_top += inherited ? stack.depth >= inherited : i >= top;
+        }
         stack.depth += frame->type == SAMPLE_NODE_CUT ? MAX_DEPTH : 1;
-        for (uint32_t outer = frames.first; outer < i && !stack.is_recursive; outer++)
-            stack.is_recursive = frames.at[outer]->name == frame->name;
+        stack.is_interpreted |= is_new_code;
+        for (uint32_t outer = frames.first; outer < i && !stack.is_interpreted; outer++)
+            stack.is_interpreted = frames.at[outer]->name == frame->name;
     }
+    if (!stack.is_main_thread)
+        stack.pool = mix_thread_name(stack.pool, profile, stack.thread);
     /* With inlining, one function may wait for work in one place and within it in another. */
-    stack.place = mix(stack.place, caller ? caller->key.address : 0);
+    stack.place = mix(mix(stack.place, address), stack.call);
     return stack;
+}
+
+static bool is_same(const struct profile *profile, const struct sample_node *a,
+                    const struct sample_node *b)
+{
+    return a->name == b->name && (!is_generated(profile, a) || a->key.address == b->key.address);
 }
 
 /* A handler that has interrupted the one's wait counts as shared too. */
@@ -102,7 +184,7 @@ uint32_t wait_stacks_shared_depth(const struct profile *profile, const struct wa
     read_frames(&one, profile, a->node);
     read_frames(&other, profile, b->node);
     for (i = one.first, j = other.first;
-         i < MAX_DEPTH && j < MAX_DEPTH && one.at[i]->name == other.at[j]->name; i++, j++)
+         i < MAX_DEPTH && j < MAX_DEPTH && is_same(profile, one.at[i], other.at[j]); i++, j++)
         depth += is_own(profile, one.at[i]);
     return depth + (i == MAX_DEPTH && j < MAX_DEPTH);
 }
@@ -148,7 +230,7 @@ static void find_starts(const struct profile *profile, struct wait_stack *first,
         if (at->thread == parent->thread)
             continue;
         *at = describe(profile, at->node, wait_stacks_shared_depth(profile, parent, at));
-        parent->has_children |= at->inherited >= parent->depth;
+        parent->has_children |= at->inherited + 1 >= parent->depth;
     }
 }
 

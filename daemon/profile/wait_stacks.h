@@ -3,30 +3,36 @@
 
 #include "profile/profile.h"
 
-/* By the functions of libc in which it ends. Where several fit, the last here counts. */
+/* By the functions of libc in which it ends, and their wrappers. Where several fit, the last here
+ * counts. */
 enum wait_call {
     WAIT_CALL_OTHER,
+    WAIT_CALL_JOIN,
     WAIT_CALL_SLEEP,
     WAIT_CALL_DISK,
     WAIT_CALL_POLL,
     WAIT_CALL_EPOLL,
     WAIT_CALL_CONDITION,
     WAIT_CALL_SEMAPHORE,
-    WAIT_CALL_ACCEPT, /* or a wait for a signal */
-    WAIT_CALL_LOCK    /* or a condition with a deadline, of which interpreters make their lock */
+    WAIT_CALL_DEADLINE, /* a condition that has one. Interpreters make their lock of it */
+    WAIT_CALL_ACCEPT,   /* or a wait for a signal */
+    WAIT_CALL_LOCK
 };
 
-/* Depths count the program's own frames, and not those of libc. A stack that is cut short is
- * deeper than any other. */
+/* Depths count the program's own frames, and neither those of libc nor wrappers around the wait. A
+ * stack that is cut short is deeper than any other. */
 struct wait_stack {
     uint32_t node, thread;
     enum wait_call call;
     uint32_t depth;
     uint32_t inherited; /* the part of the depth that a forked child has from its parent */
-    bool is_main_thread, is_recursive;
-    bool has_children; /* the function that waits here has forked others */
+    uint32_t below_top; /* the part after that, or else after the frames that start its thread */
+    uint32_t runtime;   /* the part before its generated code, or 0 if it has none */
+    bool is_main_thread, is_interpreted;
+    bool takes_work;   /* by its name, the function that the thread's top has called */
+    bool has_children; /* the function that waits here, or its caller, has forked others */
     uint64_t value, samples;
-    uint64_t pool, place; /* hashes: of the function in which its thread began, and of all */
+    uint64_t pool, place; /* hashes: of its thread's name and top, and of all frames */
 };
 
 struct wait_stacks {

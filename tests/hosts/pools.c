@@ -107,6 +107,102 @@ static void *ask_a_backend(void *unused)
     return unused;
 }
 
+static APART void pools_cond_wait(struct tokens *tokens)
+{
+    take(tokens);
+}
+
+static APART void pools_sleep(void)
+{
+    select(0, NULL, NULL, NULL, &(struct timeval){0, 200000});
+}
+
+static APART void JobQueuePop(void)
+{
+    pools_cond_wait(&jobs);
+}
+
+static APART void worker_loop(void)
+{
+    for (;;)
+        pools_cond_wait(&jobs);
+}
+
+static void *wrapped(void *unused)
+{
+    worker_loop();
+    return unused;
+}
+
+static void *named(void *unused)
+{
+    for (;;)
+        JobQueuePop();
+    return unused;
+}
+
+static APART void purge(void)
+{
+    pools_sleep();
+}
+
+static void *keep_house(void *unused)
+{
+    for (;;)
+        purge();
+    return unused;
+}
+
+static APART void back_off(void)
+{
+    for (;;)
+        pools_sleep();
+}
+
+static void *retry(void *unused)
+{
+    for (;;)
+        nest(4, back_off);
+    return unused;
+}
+
+static APART void borrow(void)
+{
+    pools_cond_wait(&backends);
+}
+
+static void *borrow_in_pool(void *unused)
+{
+    for (;;)
+        borrow();
+    return unused;
+}
+
+static void *pop_within_work(void *unused)
+{
+    for (;;)
+        nest(2, JobQueuePop);
+    return unused;
+}
+
+static APART void table_lock(void)
+{
+    for (;;)
+        pools_cond_wait(&backends);
+}
+
+static void *lock_alone(void *unused)
+{
+    table_lock();
+    return unused;
+}
+
+static void *listen_for_clients(void *unused)
+{
+    await_client();
+    return unused;
+}
+
 static void *feed(void *tokens)
 {
     for (;; usleep(100000))
@@ -146,6 +242,41 @@ static APART void supervise(int idle)
     }
 }
 
+static APART void await_end(void)
+{
+    say_ready();
+    getchar();
+}
+
+static void spawn_every_shape(void)
+{
+    spawn(wrapped, NULL, 2);
+    spawn(named, NULL, 2);
+    spawn(feed, &jobs, 1);
+    spawn(keep_house, NULL, 1);
+    spawn(listen_for_clients, NULL, 1);
+    spawn(retry, NULL, 1);
+    spawn(borrow_in_pool, NULL, 2);
+    spawn(pop_within_work, NULL, 2);
+    spawn(lock_alone, NULL, 1);
+}
+
+static APART void watch_children(void)
+{
+    while (waitpid(-1, NULL, WNOHANG) >= 0)
+        pools_sleep();
+}
+
+static APART void prefork(void)
+{
+    if (!fork()) {
+        nest(4, await_client);
+        _exit(0);
+    }
+    say_ready();
+    watch_children();
+}
+
 int main(int count, char **arguments)
 {
     const char *what = count > 1 ? arguments[1] : "";
@@ -153,7 +284,13 @@ int main(int count, char **arguments)
         supervise(what[0] == 'c' ? 2 : 0);
         return 0;
     }
-    if (strcmp(what, "spare") == 0) {
+    if (strcmp(what, "prefork") == 0) {
+        prefork();
+        return 0;
+    }
+    if (strcmp(what, "shapes") == 0) {
+        spawn_every_shape();
+    } else if (strcmp(what, "spare") == 0) {
         spawn(serve_jobs, NULL, THREADS);
         spawn(feed, &jobs, 1);
     } else if (strcmp(what, "shared_backend") == 0) {
@@ -163,7 +300,6 @@ int main(int count, char **arguments)
         spawn(ask_a_backend, NULL, THREADS);
         spawn(feed, &backends, strcmp(what, "slow_backend") == 0);
     }
-    say_ready();
-    getchar();
+    await_end();
     return 0;
 }

@@ -60,6 +60,17 @@ class Pools(Sampling):
         for profile in saturated:
             self.assertEqual(kinds(profile, "await_backend"), [["await_backend"], []])
 
+    def test_wrappers_and_names_tell_waiters_for_work_and_housekeepers(self):
+        shapes, prefork, backend = self.profile(*(
+            [HOSTS / "pools", what] for what in ("shapes", "prefork", "hung_backend")))
+        within = ["back_off", "borrow", "pop_within_work", "table_lock"]
+        for_work = ["wrapped", "named", "purge", "await_end"]
+        self.assertEqual([[name for name in within + for_work if values[name] > 2e8]
+                          for values in shapes], [within, for_work])
+        self.assertGreater(prefork[1]["watch_children"], 10 * prefork[0]["watch_children"])
+        # With no thread that listens, the main thread may be reading for its work.
+        self.assertEqual([bool(values["await_end"]) for values in backend], [True, False])
+
     def test_so_it_is_in_an_interpreter(self):
         spare, saturated = self.profile(*([sys.executable, "-c", PYTHON_POOL, pause]
                                           for pause in (0.1, 0.002)))
