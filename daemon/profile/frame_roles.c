@@ -20,15 +20,18 @@ enum {
     WORD_MUTEX = 1 << 10,
     WORD_LOCK = 1 << 11,
     WORD_ENTER = 1 << 12,
-    WORD_POOL = 1 << 13
+    WORD_POOL = 1 << 13,
+    WORD_FILLER = 1 << 14,
+    WORD_UNKNOWN = 1 << 15
 };
 
 static const struct {
     unsigned meaning;
     const char *words[10];
-} vocabulary[] = {{WORD_THREAD, {"thread", "worker", "main"}},
-                  {WORD_LOOP, {"loop"}},
-                  {WORD_RUN, {"run", "start"}},
+} vocabulary[] = {{WORD_THREAD, {"thread", "worker"}},
+                  {WORD_LOOP, {"loop", "main"}},
+                  {WORD_RUN, {"run", "start", "entry"}},
+                  {WORD_FILLER, {"service", "internal"}},
                   {WORD_WORK, {"work", "job", "jobs", "task", "tasks"}},
                   {WORD_QUEUE, {"queue"}},
                   {WORD_TAKE, {"get", "pop", "take", "next", "dequeue"}},
@@ -56,7 +59,7 @@ static unsigned meaning_of(const char *word, size_t length)
                 return vocabulary[i].meaning;
         }
     }
-    return 0;
+    return WORD_UNKNOWN;
 }
 
 /* `VMThread` and `vm_thread` both have two words. */
@@ -95,9 +98,13 @@ struct frame_role frame_role_of(const char *function)
     struct meanings name = read_name(function);
     bool waits = name.method & WORD_WAIT, takes = name.method & WORD_TAKE;
     bool is_primitive = name.whole & WORD_PRIMITIVE, sleeps = name.method & WORD_SLEEP;
+    /* Not `worker_run_query`, which is work. */
+    bool only_runs =
+        name.last & WORD_RUN || (name.method & WORD_RUN && !(name.method & WORD_UNKNOWN));
     return (struct frame_role){
-        .starts_thread = (!waits && !takes && name.method & (WORD_THREAD | WORD_LOOP)) ||
-                         (name.method & WORD_RUN && name.whole & WORD_THREAD),
+        .starts_thread = !waits && !takes &&
+                         (name.method & WORD_LOOP || name.last & WORD_THREAD ||
+                          (only_runs && name.whole & (WORD_THREAD | WORD_LOOP))),
         .takes_work =
             (takes && name.whole & (WORD_QUEUE | WORD_WORK)) || (waits && name.method & WORD_WORK),
         .wraps_wait = (waits && is_primitive) || sleeps || name.method & WORD_BLOCK,

@@ -166,15 +166,15 @@ static void *retry(void *unused)
     return unused;
 }
 
-static APART void borrow(void)
+static APART void worker_run_query(void)
 {
     pools_cond_wait(&backends);
 }
 
-static void *borrow_in_pool(void *unused)
+static void *query_in_pool(void *unused)
 {
     for (;;)
-        borrow();
+        worker_run_query();
     return unused;
 }
 
@@ -256,7 +256,7 @@ static void spawn_every_shape(void)
     spawn(keep_house, NULL, 1);
     spawn(listen_for_clients, NULL, 1);
     spawn(retry, NULL, 1);
-    spawn(borrow_in_pool, NULL, 2);
+    spawn(query_in_pool, NULL, 2);
     spawn(pop_within_work, NULL, 2);
     spawn(lock_alone, NULL, 1);
 }

@@ -63,7 +63,7 @@ class Pools(Sampling):
     def test_wrappers_and_names_tell_waiters_for_work_and_housekeepers(self):
         shapes, prefork, backend = self.profile(*(
             [HOSTS / "pools", what] for what in ("shapes", "prefork", "hung_backend")))
-        within = ["back_off", "borrow", "pop_within_work", "table_lock"]
+        within = ["back_off", "worker_run_query", "pop_within_work", "table_lock"]
         for_work = ["wrapped", "named", "purge", "await_end"]
         self.assertEqual([[name for name in within + for_work if values[name] > 2e8]
                           for values in shapes], [within, for_work])
