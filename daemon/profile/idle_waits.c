@@ -54,14 +54,13 @@ struct pool {
 
 /* The waits at one stack, and what else their threads have waited for. */
 struct place {
-    const struct wait_stack *stack;
+    const struct wait_stack *stack, *end;
     uint32_t threads;
     uint64_t value, all_ns, longest_ns; /* here; anywhere; and the most of one thread */
     uint64_t nested_ns;                 /* in the same call, but deeper */
-    uint32_t branch_depth; /* in generated code, the most that any other shares with it */
-    bool is_dormant;       /* and was hardly ever woken */
-    bool is_at_rest;       /* a thread hardly did anything else */
-    bool has_outer;        /* they may be waiting for work elsewhere */
+    bool is_dormant;                    /* and was hardly ever woken */
+    bool is_at_rest;                    /* a thread hardly did anything else */
+    bool has_outer;                     /* they may be waiting for work elsewhere */
     bool blocks_at_work, dispatches;
 };
 
@@ -83,12 +82,8 @@ static void weigh_other(const struct evidence *evidence, struct place *place,
 {
     const struct wait_stack *stack = place->stack;
     bool is_deeper = other->depth > stack->depth;
-    if (other->place == stack->place)
-        return;
-    if (stack->runtime)
-        place->branch_depth = (uint32_t)max_u64(
-            place->branch_depth, wait_stacks_shared_depth(evidence->profile, stack, other));
-    if (other->call == WAIT_CALL_LOCK || other->call == WAIT_CALL_DEADLINE)
+    if (other->place == stack->place || other->call == WAIT_CALL_LOCK ||
+        other->call == WAIT_CALL_DEADLINE)
         return;
     if (stack->call == WAIT_CALL_EPOLL) {
         place->has_outer |=
@@ -115,7 +110,7 @@ static void weigh_other(const struct evidence *evidence, struct place *place,
 static struct place weigh(const struct evidence *evidence, const struct wait_stack *first,
                           const struct wait_stack *end)
 {
-    struct place place = {first};
+    struct place place = {first, end};
     uint64_t thread_ns = 0;
     for (const struct wait_stack *at = first; at < end; at++) {
         const struct thread_waits *thread = &evidence->threads[at->thread];
@@ -168,14 +163,42 @@ static bool is_event_loop(const struct pool *pool, const struct place *place)
             (stack->below_top <= EVENT_LOOP_DEPTH || place->dispatches));
 }
 
-/* Its tasks branch off where its threads start, so this wait is not within one. */
+/* The most that a node shares with its own thread's stacks at the place; 0 if it is one of them. */
+static uint32_t branch_depth(const struct profile *profile, const struct place *place,
+                             uint32_t index)
+{
+    const struct sample_node *nodes = profile->samples.nodes.at;
+    uint64_t depth = 0;
+    for (const struct wait_stack *at = place->stack; at < place->end; at++) {
+        if (at->node == index)
+            return 0;
+        if (nodes[at->thread].key.address == nodes[nodes[index].thread].key.address)
+            depth =
+                max_u64(depth, wait_stacks_shared_depth(profile, at, &(struct wait_stack){index}));
+    }
+    return (uint32_t)depth;
+}
+
+/* Most of what else its threads do branches off at their top, so this wait is not within a task. */
 static bool is_executor(const struct profile *profile, const struct place *place)
 {
+    const struct sample_node *nodes = profile->samples.nodes.at;
     const struct wait_stack *stack = place->stack;
-    return place->value > place->all_ns / 2 && place->branch_depth > stack->runtime &&
-           place->branch_depth <= stack->runtime + EXECUTOR_DEPTH &&
-           frame_roles_name_pool(
-               profile->names.list.at[profile->samples.nodes.at[stack->thread].name].text);
+    uint64_t at_top_ns = 0, below_ns = 0;
+    if (!stack->runtime || place->value <= place->all_ns / 2 ||
+        !frame_roles_name_pool(profile->names.list.at[nodes[stack->thread].name].text))
+        return false;
+    for (uint32_t i = 0; i < profile->samples.nodes.count; i++) {
+        if (!nodes[i].value ||
+            (nodes[i].kind != SAMPLE_KIND_CPU && nodes[i].kind != SAMPLE_KIND_WAIT))
+            continue;
+        uint32_t shared = branch_depth(profile, place, i);
+        if (shared > stack->runtime + EXECUTOR_DEPTH)
+            below_ns += nodes[i].value;
+        else if (shared > stack->runtime)
+            at_top_ns += nodes[i].value;
+    }
+    return at_top_ns > below_ns;
 }
 
 /* A queue of work and a queue for a backend have stacks of the same shape. So a condition below
@@ -184,7 +207,8 @@ static bool is_work_queue(const struct evidence *evidence, const struct pool *po
                           const struct place *place)
 {
     const struct wait_stack *stack = place->stack;
-    if (!stack->below_top || stack->takes_work || is_executor(evidence->profile, place))
+    if ((!stack->below_top && !stack->runtime) || stack->takes_work ||
+        is_executor(evidence->profile, place))
         return true;
     if (stack->call == WAIT_CALL_DEADLINE)
         return false;

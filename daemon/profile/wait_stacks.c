@@ -135,6 +135,7 @@ static struct wait_stack describe(const struct profile *profile, uint32_t index,
     uint32_t top = find_top(profile, &frames), end = find_call(profile, &frames, top, &stack.call);
     uint32_t generated = 0;
     uint64_t address = 0;
+    bool has_start = false;
     for (uint32_t i = frames.first; i < end; i++) {
         const struct sample_node *frame = frames.at[i];
         bool is_new_code = is_generated(profile, frame);
@@ -143,6 +144,7 @@ static struct wait_stack describe(const struct profile *profile, uint32_t index,
         if (!is_own(profile, frame))
             continue;
         address = is_new_code ? 0 : frame->key.address;
+        has_start |= i > frames.first && !is_own(profile, frames.at[i - 1]);
         stack.is_main_thread |= i == frames.first;
         bool begins_child = inherited && stack.depth < inherited + PARENT_DEPTH &&
                             role_of(profile, frame).starts_thread;
@@ -162,6 +164,8 @@ static struct wait_stack describe(const struct profile *profile, uint32_t index,
         for (uint32_t outer = frames.first; outer < i && !stack.is_interpreted; outer++)
             stack.is_interpreted = frames.at[outer]->name == frame->name;
     }
+    /* Unwinding may end early without knowing it. */
+    stack.depth += stack.depth && !has_start ? MAX_DEPTH : 0;
     if (!stack.is_main_thread)
         stack.pool = mix_thread_name(stack.pool, profile, stack.thread);
     /* With inlining, one function may wait for work in one place and within it in another. */
