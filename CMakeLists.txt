@@ -6,7 +6,7 @@ project(ringprof VERSION ${version} LANGUAGES C)
 
 # Inside another project, only the library is built unless more is asked for.
 string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" is_top_level)
-option(RINGPROF_DAEMON "Build ringprofd and ringprof, which need libuv and cJSON" ${is_top_level})
+option(RINGPROF_DAEMON "Build ringprofd and ringprof, which need more than libc" ${is_top_level})
 option(RINGPROF_WERROR "Treat warnings as errors" $ENV{RINGPROF_WERROR})
 option(RINGPROF_CHECKS "For tests: the collector checks its invariants, and traps if one breaks" OFF)
 if(is_top_level)

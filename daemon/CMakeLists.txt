@@ -2,10 +2,13 @@ find_package(PkgConfig)
 if(PKG_CONFIG_FOUND)
     pkg_check_modules(LIBUV IMPORTED_TARGET GLOBAL libuv)
     pkg_check_modules(CJSON IMPORTED_TARGET GLOBAL libcjson>=1.7.13)
+    pkg_check_modules(LIBELF IMPORTED_TARGET GLOBAL libelf)
+    pkg_check_modules(SECCOMP IMPORTED_TARGET GLOBAL libseccomp)
 endif()
-if(NOT LIBUV_FOUND OR NOT CJSON_FOUND)
-    message(FATAL_ERROR "ringprofd and ringprof need pkg-config, libuv and cJSON (on Debian: "
-        "pkg-config libuv1-dev libcjson-dev). -DRINGPROF_DAEMON=OFF builds the library alone.")
+if(NOT LIBUV_FOUND OR NOT CJSON_FOUND OR NOT LIBELF_FOUND OR NOT SECCOMP_FOUND)
+    message(FATAL_ERROR "ringprofd and ringprof need pkg-config, libuv, cJSON, libelf and libseccomp "
+        "(on Debian: pkg-config libuv1-dev libcjson-dev libelf-dev libseccomp-dev). "
+        "-DRINGPROF_DAEMON=OFF builds the library alone.")
 endif()
 
 add_library(ringprof_views STATIC
@@ -22,6 +25,7 @@ add_library(ringprof_views STATIC
     query/parse.c query/table.c request/baseline.c request/request.c symbolize/child.c symbolize/confine.c
     symbolize/module_cache.c symbolize/symbolize.c symbolize/symbolizer.c
     symbolize/perf_map.c util/id_map.c
+    profile/namesakes.c symbolize/symbol_name.c util/function_name.c views/name_notes.c
     symbolize/symtab.c text/columns.c text/grid.c text/gaps.c text/heading.c text/time_text.c text/units.c
     util/array.c util/blob.c util/elf_inspect.c util/failure.c util/fair_queue.c util/hash_index.c
     util/json_writer.c util/log.c util/procfs.c views/diff.c views/health.c views/heap_notes.c views/hits.c views/now.c
@@ -32,7 +36,7 @@ file(GLOB web_files CONFIGURE_DEPENDS web/*.html web/*.css web/*.js web/tabs/*.j
 set_source_files_properties(web/embed.c PROPERTIES OBJECT_DEPENDS "${web_files}"
     COMPILE_DEFINITIONS WEB_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/web" COMPILE_OPTIONS -fno-lto)
 target_include_directories(ringprof_views PUBLIC .)
-target_link_libraries(ringprof_views PUBLIC ringprof_reader m)
+target_link_libraries(ringprof_views PUBLIC ringprof_reader m PkgConfig::LIBELF PkgConfig::SECCOMP)
 
 pkg_check_modules(LIBDW IMPORTED_TARGET GLOBAL libdw)
 find_library(LIBIBERTY iberty)
@@ -40,7 +44,8 @@ find_path(LIBIBERTY_INCLUDE demangle.h PATH_SUFFIXES libiberty)
 if(LIBDW_FOUND AND LIBIBERTY AND LIBIBERTY_INCLUDE)
     target_include_directories(ringprof_views SYSTEM PRIVATE ${LIBIBERTY_INCLUDE})
     target_compile_definitions(ringprof_views PRIVATE HAVE_DECL_BASENAME=1)
-    target_sources(ringprof_views PRIVATE symbolize/debug_info.c symbolize/plt.c)
+    target_sources(ringprof_views PRIVATE
+    symbolize/debug_info.c symbolize/dwarf_lines.c symbolize/go_table.c symbolize/plt.c)
     target_link_libraries(ringprof_views PUBLIC PkgConfig::LIBDW ${LIBIBERTY})
 else()
     target_sources(ringprof_views PRIVATE symbolize/debug_info_stub.c)
@@ -100,7 +105,8 @@ add_executable(ringprof_cli
     cli/common/final_report.c cli/common/name_lookup.c cli/attach/attach.c
     cli/attach/attached_process.c cli/attach/daemon_link.c cli/attach/find_processes.c
     cli/attach/now.c cli/attach/refusal.c cli/attach/results.c cli/attach/followed.c
-    cli/attach/host_segment.c cli/attach/libc_roots.c cli/run/launch.c cli/run/leavings.c
+    cli/attach/host_segment.c cli/attach/libc_roots.c cli/attach/module_file.c
+    cli/run/launch.c cli/run/leavings.c
     cli/attach/family_books.c cli/run/relay.c cli/run/segments.c cli/run/witness.c)
 pkg_check_modules(NCURSES IMPORTED_TARGET GLOBAL ncursesw)
 if(NCURSES_FOUND)

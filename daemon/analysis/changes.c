@@ -2,6 +2,7 @@
 
 #include "analysis/function_sums.h"
 #include "analysis/significance.h"
+#include "profile/namesakes.h"
 
 #include <math.h>
 
@@ -236,11 +237,14 @@ static bool has_rates(const struct profile *profile, const struct request *reque
                              : !is_whole_run(profile) || !is_whole_run(profile->baseline);
 }
 
-int changes_open(struct diff *diff, const struct profile *profile, const struct request *request)
+int changes_open(struct diff *diff, struct profile *profile, const struct request *request)
 {
     const struct name_table *old = &profile->baseline->names, *new = &profile->names;
     *diff = (struct diff){profile->baseline, profile, request,
                           .has_rates = has_rates(profile, request)};
+    if (request->samples && !(namesakes_follow(profile, profile->baseline) &&
+                              namesakes_follow(profile->baseline, profile)))
+        return -ENOMEM;
     diff->before_sums = sums_of(diff->before, request, &diff->before_errors);
     diff->after_sums = sums_of(diff->after, request, &diff->after_errors);
     if (request->diff.fail_over_ppm != UINT64_MAX)

@@ -30,7 +30,7 @@ struct diff {
 };
 
 /* 0 or a negative errno. It is to be closed in any case. */
-int changes_open(struct diff *diff, const struct profile *profile, const struct request *request);
+int changes_open(struct diff *diff, struct profile *profile, const struct request *request);
 void changes_close(struct diff *diff);
 
 /* Whether the request's limit has been passed. */

@@ -4,6 +4,7 @@
 #include "profile/function_tree.h"
 #include "profile/growth.h"
 #include "profile/idle_waits.h"
+#include "profile/namesakes.h"
 
 static int merge_threads(struct profile *profile)
 {
@@ -68,5 +69,8 @@ int profile_finish(struct profile *profile)
     estimates_finish(profile, &profile->by_thread);
     if (!error)
         estimates_finish(profile, &profile->merged);
-    return error || (idle_waits_set_apart(profile) && books_balance(profile)) ? error : -ENOMEM;
+    return error || (idle_waits_set_apart(profile) && namesakes_qualify(profile) &&
+                     books_balance(profile))
+               ? error
+               : -ENOMEM;
 }

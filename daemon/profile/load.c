@@ -6,6 +6,7 @@
 #include "profile/profile.h"
 #include "profile/validate.h"
 #include "profile/wait_names.h"
+#include "util/function_name.h"
 #include "util/id_map.h"
 
 #define MAX_PROCESSES 16384
@@ -26,6 +27,7 @@ struct load {
     ARRAY(uint32_t) sample_nodes;  /* its sample items' nodes, by id less one */
     struct id_map lines;           /* by its lines' ids; 0 for none */
     struct id_map short_names;     /* of modules, by name id; 0 until one is needed */
+    struct id_map modules;         /* of its timed functions, by scope */
     uint32_t thread;               /* NONE while one that the profile lacks is being subtracted */
     uint32_t above[MAX_DEPTH + 1]; /* the last path of each depth; NONE inside a folded one */
 };
@@ -91,6 +93,7 @@ static void forget_ids(struct load *load)
     id_map_free(&load->scopes);
     id_map_free(&load->lines);
     id_map_free(&load->short_names);
+    id_map_free(&load->modules);
     load->sample_nodes.count = 0;
 }
 
@@ -147,6 +150,26 @@ static struct name_entry spell_location(const struct load *load, uint64_t module
                                print_location(location, file->text, file->length, hex, hex_length)};
 }
 
+/* Of a process's timed functions that have one name in several modules, all but the first get their
+ * module's. A later one must not rename the first, or a range could not subtract its past. */
+static uint32_t intern_function(struct load *load, struct name_entry wanted, uint64_t module_id)
+{
+    struct profile *profile = load->profile;
+    char location[PRINT_LOCATION_BYTES], text[NAME_MAX_BYTES + 1];
+    uint32_t module = intern(profile, spell_location(load, module_id, "", 0, location));
+    uint32_t scope = intern(profile, (struct name_entry){wanted.text, wanted.length});
+    if (module == NONE || scope == NONE)
+        return NONE;
+    uint32_t first = id_map_get(&load->modules, scope);
+    if (!first)
+        return id_map_set(&load->modules, scope, module) ? intern(profile, wanted) : NONE;
+    if (first == module || scope < NAME_FIRST_FREE)
+        return intern(profile, wanted);
+    wanted.text = text;
+    wanted.length = function_name_qualify(profile->names.list.at[scope].text, location, text);
+    return intern(profile, wanted);
+}
+
 static int add_name(struct load *load, const struct item *item)
 {
     char location[PRINT_LOCATION_BYTES];
@@ -159,7 +182,9 @@ static int add_name(struct load *load, const struct item *item)
     wanted.is_function = item->name.kind == NAME_ADDRESS || item->name.kind == NAME_FUNCTION;
     wanted.partial = (enum partial)min_u64(item->name.partial, PARTIAL_TOO_HOT);
     wanted.number = wanted.is_function ? 0 : (uint32_t)item->name.number;
-    uint32_t scope = intern(load->profile, wanted);
+    uint32_t scope = item->name.kind == NAME_FUNCTION && item->name.number
+                         ? intern_function(load, wanted, item->name.number)
+                         : intern(load->profile, wanted);
     return scope != NONE && id_map_set(&load->scopes, item->name.id, scope) ? 0 : -ENOMEM;
 }
 
@@ -209,6 +234,7 @@ static void describe_frame(struct load *load, const struct item_sample *sample,
     node->name = node->detail = short_name;
     node->has_symbol = sample->function && scope_of(load, sample->function) != node->detail;
     node->start = sample->start;
+    node->lack = (uint8_t)sample->lack;
     node->line = line_of(load, sample->line);
     if (sample->function)
         node->name = scope_of(load, sample->function);

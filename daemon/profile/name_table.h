@@ -15,7 +15,8 @@ struct name_entry {
     uint32_t number; /* of a numbered scope, plus one */
     bool is_function;
     enum partial partial;
-    uint32_t plain; /* the scope of the same text that has no number */
+    uint32_t plain;       /* the scope of the same text that has no number */
+    uint32_t unqualified; /* of a sampled function that has got its module's name: its own; or 0 */
 };
 
 struct name_table {

@@ -30,6 +30,8 @@ static struct sample_node other_of(const struct samples *samples, const struct s
 /* One snapshot may know more of an address than another. */
 static void learn(struct sample_node *node, const struct sample_node *more)
 {
+    if (!node->has_symbol && node->lack <= LACK_FILE && more->lack)
+        node->lack = more->lack;
     if (more->has_symbol ? node->has_symbol && (node->line || !more->line)
                          : node->has_symbol || node->start || !more->start)
         return;
@@ -37,6 +39,7 @@ static void learn(struct sample_node *node, const struct sample_node *more)
     node->line = more->line;
     node->has_symbol = more->has_symbol;
     node->start = more->start;
+    node->lack = more->lack;
 }
 
 uint32_t samples_intern(struct samples *samples, struct sample_node wanted, bool may_add)

@@ -32,6 +32,7 @@ struct sample_node {
     uint32_t line;     /* the innermost, or 0 */
     bool has_symbol;   /* or else a frame's name has been made from `start` or its address */
     bool is_remainder; /* it is the time that no sample stands for */
+    uint8_t lack;      /* enum frame_lack */
     uint64_t start;    /* of the function, or 0 */
 
     uint32_t thread;  /* the node at the top */

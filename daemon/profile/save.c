@@ -91,7 +91,8 @@ static void put_sample(struct saving *saving, enum item_type type, const struct 
                                  node->key.is_coarse,
                                  .start = node->start,
                                  node->variance,
-                                 node->shrinkage};
+                                 node->shrinkage,
+                                 node->lack};
     sample.line = lined(saving, node->line);
     if (is_frame && (node->has_symbol || !node->key.address))
         sample.function = named(saving, node->name);

@@ -32,7 +32,7 @@ static int ask_parent(enum child_message what, const char *identity)
 {
     struct protocol_message message = protocol_message((enum protocol_type)what, 0, 0);
     int fd;
-    memcpy(message.text, identity, strnlen(identity, IDENTITY_BYTES));
+    memcpy(message.text, identity, strnlen(identity, sizeof message.text - 1));
     protocol_send(STDIN_FILENO, &message, -1, NULL);
     while (!receive(&message, &fd, 1))
         continue;

@@ -5,6 +5,8 @@
 #include "core/format/host_protocol.h"
 
 #define SYMBOLIZER_FLAG "--look-up-symbols"
+/* Where distributions put what dwz has taken out of several debug files. */
+#define SHARED_DEBUG_FOLDER "/usr/lib/debug/.dwz/"
 
 enum child_message {
     /* To the child: a file with a snapshot, a live host's pid or 0 as the value, and as the serial
@@ -17,6 +19,7 @@ enum child_message {
     CHILD_DEBUG_FILE,
     CHILD_KERNEL,
     CHILD_VDSO,
+    CHILD_SHARED_DEBUG_FILE, /* the text is a path in SHARED_DEBUG_FOLDER */
 };
 
 /* For which frames. Lines cost far more than names. */

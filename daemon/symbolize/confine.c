@@ -2,25 +2,12 @@
 
 #include <fcntl.h>
 #include <grp.h>
-#include <linux/audit.h>
 #include <linux/capability.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
+#include <seccomp.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-
-#if defined(__x86_64__)
-#define OWN_ARCHITECTURE AUDIT_ARCH_X86_64
-#else
-#define OWN_ARCHITECTURE AUDIT_ARCH_AARCH64
-#endif
-
-#define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
-#define ALLOW BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
-#define REFUSE BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM)
-#define ALLOW_CALL(name) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##name, 0, 1), ALLOW
 
 /* The last is for /proc/PID/root. Docker's root has the first, and not the second. */
 #define READING_CAPABILITIES \
@@ -36,28 +23,37 @@ static bool keep_capabilities(uint32_t wanted)
     return !(held[0].permitted | held[1].permitted) || syscall(SYS_capset, &header, kept) == 0;
 }
 
+static bool allow_reading(scmp_filter_ctx filter, int call, unsigned flags_argument)
+{
+    return seccomp_rule_add(filter, SCMP_ACT_ALLOW, call, 1,
+                            SCMP_CMP(flags_argument, SCMP_CMP_MASKED_EQ,
+                                     O_ACCMODE | O_CREAT | O_TRUNC, O_RDONLY)) == 0;
+}
+
+/* libseccomp leaves out the calls that this architecture lacks. musl has `open` and `readv` where
+ * glibc has `openat` and `read`. */
 static bool filter_calls(bool may_open)
 {
     /* clang-format off */
-    struct sock_filter steps[] = {
-        LOAD(arch), BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, OWN_ARCHITECTURE, 1, 0), REFUSE, LOAD(nr),
-        ALLOW_CALL(read), ALLOW_CALL(pread64), ALLOW_CALL(write), ALLOW_CALL(lseek),
-        ALLOW_CALL(ftruncate), ALLOW_CALL(dup), ALLOW_CALL(close), ALLOW_CALL(sendmsg),
-        ALLOW_CALL(recvmsg), ALLOW_CALL(ppoll), ALLOW_CALL(fstat), ALLOW_CALL(newfstatat),
-        ALLOW_CALL(statx), ALLOW_CALL(readlinkat), ALLOW_CALL(getcwd), ALLOW_CALL(brk),
-        ALLOW_CALL(mmap), ALLOW_CALL(mremap), ALLOW_CALL(munmap), ALLOW_CALL(mprotect),
-        ALLOW_CALL(madvise), ALLOW_CALL(futex), ALLOW_CALL(clock_gettime), ALLOW_CALL(getrandom),
-        ALLOW_CALL(restart_syscall), ALLOW_CALL(exit_group),
-#ifdef SYS_readlink
-        ALLOW_CALL(readlink), ALLOW_CALL(stat), ALLOW_CALL(lstat),
-#endif
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_openat, may_open, 0), REFUSE, LOAD(args[2]),
-        BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, O_WRONLY | O_RDWR | O_CREAT | O_TRUNC, 0, 1), REFUSE,
-        ALLOW,
+    static const int calls[] = {
+        SCMP_SYS(read), SCMP_SYS(readv), SCMP_SYS(pread64), SCMP_SYS(write), SCMP_SYS(lseek),
+        SCMP_SYS(ftruncate), SCMP_SYS(dup), SCMP_SYS(close), SCMP_SYS(sendmsg), SCMP_SYS(recvmsg),
+        SCMP_SYS(ppoll), SCMP_SYS(stat), SCMP_SYS(lstat), SCMP_SYS(fstat), SCMP_SYS(newfstatat),
+        SCMP_SYS(statx), SCMP_SYS(readlink), SCMP_SYS(readlinkat), SCMP_SYS(getcwd), SCMP_SYS(brk),
+        SCMP_SYS(mmap), SCMP_SYS(mremap), SCMP_SYS(munmap), SCMP_SYS(mprotect), SCMP_SYS(madvise),
+        SCMP_SYS(futex), SCMP_SYS(clock_gettime), SCMP_SYS(getrandom), SCMP_SYS(restart_syscall),
+        SCMP_SYS(exit_group),
     };
     /* clang-format on */
-    return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
-                 &(struct sock_fprog){COUNT_OF(steps), steps}) == 0;
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
+    bool is_whole = filter && (!may_open || (allow_reading(filter, SCMP_SYS(open), 1) &&
+                                             allow_reading(filter, SCMP_SYS(openat), 2)));
+    for (size_t i = 0; is_whole && i < COUNT_OF(calls); i++)
+        is_whole = seccomp_rule_add(filter, SCMP_ACT_ALLOW, calls[i], 0) == 0;
+    /* This also sets no_new_privs. */
+    is_whole = is_whole && seccomp_load(filter) == 0;
+    seccomp_release(filter);
+    return is_whole;
 }
 
 bool confine(uid_t uid, gid_t gid, enum child_rights rights)
@@ -69,6 +65,5 @@ bool confine(uid_t uid, gid_t gid, enum child_rights rights)
                    (setgroups(0, NULL) == 0 && setgid(gid) == 0 && setuid(uid) == 0) || reads_all;
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     return is_user && keep_capabilities(reads_all ? READING_CAPABILITIES : 0) &&
-           prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) == 0 && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
-           filter_calls(rights != CHILD_OPENS_NOTHING);
+           prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) == 0 && filter_calls(rights != CHILD_OPENS_NOTHING);
 }

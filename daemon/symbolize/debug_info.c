@@ -1,30 +1,33 @@
 #include "symbolize/debug_info.h"
 
-#include "core/format/limits.h"
 #include "core/util/print.h"
+#include "symbolize/dwarf_lines.h"
+#include "symbolize/go_table.h"
 #include "symbolize/plt.h"
 
 #include <demangle.h>
-#include <dwarf.h>
+#include <elfutils/libdwelf.h>
 #include <elfutils/libdwfl.h>
 #include <stdio.h>
 #include <unistd.h>
 
-struct unit_range {
-    Dwarf_Addr start, end;
-    Dwarf_Die unit;
-};
+/* ELFCOMPRESS_ZSTD, which older headers lack. */
+#define COMPRESSED_WITH_ZSTD 2
+/* The demangler takes stack in proportion to a name's length. */
+#define MOST_MANGLED_BYTES (16 * KIB)
 
 struct debug_info {
     Dwfl *session;
     Dwfl_Module *module;
     GElf_Addr bias;
     char identity[IDENTITY_BYTES];
-    int (*open_debug)(const char *identity);
-    bool has_asked, has_read_units;
+    int (*ask_parent)(enum child_message what, const char *text);
+    bool has_asked, has_sought_lines;
+    enum frame_lack lack;
     Dwarf_Addr dwarf_bias;
-    /* libdw's own search needs .debug_aranges, which clang leaves out. */
-    ARRAY(struct unit_range) units;
+    struct dwarf_lines *lines;
+    Dwarf *shared; /* dwz's part, if libdw has not found it itself */
+    int shared_fd;
 };
 
 bool debug_info_is_possible(void)
@@ -43,22 +46,29 @@ static int find_debug_file(Dwfl_Module *module, void **context, const char *name
     Dwarf_Addr dwarf_bias;
     dwfl_module_info(module, NULL, NULL, NULL, &dwarf_bias, NULL, NULL, NULL);
     file->has_asked = true;
-    return fd < 0 && is_own && dwarf_bias == (Dwarf_Addr)-1 ? file->open_debug(file->identity) : fd;
+    return fd < 0 && is_own && dwarf_bias == (Dwarf_Addr)-1
+               ? file->ask_parent(CHILD_DEBUG_FILE, file->identity)
+               : fd;
+}
+
+static void spell_build_id(char identity[IDENTITY_BYTES], const unsigned char *bytes, ssize_t count)
+{
+    for (ssize_t i = 0; i < count && 2 * i + 2 < IDENTITY_BYTES; i++)
+        print_hex(identity + 2 * i, bytes[i], 2);
 }
 
 static void spell_identity(struct debug_info *file, int fd, bool is_build_id)
 {
-    const unsigned char *bytes;
+    const unsigned char *bytes = NULL;
     struct stat status;
     int count = is_build_id ? dwfl_module_build_id(file->module, &bytes, &(GElf_Addr){0}) : 0;
-    for (int i = 0; i < count && 2 * i + 2 < IDENTITY_BYTES; i++)
-        print_hex(file->identity + 2 * i, bytes[i], 2);
+    spell_build_id(file->identity, bytes, count);
     if (count <= 0 && fstat(fd, &status) == 0)
         print_file_identity(file->identity, &status);
 }
 
 struct debug_info *debug_info_open(int fd, const char *path, const char *identity,
-                                   int (*open_debug)(const char *identity))
+                                   int (*ask_parent)(enum child_message what, const char *text))
 {
     static const Dwfl_Callbacks callbacks = {.find_elf = dwfl_build_id_find_elf,
                                              .find_debuginfo = find_debug_file,
@@ -71,7 +81,7 @@ struct debug_info *debug_info_open(int fd, const char *path, const char *identit
         void **context;
         dwfl_module_info(file->module, &context, NULL, NULL, NULL, NULL, NULL, NULL);
         *context = file;
-        file->open_debug = open_debug;
+        file->ask_parent = ask_parent;
         dwfl_module_getelf(file->module, &file->bias);
         spell_identity(file, fd, !strchr(identity, '-'));
         if (strcmp(file->identity, identity) == 0)
@@ -85,120 +95,152 @@ void debug_info_close(struct debug_info *file)
 {
     if (!file)
         return;
+    dwarf_lines_close(file->lines);
     dwfl_end(file->session);
-    free(file->units.at);
+    if (file->shared) {
+        dwarf_end(file->shared);
+        close(file->shared_fd);
+    }
     free(file);
 }
 
+/* A hidden function has become local in the link. An old version, and the symbol of an indirect
+ * function, stand for another as a weak one does. */
+static enum binding binding_of(const GElf_Sym *entry, const char *name)
+{
+    const char *version = strchr(name, '@');
+    if (GELF_ST_BIND(entry->st_info) == STB_WEAK || GELF_ST_TYPE(entry->st_info) == STT_GNU_IFUNC ||
+        (version && version[1] != '@'))
+        return BINDING_WEAK;
+    return GELF_ST_BIND(entry->st_info) == STB_LOCAL &&
+                   GELF_ST_VISIBILITY(entry->st_other) == STV_DEFAULT
+               ? BINDING_STATIC
+               : BINDING_GLOBAL;
+}
+
+static bool holds_text(Elf_Scn *section, const char *text)
+{
+    const Elf_Data *data = elf_getdata(section, NULL);
+    return data && data->d_buf && memmem(data->d_buf, data->d_size, text, strlen(text));
+}
+
+/* gold, lld and mold can fold functions, and leave their marks. GNU ld does neither. */
+static void read_section(struct debug_info *file, Elf_Scn *section, const char *name,
+                         struct symtab *symtab)
+{
+    GElf_Chdr compression;
+    if (strcmp(name, ".note.gnu.gold-version") == 0 ||
+        (strcmp(name, ".comment") == 0 &&
+         (holds_text(section, "LLD") || holds_text(section, "mold"))))
+        symtab->folding = FOLDED_BY_LINKER;
+    if (gelf_getchdr(section, &compression) && compression.ch_type == COMPRESSED_WITH_ZSTD)
+        file->lack = LACK_ZSTD;
+    if (strcmp(name, ".go.buildinfo") == 0)
+        file->lack = LACK_GO_DEBUG_INFO;
+    const Elf_Data *table = strstr(name, ".gopclntab") ? elf_getdata(section, NULL) : NULL;
+    if (table && table->d_buf)
+        go_table_add_symbols(table->d_buf, table->d_size, symtab);
+}
+
+static void read_sections(struct debug_info *file, Elf *elf, struct symtab *symtab)
+{
+    GElf_Shdr header;
+    size_t names = 0;
+    elf_getshdrstrndx(elf, &names);
+    file->lack = names ? LACK_DEBUG_INFO : LACK_SECTIONS;
+    symtab->folding = FOLDED_BY_COMPILER;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        const char *name =
+            gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : NULL;
+        if (name)
+            read_section(file, section, name, symtab);
+    }
+}
+
+/* Static symbols follow that of their source file. */
 void debug_info_add_symbols(struct debug_info *file, struct symtab *symtab)
 {
+    const char *source = NULL;
     for (int i = 0, count = dwfl_module_getsymtab(file->module); i < count; i++) {
         GElf_Sym entry;
         GElf_Addr address;
         const char *name =
             dwfl_module_getsym_info(file->module, i, &entry, &address, NULL, NULL, NULL);
         int type = name ? GELF_ST_TYPE(entry.st_info) : STT_NOTYPE;
-        if ((type == STT_FUNC || type == STT_GNU_IFUNC) && entry.st_size && entry.st_shndx)
-            symtab_add(symtab, address - file->bias, entry.st_size, name, strcspn(name, "@"));
+        if (type == STT_FILE)
+            source = name[0] ? basename(name) : NULL;
+        if ((type != STT_FUNC && type != STT_GNU_IFUNC) || !entry.st_size || !entry.st_shndx)
+            continue;
+        struct symbol symbol = {address - file->bias, entry.st_size, binding_of(&entry, name)};
+        symbol.file = symbol.binding == BINDING_STATIC ? source : NULL;
+        symtab_add(symtab, symbol, name, strcspn(name, "@"));
     }
-    symtab_sort(symtab);
-    plt_add_symbols(dwfl_module_getelf(file->module, &file->bias), symtab);
+    symtab_find_namesakes(symtab);
+    Elf *elf = dwfl_module_getelf(file->module, &file->bias);
+    read_sections(file, elf, symtab);
+    plt_add_symbols(elf, symtab);
 }
 
-static int compare_starts(const void *first, const void *second)
+enum frame_lack debug_info_lack(const struct debug_info *file)
 {
-    return compare_u64(((const struct unit_range *)first)->start,
-                       ((const struct unit_range *)second)->start);
+    return file->lack;
 }
 
-/* What the linker has discarded is left at address 0. */
+static bool has_build_id(Dwarf *dwarf, const char *wanted)
+{
+    char identity[IDENTITY_BYTES] = "";
+    const void *bytes = NULL;
+    ssize_t count = dwarf ? dwelf_elf_gnu_build_id(dwarf_getelf(dwarf), &bytes) : 0;
+    spell_build_id(identity, bytes, count);
+    return count > 0 && strcmp(identity, wanted) == 0;
+}
+
+/* False if dwz has moved a part to a file that cannot be had. libdw takes any that is at the path.
+ */
+static bool find_shared_part(struct debug_info *file, Dwarf *dwarf)
+{
+    char identity[IDENTITY_BYTES] = "";
+    const char *path;
+    const void *bytes = NULL;
+    ssize_t count = dwelf_dwarf_gnu_debugaltlink(dwarf, &path, &bytes);
+    spell_build_id(identity, bytes, count);
+    if (count <= 0 || has_build_id(dwarf_getalt(dwarf), identity))
+        return true;
+    int fd = file->ask_parent(CHILD_SHARED_DEBUG_FILE, path);
+    if (fd < 0 && (fd = file->ask_parent(CHILD_DEBUG_FILE, identity)) < 0)
+        return false;
+    if (!(file->shared = dwarf_begin(file->shared_fd = fd, DWARF_C_READ)))
+        close(fd);
+    if (!has_build_id(file->shared, identity))
+        return false;
+    dwarf_setalt(dwarf, file->shared);
+    return true;
+}
+
 bool debug_info_has_lines(struct debug_info *file)
 {
-    if (file->has_read_units)
-        return file->units.count;
-    file->has_read_units = true;
-    for (Dwarf_Die *unit = NULL;
-         (unit = dwfl_module_nextcu(file->module, unit, &file->dwarf_bias));) {
-        struct unit_range range = {.unit = *unit};
-        Dwarf_Addr base;
-        for (ptrdiff_t at = 0;
-             (at = dwarf_ranges(unit, at, &base, &range.start, &range.end)) > 0;) {
-            if (range.start > 1 && range.start < range.end && !array_push(&file->units, range))
-                break;
-        }
-    }
-    if (file->units.count)
-        qsort(file->units.at, file->units.count, sizeof *file->units.at, compare_starts);
-    return file->units.count;
-}
-
-static int compare_with_range(const void *address, const void *element)
-{
-    const struct unit_range *range = element;
-    return *(const Dwarf_Addr *)address < range->start ? -1
-                                                       : *(const Dwarf_Addr *)address >= range->end;
-}
-
-static char *whole_path(Dwarf_Die *unit, const char *path)
-{
-    Dwarf_Attribute attribute;
-    const char *folder = dwarf_formstring(dwarf_attr(unit, DW_AT_comp_dir, &attribute));
-    char *whole;
-    if (!path || path[0] == '/' || !folder || folder[0] != '/')
-        return strdup(path ? path : "");
-    return asprintf(&whole, "%s/%s", folder, path) < 0 ? NULL : whole;
-}
-
-static Dwarf_Word number_of(Dwarf_Die *entry, unsigned name)
-{
-    Dwarf_Attribute attribute;
-    Dwarf_Word number = 0;
-    dwarf_formudata(dwarf_attr(entry, name, &attribute), &number);
-    return number;
-}
-
-static char *function_name(Dwarf_Die *function)
-{
-    Dwarf_Attribute attribute;
-    const char *name =
-        dwarf_formstring(dwarf_attr_integrate(function, DW_AT_linkage_name, &attribute));
-    name = name ? name : dwarf_diename(function);
-    return debug_info_demangle(name ? name : "(inlined)");
+    Dwarf *dwarf =
+        file->has_sought_lines ? NULL : dwfl_module_getdwarf(file->module, &file->dwarf_bias);
+    file->has_sought_lines = true;
+    if (dwarf)
+        file->lines = dwarf_lines_open(
+            dwarf, dwfl_module_info(file->module, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
+            find_shared_part(file, dwarf));
+    return file->lines;
 }
 
 uint32_t debug_info_lines(struct debug_info *file, uint64_t address,
-                          struct source_line lines[MOST_INLINED])
+                          struct source_line lines[MOST_INLINED], enum frame_lack *lack)
 {
     if (!debug_info_has_lines(file))
         return 0;
-    Dwarf_Addr wanted = address + file->bias - file->dwarf_bias;
-    struct unit_range *range =
-        bsearch(&wanted, file->units.at, file->units.count, sizeof *range, compare_with_range);
-    Dwarf_Line *line = range ? dwarf_getsrc_die(&range->unit, wanted) : NULL;
-    Dwarf_Files *files;
-    int number;
-    if (!line || dwarf_lineno(line, &number) != 0 ||
-        dwarf_getsrcfiles(&range->unit, &files, NULL) != 0)
-        return 0;
-    uint32_t count = 1;
-    lines[0] = (struct source_line){NULL, whole_path(&range->unit, dwarf_linesrc(line, NULL, NULL)),
-                                    (uint32_t)number};
-    /* The first list leads from an inlined function to where it was defined, not to its caller. */
-    Dwarf_Die *innermost = NULL, *scopes = NULL;
-    int depth = dwarf_getscopes(&range->unit, wanted, &innermost) > 0
-                    ? dwarf_getscopes_die(innermost, &scopes)
-                    : 0;
-    for (int i = 0; i < depth && count < MOST_INLINED && dwarf_tag(&scopes[i]) != DW_TAG_subprogram;
-         i++) {
-        if (dwarf_tag(&scopes[i]) != DW_TAG_inlined_subroutine)
-            continue;
-        const char *path = dwarf_filesrc(files, number_of(&scopes[i], DW_AT_call_file), NULL, NULL);
-        lines[count - 1].function = function_name(&scopes[i]);
-        lines[count++] = (struct source_line){NULL, whole_path(&range->unit, path),
-                                              (uint32_t)number_of(&scopes[i], DW_AT_call_line)};
+    uint32_t count =
+        dwarf_lines_find(file->lines, address + file->bias - file->dwarf_bias, lines, lack);
+    for (uint32_t i = 0; i < count; i++) {
+        char *mangled = lines[i].function;
+        lines[i].function = mangled ? debug_info_demangle(mangled) : NULL;
+        free(mangled);
     }
-    free(innermost);
-    free(scopes);
     return count;
 }
 
@@ -206,7 +248,10 @@ char *debug_info_demangle(const char *name)
 {
     const char *suffix = strchrnul(name, '@');
     char *mangled = name[0] == '_' ? strndup(name, (size_t)(suffix - name)) : NULL, *whole;
-    char *readable = mangled ? cplus_demangle(mangled, DMGL_AUTO | DMGL_PARAMS | DMGL_ANSI) : NULL;
+    /* Its own limit on recursion refuses any name of over 1,024 bytes. */
+    int options = DMGL_AUTO | DMGL_PARAMS | DMGL_ANSI |
+                  (strlen(name) <= MOST_MANGLED_BYTES ? DMGL_NO_RECURSE_LIMIT : 0);
+    char *readable = mangled ? cplus_demangle(mangled, options) : NULL;
     if (asprintf(&whole, "%s%s", readable ? readable : name, readable ? suffix : "") < 0)
         whole = NULL;
     free(mangled);

@@ -7,9 +7,9 @@ bool debug_info_is_possible(void)
 }
 
 struct debug_info *debug_info_open(int fd, const char *path, const char *identity,
-                                   int (*open_debug)(const char *identity))
+                                   int (*ask_parent)(enum child_message what, const char *text))
 {
-    (void)fd, (void)path, (void)identity, (void)open_debug;
+    (void)fd, (void)path, (void)identity, (void)ask_parent;
     return NULL;
 }
 
@@ -23,6 +23,12 @@ void debug_info_add_symbols(struct debug_info *file, struct symtab *symtab)
     (void)file, (void)symtab;
 }
 
+enum frame_lack debug_info_lack(const struct debug_info *file)
+{
+    (void)file;
+    return LACK_NONE;
+}
+
 bool debug_info_has_lines(struct debug_info *file)
 {
     (void)file;
@@ -30,9 +36,9 @@ bool debug_info_has_lines(struct debug_info *file)
 }
 
 uint32_t debug_info_lines(struct debug_info *file, uint64_t address,
-                          struct source_line lines[MOST_INLINED])
+                          struct source_line lines[MOST_INLINED], enum frame_lack *lack)
 {
-    (void)file, (void)address, (void)lines;
+    (void)file, (void)address, (void)lines, (void)lack;
     return 0;
 }
 

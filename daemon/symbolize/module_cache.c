@@ -4,6 +4,7 @@
 #include "core/unwind/module_tables.h"
 #include "core/util/clock.h"
 #include "symbolize/perf_map.h"
+#include "symbolize/symbol_name.h"
 #include "util/hash_index.h"
 #include "util/list.h"
 
@@ -77,18 +78,13 @@ static int open_regular(const char *path, int flags)
                : -1;
 }
 
-static int open_debug(const char *identity)
-{
-    return ask_parent(CHILD_DEBUG_FILE, identity);
-}
-
 /* Takes `fd` over. */
 static bool try_file(struct cached_module *module, int fd, const char *path)
 {
     static uint64_t last_key;
     if (fd < 0)
         return false;
-    if (!(module->file = debug_info_open(fd, path, module->identity, open_debug))) {
+    if (!(module->file = debug_info_open(fd, path, module->identity, ask_parent))) {
         close(fd);
         return false;
     }
@@ -111,7 +107,7 @@ static bool find_file(struct cached_module *module, pid_t pid, const char *path)
            try_file(module, ask_parent(CHILD_MODULE, module->identity), path) ||
            (pid && (try_file(module, open_regular(inside, 0), path) ||
                     try_file(module, open_regular(running, 0), path))) ||
-           try_file(module, open_debug(module->identity), path);
+           try_file(module, ask_parent(CHILD_DEBUG_FILE, module->identity), path);
 }
 
 /* One that is found by its path may be of another process that has had the pid. */
@@ -218,20 +214,37 @@ struct cached_module *module_cache_find(const struct module_search *search, cons
     return module;
 }
 
+/* A map has no times, so a sample may be of any code that has been at its address. */
+static void name_from_perf_map(struct cached_module *module, struct code_location *location)
+{
+    char *names[PERF_MAP_NAMES];
+    const struct perf_map_address *entry = perf_map_find(&module->perf_map, location->address);
+    size_t count = 0;
+    while (entry && count < PERF_MAP_NAMES && entry->names[count] &&
+           (names[count] = debug_info_demangle(entry->names[count])))
+        count++;
+    location->function = count ? function_name_join(names, count) : NULL;
+    location->lack = !count && module->perf_map.status.st_size ? LACK_LINE_IN_PERF_MAP : LACK_NONE;
+    while (count)
+        free(names[--count]);
+}
+
 static struct code_location *add_location(struct cached_module *module, uint64_t address,
                                           uint32_t hash)
 {
     const struct symbol *symbol = symtab_find(&module->symtab, address);
-    const char *name = module->is_anonymous ? perf_map_find(&module->perf_map, address)
-                       : symbol             ? symbol->name
-                                            : NULL;
     struct frame_entry entry;
     struct code_location *location = array_add(&module->locations);
     if (!location || !hash_index_add(&module->lookup, hash, module->locations.count - 1))
         return NULL;
     location->address = address;
-    if (name)
-        location->function = debug_info_demangle(name);
+    location->lack = module->file      ? debug_info_lack(module->file)
+                     : module->is_file ? LACK_FILE
+                                       : LACK_NONE;
+    if (module->is_anonymous)
+        name_from_perf_map(module, location);
+    else if (symbol)
+        location->function = symbol_name_spell(&module->symtab, symbol);
     else if (module->file && eh_frame_find(&table_cache, &module->tables.table, address, &entry))
         location->start = entry.start;
     return location;
@@ -250,7 +263,7 @@ struct code_location *module_cache_locate(struct cached_module *module, uint64_t
         !location->function)
         return location;
     struct source_line lines[MOST_INLINED];
-    uint32_t count = debug_info_lines(module->file, address, lines);
+    uint32_t count = debug_info_lines(module->file, address, lines, &location->lack);
     location->has_sought_lines = true;
     if (count && (location->lines = malloc(count * sizeof *lines))) {
         memcpy(location->lines, lines, count * sizeof *lines);

@@ -12,6 +12,7 @@ struct code_location {
     uint64_t address;
     char *function; /* NULL if it has no symbol */
     uint64_t start; /* of its function; 0 if that is not known */
+    enum frame_lack lack;
     bool has_sought_lines;
     uint32_t line_count;
     struct source_line *lines;      /* innermost first */

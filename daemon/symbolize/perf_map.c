@@ -1,6 +1,5 @@
 #include "symbolize/perf_map.h"
 
-#include "core/format/limits.h"
 #include "util/hash_index.h"
 
 #include <unistd.h>
@@ -63,6 +62,24 @@ static uint64_t take_hex(const char **rest)
     return number;
 }
 
+static void add_name(struct perf_map_address *entry, const char *name, size_t length)
+{
+    char **names = entry->names;
+    size_t at = 0;
+    while (at + 1 < PERF_MAP_NAMES && names[at] &&
+           (strlen(names[at]) != length || memcmp(names[at], name, length) != 0))
+        at++;
+    free(names[at]);
+    memmove(names + 1, names, at * sizeof *names);
+    names[0] = strndup(name, length);
+}
+
+static void free_names(struct perf_map_address *entry)
+{
+    for (size_t i = 0; i < PERF_MAP_NAMES; i++)
+        free(entry->names[i]);
+}
+
 /* The block is in `text`. A JIT uses addresses again, so a later line ends those that it overlaps.
  */
 static bool apply_lines(perf_map_addresses *list, struct perf_map_block *block, uint64_t base)
@@ -80,12 +97,11 @@ static bool apply_lines(perf_map_addresses *list, struct perf_map_block *block, 
         block->end = max_u64(block->end, end);
         for (uint32_t i, last = find_touched(list, start, end, &i); i < last; i++) {
             struct perf_map_address *entry = &list->at[i];
-            free(entry->name);
-            *entry = entry->address < start || entry->address >= end
-                         ? (struct perf_map_address){entry->address}
-                         : (struct perf_map_address){entry->address, start, end,
-                                                     block->offset + (uint64_t)(at - text),
-                                                     (uint32_t)(line_end - at)};
+            bool is_inside = entry->address >= start && entry->address < end;
+            entry->start = is_inside ? start : 0;
+            entry->end = is_inside ? end : 0;
+            if (is_inside)
+                add_name(entry, at, (size_t)(line_end - at) - (line_end[-1] == '\r'));
             has_changed = true;
         }
     }
@@ -115,8 +131,8 @@ static bool take_wanted(struct perf_map *map, int fd, uint64_t base)
     }
     for (uint32_t i = 0; i < wanted->count; i++) {
         bool is_repeat = i && wanted->at[i].address == wanted->at[i - 1].address;
-        if (!is_repeat && !array_push(&map->known, wanted->at[i]))
-            break;
+        if (is_repeat || !array_push(&map->known, wanted->at[i]))
+            free_names(&wanted->at[i]);
     }
     wanted->count = 0;
     if (map->known.count)
@@ -175,12 +191,11 @@ static bool has_only_grown(const struct perf_map *map, int fd, const struct stat
     return fingerprint(fd, map->read_bytes) == map->fingerprint;
 }
 
+/* The names stay, as those of earlier code. */
 static void start_over(struct perf_map *map, uint64_t size)
 {
-    for (uint32_t i = 0; i < map->known.count; i++) {
-        free(map->known.at[i].name);
-        map->known.at[i] = (struct perf_map_address){map->known.at[i].address};
-    }
+    for (uint32_t i = 0; i < map->known.count; i++)
+        map->known.at[i].start = map->known.at[i].end = 0;
     map->blocks.count = 0;
     map->read_bytes = excess_u64(size, MOST_BYTES);
     map->is_inside_line = map->read_bytes;
@@ -200,23 +215,14 @@ bool perf_map_update(struct perf_map *map, int fd, uint64_t base)
     has_changed |= read_appended(map, fd, base, size);
     map->status = status;
     map->fingerprint = fingerprint(fd, map->read_bytes);
-    for (uint32_t i = 0; i < map->known.count; i++) {
-        struct perf_map_address *entry = &map->known.at[i];
-        if (entry->name || !entry->name_length)
-            continue;
-        /* One byte more than is shown, so that whoever clips it sees where a character ends. */
-        text[read_text(fd, entry->name_offset, min_u64(entry->name_length, NAME_MAX_BYTES + 1))] =
-            '\0';
-        entry->name = strndup(text, strcspn(text, "\r"));
-    }
     return has_changed;
 }
 
-const char *perf_map_find(struct perf_map *map, uint64_t address)
+const struct perf_map_address *perf_map_find(struct perf_map *map, uint64_t address)
 {
     uint32_t at = first_from(&map->known, address);
     if (at < map->known.count && map->known.at[at].address == address)
-        return map->known.at[at].name;
+        return map->known.at[at].end ? &map->known.at[at] : NULL;
     struct perf_map_address *entry = array_add(&map->wanted);
     if (entry)
         entry->address = address;
@@ -225,7 +231,8 @@ const char *perf_map_find(struct perf_map *map, uint64_t address)
 
 void perf_map_close(struct perf_map *map)
 {
-    start_over(map, 0);
+    for (uint32_t i = 0; i < map->known.count; i++)
+        free_names(&map->known.at[i]);
     free(map->known.at);
     free(map->wanted.at);
     free(map->blocks.at);

@@ -7,15 +7,16 @@
 #pragma once
 
 #include "util/array.h"
+#include "util/function_name.h"
 
 #include <sys/stat.h>
 
+#define PERF_MAP_NAMES (FUNCTION_NAMES_SHOWN + 1)
+
 struct perf_map_address {
     uint64_t address;
-    uint64_t start, end; /* of the last line that holds it; equal if there is none */
-    uint64_t name_offset;
-    uint32_t name_length;
-    char *name; /* NULL until it has been read */
+    uint64_t start, end;         /* of the last line that holds it; equal if there is none */
+    char *names[PERF_MAP_NAMES]; /* of the lines that have held it, the latest first; or NULL */
 };
 typedef ARRAY(struct perf_map_address) perf_map_addresses;
 
@@ -35,8 +36,9 @@ struct perf_map {
     struct stat status;
 };
 
-/* The name as of the last update, or NULL. A new address is looked for by the next update. */
-const char *perf_map_find(struct perf_map *map, uint64_t address);
+/* As of the last update; NULL if no line holds the address. A new address is looked for by the next
+ * update. */
+const struct perf_map_address *perf_map_find(struct perf_map *map, uint64_t address);
 
 /* Addresses count from `base`. Gives whether any name has changed. */
 bool perf_map_update(struct perf_map *map, int fd, uint64_t base);

@@ -1,7 +1,5 @@
 #include "symbolize/plt.h"
 
-#include "core/format/limits.h"
-
 #include <stdio.h>
 
 #define STUB_BYTES 16
@@ -73,7 +71,6 @@ static void name_stubs(Elf *file, const struct stubs *stubs, const struct symtab
 {
     GElf_Shdr header;
     GElf_Rela relocation;
-    char name[NAME_MAX_BYTES];
     for (Elf_Scn *section = NULL; (section = elf_nextscn(file, section));) {
         bool is_wanted = gelf_getshdr(section, &header) && header.sh_type == SHT_RELA;
         Elf_Data *data = is_wanted ? elf_getdata(section, NULL) : NULL;
@@ -81,9 +78,13 @@ static void name_stubs(Elf *file, const struct stubs *stubs, const struct symtab
             const struct stub *stub = bsearch(&(struct stub){relocation.r_offset}, stubs->list.at,
                                               stubs->list.count, sizeof *stub, compare_slots);
             const char *target = stub ? target_of(file, &header, &relocation, symtab) : NULL;
-            if (target && snprintf(name, sizeof name, "%s@plt", target) < (int)sizeof name)
-                symtab_add(named, stub->address, STUB_BYTES - stub->address % STUB_BYTES, name,
-                           strlen(name));
+            char *name;
+            if (!target || asprintf(&name, "%s@plt", target) < 0)
+                continue;
+            symtab_add(named,
+                       (struct symbol){stub->address, STUB_BYTES - stub->address % STUB_BYTES},
+                       name, strlen(name));
+            free(name);
         }
     }
 }
@@ -110,7 +111,7 @@ void plt_add_symbols(Elf *file, struct symtab *symtab)
     }
     for (uint32_t i = 0; i < named.symbols.count; i++) {
         const struct symbol *stub = &named.symbols.at[i];
-        symtab_add(symtab, stub->address, stub->bytes, stub->name, strlen(stub->name));
+        symtab_add(symtab, *stub, stub->name, strlen(stub->name));
     }
     symtab_sort(symtab);
     symtab_close(&named);

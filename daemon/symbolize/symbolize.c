@@ -2,8 +2,8 @@
 
 #include "core/format/snapshot.h"
 #include "core/util/clock.h"
-#include "core/util/utf8.h"
 #include "profile/profile.h"
+#include "util/function_name.h"
 #include "util/id_map.h"
 
 struct name_text {
@@ -25,6 +25,7 @@ struct naming {
     struct name_table added;
     uint64_t next_line;
 
+    char function[NAME_MAX_BYTES + 1]; /* the text of the present item */
     struct snapshot_writer writer;
 };
 
@@ -56,24 +57,20 @@ static struct code_location *locate(struct naming *naming, uint64_t module, uint
     return name && name->module ? module_cache_locate(name->module, address, wants_lines) : NULL;
 }
 
-static size_t clipped(const char *text)
-{
-    return utf8_clip(text, strlen(text), NAME_MAX_BYTES);
-}
-
 /* The id of a name with that text, or 0. */
-static uint64_t put_name(struct naming *naming, char *text)
+static uint64_t put_name(struct naming *naming, const char *whole)
 {
+    char text[NAME_MAX_BYTES + 1];
+    size_t length = whole ? function_name_fit(whole, NAME_MAX_BYTES, text) : 0;
     uint32_t count = naming->added.list.count;
     uint32_t index =
-        text ? name_table_intern(&naming->added, &(struct name_entry){text, clipped(text)}, true)
-             : NONE;
+        whole ? name_table_intern(&naming->added, &(struct name_entry){text, length}, true) : NONE;
     uint64_t id = naming->first_free_name + index - NAME_FIRST_FREE;
     if (index == NONE || id >= WORD_NAME_LIMIT)
         return 0;
     if (index >= count)
-        snapshot_put(&naming->writer, &(struct item){ITEM_NAME, .name = {id}, .text = text,
-                                                     .text_length = clipped(text)});
+        snapshot_put(&naming->writer,
+                     &(struct item){ITEM_NAME, .name = {id}, .text = text, .text_length = length});
     return id;
 }
 
@@ -102,6 +99,9 @@ static void name_frame(struct naming *naming, struct item_sample *frame)
                    clock_ns(CLOCK_MONOTONIC_COARSE) < naming->options.lines_until_ns);
     if (!location)
         return;
+    /* Whoever had the file knew better than one who has not. */
+    if (!frame->lack || location->lack > LACK_FILE)
+        frame->lack = location->lack;
     if (!frame->function) {
         frame->function = put_name(naming, location->function);
         frame->start = location->function || location->start ? location->start : frame->start;
@@ -123,8 +123,8 @@ static int take_name(struct naming *naming, struct item *item)
     const struct code_location *location =
         locate(naming, item->name.number, strtoull(hex, NULL, 16), false);
     if (location && location->function) {
-        item->text = location->function;
-        item->text_length = clipped(item->text);
+        item->text = naming->function;
+        item->text_length = function_name_fit(location->function, NAME_MAX_BYTES, naming->function);
         item->name.kind = NAME_FUNCTION;
         naming->has_changed = true;
     }

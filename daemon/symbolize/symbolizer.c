@@ -5,6 +5,7 @@
 
 #include <elf.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
@@ -13,6 +14,7 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -72,11 +74,30 @@ static int open_vdso(void)
     return fd;
 }
 
+/* Only what every user may read, and through no link. */
+static int open_shared_debug_file(const char *untrusted_path)
+{
+    char path[PATH_MAX];
+    struct stat status;
+    if (strncmp(untrusted_path, SHARED_DEBUG_FOLDER, strlen(SHARED_DEBUG_FOLDER)) != 0 ||
+        !realpath(untrusted_path, path) || strcmp(path, untrusted_path) != 0 ||
+        stat(path, &status) != 0 || !S_ISREG(status.st_mode) || !(status.st_mode & S_IROTH))
+        return -1;
+    for (char *slash; (slash = strrchr(path, '/')) != path;) {
+        *slash = '\0';
+        if (stat(path, &status) != 0 || !(status.st_mode & S_IXOTH))
+            return -1;
+    }
+    return open(untrusted_path, O_RDONLY | O_CLOEXEC);
+}
+
 static int open_for_child(struct module_source source, const struct protocol_message *untrusted)
 {
     const char *identity = untrusted->text;
     size_t length = strlen(identity);
     char path[128];
+    if (untrusted->type == CHILD_SHARED_DEBUG_FILE)
+        return open_shared_debug_file(untrusted->text);
     if (length < 3 || length >= IDENTITY_BYTES || strspn(identity, "0123456789abcdef-") != length)
         return -1;
     if (untrusted->type == CHILD_VDSO)

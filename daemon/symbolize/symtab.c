@@ -9,14 +9,13 @@
 /* The kernel's list has no sizes, and there is code between its modules that is not in it. */
 #define LARGEST_KERNEL_FUNCTION_BYTES (64 * KIB)
 
-void symtab_add(struct symtab *symtab, uint64_t address, uint64_t bytes, const char *name,
-                size_t length)
+void symtab_add(struct symtab *symtab, struct symbol symbol, const char *name, size_t length)
 {
-    char *copy = strndup(name, length);
-    if (copy && !array_push(&symtab->symbols,
-                            ((struct symbol){address, bytes, copy,
-                                             (uint32_t)(1000 * strspn(copy, "_") + strlen(copy))})))
-        free(copy);
+    if (!(symbol.name = strndup(name, length)))
+        return;
+    symbol.rank = (uint32_t)(1000 * strspn(symbol.name, "_") + strlen(symbol.name));
+    if (!array_push(&symtab->symbols, symbol))
+        free(symbol.name);
 }
 
 static int compare_symbols(const void *first, const void *second)
@@ -32,6 +31,48 @@ void symtab_sort(struct symtab *symtab)
 {
     if (symtab->symbols.count)
         qsort(symtab->symbols.at, symtab->symbols.count, sizeof(struct symbol), compare_symbols);
+}
+
+static int compare_files(const struct symbol *a, const struct symbol *b)
+{
+    int order = compare_u64(a->binding == BINDING_STATIC, b->binding == BINDING_STATIC);
+    return order ? order : strcmp(a->file ? a->file : "", b->file ? b->file : "");
+}
+
+static int compare_names(const void *first, const void *second)
+{
+    const struct symbol *a = first, *b = second;
+    int order = strcmp(a->name, b->name);
+    order = order ? order : compare_files(a, b);
+    return order ? order : compare_u64(a->address, b->address);
+}
+
+/* Global ones of one name are versions of one function. */
+static void mark_namesakes(struct symbol *first, struct symbol *end)
+{
+    bool are_apart = false;
+    for (const struct symbol *at = first; at < end; at++)
+        are_apart |= at->address != first->address;
+    for (struct symbol *at = first; are_apart && at < end; at++) {
+        bool follows = at > first && compare_files(at - 1, at) == 0;
+        at->has_namesake = at->binding == BINDING_STATIC;
+        if (follows || !at->file || (at + 1 < end && compare_files(at, at + 1) == 0))
+            at->ordinal = follows ? at[-1].ordinal + (at[-1].address != at->address) : 1;
+    }
+}
+
+void symtab_find_namesakes(struct symtab *symtab)
+{
+    struct symbol *all = symtab->symbols.at;
+    if (!symtab->symbols.count)
+        return;
+    qsort(all, symtab->symbols.count, sizeof *all, compare_names);
+    for (uint32_t first = 0, end = 0; first < symtab->symbols.count; first = end) {
+        while (end < symtab->symbols.count && strcmp(all[end].name, all[first].name) == 0)
+            end++;
+        mark_namesakes(all + first, all + end);
+    }
+    symtab_sort(symtab);
 }
 
 static struct blob *read_list(int fd)
@@ -58,7 +99,10 @@ void symtab_read_kallsyms(struct symtab *symtab, int fd)
             continue;
         if (strcmp(line + 3, KERNEL_TEXT_SYMBOL) == 0)
             text = address;
-        symtab_add(symtab, address, strstr(line, "\t[bpf]") ? 0 : LARGEST_KERNEL_FUNCTION_BYTES,
+        symtab_add(symtab,
+                   (struct symbol){address,
+                                   strstr(line, "\t[bpf]") ? 0 : LARGEST_KERNEL_FUNCTION_BYTES,
+                                   line[1] == 't' ? BINDING_STATIC : BINDING_GLOBAL},
                    line + 3, strcspn(line + 3, "\t"));
     }
     blob_drop(list);
@@ -66,7 +110,7 @@ void symtab_read_kallsyms(struct symtab *symtab, int fd)
         symtab->symbols.at[i].address += KERNEL_TEXT_ADDRESS - text;
     if (!text)
         symtab_close(symtab);
-    symtab_sort(symtab);
+    symtab_find_namesakes(symtab);
 }
 
 const struct symbol *symtab_find(const struct symtab *symtab, uint64_t address)

@@ -2,53 +2,51 @@
 
 #include "core/format/host_protocol.h"
 
-#include <elf.h>
 #include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
+#include <gelf.h>
 #include <unistd.h>
 
-/* The parts of a file are untrusted, so the note is searched for and not walked to. */
-static struct elf_file examine(const unsigned char *bytes, size_t length)
+static Elf_Data *read_part(Elf *file, const GElf_Phdr *part, Elf_Type type)
+{
+    return elf_getdata_rawchunk(file, (int64_t)part->p_offset, part->p_filesz, type);
+}
+
+static bool has_our_note(Elf *file, const GElf_Phdr *part)
+{
+    Elf_Data *notes = read_part(file, part, part->p_align == 8 ? ELF_T_NHDR8 : ELF_T_NHDR);
+    GElf_Nhdr note;
+    for (size_t at = 0, name, body; notes && (at = gelf_getnote(notes, at, &note, &name, &body));) {
+        if (note.n_namesz == sizeof PROTOCOL_NOTE_NAME &&
+            memcmp((const char *)notes->d_buf + name, PROTOCOL_NOTE_NAME, note.n_namesz) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* The names that it asks the loader for are in the segment that has its header. A program need not
+ * have sections. */
+static bool names_hook(Elf *file, const GElf_Phdr *part)
 {
     static const char hook[] = "__cyg_profile_func_enter";
-    static const struct {
-        Elf64_Nhdr header;
-        char name[12];
-    } note = {{sizeof PROTOCOL_NOTE_NAME, 0, 1}, PROTOCOL_NOTE_NAME};
-    Elf64_Ehdr file;
-    Elf64_Phdr part;
-    memcpy(&file, bytes, sizeof file);
-    struct elf_file program = {file.e_ident[EI_CLASS] == ELFCLASS64};
-    for (uint64_t i = 0, at = file.e_phoff; i < file.e_phnum && at <= length - sizeof part;
-         i++, at += sizeof part) {
-        memcpy(&part, bytes + at, sizeof part);
-        program.is_static &= part.p_type != PT_INTERP;
-        /* The names that it asks the loader for are in the segment that has its header. */
-        program.calls_hooks |= part.p_type == PT_LOAD && !part.p_offset &&
-                               memmem(bytes, min_u64(part.p_filesz, length), hook, sizeof hook);
-        program.has_library |=
-            part.p_type == PT_NOTE && part.p_offset < length &&
-            memmem(bytes + part.p_offset, min_u64(part.p_filesz, length - part.p_offset), &note,
-                   sizeof note);
-    }
-    return program;
+    const Elf_Data *bytes = part->p_offset ? NULL : read_part(file, part, ELF_T_BYTE);
+    return bytes && memmem(bytes->d_buf, bytes->d_size, hook, sizeof hook);
 }
 
 struct elf_file elf_inspect(const char *path)
 {
-    struct elf_file program = {0};
-    struct stat status;
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
-        return program;
-    size_t length = fstat(fd, &status) == 0 ? (size_t)status.st_size : 0;
-    unsigned char *bytes = mmap(NULL, length, PROT_READ, MAP_PRIVATE, fd, 0);
+        return (struct elf_file){0};
+    elf_version(EV_CURRENT);
+    Elf *file = elf_begin(fd, ELF_C_READ_MMAP, NULL);
+    struct elf_file program = {gelf_getclass(file) == ELFCLASS64};
+    GElf_Phdr part;
+    for (int i = 0; gelf_getphdr(file, i, &part); i++) {
+        program.is_static &= part.p_type != PT_INTERP;
+        program.calls_hooks |= part.p_type == PT_LOAD && names_hook(file, &part);
+        program.has_library |= part.p_type == PT_NOTE && has_our_note(file, &part);
+    }
+    elf_end(file);
     close(fd);
-    if (bytes == MAP_FAILED)
-        return program;
-    if (length >= sizeof(Elf64_Ehdr) && memcmp(bytes, ELFMAG, SELFMAG) == 0)
-        program = examine(bytes, length);
-    munmap(bytes, length);
     return program;
 }

@@ -7,7 +7,7 @@
 
 #include <stdio.h>
 
-int diff_has_failed(const struct profile *profile, const struct request *request)
+int diff_has_failed(struct profile *profile, const struct request *request)
 {
     struct diff diff;
     int error = changes_open(&diff, profile, request);

@@ -7,8 +7,10 @@
 #include "text/gaps.h"
 #include "text/heading.h"
 #include "text/units.h"
+#include "util/function_name.h"
 #include "views/health.h"
 #include "views/heap_notes.h"
+#include "views/name_notes.h"
 #include "views/sample_side.h"
 #include "views/views.h"
 
@@ -33,13 +35,17 @@ struct hits {
     struct sample_node all, remainder; /* the second is a part of the first */
     bool is_growth;                    /* in the flat form */
     uint64_t cut_samples, rows_left_out;
+    struct name_notes notes;
     ARRAY(uint32_t) rows;
 };
 
-static bool name_passes(const struct profile *profile, const char *pattern, uint32_t name)
+static bool name_passes(const struct profile *profile, const char *pattern, uint32_t name,
+                        bool is_function)
 {
     const struct name_entry *scope = &profile->names.list.at[name];
-    return !pattern || glob_matches(pattern, scope->text, scope->length);
+    return !pattern ||
+           (is_function ? function_name_matches(glob_matches, pattern, scope->text, scope->length)
+                        : glob_matches(pattern, scope->text, scope->length));
 }
 
 static bool passes(const struct hits *hits, const struct sample_node *node)
@@ -50,7 +56,7 @@ static bool passes(const struct hits *hits, const struct sample_node *node)
         bool is_tid = dimension == DIMENSION_THREAD && pattern &&
                       request_target_kind(pattern) == TARGET_PID &&
                       strtoull(pattern, NULL, 10) == detail;
-        if (!is_tid && !name_passes(hits->profile, pattern, name))
+        if (!is_tid && !name_passes(hits->profile, pattern, name, dimension == DIMENSION_FUNCTION))
             return false;
     }
     return true;
@@ -87,7 +93,7 @@ static int add_node(struct hits *hits, const struct sample_node *node)
         if (!samples_is_repeat(&hits->profile->samples, at))
             names[count++] = at->name;
         is_cut |= at->type == SAMPLE_NODE_CUT;
-        matches |= name_passes(hits->profile, request->match, at->name);
+        matches |= name_passes(hits->profile, request->match, at->name, true);
     }
     add_to(&hits->all, node);
     if (node->is_remainder)
@@ -99,8 +105,16 @@ static int add_node(struct hits *hits, const struct sample_node *node)
             return -ENOMEM;
         names[0] = detail;
         count = 2;
-        matches = name_passes(hits->profile, request->match, names[1]);
+        matches = name_passes(hits->profile, request->match, names[1],
+                              request->hits.by == DIMENSION_FUNCTION);
+        /* The module has a column of its own. */
+        if (request->hits.by == DIMENSION_FUNCTION &&
+            hits->profile->names.list.at[names[1]].unqualified)
+            names[1] = hits->profile->names.list.at[names[1]].unqualified;
     }
+    if (matches && (request->hits.stacks || request->hits.by == DIMENSION_FUNCTION ||
+                    request->hits.by == DIMENSION_LINE))
+        name_notes_add(&hits->notes, hits->profile, node, request->hits.by == DIMENSION_LINE);
     while (matches && count)
         path = add_under(hits, path, names[--count], node);
     if (path == NONE)
@@ -313,25 +327,10 @@ static void put_summary(const struct hits *hits, const struct screen *screen)
     sink_puts(screen->sink, hits->all.samples ? "\n" : "");
 }
 
-static bool is_mostly_unnamed(const struct hits *hits)
-{
-    uint64_t unnamed = 0, all = 0;
-    for (uint32_t i = 0; i < hits->rows.count; i++) {
-        const struct path *path = &hits->paths.list.at[hits->rows.at[i]];
-        uint64_t samples = hits->sums.at[hits->rows.at[i]].total.samples;
-        all += samples;
-        unnamed += strstr(name_of(hits, path).text, "+0x") ? samples : 0;
-    }
-    return unnamed > all / 2 && debug_info_is_possible();
-}
-
 static void put_notes(const struct hits *hits, const struct screen *screen)
 {
-    bool is_cut = hits->request->hits.stacks && hits->cut_samples,
-         is_unnamed = is_mostly_unnamed(hits),
-         lacks_lines = hits->request->hits.by == DIMENSION_LINE && hits->all.samples &&
-                       !hits->profile->lines.list.count;
-    if (hits->rows_left_out || is_cut || is_unnamed || lacks_lines)
+    bool is_cut = hits->request->hits.stacks && hits->cut_samples;
+    if (hits->rows_left_out || is_cut || name_notes_exist(&hits->notes))
         sink_puts(screen->sink, "\n");
     if (hits->rows_left_out)
         screen_say(screen, TONE_FAINT, "%s more row%s past the limit.",
@@ -342,14 +341,7 @@ static void put_notes(const struct hits *hits, const struct screen *screen)
             "%s of the stacks are cut short: they are deeper than the copy that a sample takes, or "
             "pass through code that has no unwind table. Frame pointers help with both.",
             units_share(hits->cut_samples, hits->all.samples).text);
-    if (is_unnamed)
-        screen_say(screen, TONE_WARNING,
-                   "A function of a stripped file is shown by its address. Install the file's "
-                   "debug symbols, or let RINGPROF_DEBUGINFOD=on fetch them. A JIT's code, "
-                   "[anonymous], needs a line in the last GiB of /tmp/perf-PID.map.");
-    if (lacks_lines)
-        screen_say(screen, TONE_WARNING,
-                   "Lines need debug information. Build with -g, or install the debug symbols.");
+    name_notes_put_text(&hits->notes, hits->profile, screen);
 }
 
 int hits_put_table_text(struct profile *profile, const struct request *request,

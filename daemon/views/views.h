@@ -25,4 +25,4 @@ void recent_put_events_json(struct json *json, struct profile *profile, const st
 text_view hits_put_table_text;
 
 /* Whether a scope has passed the diff's limit; or a negative errno. */
-int diff_has_failed(const struct profile *profile, const struct request *request);
+int diff_has_failed(struct profile *profile, const struct request *request);

@@ -24,11 +24,11 @@ class Hooks(Case):
             "main": 1, "tail_caller()": 100, "leaf()": 200, "inlined()": 200, "recurse(int)": 300,
             "catcher()": 100, "passes_through()": 300, "deep::thrower(int)": 300,
             "after_catch()": 300, "lander()": 100, "jumped_over()": 100, "jumper()": 100,
-            "enter": 200, "apple": 100, "berry": 100})
+            "enter": 100, "enter@berry.so": 100, "apple": 100, "berry": 100})
         leaves = ["tail_caller()/leaf()/inlined()", "recurse(int)/recurse(int)/recurse(int)",
                   "catcher()/passes_through()/deep::thrower(int)", "catcher()/after_catch()",
                   "lander()/jumped_over()/jumper()", "lander()/leaf()/inlined()", "enter/apple",
-                  "enter/berry"]
+                  "enter@berry.so/berry"]
         self.assertEqual({path for path in self.paths() if not path.startswith("(untimed)")},
                          {"/".join(["main", *leaf.split("/")[:depth]])
                           for leaf in leaves for depth in range(4)})

@@ -238,8 +238,8 @@ class Lasting(Sampling):
     def test_root_leaves_the_parsing_of_programs_to_a_confined_child(self):
         self.run_host("plain", 200, program="unwound_linked", sample=997)
         self.cli("hits", self.output, prefix=["strace", "-ff", "-otrace", "-e",
-                                              "trace=openat,setuid,prctl"])
+                                              "trace=openat,setuid,prctl,seccomp"])
         (reader,) = (text for text in map(Path.read_text, self.folder.glob("trace.*"))
                      if str(HOSTS / "unwound_linked") in text)
         self.assertRegex(reader.partition("unwound_linked")[0],
-                         r"(?s)setuid\(65534\) += 0.*PR_SET_SECCOMP.* = 0")
+                         r"(?s)setuid\(65534\) += 0.*SECCOMP_\w*MODE_FILTER[^\n]* = 0")

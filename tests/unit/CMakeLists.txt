@@ -16,8 +16,9 @@ if(NOT CMOCKA_FOUND)
     return()
 endif()
 
-foreach(subject budget_policy code_map diff fair_queue history_store memory model overlap perf_map
-        sample_kinds significance slow snapshot stops text time time_text trace_nesting weights)
+foreach(subject budget_policy code_map confine diff fair_queue history_store memory model overlap
+        perf_map sample_kinds significance slow snapshot stops text time time_text trace_nesting
+        weights)
     add_executable(test_${subject} test_${subject}.c)
     ringprof_configure(test_${subject})
     target_link_libraries(test_${subject} PRIVATE rig PkgConfig::CMOCKA)

@@ -26,8 +26,8 @@ static const char *name_at(struct perf_map *map, int fd, uint64_t address)
 {
     perf_map_find(map, address);
     perf_map_update(map, fd, BASE);
-    const char *name = perf_map_find(map, address);
-    return name ? name : "";
+    const struct perf_map_address *entry = perf_map_find(map, address);
+    return entry ? entry->names[0] : "";
 }
 
 TEST(a_later_line_ends_those_that_it_overlaps)
@@ -54,10 +54,10 @@ TEST(a_later_line_ends_those_that_it_overlaps)
         perf_map_update(&map, fd, BASE);
         assert_true(map.known.count >= line / 4);
         for (uint32_t i = 0; i < map.known.count; i++) {
-            const char *name = perf_map_find(&map, map.known.at[i].address);
+            const struct perf_map_address *entry = perf_map_find(&map, map.known.at[i].address);
             char wanted[16];
             snprintf(wanted, sizeof wanted, "f%u", owners[map.known.at[i].address]);
-            assert_string_equal(name ? name : "f0", wanted);
+            assert_string_equal(entry ? entry->names[0] : "f0", wanted);
         }
     }
     perf_map_close(&map);
@@ -105,11 +105,28 @@ TEST(a_map_may_be_written_anew_or_be_of_any_size)
     close(fd);
 }
 
+TEST(an_address_keeps_the_names_of_earlier_code_each_once)
+{
+    struct perf_map map = {0};
+    int fd = memfd_create("map", 0);
+    dprintf(fd, "1000 10 a\n1000 10 a\n");
+    assert_string_equal(name_at(&map, fd, 0), "a");
+    assert_null(perf_map_find(&map, 0)->names[1]);
+    lseek(fd, 0, SEEK_SET);
+    dprintf(fd, "1000 20 b\n1000 10 c\n1000 10 b\n");
+    assert_string_equal(name_at(&map, fd, 0), "b");
+    assert_string_equal(perf_map_find(&map, 0)->names[1], "c");
+    assert_string_equal(perf_map_find(&map, 0)->names[2], "a");
+    perf_map_close(&map);
+    close(fd);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_later_line_ends_those_that_it_overlaps),
         cmocka_unit_test(an_update_costs_what_was_appended),
+        cmocka_unit_test(an_address_keeps_the_names_of_earlier_code_each_once),
         cmocka_unit_test(a_map_may_be_written_anew_or_be_of_any_size),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

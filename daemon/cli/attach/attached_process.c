@@ -17,6 +17,8 @@
 #include <unistd.h>
 
 #define CACHE_BYTES (2 * MIB)
+/* More than any one mapping that sampling a process takes beside its segment. */
+#define SPARE_ADDRESS_BYTES (64 * MIB)
 /* Half of a host's by default, since it is for each process of a family. */
 #define WAITS_BUDGET_PPM 10000
 
@@ -136,6 +138,13 @@ static int start_sampling(struct attached_process *process, uint32_t hz)
                                           : -ENOMEM;
 }
 
+/* The kernel gives ENOMEM for want of this too. */
+static bool has_address_space(size_t bytes)
+{
+    void *room = mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return room != MAP_FAILED && munmap(room, bytes) == 0;
+}
+
 int attached_open(struct attached_process **opened, pid_t pid, const char *name,
                   struct attach_settings settings)
 {
@@ -145,7 +154,7 @@ int attached_open(struct attached_process **opened, pid_t pid, const char *name,
     struct attached_process *process = *opened =
         cache.tables.blocks ? calloc(1, sizeof *process) : NULL;
     if (!process)
-        return -ENOMEM;
+        return -ENOSPC;
     process->socket = -1;
     process->program_ns = clock_ns(CLOCK_MONOTONIC);
     process->sampler.target = (struct target){pid, &process->segment, &cache, note_name};
@@ -157,6 +166,7 @@ int attached_open(struct attached_process **opened, pid_t pid, const char *name,
         describe(process, pid, name);
         error = start_sampling(process, settings.hz);
     }
+    error = error == -ENOMEM && !has_address_space(SPARE_ADDRESS_BYTES) ? -ENOSPC : error;
     if (error)
         attached_close(process);
     return error;

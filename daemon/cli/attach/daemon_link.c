@@ -1,5 +1,6 @@
 #include "cli/attach/daemon_link.h"
 
+#include "cli/attach/module_file.h"
 #include "core/format/host_protocol.h"
 #include "core/format/parse_value.h"
 #include "core/sampler/module_offer.h"
@@ -92,7 +93,8 @@ static int answer(struct attached_process *process,
                                         ? DETAIL_STACKS
                                         : DETAIL_TOTALS);
     else if (type == PROTOCOL_MODULE)
-        module_offer_send(&process->sampler.space, process->socket, untrusted_question->text);
+        module_offer_send(process->socket, untrusted_question->text,
+                          module_file_open(&process->sampler.space, untrusted_question->text));
     else if (type == PROTOCOL_SET)
         reply.value = change_rate(process, untrusted_question->text);
     int error = protocol_send(process->socket, &reply, fd, NULL);

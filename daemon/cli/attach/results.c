@@ -1,5 +1,6 @@
 #include "cli/attach/results.h"
 
+#include "cli/attach/module_file.h"
 #include "cli/common/name_lookup.h"
 #include "profile/books.h"
 #include "profile/merge.h"
@@ -43,7 +44,7 @@ void results_keep_modules(struct attached_process *process, bool is_thorough)
                           ? is_thorough
                           : module->kind == MODULE_IS_FILE && i >= process->kept_modules;
         struct module_file file = {.fd = is_due && !find_file(module->identity)
-                                             ? address_space_open_names(space, module->identity)
+                                             ? module_file_open(space, module->identity)
                                              : -1};
         memcpy(file.identity, module->identity, sizeof file.identity);
         if (file.fd >= 0 && !array_push(&files, file))

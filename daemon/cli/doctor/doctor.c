@@ -52,13 +52,19 @@ static void check_attached(struct findings *findings, const struct profile *prof
 {
     struct health health;
     long pid = (long)info->pid;
-    if (!info->refused)
+    if (info->is_attached)
+        findings_add(findings, VERDICT_OK, "attached",
+                     "%ld: %s is sampled from outside, by `ringprof attach` or `ringprof run`.",
+                     pid, info->name);
+    else if (!info->refused)
         findings_add(findings, VERDICT_OK, "attached", "%ld: %s is attached, with libringprof %s.",
                      pid, info->name, info->version);
     health_check(profile, info, &health);
     for (uint32_t i = 0; i < health.count; i++)
         findings_add(findings, health.warnings[i].is_grave ? VERDICT_PROBLEM : VERDICT_NOTE,
                      health.warnings[i].code, "%ld: %s", pid, health.warnings[i].text);
+    if (info->is_attached)
+        not_attached_note_library(findings, (pid_t)pid);
     if (!info->heap_setting && !info->refused && health_heap_obstacle(info->heap_hooks))
         findings_add(findings, VERDICT_NOTE, "no_heap_hooks", "%ld: %s", pid,
                      health_heap_obstacle(info->heap_hooks));

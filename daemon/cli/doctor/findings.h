@@ -21,3 +21,6 @@ bool findings_finish(struct findings *findings);
 
 /* `daemon` is NULL if there is none. */
 void not_attached_explain(struct findings *findings, pid_t pid, const struct daemon_client *daemon);
+
+/* For a process that is sampled from outside: says so if it is known to lack the library. */
+void not_attached_note_library(struct findings *findings, pid_t pid);

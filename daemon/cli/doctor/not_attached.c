@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #define PROBLEM(code, ...) findings_add(findings, VERDICT_PROBLEM, code, __VA_ARGS__)
+#define FOR_SCOPES "For scopes, build it with `pkg-config --cflags --libs ringprof`."
 
 struct process_ids {
     pid_t pid;
@@ -18,11 +19,20 @@ struct process_ids {
     gid_t gid;
 };
 
-static bool has_static_library(pid_t pid)
+static bool lacks_library(pid_t pid)
 {
     char path[64];
     snprintf(path, sizeof path, "/proc/%ld/exe", (long)pid);
-    return elf_inspect(path).has_library;
+    return procfs_holds(pid, "maps", "/libringprof.so") == 0 && !elf_inspect(path).has_library;
+}
+
+void not_attached_note_library(struct findings *findings, pid_t pid)
+{
+    if (lacks_library(pid))
+        findings_add(
+            findings, VERDICT_NOTE, "not_linked",
+            "%ld: It is not linked with libringprof, so it has samples and waits only. " FOR_SCOPES,
+            (long)pid);
 }
 
 static bool is_switched_off(pid_t pid, const char *variable)
@@ -34,10 +44,10 @@ static bool is_switched_off(pid_t pid, const char *variable)
 
 static void explain_no_collector(struct findings *findings, pid_t pid)
 {
-    if (procfs_holds(pid, "maps", "/libringprof.so") != 1 && !has_static_library(pid))
+    if (lacks_library(pid))
         PROBLEM("not_linked",
-                "It is not linked with libringprof. `ringprof attach %ld` samples it as it is. For "
-                "scopes, build it with `pkg-config --cflags --libs ringprof`.",
+                "It is not linked with libringprof. `ringprof attach %ld` samples it as it "
+                "is. " FOR_SCOPES,
                 (long)pid);
     else if (is_switched_off(pid, "RINGPROF"))
         PROBLEM("switched_off", "It was started with RINGPROF=off. Restart it without that.");

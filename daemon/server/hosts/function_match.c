@@ -3,6 +3,7 @@
 #include "core/format/snapshot.h"
 #include "core/util/glob.h"
 #include "server/hosts/ingest_names.h"
+#include "util/function_name.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -21,7 +22,8 @@ static int choose(void *context, const struct item *item)
         return 0;
     bool matches = item->name.kind == NAME_ADDRESS
                        ? strcmp(choice->pattern, "*") == 0
-                       : glob_matches_function(choice->pattern, item->text, item->text_length);
+                       : function_name_matches(glob_matches_function, choice->pattern, item->text,
+                                               item->text_length);
     choice->bits[item->name.id / 8] |= (unsigned char)(matches << item->name.id % 8);
     return 0;
 }

@@ -93,6 +93,18 @@ enum sample_node_type {
     SAMPLE_NODE_TYPES
 };
 
+/* Why the symbolizer has found no name, no line or no inlined functions for a frame. */
+enum frame_lack {
+    LACK_NONE,
+    LACK_FILE,
+    LACK_DEBUG_INFO, /* at most that: the file was read */
+    LACK_SECTIONS,   /* it had only a copy of the module's tables in memory */
+    LACK_GO_DEBUG_INFO,
+    LACK_LINE_IN_PERF_MAP,
+    LACK_ZSTD,
+    LACK_DEBUG_PART, /* a .dwo file, or dwz's shared one */
+};
+
 struct item_sample {
     uint64_t parent; /* its index among the process's sample items, from 1; 0 for a thread */
     uint64_t type;
@@ -108,6 +120,7 @@ struct item_sample {
     uint64_t line, start;
     uint64_t variance;  /* of a value in bytes, in square KiB; 0 if it is not known */
     uint64_t shrinkage; /* in a window, what a level has fallen by */
+    uint64_t lack;      /* enum frame_lack */
 };
 
 /* A line of source in a function. If that was inlined, `caller` is the id of the line that calls

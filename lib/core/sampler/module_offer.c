@@ -33,9 +33,8 @@ void module_offer_announce(struct address_space *space, int socket, bool is_thor
     }
 }
 
-void module_offer_send(const struct address_space *space, int socket, const char *identity)
+void module_offer_send(int socket, const char *identity, int fd)
 {
-    int fd = address_space_open_names(space, identity);
     if (fd < 0)
         return;
     send_identity(socket, identity, fd);

@@ -9,7 +9,8 @@
 /* Tells of the modules that are new. With `is_thorough` it also looks for a perf map. */
 void module_offer_announce(struct address_space *space, int socket, bool is_thorough);
 
-void module_offer_send(const struct address_space *space, int socket, const char *identity);
+/* Takes `fd` over, which may be -1. */
+void module_offer_send(int socket, const char *identity, int fd);
 
 /* For a new connection. */
 void module_offer_restart(struct address_space *space);

@@ -170,7 +170,8 @@ bool daemon_connection_hand_over_modules(struct segment *segment)
     int socket = private_fd_get(&own.connection);
     struct address_space *space = own_sampler_modules(segment, false);
     for (uint32_t i = 0; socket >= 0 && i < space->count; i++)
-        module_offer_send(space, socket, space->modules[i].identity);
+        module_offer_send(socket, space->modules[i].identity,
+                          address_space_open_names(space, space->modules[i].identity));
     return socket >= 0;
 }
 
@@ -200,7 +201,8 @@ void daemon_connection_send_module(struct segment *segment, const char *identity
 {
     int socket = private_fd_get(&own.connection);
     if (socket >= 0)
-        module_offer_send(own_sampler_modules(segment, false), socket, identity);
+        module_offer_send(socket, identity,
+                          address_space_open_names(own_sampler_modules(segment, false), identity));
 }
 
 void daemon_connection_send_function_modules(struct segment *segment)
