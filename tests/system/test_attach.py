@@ -35,7 +35,8 @@ class Attach(Sampling):
         reply = self.json("attach", server.pid, "--for", "1s", "-o", self.output)
         self.assertEqual(reply["hits"][0]["name"], "leaf")
         self.assertEqual((self.facts()["sample"], self.facts()["pid"]), (99, server.pid))
-        self.assertAlmostEqual(reply["value"], reply["samples"] * 1e9 / 99, delta=1000)
+        # The value is held against the kernel's count, so a sample is worth only about a period.
+        self.assertAlmostEqual(reply["value"] / reply["samples"], 1e9 / 99, delta=1e6)
         self.assert_stacks("_start", "main", "turn", "plain", "leaf")
 
     def test_a_name_may_have_the_prefix_that_other_commands_take(self):

@@ -19,7 +19,7 @@ struct attached_process {
     uint32_t greetings;    /* that it has sent there */
     uint32_t kept_modules; /* how many of its modules the results have looked at */
     uint64_t check_due_ns;
-    uint64_t lost_seen;
+    uint64_t lost_seen, swaps_seen;
     uint64_t children_ns;                /* the CPU time of the children that it has waited for */
     uint64_t program_ns, library_due_ns; /* when it began to run this program, as far as we know */
     bool has_roots, samples_itself, reports_itself;

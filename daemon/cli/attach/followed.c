@@ -221,8 +221,8 @@ static uint64_t read_all(uint64_t now_ns)
         next = LIST_AFTER(process);
         own.wants_listing |= process->lost_seen != attached_info(process)->samples_lost;
         process->lost_seen = attached_info(process)->samples_lost;
-        own.wants_listing |= process->sampler.threads.has_swapped;
-        process->sampler.threads.has_swapped = false;
+        own.wants_listing |= process->swaps_seen != process->sampler.threads.swaps;
+        process->swaps_seen = process->sampler.threads.swaps;
         if (is_thorough)
             family_books_review(process, &own.processes);
         if (process->sampler.threads.threads_seen != threads_seen)

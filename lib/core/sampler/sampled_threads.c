@@ -214,7 +214,7 @@ static void close_for_swap(struct sampled_threads *threads, struct sampled_threa
         excess_u64(times.cpu_ns, thread->opened_cpu_ns) % max_u64(thread->buffer.period_ns, 1);
     thread->opened_cpu_ns = times.cpu_ns;
     thread->wait.switched_ns = 0;
-    threads->has_swapped = true;
+    threads->swaps++;
     /* From now on its last part of a period will go unsampled, which is half of one on average. */
     if (thread->first_samples) {
         thread->owed_ns += NS_PER_S / threads->hz / 2;

@@ -105,7 +105,7 @@ struct sampled_threads {
     uint32_t hz;
     bool only_watches; /* for new threads and children, and takes no samples */
     bool lacks_locked; /* a thread has gone short, for want of locked memory */
-    bool has_swapped;  /* news may have been missed between two buffers; for the owner to clear */
+    uint32_t swaps;    /* of one buffer for another, between which news may have been missed */
     int error;         /* why the last thread could not be sampled */
     struct sampled_thread *all;
     uint32_t count; /* of entries that have been used */

@@ -248,7 +248,12 @@ void sampler_take_rest(struct sampler *sampler, uint64_t until_ns)
                                                    : sampler->waits.passed_ns);
     }
     sampler_count_cpu(sampler);
+    uint32_t swaps = sampler->threads.swaps;
     sampled_threads_settle(&sampler->threads, until_ns);
+    if (sampler->threads.swaps != swaps) {
+        sampler->scan_due_ns = 0;
+        sampler->space.map.is_stale = true;
+    }
 }
 
 void sampler_set_rate(struct sampler *sampler, uint32_t hz)
