@@ -26,6 +26,7 @@ add_library(ringprof_views STATIC
     symbolize/module_cache.c symbolize/symbolize.c symbolize/symbolizer.c
     symbolize/perf_map.c util/id_map.c
     profile/namesakes.c symbolize/symbol_name.c util/function_name.c views/name_notes.c
+    profile/tag.c util/search.c
     symbolize/symtab.c text/columns.c text/grid.c text/gaps.c text/heading.c text/time_text.c text/units.c
     util/array.c util/blob.c util/elf_inspect.c util/failure.c util/fair_queue.c util/hash_index.c
     util/json_writer.c util/log.c util/procfs.c views/diff.c views/health.c views/heap_notes.c views/hits.c views/now.c
@@ -83,6 +84,7 @@ add_library(ringprof_server STATIC
     server/hosts/worker_task.c server/http/listen.c server/http/routes.c server/http/token.c
     server/net/listener.c server/net/peer.c server/net/runtime_dir.c server/query/execute.c
     server/query/fanout.c server/query/json_request.c server/query/scheduler.c server/query/socket.c
+    server/history/last_seen.c server/query/input.c server/query/shown_snapshots.c
     server/store/metrics_file.c server/store/snapshot_dir.c)
 target_link_libraries(ringprof_server PUBLIC ringprof_views PkgConfig::LIBUV PkgConfig::CJSON -pthread)
 pkg_check_modules(MICROHTTPD IMPORTED_TARGET GLOBAL libmicrohttpd>=0.9.71)

@@ -63,7 +63,7 @@ static void put_slice(struct trace *trace, struct trace_slice slice)
             json_microseconds(json, "dur", slice.duration_ns);
         json_open(json, "args", '{');
         if (slice.tag && slice.tag->length)
-            json_text(json, "tag", slice.tag->text, slice.tag->length);
+            tag_put_json(json, slice.tag);
         if (slice.flags)
             json_bool(json, slice.flags == PRECISION_MASK ? "approximate" : "at_least", true);
         json_close(json, '}');
@@ -173,7 +173,7 @@ static int put_calls(struct trace *trace, struct profile *profile, const struct 
     if (!chosen)
         return -ENOMEM;
     slow_calls_match(&profile->slows, &profile->names, (struct slow_filter){0});
-    timeline_choose(&profile->slows, chosen, &count,
+    timeline_choose(profile, chosen, &count,
                     request->limit == UINT64_MAX ? SLOW_CALLS_BY_DEFAULT : request->limit,
                     UINT32_MAX);
     put_present(trace);

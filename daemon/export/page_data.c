@@ -137,7 +137,7 @@ static int put_stalls(struct json *json, struct profile *profile, const struct r
     put_linked_calls(json, profile, sums, request);
     slow_calls_match(slows, &profile->names,
                      (struct slow_filter){request->match, .search = request->search});
-    uint32_t *stand_ins = timeline_find_repeats(slows);
+    uint32_t *stand_ins = timeline_find_repeats(profile);
     int error = stand_ins ? 0 : -ENOMEM;
     json_open(json, "calls", '[');
     for (uint32_t i = 0; !error && i < slows->calls.count && !json->sink->error; i++) {

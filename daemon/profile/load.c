@@ -476,8 +476,7 @@ static int add_span(struct load *load, const struct item *item)
     struct open_span *span = array_add(&load->profile->spans);
     if (!span)
         return -ENOMEM;
-    *span =
-        (struct open_span){item->span, load->profile->processes.count - 1, slow_calls_tag(item)};
+    *span = (struct open_span){item->span, load->profile->processes.count - 1, tag_of_item(item)};
     span->is.name = scope_of(load, span->is.name);
     return 0;
 }
@@ -490,7 +489,7 @@ static int add_moment(struct load *load, const struct item *item)
         struct open_call *open = array_add(&profile->open);
         if (!open)
             return -ENOMEM;
-        *open = (struct open_call){item->open, slow_calls_tag(item)};
+        *open = (struct open_call){item->open, tag_of_item(item)};
         open->is.name = scope_of(load, open->is.name);
         thread->open.count++;
     } else {

@@ -8,14 +8,6 @@
 #define SLICES_A_CALL 14
 #define WORK_PART 8
 
-struct tag slow_calls_tag(const struct item *item)
-{
-    struct tag tag = {(uint32_t)utf8_clip(item->text, item->text_length, TAG_BYTES)};
-    if (tag.length)
-        memcpy(tag.text, item->text, tag.length);
-    return tag;
-}
-
 static bool comes_before(const struct item_slice *a, const struct item_slice *b)
 {
     int order = compare_u64(b->early_ns, a->early_ns);
@@ -28,7 +20,7 @@ bool slow_calls_add(struct slow_calls *slows, const struct item *item)
     if (item->type == ITEM_SLOW) {
         struct slow_entry *call = array_add(&slows->calls);
         if (call)
-            *call = (struct slow_entry){item->slow, slow_calls_tag(item), {slows->tracks.count}};
+            *call = (struct slow_entry){item->slow, tag_of_item(item), {slows->tracks.count}};
         return call;
     }
     if (item->type == ITEM_TRACK) {
@@ -135,9 +127,11 @@ bool slow_calls_is_match(const struct name_entry *scope, struct tag tag, struct 
 {
     return scope->kind != NAME_IDLE &&
            (!filter.name || glob_matches(filter.name, scope->text, scope->length)) &&
-           (!filter.tag || glob_matches(filter.tag, tag.text, tag.length)) &&
+           (!filter.tag || glob_matches(filter.tag, tag.text, tag.length) ||
+            tag_is_cut_from(&tag, filter.tag)) &&
            (!filter.search || search_finds(filter.search, scope->text, scope->length) ||
-            search_finds(filter.search, tag.text, tag.length));
+            search_finds(filter.search, tag.text, tag.length) ||
+            tag_is_cut_from(&tag, filter.search));
 }
 
 void slow_calls_match(struct slow_calls *slows, const struct name_table *scopes,

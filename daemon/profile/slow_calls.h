@@ -4,14 +4,10 @@
 
 #include "core/format/items.h"
 #include "profile/name_table.h"
+#include "profile/tag.h"
 
 struct range {
     uint32_t first, count;
-};
-
-struct tag {
-    uint32_t length;
-    char text[TAG_BYTES]; /* any bytes */
 };
 
 struct slow_entry {
@@ -34,8 +30,6 @@ struct slow_calls {
     ARRAY(struct slow_track) tracks;
     ARRAY(struct item_slice) slices;
 };
-
-struct tag slow_calls_tag(const struct item *item);
 
 /* Takes a slow call, track or slice that has come in order. False if memory is out. */
 bool slow_calls_add(struct slow_calls *slows, const struct item *item);

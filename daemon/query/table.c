@@ -77,6 +77,8 @@ OPTION(search, "search", "TEXT", TRANSPORT_SOCKET, text, search, NULL);
 OPTION(call_tid, "tid", "N", TRANSPORT_SOCKET, count, page.tid, NULL);
 OPTION(call_duration, "duration_ns", "N", TRANSPORT_SOCKET, count, page.duration_ns, NULL);
 OPTION(parts, "parts", "LIST", TRANSPORT_SOCKET, text, page.parts, NULL);
+OPTION(viewer, "viewer", "N", TRANSPORT_SOCKET, count, load.viewer, NULL);
+OPTION(serial, "serial", "N", TRANSPORT_SOCKET, count, load.serial, NULL);
 OPTION(trend_name, "name", "NAME", TRANSPORT_SOCKET, text, trend.name, NULL);
 OPTION(span, "span", NULL, TRANSPORT_SOCKET, switch, trend.span, NULL);
 OPTION(interval, "interval", "TIME", TRANSPORT_COMMAND_LINE, interval, top.interval_ns,
@@ -235,7 +237,7 @@ const struct query queries[] = {
      "Several targets go into one file. Without -o it is NAME-PID-TIME.ringprof, here; `-o -` is "
      "standard output.", "ringprof dump memcached -o before.ringprof"},
     {"export", TRANSPORT_HTTP | TRANSPORT_COMMAND_LINE, DETAIL_TOTALS, {&limit, &threads, &output, &format,
-     &samples, &kind, &export_idle, RANGE},
+     &samples, &kind, &export_idle, &viewer, &serial, RANGE},
      "[TARGET...]", "write a profile for another tool, or a page to send",
      "Without --format, the file's name decides: .pb.gz, .folded, .speedscope.json, .trace.json, "
      ".prom or .html. Without -o it goes to standard output. --limit folds the smallest paths "
@@ -248,7 +250,8 @@ const struct query queries[] = {
      .check = check_trend},
     {"storage", TRANSPORT_SOCKET, DETAIL_INFO, {NULL}},
     {"page", TRANSPORT_HTTP, DETAIL_ALL, {&match, &search, &limit, &page_idle, &page_name, &parts,
-     &call_tid, &call_duration, RANGE}, .put_json = page_put_json, .check = check_page},
+     &call_tid, &call_duration, &viewer, &serial, RANGE},
+     .put_json = page_put_json, .check = check_page},
     {"metrics", TRANSPORT_HTTP, DETAIL_TOTALS, {NULL}, .set_defaults = default_metrics,
      .skips_restored = true},
     {"enable", BOTH, DETAIL_INFO, {&pattern},

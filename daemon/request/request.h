@@ -21,6 +21,12 @@ enum dimension {
 };
 
 /* Its strings belong to whoever parsed it. */
+/* One of the loads of one open page. Both numbers are the page's own, and `viewer` is 0 for none.
+ */
+struct page_load {
+    uint64_t viewer, serial;
+};
+
 struct request {
     const struct query *query;
 
@@ -31,6 +37,7 @@ struct request {
     enum detail detail;
     struct time_range range;
     struct interval window; /* `when`, worked out; all zero for none */
+    struct page_load load;  /* for `page`, what this one is; for `export`, the one to take */
 
     /* What to show of it, and where. */
     const char *match, *tag, *output;

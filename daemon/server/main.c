@@ -13,6 +13,7 @@
 #include "util/log.h"
 
 #include <fcntl.h>
+#include <locale.h>
 #include <malloc.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -65,6 +66,7 @@ static void prepare_process(void)
         files.rlim_cur = files.rlim_max;
         setrlimit(RLIMIT_NOFILE, &files);
     }
+    setlocale(LC_CTYPE, "C.UTF-8");
     signal(SIGCHLD, SIG_DFL);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);

@@ -16,7 +16,10 @@ const char *heading_state(const struct process_info *info)
 
 static void put_one(const struct screen *screen, const struct process_info *info)
 {
-    if (info->window_unix_ns)
+    if (info->window_unix_ns && info->state >= PROCESS_EXITED && !info->missing_processes)
+        screen_say(screen, TONE_BOLD, "%s, pid %" PRIu64 ", %s at %s", info->name, info->pid,
+                   heading_state(info), time_show_moment(info->taken_unix_ns, false).text);
+    else if (info->window_unix_ns)
         screen_say(screen, TONE_BOLD, "%s, pid %" PRIu64, info->name, info->pid);
     else if (info->is_attached && !info->sampler)
         screen_say(screen, TONE_BOLD, "%s, pid %" PRIu64 ", at %s", info->name, info->pid,

@@ -3,13 +3,5 @@
 
 #include "core/util/base.h"
 
-#include <strings.h>
-
-static inline bool search_finds(const char *search, const char *text, size_t length)
-{
-    for (size_t at = 0, wanted = strlen(search); at + wanted <= length; at++) {
-        if (strncasecmp(text + at, search, wanted) == 0)
-            return true;
-    }
-    return false;
-}
+/* Letters outside ASCII have cases once the program has set a UTF-8 locale. */
+bool search_finds(const char *search, const char *text, size_t length);

@@ -55,7 +55,7 @@ static void put_spans_json(struct profile *profile, const struct request *reques
         const struct name_entry *scope = &profile->names.list.at[span->is.name];
         json_open(json, NULL, '{');
         json_text(json, "name", scope->text, scope->length);
-        json_text(json, "tag", span->tag.length ? span->tag.text : NULL, span->tag.length);
+        tag_put_json(json, &span->tag);
         json_number(json, "pid", profile->processes.at[span->process].pid);
         json_number(json, "tid", span->is.tid);
         json_number(json, "age_ns", span->is.age_ns);
@@ -80,7 +80,8 @@ static int put_spans_text(struct profile *profile, const struct request *request
         grid_add_text(&grid, 0, scope->text, scope->length);
         grid_add(&grid, units_time(span->is.age_ns).text);
         grid_add(&grid, tid);
-        grid_add_text(&grid, 0, span->tag.text, span->tag.length);
+        struct shown_tag tag = tag_show(&span->tag);
+        grid_add_text(&grid, 0, tag.text, tag.length);
     }
     sink_puts(screen->sink, grid.cells.count ? "\n" : "");
     int error = grid_finish(&grid, screen);
@@ -157,7 +158,8 @@ static void add_thread(struct grid *grid, const struct profile *profile,
         grid_add_text(grid, 2 * i, scope->text, scope->length);
         if (scope->kind == NAME_IDLE)
             grid_remark(grid, " (idle)");
-        grid_add_text(grid, 0, open->tag.text, open->tag.length);
+        struct shown_tag tag = tag_show(&open->tag);
+        grid_add_text(grid, 0, tag.text, tag.length);
     }
 }
 

@@ -194,9 +194,9 @@ static void put_thread_line(const struct screen *screen, const struct looked_thr
     for (uint32_t i = 0; inner && i < thread->open.count; i++)
         tag = now_open_call(profile, thread, i)->tag.length ? now_open_call(profile, thread, i)->tag
                                                             : tag;
-    screen_say(screen, TONE_FAINT, "  %s%s%s%s%.*s%s%s", thread_in_words(looked).text, scope,
-               waited, tag.length ? ", tag " : "", (int)tag.length, tag.text,
-               with_path ? ", on " : "", with_path ? looked->stack->path : "");
+    screen_say(screen, TONE_FAINT, "  %s%s%s%s%s%s%s", thread_in_words(looked).text, scope, waited,
+               tag.length ? ", tag " : "", tag_show(&tag).text, with_path ? ", on " : "",
+               with_path ? looked->stack->path : "");
 }
 
 /* `members` are indexes. */

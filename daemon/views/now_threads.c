@@ -86,7 +86,7 @@ void now_open_thread_json(struct json *json, struct profile *profile, const stru
         json_string(json, "kind", name_table_kind(&profile->names, (uint32_t)open->is.name));
         json_number_or_null(json, "age_ns", open->is.age_ns, open->is.timed || open->is.age_ns);
         json_bool(json, "approximate", !open->is.timed && open->is.age_ns);
-        json_text(json, "tag", open->tag.length ? open->tag.text : NULL, open->tag.length);
+        tag_put_json(json, &open->tag);
         json_close(json, '}');
     }
     json_close(json, ']');

@@ -104,7 +104,7 @@ void slow_open_call_json(struct json *json, const struct profile *profile, const
     bool is_sampled = call->is.flags & SLOW_SAMPLED;
     timeline_make(&timeline, view->profile, view->sums, call, MOST_SLICES);
     put_name_json(json, view, call->is.name);
-    json_text(json, "tag", call->tag.length ? call->tag.text : NULL, call->tag.length);
+    tag_put_json(json, &call->tag);
     json_number(json, "pid", call->is.pid);
     json_number(json, "tid", call->is.tid);
     json_string(json, "thread", slow_calls_own_track(&view->profile->slows, call)->name);
@@ -273,10 +273,11 @@ static int put_call_text(const struct screen *screen, const struct view *view,
     static const struct grid_column columns[] = {
         {"THREAD", true}, {"START", .spare = 1}, {"TOOK"}, {"USUAL"}, {"SCOPE", true}};
     struct grid grid = {columns, COUNT_OF(columns)};
-    char pid[32] = "", tag[4 * TAG_BYTES + UTF8_ESCAPE_BYTES] = "";
+    struct shown_tag shown = tag_show(&call->tag);
+    char pid[32] = "", tag[4 * sizeof shown.text + UTF8_ESCAPE_BYTES] = "";
     if (view->profile->processes.count > 1 || view->profile->processes.at[0].processes > 1)
         snprintf(pid, sizeof pid, ", pid %" PRIu64, call->is.pid);
-    utf8_escape(call->tag.text, call->tag.length, tag);
+    utf8_escape(shown.text, shown.length, tag);
     sink_puts(screen->sink, "\n");
     screen_say(screen, TONE_BOLD, "%s took %s%s at %s%s%s%s", scope_of(view, call->is.name)->text,
                call->is.flags & SLOW_TICK      ? "about "
@@ -352,9 +353,9 @@ int slow_put_text(struct profile *profile, const struct request *request,
     uint32_t count = 0;
     int error = view.sums && chosen ? 0 : -ENOMEM;
     if (!error && request->limit == UINT64_MAX)
-        timeline_choose(&profile->slows, chosen, &count, limit, OF_ONE_NAME_BY_DEFAULT);
+        timeline_choose(profile, chosen, &count, limit, OF_ONE_NAME_BY_DEFAULT);
     if (!error)
-        timeline_choose(&profile->slows, chosen, &count, limit, UINT32_MAX);
+        timeline_choose(profile, chosen, &count, limit, UINT32_MAX);
     heading_put(screen, profile);
     if (!error)
         put_overdue(screen, &view, request);

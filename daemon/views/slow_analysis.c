@@ -84,19 +84,40 @@ static bool lies_inside(const struct slow_calls *slows, const struct slow_entry 
     return false;
 }
 
-void timeline_choose(const struct slow_calls *slows, const struct slow_entry **chosen,
+/* One for each that is known: a stack, a wait, the lock's holder, and the holder's stack. A span
+ * has none of them, since they belong to the threads that work for it. */
+static uint32_t facts_of_cause(const struct profile *profile, const struct slow_entry *call)
+{
+    const struct stack_entry *cause = stacks_at(&profile->stacks, call->cause);
+    return cause ? 1U + (cause->is.wait != 0) + (cause->is.holder_tid != 0) + (call->holder != 0)
+                 : 0;
+}
+
+static bool knows_more(const struct profile *profile, const struct slow_entry *call,
+                       const struct slow_entry *other)
+{
+    return facts_of_cause(profile, call) > facts_of_cause(profile, other);
+}
+
+void timeline_choose(const struct profile *profile, const struct slow_entry **chosen,
                      uint32_t *count, uint64_t limit, uint32_t of_one_name)
 {
+    const struct slow_calls *slows = &profile->slows;
     for (uint32_t i = 0; i < slows->calls.count && *count < limit; i++) {
         const struct slow_entry *call = &slows->calls.at[i];
         bool is_new = true;
         uint32_t namesakes = 0, at = (uint32_t)excess_u64(*count, MOST_AROUND);
         for (; is_new && at < *count; at++) {
             bool is_around = lies_inside(slows, chosen[at], call);
-            is_new = chosen[at] != call && !lies_inside(slows, call, chosen[at]) && !is_around;
+            bool is_same_stall = is_around || lies_inside(slows, call, chosen[at]);
+            is_new =
+                chosen[at] != call && (!is_same_stall || knows_more(profile, call, chosen[at]));
             /* Calls that were only seen stuck together tie, and the outer one tells more. */
-            if (is_around && call->is.duration_ns == chosen[at]->is.duration_ns)
+            if (is_around && call->is.duration_ns == chosen[at]->is.duration_ns &&
+                !knows_more(profile, chosen[at], call)) {
                 chosen[at] = call;
+                is_new = false;
+            }
             namesakes += chosen[at]->is.name == call->is.name;
         }
         if (!is_new || namesakes >= of_one_name)
@@ -120,21 +141,24 @@ static uint32_t first_within(const struct slow_calls *slows, uint64_t duration_n
     return low;
 }
 
-static void note_repeat(const struct slow_entry *calls, uint32_t *stand_ins, uint32_t outer,
+static void note_repeat(const struct profile *profile, uint32_t *stand_ins, uint32_t outer,
                         uint32_t inner)
 {
+    const struct slow_entry *calls = profile->slows.calls.at;
     const struct tag *around = &calls[outer].tag, *own = &calls[inner].tag;
     bool is_inner_needed = own->length && (own->length != around->length ||
                                            memcmp(own->text, around->text, own->length) != 0);
     uint32_t repeat = is_inner_needed ? outer : inner, kept = is_inner_needed ? inner : outer;
     while (stand_ins[kept] != NONE)
         kept = stand_ins[kept];
-    if (kept != repeat && stand_ins[repeat] == NONE && !(is_inner_needed && around->length))
+    if (kept != repeat && stand_ins[repeat] == NONE && !(is_inner_needed && around->length) &&
+        !knows_more(profile, &calls[repeat], &calls[kept]))
         stand_ins[repeat] = kept;
 }
 
-uint32_t *timeline_find_repeats(const struct slow_calls *slows)
+uint32_t *timeline_find_repeats(const struct profile *profile)
 {
+    const struct slow_calls *slows = &profile->slows;
     const struct slow_entry *calls = slows->calls.at;
     uint32_t count = slows->calls.count, *stand_ins = malloc((count + 1) * sizeof *stand_ins);
     if (stand_ins)
@@ -149,7 +173,7 @@ uint32_t *timeline_find_repeats(const struct slow_calls *slows)
                  inner < count && calls[inner].is.duration_ns == slice->duration_ns; inner++) {
                 if (calls[inner].is.tid == (slice->tid ? slice->tid : calls[outer].is.tid) &&
                     lies_inside(slows, &calls[inner], &calls[outer]))
-                    note_repeat(calls, stand_ins, outer, inner);
+                    note_repeat(profile, stand_ins, outer, inner);
             }
         }
     }

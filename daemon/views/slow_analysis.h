@@ -21,13 +21,14 @@ void timeline_make(struct timeline *timeline, const struct profile *profile,
                    const struct stats *sums, const struct slow_entry *call, uint32_t most);
 
 /* Adds to the chosen calls, which stay in order, the slowest that neither hold one of them nor lie
- * inside one. */
-void timeline_choose(const struct slow_calls *slows, const struct slow_entry **chosen,
+ * inside one, unless they know more of the cause than it does. */
+void timeline_choose(const struct profile *profile, const struct slow_entry **chosen,
                      uint32_t *count, uint64_t limit, uint32_t of_one_name);
 
 /* For each of the settled calls: the index of another that stands for the same stall, or NONE.
- * That is the outermost, or else the one that has the tag. NULL if memory is out. */
-uint32_t *timeline_find_repeats(const struct slow_calls *slows);
+ * That is the outermost, or else the one that has the tag, but none that knows less of the cause.
+ * NULL if memory is out. */
+uint32_t *timeline_find_repeats(const struct profile *profile);
 
 /* The median; false if no call of that name was timed. */
 bool timeline_usual_ns(const struct stats *sums, uint64_t scope, uint64_t *ns);

@@ -80,6 +80,20 @@ SCENARIO(odd_tags)
     }
 }
 
+/* COUNT TAG...: a span and a scope get those tags in turn, and are open at the checkpoint. */
+SCENARIO(retagged)
+{
+    ringprof_span span = RINGPROF_SPAN_BEGIN("request");
+    RINGPROF_BEGIN("handler");
+    for (int i = 1; i <= number_argument(0); i++) {
+        ringprof_tag(text_argument(i), strlen(text_argument(i)));
+        ringprof_span_tag(&span, text_argument(i), strlen(text_argument(i)));
+    }
+    checkpoint();
+    RINGPROF_END();
+    ringprof_span_end(&span);
+}
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool is_held, is_waiting;
 

@@ -165,3 +165,46 @@ SCENARIO(held_for_long)
         pthread_join(holder, NULL);
     }
 }
+
+/* COUNT: so many scopes, whose calls and times keep changing, and with them their order. */
+SCENARIO(churning)
+{
+    char name[32];
+    for (unsigned seed = 1;; usleep(200000)) {
+        for (long i = 0; i < number_argument(0); i++) {
+            RINGPROF_SCOPE_NAMED(name, (size_t)snprintf(name, sizeof name, "route %ld", i));
+            spin_ns((uint64_t)rand_r(&seed) % 10000);
+        }
+    }
+}
+
+/* As held_for_long, but the request is a span with a tag, which has no wait of its own. */
+SCENARIO(span_held_up)
+{
+    pthread_barrier_init(&gathered, NULL, 2);
+    for (unsigned microseconds = 300000; checkpoint(); microseconds += 100000) {
+        pthread_t holder = spawn(hold_a_while, &microseconds);
+        pthread_barrier_wait(&gathered);
+        ringprof_span span = RINGPROF_SPAN_BEGIN("request");
+        ringprof_span_tag(&span, "user Ünal", strlen("user Ünal"));
+        {
+            RINGPROF_SPAN_RESUME(&span);
+            RINGPROF_SCOPE("handler");
+            RINGPROF_SCOPE("take_lock");
+            pthread_mutex_lock(&lock);
+            pthread_mutex_unlock(&lock);
+        }
+        ringprof_span_end(&span);
+        pthread_join(holder, NULL);
+    }
+}
+
+/* At each checkpoint, one call that is timed around a great many that are too short for that. */
+SCENARIO(exact_around_shed)
+{
+    while (checkpoint()) {
+        RINGPROF_SCOPE("outer");
+        call("tiny", 1000000);
+        spin_ns(20000000);
+    }
+}

@@ -190,6 +190,8 @@ static void tagged_turn(void)
     RINGPROF_SCOPE("request");
     ringprof_tag(hangs ? "poison" : "regular", hangs ? 6 : 7);
     RINGPROF_BEGIN("query");
+    if (hangs)
+        ringprof_tag("first", 5);
     ringprof_tag(hangs ? "a tag of more than eight bytes" : "short", hangs ? 30 : 5);
     RINGPROF_SCOPE("lock");
     if (hangs)

@@ -123,6 +123,33 @@ class History(Case):
         self.assertEqual(calls_of(scopes_of(self.json("report", host.pid, "--from", second))),
                          {"late": 3, "unseen": 5, "last": 2})
 
+    def test_an_exit_is_told_and_its_history_answers_after_a_restart(self):
+        daemon = self.daemon()
+        host, unseen = (self.host("on_demand", name=name).ready().do("work", 7)
+                        for name in ("host", "unseen"))
+        self.edge(unseen)
+        self.edge(host)
+        host.finish()
+        self.await_state(host.pid, "exited")
+        self.stop_daemon(daemon)
+        unseen.finish()
+        self.daemon()
+        told = f"pid {host.pid}, exited at"
+        for target in ("host", host.pid):
+            self.assertEqual(calls_of(self.scopes(target)), {"work": 7})
+            self.assertIn(told, self.cli("report", target).stdout)
+        self.assertEqual(len(self.json("slow", "host")["calls"]), 7)
+        self.assertEqual(calls_of(self.scopes("unseen")), {"work": 7})
+        self.assertNotIn("exited", self.cli("report", "unseen").stdout)
+        for arguments, message in (
+                (["ps", "host"], told),
+                (["report", "host", "unseen"], told),
+                (["report", "host", "--from", spelled(time.time())], told),
+                (["ps", "unseen"], f"pid {unseen.pid}, was last seen at"),
+                (["report", "host", "--to", "1h ago"], "It begins at"),
+                (["report", "nobody"], "no process is named")):
+            self.assertIn(message, self.cli(*arguments, status=1).stderr)
+
     def test_a_damaged_file_costs_only_its_own_window(self):
         daemon = self.daemon()
         host, first, second = self.phases()

@@ -46,6 +46,25 @@ class SlowCalls(Case):
              })
         self.assertIn(r'tag "\x1b[31m\n\xff<b>', self.cli("slow", self.output).stdout)
 
+    def test_a_tag_that_is_cut_or_replaces_another_is_marked(self):
+        self.daemon()
+        for tags, kept, mark in ((["x" * 64, "x" * 64], "x" * 64, ""),
+                                 (["x" * 65], "x" * 64, "... (cut)"),
+                                 (["x" * 62 + "éé"], "x" * 62 + "é", "... (cut)"),
+                                 (["x" * 61 + "😀"], "x" * 61, "... (cut)"),
+                                 (["one", "two", "two"], "two", " (replaced another)")):
+            host = self.host("retagged", len(tags), *tags).ready()
+            self.await_state(host.pid)
+            now, text = self.json("now", host.pid), self.cli("now", host.pid, COLUMNS=200).stdout
+            self.assertEqual(text.count(f"{kept}{mark}\n"), 2, text)
+            host.finish()
+            self.await_state(host.pid, "exited")
+            calls = self.json("slow", host.pid, "--tag", tags[-1], "--last", "1h")["calls"]
+            self.assertEqual([(call["tag"], "tag_cut" in call, "tag_replaced" in call)
+                              for call in now["threads"][0]["open"] + now["spans"] + calls],
+                             [(kept, "cut" in mark, "replaced" in mark)] * 4)
+            self.assertIn(f", tag {kept}{mark}\n", self.cli("slow", host.pid).stdout)
+
     def test_a_waiting_call_shows_the_thread_that_held_it_up(self):
         self.run_host("held_up")
         (call,) = self.json("slow", self.output, "--match", "get")["calls"]

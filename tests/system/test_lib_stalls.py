@@ -95,6 +95,8 @@ class Stalls(Case):
             self.assertEqual([(call["name"], call["tag"]) for call in open_calls()],
                              [("request", "poison"), ("query", "a tag of more than eight bytes"),
                               ("lock", None)])
+            self.assertEqual([call.get("tag_replaced") for call in open_calls()],
+                             [None, True, None])
             self.assertGreater(self.scopes(host.pid)["lock"]["total_ns"], 200 * MS)
             host.signal(signal.SIGKILL)
             self.await_state(host.pid, "died")

@@ -102,7 +102,7 @@ static bool could_stay(void *context, const struct profile *profile, const struc
     uint64_t work_ns = call->slow.blocked_ns ? item_slow_work_ns(&call->slow) : 0;
     if ((call->slow.duration_ns < min_u64(filter->floor_ns, *longest_ns) &&
          work_ns <= filter->most_work_ns / 2) ||
-        !slow_calls_is_match(&profile->names.list.at[call->slow.name], slow_calls_tag(call),
+        !slow_calls_is_match(&profile->names.list.at[call->slow.name], tag_of_item(call),
                              filter->query->filter))
         return false;
     filter->most_work_ns = max_u64(filter->most_work_ns, work_ns);

@@ -142,8 +142,10 @@ bool targets_select(const struct request *request, const struct peer *peer,
         return false;
     /* The history may know one that we do not. */
     for (uint32_t i = 0; i < request->target_count && !request_has_window(request); i++) {
-        if (!search.is_found[i])
-            return explain_absence(request->targets[i], peer, failure);
+        if (search.is_found[i])
+            continue;
+        selection->unknown_target = request->query->control ? NULL : request->targets[i];
+        return explain_absence(request->targets[i], peer, failure);
     }
     return true;
 }

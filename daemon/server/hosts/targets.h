@@ -12,6 +12,8 @@ struct selection {
     ARRAY(struct host *) hosts;
     ARRAY(struct exited *) ended;
     ARRAY(const struct identity *) absent;
+    const char
+        *unknown_target; /* the one that a failure is about, if none is of that name or pid */
 };
 
 /* Free the selection whatever this gives. */

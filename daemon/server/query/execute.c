@@ -4,89 +4,10 @@
 #include "export/page_file.h"
 #include "profile/merge.h"
 #include "request/baseline.h"
-#include "server/history/clock_steps.h"
-#include "server/history/range_query.h"
 #include "server/hosts/history_recorder.h"
+#include "server/query/shown_snapshots.h"
 #include "server/store/metrics_file.h"
 #include "server/store/snapshot_dir.h"
-
-/* The snapshots that one side of a request comes down to. */
-struct input {
-    const struct request *request;
-    const struct peer *peer;
-    struct blob *const *snapshots;
-    size_t count;
-    struct range_query query;
-    struct blob *window;
-};
-
-static bool is_meant(void *context, uint64_t uid, uint64_t pid, const char *name)
-{
-    const struct input *input = context;
-    return peer_may_see(input->peer, (uid_t)uid) && targets_include(input->request, pid, name);
-}
-
-static bool fail_for_emptiness(const struct request *request, struct failure *failure)
-{
-    struct interval window = request->window;
-    window.to_unix_ns = min_u64(window.to_unix_ns, clock_ns(CLOCK_REALTIME));
-    return fail(failure, "no_history",
-                "the history has nothing%s%.100s%s %s %s. Check the name and the time zone; it "
-                "covers the time in which the daemon ran.",
-                request->target_count ? " of \"" : "",
-                request->target_count ? request->targets[0] : "", request->target_count ? "\"" : "",
-                window.from_unix_ns ? "from" : "before",
-                window.from_unix_ns ? time_show_interval(window).text
-                                    : time_show_moment(window.to_unix_ns, false).text);
-}
-
-/* At the history, for the request's window. */
-static void aim(struct input *input, const struct request *request, const struct peer *peer)
-{
-    uint64_t ahead_ns = clock_steps_ahead_ns();
-    struct interval window = {request->window.from_unix_ns + ahead_ns,
-                              min_u64(request->window.to_unix_ns, UINT64_MAX - ahead_ns) +
-                                  ahead_ns};
-    input->request = request;
-    input->peer = peer;
-    input->query = (struct range_query){window,
-                                        clock_ns(CLOCK_REALTIME) + ahead_ns,
-                                        request->detail >= DETAIL_ALL,
-                                        {request->match, request->tag, request->search},
-                                        is_meant,
-                                        input,
-                                        input->snapshots,
-                                        input->count,
-                                        ahead_ns,
-                                        recorder_step_ms()};
-}
-
-static bool find_input(struct input *input, const struct gathered_side *side,
-                       const struct peer *peer, struct failure *failure)
-{
-    const struct request *request = &side->request;
-    *input = (struct input){request, peer, side->fanout.snapshots, side->fanout.count};
-    if (!request_has_window(request))
-        return input->count || !request->target_count || targets_fail(failure, request->targets[0]);
-    if (!recorder_history())
-        return fail(failure, "no_history",
-                    "this daemon keeps no history. Start it with a --history-size above 0, and a "
-                    "--state-dir of its own.");
-    aim(input, request, peer);
-    if (execute_responder(request->query)->reads_history_only)
-        return true;
-    int error = range_query_run(recorder_history(), &input->query, &input->window);
-    /* The view then says how slow the calls are that were kept. */
-    if (!error && request->tag && !merge_has_slow_calls(input->window)) {
-        blob_drop(input->window);
-        input->query.filter.tag = NULL;
-        error = range_query_run(recorder_history(), &input->query, &input->window);
-    }
-    input->snapshots = &input->window;
-    input->count = 1;
-    return !error || (error == -ENODATA ? fail_for_emptiness(request, failure)
-                                        : fail_to_answer(failure, error));
-}
 
 struct execution {
     const struct question *question;
@@ -112,7 +33,7 @@ static struct blob *ask_trend(void *context, const struct request *trend)
 {
     struct execution execution = {0};
     struct blob *reply;
-    aim(&execution.sides[0], trend, ((const struct input *)context)->peer);
+    input_aim(&execution.sides[0], trend, ((const struct input *)context)->peer);
     return blob_fill(&reply, REPLY_MAX_BYTES, put_trend, &execution) ? NULL : reply;
 }
 
@@ -142,6 +63,14 @@ static int put_loaded(struct sink *sink, const struct execution *execution, expo
 static int put_view(struct sink *sink, void *execution)
 {
     return put_loaded(sink, execution, query_put_json);
+}
+
+static int put_page(struct sink *sink, void *context)
+{
+    const struct input *input = &((const struct execution *)context)->sides[0];
+    if (input->request->load.viewer)
+        shown_snapshots_keep(input->request->load, input->snapshots, input->count);
+    return put_view(sink, context);
 }
 
 static int put_export(struct sink *sink, void *context)
@@ -202,6 +131,7 @@ const struct responder *execute_responder(const struct query *query)
     static const struct responder responders[] = {
         {"dump", put_dump, 3 * REPLY_MAX_BYTES},
         {"export", put_export, REPLY_MAX_BYTES, .is_heavy = true},
+        {"page", put_page, REPLY_MAX_BYTES},
         {"metrics", put_metrics, REPLY_MAX_BYTES},
         {"trend", put_trend, REPLY_MAX_BYTES, .reads_history_only = true},
         {"storage", put_storage, REPLY_MAX_BYTES, .reads_history_only = true},
@@ -236,12 +166,13 @@ struct blob *execute_query(const struct question *question, const struct gathere
     struct gathered_side baseline = sides[1];
     struct process_info info;
     bool is_diff = question->request.query->has_baseline;
-    bool is_found = find_input(&execution.sides[0], &sides[0], &question->peer, failure);
-    if (is_found && is_diff && execution.sides[0].window &&
+    bool only_aims = execute_responder(question->request.query)->reads_history_only;
+    bool is_found = input_find(&execution.sides[0], &sides[0], &question->peer, only_aims, failure);
+    if (is_found && is_diff && request_has_window(&sides[0].request) &&
         merge_first_info(execution.sides[0].window, &info) == 0)
         baseline.request = baseline_earlier_side(&question->request, info.window_unix_ns);
     if (is_found &&
-        (!is_diff || find_input(&execution.sides[1], &baseline, &question->peer, failure))) {
+        (!is_diff || input_find(&execution.sides[1], &baseline, &question->peer, false, failure))) {
         int error = make(&execution, &reply);
         if (error)
             fail_to_answer(failure, error);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "query/table.h"
-#include "server/query/fanout.h"
+#include "server/query/input.h"
 
 /* Takes `reply` over. After a failure, which then has a code, that is the error as JSON, or NULL if
  * there was no memory even for that. Never called from inside the call that asks. */
@@ -32,13 +32,6 @@ struct responder {
 };
 
 const struct responder *execute_responder(const struct query *query);
-
-/* What is asked of the processes, and their snapshots. A diff has a second, for its baseline. */
-struct gathered_side {
-    struct request request;
-    struct fanout fanout;
-    uint64_t asked_ns;
-};
 
 /* NULL after a failure. */
 struct blob *execute_query(const struct question *question, const struct gathered_side sides[2],

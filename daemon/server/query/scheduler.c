@@ -140,6 +140,11 @@ static void send_out(void *context)
         if (!targets_select(&side->request, &job->question.peer, &selection, &job->failure) ||
             !ask(job, side, &selection))
             job->sides_due--;
+        /* Only a worker may look for it in the history. */
+        if ((side->unknown_target = selection.unknown_target)) {
+            side->absence = job->failure;
+            job->failure = (struct failure){0};
+        }
         targets_free(&selection);
     }
     count_down(job);

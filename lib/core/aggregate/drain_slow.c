@@ -292,12 +292,12 @@ static void apply_resume(struct segment *segment, struct slot *slot, uint64_t wo
 
 static void apply_tag(struct segment *segment, struct slot *slot, const struct record *records)
 {
-    size_t length = min_u64((uint8_t)(records[0].word >> 8), TAG_BYTES);
+    uint8_t size = (uint8_t)(records[0].word >> 8);
     uint64_t text[TAG_BYTES / 8] = {0};
-    for (uint32_t i = 1; i < tag_records(length); i++)
+    for (uint32_t i = 1; i < tag_records(size); i++)
         text[i - 1] = records[i].word;
-    recent_tag(segment, slot, (const char *)text, length);
-    pass_records(slot, tag_records(length));
+    recent_tag(segment, slot, (const char *)text, size);
+    pass_records(slot, tag_records(size));
 }
 
 static void apply_mark(struct segment *segment, struct slot *slot, uint64_t word, uint64_t ns)

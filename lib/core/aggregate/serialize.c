@@ -252,6 +252,7 @@ static void emit_open(struct serializer *serializer, const struct slot *slot,
         uint64_t word = open_calls_word(&moment->open, moment->frames, depth), tag[TAG_BYTES / 8];
         uint64_t age_ns = moment->stall_ns, net_ns = moment->stall_ns;
         bool is_timed = !(word & WORD_LATE);
+        uint8_t tag_size;
         struct item open = {ITEM_OPEN,
                             .open = {listed_name(serializer, word_name(word)), is_timed}};
         if (depth <= moment->open.depth) {
@@ -259,13 +260,13 @@ static void emit_open(struct serializer *serializer, const struct slot *slot,
             age_ns = is_timed || net_ns
                          ? excess_u64(serializer->now_ns, moment->frames[depth].start_ns)
                          : 0;
-            open.text =
-                recent_own_tag(serializer->segment, &moment->frames[depth], &open.text_length);
+            open.text = recent_own_tag(serializer->segment, &moment->frames[depth], &tag_size);
         } else {
-            open.text_length =
-                open_calls_tag(slot, &moment->open, depth - moment->open.depth - 1, tag);
+            tag_size = open_calls_tag(slot, &moment->open, depth - moment->open.depth - 1, tag);
             open.text = (const char *)tag;
         }
+        open.text_length = tag_kept_bytes(tag_size);
+        open.open.tag_marks = tag_marks(tag_size);
         open.open.age_ns = age_ns;
         emit(serializer, &open);
         if (is_timed || age_ns)
@@ -321,8 +322,10 @@ static void emit_open_spans(struct serializer *serializer)
         emit(serializer,
              &(struct item){ITEM_NODE, .node = {1, span.name, .open = 1, .partial_ns = age_ns}});
         if (serializer->detail == DETAIL_ALL)
-            emit(serializer, &(struct item){ITEM_SPAN, .span = {span.name, span.tid, age_ns},
-                                            .text = span.tag, .text_length = span.tag_length});
+            emit(serializer,
+                 &(struct item){ITEM_SPAN,
+                                .span = {span.name, span.tid, age_ns, tag_marks(span.tag_size)},
+                                .text = span.tag, .text_length = tag_kept_bytes(span.tag_size)});
     }
 }
 

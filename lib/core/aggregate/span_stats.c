@@ -23,8 +23,7 @@ static void keep(struct segment *segment, const struct span *span, const struct 
                                      excess_u64(span_duration_ns(span), span->work_us * NS_PER_US)};
     call.cause = call.holder = 0;
     call.start_ns = copy->start_ns;
-    call.tag_length = copy->tag_length;
-    memcpy(call.tag, copy->tag, copy->tag_length);
+    slow_set_tag(&call, copy->tag, copy->tag_size);
     call.label[0] = '\0';
     for (const struct slot *slot = slot_first(segment); slot && segment_spend(segment, 1);
          slot = slot_at(segment, slot->next)) {

@@ -142,9 +142,12 @@ enum slice_flag {
     SLICE_TICK = PRECISION_TICK,
 };
 
+enum tag_mark { TAG_CUT = 1, TAG_REPLACED = 2 };
+
 struct item_open {
     uint64_t name, timed;
     uint64_t age_ns; /* if it is not timed: 0, or right to within a kernel tick */
+    uint64_t tag_marks;
 };
 
 struct item_event {
@@ -156,7 +159,7 @@ struct item_event {
 };
 
 struct item_span {
-    uint64_t name, tid, age_ns;
+    uint64_t name, tid, age_ns, tag_marks;
 };
 
 enum slow_flag {
@@ -167,6 +170,9 @@ enum slow_flag {
     SLOW_TICK = 16,    /* the duration is right to within a kernel tick */
     SLOW_RESUMED = 32, /* a span for which threads have worked, so that its work is known */
 };
+
+/* The flags hold an enum tag_mark from this bit on. */
+#define SLOW_TAG_MARKS_SHIFT 6
 
 struct item_slow {
     uint64_t name, tid, flags;

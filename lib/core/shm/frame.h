@@ -40,7 +40,7 @@ struct frame {
     uint64_t word;
     uint32_t node;
     uint16_t flags;
-    uint8_t tag_length;
+    uint8_t tag_size;
     uint64_t first_event; /* the thread's count of events when it began */
     uint64_t children_ns;
     struct notes notes;

@@ -42,18 +42,18 @@ uint64_t open_calls_cost(const struct slot *slot)
     return count * count / 8;
 }
 
-size_t open_calls_tag(const struct slot *slot, const struct open_calls *calls, uint32_t index,
-                      uint64_t text[TAG_BYTES / 8])
+uint8_t open_calls_tag(const struct slot *slot, const struct open_calls *calls, uint32_t index,
+                       uint64_t text[TAG_BYTES / 8])
 {
     uint32_t level = calls->levels[index];
     if (!(calls->untimed[index] & UNTIMED_TAGGED) || level >= TAGGED_DEPTH)
         return 0;
-    size_t length = min_u64(load_relaxed(&slot->untimed_tags.lengths[level]), TAG_BYTES);
+    uint8_t size = load_relaxed(&slot->untimed_tags.sizes[level]);
     for (size_t i = 0; i < TAG_BYTES / 8; i++)
         text[i] = load_acquire(&slot->untimed_tags.texts[level][i]);
     /* order(tag): a text that is being overwritten shows as a word without its mark. */
     uint64_t word = load_relaxed(&slot->untimed.words[level]) | WORD_LATE;
-    return word == calls->untimed[index] ? length : 0;
+    return word == calls->untimed[index] ? size : 0;
 }
 
 uint64_t open_calls_stall_ns(const struct segment *segment, const struct slot *slot,

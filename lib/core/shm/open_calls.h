@@ -32,9 +32,9 @@ void open_calls_read(const struct segment *segment, const struct slot *slot,
 /* In steps of fuel. Reading compares each untimed call with those before it. */
 uint64_t open_calls_cost(const struct slot *slot);
 
-/* Copies the tag of one of the untimed calls, and gives its length. */
-size_t open_calls_tag(const struct slot *slot, const struct open_calls *calls, uint32_t index,
-                      uint64_t text[TAG_BYTES / 8]);
+/* Copies the tag of one of the untimed calls, and gives its size. */
+uint8_t open_calls_tag(const struct slot *slot, const struct open_calls *calls, uint32_t index,
+                       uint64_t text[TAG_BYTES / 8]);
 
 /* For how long the untimed calls have been open, to within a tick; 0 unless they have stalled. */
 uint64_t open_calls_stall_ns(const struct segment *segment, const struct slot *slot,

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/format/limits.h"
+#include "core/shm/tag_size.h"
 #include "core/util/base.h"
 
 struct record {
@@ -40,7 +41,7 @@ _Static_assert(sizeof(struct record) == 16, "the record is ABI");
 /* A mark's type is in its low byte. The records that belong to it have the same ticks. */
 #define WORD_MARK WORD_KIND(15)
 enum mark {
-    MARK_TAG, /* the next byte is the tag's length, and the next records' words are its text */
+    MARK_TAG, /* the next byte is the tag's size, and the next records' words are its text */
     MARK_CURRENT_SPAN, /* the name's and stack's bits hold the span that the thread works for */
     MARK_LATE_CURRENT_SPAN, /* the same without a time */
     MARK_WEIGHT,            /* the upper half is how many calls the enter after it stands for */
@@ -48,9 +49,9 @@ enum mark {
     MARK_ALLOCATION, /* the upper half names a sample of the heap that was taken here */
 };
 
-static inline uint32_t tag_records(size_t length)
+static inline uint32_t tag_records(uint8_t size)
 {
-    return 1 + (uint32_t)((length + 7) / 8);
+    return 1 + (tag_kept_bytes(size) + 7) / 8;
 }
 
 static inline uint32_t word_name(uint64_t word)

@@ -55,7 +55,7 @@ static uint64_t begin_at(const struct segment *segment, uint64_t position,
     store_relaxed(&span->start_ns, start->now_ns);
     store_relaxed(&span->name, start->name);
     store_relaxed(&span->tid, start->tid);
-    store_relaxed(&span->tag_length, 0);
+    store_relaxed(&span->tag_size, 0);
     store_relaxed(&span->stands_for, (uint16_t)excess_u64(start->weight, 1));
     /* order(span): release, or the collector could show the last span's name and start. */
     store_release(&span->state, next | SPAN_OPEN | (start->weight ? 0 : SPAN_SHED));
@@ -101,13 +101,14 @@ static void let_go(struct span *span)
     __atomic_fetch_and(&span->state, ~(uint64_t)SPAN_BUSY, __ATOMIC_RELEASE);
 }
 
-void span_tag(struct segment *segment, uint64_t id, const char *text, size_t length)
+void span_tag(struct segment *segment, uint64_t id, const char *text, uint8_t size)
 {
     struct span *span = seize(segment, id, SPAN_BUSY, SPAN_BUSY | SPAN_CLOSING);
     if (!span)
         return;
-    copy_shared(span->tag, text, length);
-    store_relaxed(&span->tag_length, (uint16_t)length);
+    size = tag_size_over(span->tag, load_relaxed(&span->tag_size), text, size);
+    copy_shared(span->tag, text, tag_kept_bytes(size));
+    store_relaxed(&span->tag_size, size);
     let_go(span);
 }
 
@@ -182,8 +183,8 @@ bool span_read(const struct segment *segment, uint32_t position, struct span *co
     copy->name = load_relaxed(&span->name);
     copy->tid = load_relaxed(&span->tid);
     copy->stands_for = load_relaxed(&span->stands_for);
-    copy->tag_length = (uint16_t)min_u64(load_relaxed(&span->tag_length), TAG_BYTES);
-    copy_shared(copy->tag, span->tag, copy->tag_length);
+    copy->tag_size = load_relaxed(&span->tag_size);
+    copy_shared(copy->tag, span->tag, tag_kept_bytes(copy->tag_size));
     /* order(span): acquire, so that a shed span whose position has been used again shows. */
     __atomic_thread_fence(__ATOMIC_ACQUIRE);
     return load_relaxed(&span->state) >> 8 == copy->state >> 8;

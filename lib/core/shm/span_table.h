@@ -33,7 +33,7 @@ struct span {
     uint32_t name;
     uint32_t tid;
     char tag[TAG_BYTES];
-    uint16_t tag_length;
+    uint8_t tag_size;
     uint16_t stands_for; /* how many other spans */
 
     /* Written by the collector. */
@@ -62,7 +62,7 @@ struct span_start {
 /* These five are lock-free. The first gives 0 if there is no room, and may ask for the collector.
  */
 uint64_t span_begin(struct segment *segment, struct span_start start, bool *needs_collector);
-void span_tag(struct segment *segment, uint64_t id, const char *text, size_t length);
+void span_tag(struct segment *segment, uint64_t id, const char *text, uint8_t size);
 void span_rename(struct segment *segment, uint64_t id, uint32_t name);
 
 /* Before a record names the span. False if it has ended. */

@@ -69,7 +69,7 @@ struct readings {
 
 struct untimed_tags {
     uint64_t texts[TAGGED_DEPTH][TAG_BYTES / 8];
-    uint8_t lengths[TAGGED_DEPTH];
+    uint8_t sizes[TAGGED_DEPTH];
 };
 
 /* The BEGINs that await their ENDs. */

@@ -59,27 +59,29 @@ static struct notes read_notes(const struct frame *frame)
     return frame && frame->flags & FRAME_NOTED ? frame->notes : (struct notes){0};
 }
 
-static void tag_frame(struct segment *segment, struct frame *frame, const char *text, size_t length)
+static void tag_frame(struct segment *segment, struct frame *frame, const char *text, uint8_t size)
 {
     if (frame->flags & FRAME_FULL)
         return;
     struct notes *notes = notes_of(frame);
-    if (!notes->tag)
-        notes->tag = slab_take(segment, TAG_BYTES, NEED_VITAL);
-    frame->tag_length = (uint8_t)length;
     if (notes->tag)
-        memcpy(segment_at(segment, notes->tag), text, length);
+        size = tag_size_over(segment_at(segment, notes->tag), frame->tag_size, text, size);
+    else
+        notes->tag = slab_take(segment, TAG_BYTES, NEED_VITAL);
+    frame->tag_size = size;
+    if (notes->tag)
+        memcpy(segment_at(segment, notes->tag), text, tag_kept_bytes(size));
 }
 
-void recent_tag(struct segment *segment, struct slot *slot, const char *text, size_t length)
+void recent_tag(struct segment *segment, struct slot *slot, const char *text, uint8_t size)
 {
     if (slot_depth(slot))
-        tag_frame(segment, &slot_frames(segment, slot)[slot_depth(slot)], text, length);
+        tag_frame(segment, &slot_frames(segment, slot)[slot_depth(slot)], text, size);
 }
 
-const char *recent_own_tag(const struct segment *segment, const struct frame *frame, size_t *length)
+const char *recent_own_tag(const struct segment *segment, const struct frame *frame, uint8_t *size)
 {
-    *length = read_notes(frame).tag ? min_u64(frame->tag_length, TAG_BYTES) : 0;
+    *size = read_notes(frame).tag ? frame->tag_size : 0;
     return segment_at(segment, read_notes(frame).tag);
 }
 
@@ -137,16 +139,15 @@ static void find_tag(const struct segment *segment, const struct slot *slot,
 {
     for (uint32_t depth = slot_depth(slot); depth && !read_notes(frame).tag; depth--)
         frame = &slot_frames(segment, slot)[depth];
-    size_t length;
-    const char *tag = recent_own_tag(segment, frame, &length);
+    uint8_t size;
+    const char *tag = recent_own_tag(segment, frame, &size);
     struct span span;
-    if (!length && slot_depth(slot) >= slot->current_span.depth &&
+    if (!size && slot_depth(slot) >= slot->current_span.depth &&
         read_current_span(segment, slot, &span)) {
         tag = span.tag;
-        length = span.tag_length;
+        size = span.tag_size;
     }
-    memcpy(call->tag, tag, length);
-    call->tag_length = (uint32_t)length;
+    slow_set_tag(call, tag, size);
 }
 
 static void gather(const struct segment *segment, const struct slot *slot,
@@ -323,8 +324,8 @@ void recent_set_current_span(struct segment *segment, struct slot *slot, uint64_
     /* Calls that began for the span keep its tag, though they outlast it. */
     if (slot_depth(slot) > slot->current_span.depth &&
         !read_notes(&frames[slot->current_span.depth + 1]).tag &&
-        read_current_span(segment, slot, &copy) && copy.tag_length)
-        tag_frame(segment, &frames[slot->current_span.depth + 1], copy.tag, copy.tag_length);
+        read_current_span(segment, slot, &copy) && copy.tag_size)
+        tag_frame(segment, &frames[slot->current_span.depth + 1], copy.tag, copy.tag_size);
     uint32_t deepest = span ? slot_depth(slot) : 0;
     segment_spend(segment, excess_u64(deepest, slot->current_span.depth));
     for (uint32_t depth = deepest; depth > slot->current_span.depth; depth--)

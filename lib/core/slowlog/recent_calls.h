@@ -21,11 +21,10 @@ void recent_after_close(struct segment *segment, struct slot *slot, struct frame
 void recent_forget(struct segment *segment, struct frame *frame);
 
 /* Labels the innermost open call. */
-void recent_tag(struct segment *segment, struct slot *slot, const char *text, size_t length);
+void recent_tag(struct segment *segment, struct slot *slot, const char *text, uint8_t size);
 
-/* The text that labels this open call. Its length is 0 if there is none. */
-const char *recent_own_tag(const struct segment *segment, const struct frame *frame,
-                           size_t *length);
+/* The text that labels this open call. Its size is 0 if there is none. */
+const char *recent_own_tag(const struct segment *segment, const struct frame *frame, uint8_t *size);
 
 /* Adds to every open call. */
 void recent_add_pause(struct segment *segment, struct slot *slot, uint64_t ns, bool was_blocked);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "core/format/items.h"
+#include "core/shm/tag_size.h"
 #include "core/slowlog/top_k.h"
 
 #define SLOW_WINDOW_NS (10 * NS_PER_S)
@@ -28,6 +29,14 @@ struct slow_call {
     uint32_t cause, holder; /* stacks in the segment, or 0; slow_keep takes them over */
     struct top_k timeline;
 };
+
+/* Once its flags are set. */
+static inline void slow_set_tag(struct slow_call *call, const char *text, uint8_t size)
+{
+    call->is.flags |= tag_marks(size) << SLOW_TAG_MARKS_SHIFT;
+    call->tag_length = tag_kept_bytes(size);
+    memcpy(call->tag, text, call->tag_length);
+}
 
 /* A shorter call of that name would not be kept. */
 uint64_t slow_least_ns(const struct segment *segment, uint32_t name);

@@ -1,7 +1,6 @@
 /* The public calls for spans. One that is shed is counted when it ends, so that it counts under its
  * last name. So is one that finds no room in the table, which has a ticket in place of an id. */
 #include "core/shm/span_table.h"
-#include "core/util/utf8.h"
 #include "runtime/record/names.h"
 #include "runtime/record/untimed_stack.h"
 #include "runtime/record/writer.h"
@@ -145,7 +144,7 @@ void ringprof_span_tag(const ringprof_span *span, const char *text, size_t lengt
     struct session *session = text ? visit(span) : NULL;
     if (!session)
         return;
-    span_tag(&session->segment, table_id(span), text, utf8_clip(text, length, TAG_BYTES));
+    span_tag(&session->segment, table_id(span), text, tag_size_of(length));
     session_unpin(session);
 }
 

@@ -1,5 +1,4 @@
 /* ringprof_tag. */
-#include "core/util/utf8.h"
 #include "runtime/record/untimed_stack.h"
 #include "runtime/record/writer.h"
 
@@ -22,11 +21,11 @@ void ringprof_tag(const char *text, size_t length)
         text && !writer_is_sentinel(writer_self()) ? writer_acquire(word, &state) : NULL;
     if (!writer)
         return;
-    length = utf8_clip(text, length, TAG_BYTES);
-    uint64_t words[1 + TAG_BYTES / 8] = {WORD_MARK | length << 8 | MARK_TAG};
-    copy_text(words + 1, text, length);
-    if (!writer_is_too_deep(writer) && !untimed_tag(writer, words + 1, length) &&
-        untimed_record(writer, tag_records(length)))
-        writer_put_group(writer, words, tag_records(length), writer_last_ticks(writer));
+    uint8_t size = tag_size_of(length);
+    uint64_t words[1 + TAG_BYTES / 8] = {WORD_MARK | (uint64_t)size << 8 | MARK_TAG};
+    copy_text(words + 1, text, tag_kept_bytes(size));
+    if (!writer_is_too_deep(writer) && !untimed_tag(writer, words + 1, size) &&
+        untimed_record(writer, tag_records(size)))
+        writer_put_group(writer, words, tag_records(size), writer_last_ticks(writer));
     writer_release(writer, state);
 }

@@ -18,10 +18,9 @@ static uint64_t *word_at(const struct untimed *stack, uint32_t level)
     return untimed_word(&session_get()->segment, stack, level);
 }
 
-static uint32_t tag_length_at(const struct slot *slot, uint32_t level)
+static uint8_t tag_size_at(const struct slot *slot, uint32_t level)
 {
-    return (uint32_t)min_u64(load_relaxed(&slot->untimed_tags.lengths[level % TAGGED_DEPTH]),
-                             TAG_BYTES);
+    return load_relaxed(&slot->untimed_tags.sizes[level % TAGGED_DEPTH]);
 }
 
 static uint32_t records_for(const struct slot *slot)
@@ -29,7 +28,7 @@ static uint32_t records_for(const struct slot *slot)
     uint32_t records = untimed_count(&slot->untimed);
     for (uint32_t level = records; level-- > 0;) {
         if (load_relaxed(word_at(&slot->untimed, level)) & UNTIMED_TAGGED)
-            records += tag_records(tag_length_at(slot, level));
+            records += tag_records(tag_size_at(slot, level));
     }
     return records;
 }
@@ -63,9 +62,9 @@ static void put_calls(struct writer *writer)
         writer_fill(record++, ticks, untimed_enter(word));
         if (!(word & UNTIMED_TAGGED))
             continue;
-        uint32_t length = tag_length_at(slot, level);
-        writer_fill(record++, ticks, WORD_MARK | length << 8 | MARK_TAG);
-        for (uint32_t i = 0; 8 * i < length; i++)
+        uint8_t size = tag_size_at(slot, level);
+        writer_fill(record++, ticks, WORD_MARK | (uint64_t)size << 8 | MARK_TAG);
+        for (uint32_t i = 0; 8 * i < tag_kept_bytes(size); i++)
             writer_fill(record++, ticks, load_relaxed(&slot->untimed_tags.texts[level][i]));
     }
     writer_publish(writer, record);
@@ -210,17 +209,20 @@ bool untimed_pop(struct writer *writer, uint64_t word)
     return false;
 }
 
-bool untimed_tag(struct writer *writer, const uint64_t text[TAG_BYTES / 8], size_t length)
+bool untimed_tag(struct writer *writer, const uint64_t text[TAG_BYTES / 8], uint8_t size)
 {
     struct slot *slot = writer->slot;
     uint32_t level = untimed_count(&slot->untimed) - 1;
     if (level >= TAGGED_DEPTH)
         return false;
     uint64_t word = load_relaxed(&slot->untimed.words[level]);
+    if (word & UNTIMED_TAGGED)
+        size = tag_size_over((const char *)slot->untimed_tags.texts[level],
+                             tag_size_at(slot, level), (const char *)text, size);
     store_relaxed(&slot->untimed.words[level], word & ~UNTIMED_TAGGED);
-    store_relaxed(&slot->untimed_tags.lengths[level], (uint8_t)length);
+    store_relaxed(&slot->untimed_tags.sizes[level], size);
     /* order(tag): release twice, or a reader could take half of a tag, or another call's. */
-    for (size_t i = 0; 8 * i < length; i++)
+    for (size_t i = 0; 8 * i < tag_kept_bytes(size); i++)
         store_release(&slot->untimed_tags.texts[level][i], text[i]);
     store_release(&slot->untimed.words[level], word | UNTIMED_TAGGED);
     return true;

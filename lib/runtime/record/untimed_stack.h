@@ -29,4 +29,4 @@ bool untimed_push(struct writer *writer, uint64_t word);
 bool untimed_pop(struct writer *writer, uint64_t word);
 
 /* Labels the innermost one. False if there is none, or no room for its tag. */
-bool untimed_tag(struct writer *writer, const uint64_t text[TAG_BYTES / 8], size_t length);
+bool untimed_tag(struct writer *writer, const uint64_t text[TAG_BYTES / 8], uint8_t size);
