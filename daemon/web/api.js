@@ -11,22 +11,25 @@
  * @typedef {{ code: string, message: string }} Notice
  * @typedef {{ function: string | null, module: string | null, file: string | null,
  *   line: number | null, offset: number | null }} Frame
+ * @typedef {{ tag: string | null, tag_cut?: true, tag_replaced?: true }} Tagged
  * @typedef {{ kind: string, syscall: string | null, path: string | null, holder_tid: number | null }} Wait
  * @typedef {{ stack: Frame[] | null, cut_short: boolean, wait?: Wait | null }} Look
  * @typedef {{ pid: number | null, name: string, state: string, threads: number, processes: number,
  *   resident_bytes: number | null, memory_bytes: number, budget: string, cost_ppm: number,
- *   sample: number, started: string, time: string, warnings: Notice[], exit_signal: number | null,
+ *   sample: number, heap: number, heap_hooks: boolean, shed_names: number,
+ *   missing_processes: number,
+ *   started: string, time: string, warnings: Notice[], exit_signal: number | null,
  *   crash: (Look & { signal: number, tid: number, address: number }) | null }} Process
  * @typedef {{ name: string, depth: number, start_ns: number, duration_ns: number, open: boolean,
  *   untimed: boolean, approximate: boolean, usual_ns?: number | null, age_ns?: number, tid?: number }} CallEvent
  * @typedef {{ name: string, tid: number, events: CallEvent[] }} Lane
- * @typedef {Look & { name: string, kind: string, tag: string | null, pid: number, tid: number, thread: string,
+ * @typedef {Look & Tagged & { name: string, kind: string, pid: number, tid: number, thread: string,
  *   time: string, duration_ns: number, usual_ns: number | null, untimed: boolean, approximate: boolean,
  *   blocked_ns: number | null, preempted_ns: number | null, omitted_calls: number,
  *   holder: (Look & { tid: number, name: string }) | null, stand_in?: number | null,
  *   omitted_ns: number, cause: number | null, events: CallEvent[], meanwhile: Lane[] | null }} SlowCall
  * @typedef {{ calls: SlowCall[], linked: SlowCall[], omitted: number, repeats: number }} Stalls
- * @typedef {{ name: string, tag: string | null, kind?: string, age_ns: number | null,
+ * @typedef {Tagged & { name: string, kind?: string, age_ns: number | null,
  *   approximate?: boolean }} OpenCall
  * @typedef {Lane & Look & { pid: number, state: string, fiber: boolean, place?: number, open: OpenCall[],
  *   waited_ns?: number | null, holder?: SlowCall["holder"] }} Thread
@@ -46,7 +49,8 @@
  * @typedef {{ from: string, to: string, length_ns: number }} Stretch
  * @typedef {{ metric: Metric, unit?: string, rates: boolean, before: Stretch, after: Stretch,
  *   scopes: Change[] }} Diff
- * @typedef {{ page: PageData, processes: Process[], diff?: Diff, diffTrouble?: string, gap?: string }} Loaded
+ * @typedef {{ page: PageData, processes: Process[], diff?: Diff, diffTrouble?: string, gap?: string,
+ *   kept?: { viewer: string, serial: string } }} Loaded
  */
 
 class Refusal extends Error {
@@ -183,14 +187,25 @@ function diffFields() {
 /** The processes, which can still be chosen when the target or the range has nothing. @type {Process[]} */
 let knownProcesses = [];
 
+/** By these two the daemon keeps what it last sent to this page, for its downloads. */
+const VIEWER = String(1 + Math.floor(Math.random() * 2 ** 31));
+let loads = 0;
+
+/** @returns {Promise<Pick<Loaded, "page" | "kept">>} */
+async function loadPage() {
+  const kept = isOfThePresent() ? undefined : { viewer: VIEWER, serial: String(++loads) };
+  return { page: await ask("page", { ...pageFields(), ...kept }), kept };
+}
+
 /** @returns {Promise<Loaded>} */
 async function load() {
-  const [first, ps] = await Promise.allSettled([ask("page", pageFields()), ask("ps", {})]);
+  const [first, ps] = await Promise.allSettled([loadPage(), ask("ps", {})]);
   if (ps.status === "fulfilled") knownProcesses = ps.value.processes;
   if (first.status === "rejected") throw first.reason;
-  const isOther = chooseDefaultSource(first.value) && !state.source && viewName() === "profile";
-  const page = isOther ? await ask("page", pageFields()) : first.value;
-  const [loaded, fields] = [{ page, processes: knownProcesses }, diffFields()];
+  const isOther =
+    chooseDefaultSource(first.value.page) && !state.source && viewName() === "profile";
+  const loaded = { ...(isOther ? await loadPage() : first.value), processes: knownProcesses };
+  const fields = diffFields();
   try {
     return { ...loaded, diff: fields ? await ask("diff", fields) : undefined };
   } catch (error) {

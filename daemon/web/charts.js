@@ -92,8 +92,9 @@ class TimeChart {
     for (let i = 0; i <= ticks; i++) {
       const ms = this.first + ((this.last - this.first) * i) / ticks;
       const anchor = i ? (i < ticks ? "middle" : "end") : "start";
+      const text = i < ticks ? showClock(ms) : showMoment(ms);
       this.svg.append(
-        draw("text", { x: this.xOf(ms), y: height - 3, "text-anchor": anchor }, showMoment(ms)),
+        draw("text", { x: this.xOf(ms), y: height - 3, "text-anchor": anchor }, text),
       );
     }
   }
@@ -159,7 +160,7 @@ class TimeChart {
 
   /** @param {Loaded | null} loaded */
   finish(loaded) {
-    for (const { time } of loaded ? deathsOf(loaded, () => true) : []) {
+    for (const { time } of loaded ? endsOf(loaded, () => true) : []) {
       const x = this.xOf(Date.parse(time));
       if (Date.parse(time) < this.first || Date.parse(time) > this.last + 2000) continue;
       this.svg.append(draw("line", { class: "death", x1: x, x2: x, y1: 0, y2: this.floor }));
@@ -247,7 +248,7 @@ function percentilesChart(windows, width, loaded) {
       const title = draw(
         "title",
         {},
-        `${showMoment(timed[i].from)}: ${name} ${showTime(timed[i][`${name}_ns`])}`,
+        `${showMoment(timed[i].from)}: ${name} ${estimateMark(timed[i], `${name}_ns`)}${showTime(timed[i][`${name}_ns`])}`,
       );
       chart.svg.append(draw("circle", { class: name, cx, cy, r: 1.8 }, title));
     });

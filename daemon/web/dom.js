@@ -46,12 +46,17 @@ function advice(text, className = "empty") {
   );
 }
 
+/** Asking for the selection lays out all that has changed, so it is kept. @type {Range | null} */
+let selectedRange = null;
+
+function noteSelection() {
+  const selection = getSelection();
+  selectedRange = selection && !selection.isCollapsed ? selection.getRangeAt(0) : null;
+}
+
 /** @param {Node} node */
 function isSelected(node) {
-  const selection = getSelection();
-  return Boolean(
-    selection && !selection.isCollapsed && selection.getRangeAt(0).intersectsNode(node),
-  );
+  return Boolean(selectedRange?.intersectsNode(node));
 }
 
 /** @param {Node} node */
@@ -74,6 +79,7 @@ function patch(old, wanted) {
     else old.setAttribute(name, value);
   }
   old.onclick = wanted.onclick;
+  old.onscroll = wanted.onscroll;
   patchChildren(old, [...wanted.childNodes]);
   return old;
 }
@@ -106,7 +112,7 @@ function patchChildren(parent, wanted) {
 
 /**
  * Changes what a part holds in place, which keeps its focus, scrolling and selected text. Of
- * handlers, only `onclick` is renewed.
+ * handlers, only `onclick` and `onscroll` are renewed.
  * @param {string} id @param {...Child} children
  */
 function fill(id, ...children) {

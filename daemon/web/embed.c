@@ -10,8 +10,9 @@ TEXT(web_style, FILE("style.css"));
 /* clang-format off */
 TEXT(web_script,
      SCRIPT("format") SCRIPT("names") SCRIPT("dom") SCRIPT("state") SCRIPT("api") SCRIPT("file")
-     SCRIPT("feed") SCRIPT("flame_tree") SCRIPT("flame") SCRIPT("charts") SCRIPT("table")
-     SCRIPT("stacks") SCRIPT("tabs/scopes") SCRIPT("tabs/samples") SCRIPT("tabs/changes")
-     SCRIPT("tabs/profile") SCRIPT("tabs/slow") SCRIPT("tabs/hosts") SCRIPT("tabs/now")
-     SCRIPT("notices") SCRIPT("range") SCRIPT("downloads") SCRIPT("main"));
+     SCRIPT("feed") SCRIPT("flame_tree") SCRIPT("flame") SCRIPT("charts") SCRIPT("row_window")
+     SCRIPT("table") SCRIPT("stacks") SCRIPT("tabs/scopes") SCRIPT("tabs/samples")
+     SCRIPT("tabs/changes") SCRIPT("tabs/profile") SCRIPT("tabs/slow") SCRIPT("tabs/hosts")
+     SCRIPT("tabs/now") SCRIPT("notices") SCRIPT("reveal") SCRIPT("range") SCRIPT("downloads")
+     SCRIPT("main"));
 /* clang-format on */

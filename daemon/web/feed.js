@@ -7,6 +7,10 @@ const COST_PARTS = 400;
 /* By then the history has all that it will get of a moment. */
 const SETTLED_MS = 70000;
 
+function isPaused() {
+  return byId("pause").getAttribute("aria-pressed") === "true";
+}
+
 /** Data that is loaded anew when its key changes, and again after a while. @template Data */
 class Feed {
   /** @param {() => Promise<Data>} fetchData @param {(data: Data | null, tookMs: number) => number} restMs */
@@ -21,6 +25,10 @@ class Feed {
     this.isCurrent = false;
     this.turn = 0;
     this.timer = 0;
+    /** When `data` came, and since when the daemon has owed an answer, or 0. */
+    this.loadedAt = 0;
+    this.askedAt = 0;
+    this.tookMs = 0;
   }
 
   /** Gives whether that takes a load. @param {unknown} wanted */
@@ -39,22 +47,26 @@ class Feed {
   async refresh() {
     const turn = ++this.turn;
     const start = performance.now();
+    this.askedAt ||= Date.now();
     clearTimeout(this.timer);
     const [outcome] = await Promise.allSettled([this.fetchData()]);
     if (turn !== this.turn) return;
     this.error = outcome.status === "rejected" ? outcome.reason : null;
     /* While the daemon is out of reach, the last numbers stay. */
-    if (outcome.status === "fulfilled") this.data = outcome.value;
+    if (outcome.status === "fulfilled") [this.data, this.loadedAt] = [outcome.value, Date.now()];
     else if (this.error instanceof Refusal || !this.isCurrent) this.data = null;
     this.isCurrent = true;
+    this.askedAt = 0;
     show();
-    this.rest(this.restMs(this.error ? null : this.data, performance.now() - start));
+    /* A load that failed, or one alone that was slow, tells of an outage and not of what loads cost. */
+    const tookMs = this.error ? 0 : performance.now() - start;
+    this.rest(this.restMs(this.error ? null : this.data, Math.min(tookMs, this.tookMs)));
+    this.tookMs = tookMs;
   }
 
   /** @param {number} ms */
   rest(ms) {
-    const isHeld = () =>
-      document.hidden || isDragging || byId("pause").getAttribute("aria-pressed") === "true";
+    const isHeld = () => document.hidden || isDragging || isPaused();
     if (ms < Infinity)
       this.timer = setTimeout(() => (isHeld() ? this.rest(250) : this.refresh()), ms);
   }

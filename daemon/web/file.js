@@ -17,7 +17,11 @@ function isOfTarget({ pid }) {
 /** @param {Stalls} all @returns {Stalls} */
 function chooseStalls(all) {
   const found = new Set(
-    all.calls.filter((call) => isOfTarget(call) && isFound(call.name, call.tag)),
+    all.calls.filter(
+      (call) =>
+        isOfTarget(call) &&
+        (isFound(call.name, call.tag) || (call.tag_cut && searchText().startsWith(call.tag ?? ""))),
+    ),
   );
   const calls = [...found].filter((call) => !found.has(all.calls[call.stand_in ?? -1]));
   return { calls, linked: all.calls, omitted: 0, repeats: found.size - calls.length };

@@ -1,6 +1,7 @@
 /* The flame graph: a canvas that draws only what is wide enough. */
 
 const ROW_PX = 21;
+const LEAST_MATCH_PX = 2;
 
 class Flame {
   constructor() {
@@ -14,6 +15,10 @@ class Flame {
     this.matches = null;
     /** The zoom that has been scrolled to. @type {string | undefined} */
     this.shownZoom = undefined;
+    /** And the search. */
+    this.shownSearch = "";
+    /** Of the chosen source; none for samples. @type {Scope[]} */
+    this.scopes = [];
     this.unit = "ns";
     this.zoom = 0;
     this.cursor = -1;
@@ -34,24 +39,40 @@ class Flame {
       this.cursor = tree.find(this.tree.spell(this.cursor));
     this.tree = tree;
     this.unit = unit;
-    this.tooHot = new Set(scopes.filter((scope) => scope.calls_at_least).map(({ name }) => name));
+    this.scopes = scopes;
     this.changes = diff ? changesByName(diff) : null;
     this.showChange = (change) => (diff ? changeInWords(diff, change) : "");
     this.matches = searchText() ? tree.names.map((name) => isFound(name)) : null;
     this.zoom = tree.find(state.zoom?.split("\x1f") ?? []);
     const matches = this.matches ? tree.outermost((name) => isFound(name)) : [];
     const matched = matches.reduce((sum, path) => sum + tree.total[path], 0);
-    fill("matches", this.matches && `${showShare(matched, tree.total[0])} matches`);
+    const mark = matches.some((path) => tree.error[path]) ? "~" : "";
+    fill("matches", this.matches && `${mark}${showShare(matched, tree.total[0])} matches`);
     if (!this.zoom && document.activeElement === byId("unzoom")) this.canvas.focus();
     byId("unzoom").hidden = !this.zoom;
-    this.layOut();
+    const inZoom = matches.filter((path) => path >= this.zoom && path < tree.end[this.zoom]);
+    this.layOut(inZoom);
     this.paint();
     if (this.shownZoom !== state.zoom)
       byId("flame-box").scrollTop = (tree.depth[this.zoom] - 3) * ROW_PX;
     this.shownZoom = this.zoom ? state.zoom : undefined;
+    if (this.shownSearch !== searchText() && inZoom.length)
+      this.scrollTo(
+        inZoom.reduce((a, b) => (tree.total[b] > tree.total[a] ? b : a)),
+        2,
+      );
+    this.shownSearch = searchText();
   }
 
-  layOut() {
+  /** As little as it takes to show the path, and some rows around it. @param {number} path */
+  scrollTo(path, rows = 0) {
+    const box = byId("flame-box");
+    const [top, bottom] = [-rows, rows + 1].map((row) => (this.tree.depth[path] + row) * ROW_PX);
+    box.scrollTop = Math.min(Math.max(box.scrollTop, bottom - box.clientHeight), top);
+  }
+
+  /** @param {number[]} matches Each gets a box that can be seen, however small it is. */
+  layOut(matches) {
     const { tree, zoom } = this;
     const width = this.canvas.clientWidth;
     const scale = width / tree.total[zoom];
@@ -71,6 +92,15 @@ class Flame {
         run.width += box.width;
       else this.slivers.push({ ...box, depth: tree.depth[path] });
       path = box.width >= 0.25 ? path + 1 : tree.end[path];
+    }
+    const taken = new Set();
+    for (const path of matches.filter((at) => tree.total[at] * scale < LEAST_MATCH_PX)) {
+      const x = Math.floor(
+        Math.min((tree.start[path] - tree.start[zoom]) * scale, width - LEAST_MATCH_PX),
+      );
+      const place = `${x} ${tree.depth[path]}`;
+      if (!taken.has(place)) this.boxes.push({ path, x, width: LEAST_MATCH_PX });
+      taken.add(place);
     }
   }
 
@@ -132,6 +162,16 @@ class Flame {
     this.describe();
   }
 
+  /** A shed name's calls are exact, but not how they divide among its paths. @param {number} path */
+  callsMark(path) {
+    const name = this.tree.nameOf(path);
+    const scope = this.scopes.find((at) => at.name === name && at.kind !== "span");
+    if (scope?.calls_at_least) return ">";
+    return scope?.calls_error || (scope?.untimed && scope.calls !== this.tree.calls[path])
+      ? "~"
+      : "";
+  }
+
   describe() {
     const { tree, cursor: path } = this;
     /** @type {(value: number) => string} */
@@ -139,16 +179,16 @@ class Flame {
       showWeight(value, this.unit) + (this.unit === "samples" ? " samples" : "");
     if (path < 0) {
       const hint = "Point at a box for its numbers, and click to zoom.";
-      return fill("flame-detail", hint + (tree.error[0] ? " ~ marks an estimate." : ""));
+      return fill("flame-detail", hint + (tree.error.some(Boolean) ? " ~ marks an estimate." : ""));
     }
     const mark = tree.error[path] ? "~" : "";
     const facts = [
       `total ${mark}${show(tree.total[path])}${tree.error[path] > 0 ? ` ± ${show(tree.error[path])}` : ""}`,
       mark + showShare(tree.total[path], tree.total[0]),
     ];
-    if (!state.callers) facts.push(`self ${mark}${show(tree.self[path])}`);
-    const bound = this.tooHot?.has(tree.nameOf(path)) ? ">" : "";
-    if (tree.calls[path]) facts.push(bound + counted(tree.calls[path], "call"));
+    if (!state.callers)
+      facts.push(`self ${tree.isSelfEstimated(path) ? "~" : ""}${show(tree.self[path])}`);
+    if (tree.calls[path]) facts.push(this.callsMark(path) + counted(tree.calls[path], "call"));
     const change = path && this.changes?.get(tree.nameOf(path));
     if (change) facts.push(this.showChange(change));
     fill(
@@ -185,7 +225,7 @@ class Flame {
   press(event) {
     const { tree } = this;
     const path = Math.max(this.cursor, 0);
-    const shown = this.boxes.map((box) => box.path);
+    const shown = [...new Set(this.boxes.map((box) => box.path))].sort((a, b) => a - b);
     const row = shown.filter((at) => tree.depth[at] === tree.depth[path]);
     /** @type {Record<string, () => void>} */
     const actions = {
@@ -204,8 +244,6 @@ class Flame {
     if (!(event.key in actions) || event.altKey) return;
     event.preventDefault();
     actions[event.key]();
-    const box = byId("flame-box");
-    const y = tree.depth[this.cursor] * ROW_PX;
-    box.scrollTop = Math.min(Math.max(box.scrollTop, y + ROW_PX - box.clientHeight), y);
+    this.scrollTo(Math.max(this.cursor, 0));
   }
 }

@@ -58,6 +58,11 @@ class FlameTree {
     return children;
   }
 
+  /** It is the path's total less those of its children. @param {number} path */
+  isSelfEstimated(path) {
+    return path > 0 && [path, ...this.childrenOf(path)].some((at) => this.error[at]);
+  }
+
   /** @param {number} path @returns {string[]} */
   spell(path) {
     return path ? [...this.spell(this.parent[path]), this.nameOf(path)] : [];
@@ -103,6 +108,10 @@ class FlameTree {
       name === undefined
         ? [...weights.keys()].filter((at) => weights[at])
         : this.outermost((text) => text === name);
+    /** @type {(path: number) => boolean} */
+    const isEstimated = (path) =>
+      name === undefined ? this.isSelfEstimated(path) : this.error[path] !== 0;
+    const estimated = new Set(this.error.some(Boolean) ? starts.filter(isEstimated) : []);
     /** @type {(paths: number[]) => number} */
     const sum = (paths) => paths.reduce((all, path) => all + weights[path], 0);
     const least = sum(starts) / LEAST_PARTS;
@@ -123,7 +132,8 @@ class FlameTree {
       )) {
         const further = sum(group) < least ? [] : group.filter((path) => reached[path]);
         numbers.push(depth, at, sum(group), sum(group) - sum(further), 0);
-        if (group.some((path) => this.error[path])) errors.push(numbers.length / FLAME_FIELDS, -1);
+        if (group.some((path) => estimated.has(path)))
+          errors.push(numbers.length / FLAME_FIELDS, -1);
         add(further, depth + 1);
       }
     };

@@ -48,12 +48,30 @@ function localTime(moment) {
   return new Date(date.getTime() - date.getTimezoneOffset() * 60000).toISOString().slice(0, -1);
 }
 
+const ZONE_FORMAT = new Intl.DateTimeFormat("en-US", { timeZoneName: "short" });
+
+/** The browser's at that moment, as in UTC, EST or GMT+2. @param {string | number} moment */
+function zoneOf(moment) {
+  return ZONE_FORMAT.formatToParts(new Date(moment)).find(({ type }) => type === "timeZoneName")
+    ?.value;
+}
+
 /** With the date unless that is today's. @param {string | number} moment */
-function showMoment(moment, end = 19) {
+function showClock(moment, end = 19) {
   const text = localTime(moment);
   return text
     .slice(text.slice(0, 10) === localTime(Date.now()).slice(0, 10) ? 11 : 0, end)
     .replace("T", " ");
+}
+
+/** @param {string | number} moment */
+function showMoment(moment, end = 19) {
+  return `${showClock(moment, end)} ${zoneOf(moment)}`;
+}
+
+/** @param {string} from @param {string} to */
+function showInterval(from, to) {
+  return `${(zoneOf(from) === zoneOf(to) ? showClock : showMoment)(from)} to ${showMoment(to)}`;
 }
 
 /** @param {number} weight @param {string} unit `ns`, `bytes` or `samples` */

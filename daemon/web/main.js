@@ -12,8 +12,8 @@ const views = {
   hosts: ["Hosts", "Name, pid or state", showHosts],
 };
 
-/** @param {Process[]} processes */
-function showTargets(processes) {
+/** Of those in view, some may be known to the history alone. @param {Process[]} processes @param {Process[]} inView */
+function showTargets(processes, inView) {
   const choices = new Map([["", embedded ? "All processes" : "All live processes"]]);
   /** @type {(process: Process) => number} */
   const rank = (process) => Number(!isRunning(process));
@@ -24,6 +24,7 @@ function showTargets(processes) {
     const text = `\u2003${showName(process.name)}, pid ${process.pid}${isRunning(process) ? "" : `, ${process.state}`}`;
     if (process.pid && !choices.has(String(process.pid))) choices.set(String(process.pid), text);
   }
+  for (const { name } of embedded ? [] : inView) choices.set(nameTarget(name), showName(name));
   if (state.target && !choices.has(state.target)) choices.set(state.target, showName(state.target));
   fillSelect("target", choices, state.target ?? "");
   byId("target").hidden = Boolean(embedded) && processes.length < 2;
@@ -55,7 +56,9 @@ function summarise({ ps: { processes }, totals, has_scopes, from, to, window_ns 
   const count = processes.reduce((sum, process) => sum + process.processes, 0);
   const who = showName(first.name) + (names.size > 1 ? " and others" : "");
   const facts = [count > 1 ? `${showCount(count)} processes` : `pid ${first.pid}`];
-  if (from && to) facts.push(`${showMoment(from)} to ${showMoment(to)} (${showTime(window_ns)})`);
+  const ended = processes.reduce((sum, at) => sum + (isRunning(at) ? 0 : at.processes), 0);
+  if (count > 1 && ended) facts[0] += `, of which ${showCount(ended)} ended`;
+  if (from && to) facts.push(`${showInterval(from, to)} (${showTime(window_ns)})`);
   else if (count === 1)
     facts.push(
       `${first.state} at ${showMoment(first.time)}`,
@@ -77,12 +80,11 @@ function show() {
   const hasData = Boolean(loaded?.page.ps.processes.length);
   const hasView = viewName() === "hosts" ? Boolean(loaded?.processes.length) : hasData;
   showNotices(loaded, pageFeed.error);
-  showTargets(loaded?.processes ?? knownProcesses);
+  showTargets(loaded?.processes ?? knownProcesses, loaded?.page.ps.processes ?? []);
   showRange(loaded?.page);
   for (const name of Object.keys(views))
     byId(`view-${name}`).hidden = name !== viewName() || !hasView;
-  byId("overview").hidden =
-    viewName() === "hosts" || viewName() === "now" || !(hasData || hasRange());
+  byId("overview").hidden = isOfThePresent() || !(hasData || hasRange());
   fill("summary", ...(loaded && hasData ? summarise(loaded.page) : []));
   if ((embedded || trendFeed.isCurrent) && !byId("overview").hidden)
     fill(
@@ -90,8 +92,10 @@ function show() {
       windows?.length ? overviewChart(windows, byId("strip").clientWidth, loaded) : null,
     );
   byId("downloads").hidden = !hasData;
-  if (loaded && hasData && !embedded) showDownloads(loaded.page);
+  if (loaded && hasData && !embedded) showDownloads(loaded);
   if (loaded && hasView) views[viewName()][2](loaded, windows);
+  if (loaded && hasView) revealChanges();
+  followScrolling();
 }
 
 function update() {
@@ -146,12 +150,7 @@ function wireControls() {
     on(key, ({ checked }) => go({ [key]: checked ? "1" : undefined, zoom: undefined }));
   on("idle", ({ checked }) => go({ idle: checked ? "1" : undefined }));
   on("unzoom", () => go({ zoom: undefined }), "click");
-  on(
-    "pause",
-    (button) =>
-      button.setAttribute("aria-pressed", String(button.getAttribute("aria-pressed") !== "true")),
-    "click",
-  );
+  on("pause", (button) => button.setAttribute("aria-pressed", String(!isPaused())), "click");
   const logIn = () => {
     stored("token", byId("token").value.trim());
     pageFeed.reload();
@@ -181,12 +180,13 @@ function start() {
     update();
   });
   /* Selected text has been held as it was. */
-  let wasSelected = false;
   document.addEventListener("selectionchange", () => {
-    if (wasSelected && !isSelected(document.body)) setTimeout(show);
-    wasSelected = isSelected(document.body);
+    const wasSelected = Boolean(selectedRange);
+    noteSelection();
+    if (wasSelected && !selectedRange) setTimeout(show);
   });
   wireTheme();
+  if (!embedded) setInterval(showDataAge, AGE_TICK_MS);
   update();
 }
 

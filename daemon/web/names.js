@@ -60,8 +60,18 @@ function nameLabel(name, depth = 0) {
   return label;
 }
 
+/** With what the host did not keep. @param {Tagged} call */
+function showTag({ tag, tag_cut, tag_replaced }) {
+  return `${showName(tag ?? "")}${tag_cut ? "… (cut)" : ""}${tag_replaced ? " (replaced another)" : ""}`;
+}
+
+/** @param {Tagged | undefined} call */
+function tagLabel(call) {
+  return call?.tag && make("span", { class: "tag" }, showTag(call));
+}
+
 /** Whether the search finds one of the texts. @param {...(string | null | undefined)} texts */
 function isFound(...texts) {
-  const search = searchText().toLowerCase();
-  return !search || texts.some((text) => text?.toLowerCase().includes(search));
+  const search = searchText().toUpperCase();
+  return !search || texts.some((text) => text?.toUpperCase().includes(search));
 }

@@ -12,8 +12,9 @@ function showRange(page) {
   if (state.last && !byId("range").querySelector(`option[value="${CSS.escape(state.last)}"]`))
     byId("range").append(new Option(`Last ${state.last}`, state.last));
   byId("range").value = state.from ? "between" : (state.last ?? "");
-  byId("range").hidden = viewName() === "now" || viewName() === "hosts";
+  byId("range").hidden = isOfThePresent();
   byId("between").hidden = !state.from;
+  fill("zone", zoneOf(Date.parse(state.to ?? "") || Date.now()));
   for (const key of EDGES.filter((edge) => !edited.has(edge))) {
     const [asked, covered] = [state[key], page?.[key]].map((text) => Date.parse(text ?? ""));
     const ms = Math.abs(covered - asked) < NEAR_MS ? covered : asked;

@@ -2,13 +2,16 @@
 
 /** @param {Frame} frame */
 function frameLine(frame) {
-  const name = frame.function ?? `${frame.module ?? "?"}+0x${frame.offset?.toString(16)}`;
+  const address = `0x${(frame.offset ?? 0).toString(16)}`;
+  const name =
+    frame.function ??
+    (frame.module ? `${frame.module}+${address}` : frame.offset ? address : "(unknown)");
   const place = frame.file
     ? `${frame.file.split("/").pop()}:${frame.line}`
     : frame.function && frame.module;
   return make(
     "li",
-    {},
+    { class: searchText() && isFound(frame.function) && "found" },
     nameLabel(name),
     place && make("span", { class: "faint", title: frame.file }, `  ${showName(place)}`),
   );

@@ -43,6 +43,11 @@ function viewName() {
   return ["slow", "now", "hosts"].find((name) => name === state.view) ?? "profile";
 }
 
+/** Whether the view takes no range. */
+function isOfThePresent() {
+  return viewName() === "now" || viewName() === "hosts";
+}
+
 function searchText() {
   return state.search?.trim() ?? "";
 }

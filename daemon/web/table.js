@@ -26,13 +26,14 @@ function countLine(shown, { noun, matching, all }) {
  * A row that can be picked has a button in it, for the keyboard. With a `noun`, the table is cut
  * and counted; `omitted` rows have not been loaded.
  * @template Row
- * @param {(Column<Row> | false)[]} given @param {Row[]} rows
+ * @param {string} id @param {(Column<Row> | false)[]} given @param {Row[]} rows
  * @param {{ sort?: string, key?: (row: Row) => string, pick?: (row: Row) => void,
  *   style?: (row: Row) => string, noun?: string, omitted?: number, all?: number }} [options]
  */
-function table(given, rows, options = {}) {
+function table(id, given, rows, options = {}) {
   const columns = given.filter((column) => column !== false);
-  const titles = columns.map(({ title, style, sort }) => {
+  /** @type {(column: Column<Row>) => HTMLElement} */
+  const makeTitle = ({ title, style, sort }) => {
     const order = sort && sort === options.sort && (sort === "name" ? "ascending" : "descending");
     const text = sort ? textButton(`sort ${sort}`, title, () => go({ sort })) : title;
     return make(
@@ -40,8 +41,10 @@ function table(given, rows, options = {}) {
       { class: style?.replace(/name|share|prose/, ""), scope: "col", "aria-sort": order },
       text,
     );
-  });
-  const lines = rows.slice(0, options.noun ? rowLimit() : Infinity).map((row) => {
+  };
+  const makeHead = () => make("thead", {}, make("tr", {}, ...columns.map(makeTitle)));
+  /** @type {(row: Row) => HTMLElement} */
+  const makeLine = (row) => {
     const line = make("tr", {
       class: `${options.pick ? "pick" : ""} ${options.style?.(row) ?? ""}`,
       "data-key": options.key?.(row),
@@ -53,21 +56,21 @@ function table(given, rows, options = {}) {
       if (column.part) cell.style.setProperty("--part", `${100 * (column.part(row) || 0)}%`);
     }
     if (options.pick)
-      line.onclick = (event) =>
-        (event.detail && isSelected(/** @type {Node} */ (event.currentTarget))) ||
+      line.onclick = (event) => {
+        noteSelection();
+        if (event.detail && isSelected(/** @type {Node} */ (event.currentTarget))) return;
+        forgetPanels();
         options.pick?.(row);
+      };
     return line;
-  });
+  };
+  const shown = rows.slice(0, options.noun ? rowLimit() : Infinity);
   const { noun, omitted = 0, all } = options;
   return make(
     "div",
     { "data-key": "table" },
-    make(
-      "div",
-      { class: "scroll" },
-      make("table", {}, make("thead", {}, make("tr", {}, ...titles)), make("tbody", {}, ...lines)),
-    ),
-    noun && countLine(lines.length, { noun, matching: rows.length + omitted, all }),
+    scrollingTable(id, shown, makeHead, makeLine),
+    noun && countLine(shown.length, { noun, matching: rows.length + omitted, all }),
   );
 }
 

@@ -12,6 +12,7 @@ from tab import Tab
 from tables import against, heading, row, scratch, slowest_ms, time_ms
 
 FORMATS = ("pprof", "folded", "speedscope", "trace", "prometheus", "html")
+PAINTED = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
 
 
 def export_cost(case, file, kind):
@@ -76,9 +77,24 @@ def share_of_core(pid, seconds=30):
     return (cpu_ns([pid]) - before) / seconds / 1e7
 
 
+def refresh_ms(tab):
+    """All that the page's thread does for one, from the question to the picture."""
+    time.sleep(1)
+    before = tab("metrics")["TaskDuration"]
+    tab("evaluate", f"pageFeed.refresh().then(() => {PAINTED})")
+    return (tab("metrics")["TaskDuration"] - before) * 1000
+
+
 def page():
-    painted = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
     heading("the page and `top`", "measured", "target")
+    with scratch() as case:
+        tab, link = Tab(case), case.http_daemon().link
+        case.await_state(case.host("churning", 3000, budget="exact").pid)
+        tab("goto", f"{link}#rows=3000")
+        tab.shows("#scopes .count", "3,000 of 3,000")
+        tab("click", "#pause")
+        row("a refresh of 3,000 changing rows, the slowest of 20, ms",
+            *against(max(refresh_ms(tab) for _ in range(20)), 100, 0))
     with scratch() as case:
         tab, link = Tab(case), case.http_daemon().link
         host = case.host("working_paths", 50000, memory="256M", budget="exact").ready()
@@ -88,11 +104,11 @@ def page():
             tab("goto", "about:blank")
             tab("goto", link)
             wait_for(lambda: tab("evaluate", "flame.tree.count") > 50000)
-            draws.append(tab("evaluate", f"{painted}.then(() => performance.now())"))
+            draws.append(tab("evaluate", f"{PAINTED}.then(() => performance.now())"))
         row("50,000 paths, from the link to the picture, median ms",
             *against(statistics.median(draws), 1000, 0))
         zooms = [tab("evaluate", f"{{ const start = performance.now(); flame.zoomTo({i % 2}); "
-                     f"{painted}.then(() => performance.now() - start) }}") for i in range(1, 21)]
+                     f"{PAINTED}.then(() => performance.now() - start) }}") for i in range(1, 21)]
         row("a zoom in or out, the slowest of 20, ms", *against(max(zooms), 100, 0))
         row("the page open on it costs the host, % of a core",
             *against(share_of_core(host.pid), 0.5))

@@ -9,8 +9,16 @@ const [messages, requests] = [[], []];
 page.on("console", (message) => messages.push(message.text()));
 page.on("pageerror", (error) => messages.push(error.stack));
 page.on("request", (request) => requests.push(request.url()));
+const devtools = await page.context().newCDPSession(page);
+await devtools.send("Performance.enable", { timeDomain: "threadTicks" });
 
 const extras = {
+  /* Chromium's own counters, such as LayoutCount, and TaskDuration in seconds of CPU time. */
+  async metrics() {
+    const { metrics } = await devtools.send("Performance.getMetrics");
+    return Object.fromEntries(metrics.map(({ name, value }) => [name, value]));
+  },
+  zone: (timezoneId) => devtools.send("Emulation.setTimezoneOverride", { timezoneId }),
   messages: () => messages.splice(0),
   requests: () => requests.splice(0),
   goto: async (url) => void (await page.goto(url)),

@@ -24,6 +24,25 @@ class Tab:
     def rows(self, part):
         return self.each(f"{part} tbody tr", "[...element.cells].map(cell => cell.textContent)")
 
+    def scroll_through(self, part):
+        """The first cells of the rows that come into sight, a screen at a time."""
+        return self("evaluate", """(async scroller => {
+            const seen = [];
+            for (let last = -1; scroller.scrollTop > last;) {
+                const {top, bottom} = scroller.getBoundingClientRect();
+                for (const row of scroller.querySelectorAll("tbody tr")) {
+                    const box = row.getBoundingClientRect();
+                    if (box.bottom > top && box.top < bottom)
+                        seen[row.ariaRowIndex - 2] = row.cells[0].textContent;
+                }
+                last = scroller.scrollTop;
+                scroller.scrollTop += scroller.clientHeight;
+                if (scroller.scrollTop > last)
+                    await new Promise(done => scroller.addEventListener("scroll", done));
+            }
+            return seen;
+        })""" + f"(document.querySelector('{part} .scroll'))")
+
     def names(self, part):
         return [row[0] for row in self.rows(part)]
 

@@ -152,8 +152,8 @@ class Page(PageCase):
         (late,) = self.json("report", "--from", start, "--to", end)["scopes"]
         self.assertEqual(count_of(tab.rows("#scopes")[0][4]), late["calls"])
         shown = tab.each("#summary")[0]
-        fields = tab.each("#from, #to", "showMoment(element.value)")
-        self.assertIn("{} to {}".format(*fields), shown)
+        fields = tab.each("#from, #to", "showClock(element.value)") + tab.each("#zone")
+        self.assertIn("{} to {} {}".format(*fields), shown)
         tab("click", "#tabs >> text=Slow calls")
         self.assertEqual(set(wait_for(lambda: tab.names("#calls"))), {"late"})
         tab("goto", "about:blank")

@@ -88,13 +88,14 @@ class Incidents(PageCase):
         tab.shows("#samples", "burn")
         self.assertIn("target=name%3A4711", tab("url"))
         tab("click", "#samples nav >> text=Thread")
-        threads = {str(hit["tid"]): hit["samples"]
+        threads = {str(hit["tid"] or ""): hit["samples"]
                    for hit in self.json("hits", host.pid, "--by", "thread")["hits"]}
         self.assertGreater(len(threads), 1)
         self.assertEqual({row[1]: count_of(row[2]) for row in tab.rows("#samples")}, threads)
         tab("check", "#threads")
         roots = "flame.tree.childrenOf(0).map(path => flame.tree.nameOf(path))"
-        wait_for(lambda: set(tab("evaluate", roots)) == {f"host {tid}" for tid in threads})
+        wait_for(lambda: set(tab("evaluate", roots))
+                 == {f"host {tid}" if tid else "(not sampled)" for tid in threads})
         host.finish()
         tab("selectOption", "#target", {"label": f"\u20034711, pid {host.pid}, exited"})
         tab.shows("#summary", "exited")

@@ -28,9 +28,8 @@ function showMetric(diff, change, side) {
   const per = isRate(diff, metric) ? "/s" : "";
   if (Number.isNaN(value)) return "–";
   if (diff.unit === "bytes") return showBytes(Math.round(value)) + per;
-  const mark = isLowerBound(change[side], metric) ? ">" : "";
-  if (metric !== "calls")
-    return (change[side]?.total_error_ns ? "~" : mark) + showTime(value) + per;
+  const mark = isLowerBound(change[side], metric) ? ">" : estimateMark(change[side], metric);
+  if (metric !== "calls") return mark + showTime(value) + per;
   return mark + showCount(value < 100 ? Number(value.toPrecision(3)) : Math.round(value)) + per;
 }
 
@@ -72,7 +71,7 @@ function changeInWords(diff, change) {
 
 /** @param {Diff} diff */
 function changesNote({ before }) {
-  return `Against ${showMoment(before.from)} to ${showMoment(before.to)}: red has risen, blue has fallen, yellow is new, and grey is noise.`;
+  return `Against ${showInterval(before.from, before.to)}: red has risen, blue has fallen, yellow is new, and grey is noise.`;
 }
 
 /** @param {Diff} diff */
@@ -113,7 +112,7 @@ function showChanges(diff) {
     "A large rise is noise if a few long calls could explain it. For rare stalls, compare the maximum, or look at Slow calls.";
   fill(
     "changes",
-    table(columns, rows, {
+    table("changes", columns, rows, {
       noun,
       all: diff.scopes.length,
       key: (row) => `${row.kind} ${row.name}`,

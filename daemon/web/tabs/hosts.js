@@ -5,6 +5,11 @@ function isRunning({ state }) {
   return state === "live" || state === "stale";
 }
 
+/** When the last of their snapshots was taken. @param {Process[]} processes */
+function lastMoment(processes) {
+  return processes.reduce((last, { time }) => Math.max(last, Date.parse(time)), 0);
+}
+
 /** A name that could be taken for a pid or a file says that it is a name. @param {string} name */
 function nameTarget(name) {
   return /^\d*$|\/|\.ringprof$/.test(name) ? `name:${name}` : name;
@@ -66,8 +71,20 @@ function showHosts({ processes }) {
     { title: "Cost", cell: ifRunning((process) => showShare(process.cost_ppm, 1e6)) },
     { title: "Budget", cell: ifRunning((process) => process.budget) },
     {
+      title: "Shed",
+      cell: ifRunning((process) =>
+        process.shed_names ? counted(process.shed_names, "scope") : "none",
+      ),
+    },
+    {
       title: "Sampling",
       cell: ifRunning((process) => (process.sample ? `${process.sample} Hz` : "off")),
+    },
+    {
+      title: "Heap",
+      cell: ifRunning(({ heap, heap_hooks }) =>
+        !heap ? "off" : heap_hooks ? `every ${showBytes(heap)}` : "no hooks",
+      ),
     },
     {
       title: "Health",
@@ -83,5 +100,11 @@ function showHosts({ processes }) {
     .filter(({ name, pid, state }) => isFound(name, String(pid ?? ""), state))
     .sort((a, b) => order.indexOf(a.state) - order.indexOf(b.state));
   const key = (/** @type {Process} */ process) => `${targetOf(process)} ${process.started}`;
-  fill("hosts", table(columns, found, { noun: "process", all: processes.length, key }));
+  const shed =
+    "To hold the budget, a scope that is shed is timed only now and then, so its times are estimates.";
+  fill(
+    "hosts",
+    table("hosts", columns, found, { noun: "process", all: processes.length, key }),
+    found.some((process) => isRunning(process) && process.shed_names) && advice(shed, "note"),
+  );
 }

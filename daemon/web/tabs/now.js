@@ -96,16 +96,12 @@ function showThreads(now, processes, chosen) {
       title: "Inside",
       style: "text name even lines",
       cell: ({ open, stack }) => {
-        const [inner, tag] = [open.at(-1), open.filter((call) => call.tag).at(-1)?.tag];
+        const [inner, tagged] = [open.at(-1), open.filter((call) => call.tag).at(-1)];
         const frame = stack
           ?.filter((at) => at.function && !/^lib(c|pthread)[.-]|^\[/.test(at.module ?? ""))
           .at(-1);
         return inner
-          ? [
-              nameLabel(inner.name),
-              kindBadge(inner.kind),
-              tag && make("span", { class: "tag" }, showName(tag)),
-            ]
+          ? [nameLabel(inner.name), kindBadge(inner.kind), tagLabel(tagged)]
           : make("span", { class: "faint label" }, nameLabel(frame?.function ?? "(no scope)"));
       },
     },
@@ -129,7 +125,7 @@ function showThreads(now, processes, chosen) {
             : "–",
     },
   ];
-  const rows = table(columns, now.threads, {
+  const rows = table("threads", columns, now.threads, {
     noun: "thread",
     omitted: now.omitted_threads,
     key: threadKey,
@@ -151,10 +147,7 @@ function showSpans({ spans, omitted_spans }) {
     {
       title: "Span",
       style: "text name lines",
-      cell: (span) => [
-        nameLabel(span.name),
-        span.tag && make("span", { class: "tag" }, showName(span.tag)),
-      ],
+      cell: (span) => [nameLabel(span.name), tagLabel(span)],
     },
     { title: "Pid", cell: (span) => String(span.pid) },
     { title: "Begun by", cell: (span) => String(span.tid) },
@@ -162,7 +155,8 @@ function showSpans({ spans, omitted_spans }) {
   ];
   fillOrHide(
     "spans",
-    spans.length > 0 && table(columns, spans, { noun: "open span", omitted: omitted_spans }),
+    spans.length > 0 &&
+      table("spans", columns, spans, { noun: "open span", omitted: omitted_spans }),
   );
 }
 
@@ -177,7 +171,7 @@ function showThread(now, thread) {
       cell: (call) => [
         nameLabel(call.name, open.indexOf(call)),
         kindBadge(call.kind),
-        call.tag && make("span", { class: "tag" }, showName(call.tag)),
+        tagLabel(call),
       ],
     },
     { title: "For", cell: showAge },
@@ -196,7 +190,7 @@ function showThread(now, thread) {
         `, pid ${thread.pid}${isRunning(thread) ? "" : `, ${thread.state}`}`,
       ),
     ),
-    open.length > 0 && table(openColumns, open),
+    open.length > 0 && table("open", openColumns, open),
     (wait || thread.stack) && lookPart(`It ${doing(thread)}`, thread),
     wait?.holder_tid
       ? make(
@@ -223,7 +217,7 @@ function showThread(now, thread) {
     { title: "Ago", cell: (event) => showTime(event.age_ns) },
     { title: "Took", cell: showTook },
   ];
-  fillOrHide("recent", events.length > 0 && table(columns, events));
+  fillOrHide("recent", events.length > 0 && table("recent", columns, events));
 }
 
 /** @param {Loaded} loaded */
@@ -234,12 +228,7 @@ function showNow({
   },
 }) {
   if (!now) return;
-  const time = showMoment(
-    processes
-      .map((process) => process.time)
-      .sort()
-      .at(-1) ?? 0,
-  );
+  const time = showMoment(lastMoment(processes));
   const crashed = now.threads.find(({ pid, tid, fiber }) =>
     processes.some((at) => !fiber && at.pid === pid && at.crash?.tid === tid),
   );

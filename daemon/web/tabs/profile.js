@@ -107,7 +107,7 @@ function showProfile(loaded, windows) {
   byId("samples").hidden = !kind?.exists;
   if (kind) byId("scope").hidden = true;
   else showScope(loaded, windows);
-  const inputs = [page, linkTo({ zoom: undefined }), getSelection()?.isCollapsed];
+  const inputs = [page, linkTo({ zoom: undefined }), !selectedRange];
   if (inputs.every((input, i) => input === tableInputs[i])) return;
   tableInputs = inputs;
   if (diff) showChanges(diff);

@@ -34,7 +34,7 @@ function hitsOf(page, by, places) {
     const next = numbers[row + at + 1];
     const more =
       detail === "Id"
-        ? String(next || (name === none ? "" : "several"))
+        ? String(next || (name === none || name === "(not sampled)" ? "" : "several"))
         : detail
           ? page.names[next]
           : "";
@@ -120,7 +120,7 @@ function showSamples(page, kind, tree) {
         sides[name].title,
       ),
     );
-  const rows = table(columns, hits, {
+  const rows = table("samples", columns, hits, {
     sort,
     noun: by,
     all: all.length,
@@ -168,7 +168,7 @@ function showSample(page, kind) {
       make(
         "div",
         { class: "part", "data-key": by },
-        table(columns, hits.slice(0, rowLimit()), { key: ({ key }) => key }),
+        table(`sample ${by}`, columns, hits.slice(0, rowLimit()), { key: ({ key }) => key }),
         rest,
       )
     );

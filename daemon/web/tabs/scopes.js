@@ -17,9 +17,15 @@ function scopesOf(page) {
   });
 }
 
+/** Self time is an estimate also when only a scope inside was shed. @param {Partial<Statistics> | null} numbers @param {string} field */
+function estimateMark(numbers, field) {
+  const errors = { calls: numbers?.calls_error, self_ns: numbers?.self_error_ns };
+  return (field in errors ? Reflect.get(errors, field) : numbers?.total_error_ns) ? "~" : "";
+}
+
 /** @param {Scope | Side} side */
-function showCalls({ calls, calls_at_least, calls_error }) {
-  return (calls_at_least ? ">" : calls_error ? "~" : "") + showCount(calls ?? 0);
+function showCalls(side) {
+  return (side.calls_at_least ? ">" : estimateMark(side, "calls")) + showCount(side.calls ?? 0);
 }
 
 /** @param {Scope} scope */
@@ -80,7 +86,10 @@ function showScopes(page) {
     {
       title: "Share",
       style: "share",
-      cell: (scope) => (hasShare(scope) ? showShare(scope.self_ns, totals.total_ns) : "–"),
+      cell: (scope) =>
+        hasShare(scope)
+          ? estimateMark(scope, "self_ns") + showShare(scope.self_ns, totals.total_ns)
+          : "–",
       part: (scope) => (hasShare(scope) ? scope.self_ns / totals.total_ns : 0),
     },
     time("Total", "total_ns"),
@@ -99,7 +108,7 @@ function showScopes(page) {
     time("p99", "p99_ns"),
     time("Max", "max_ns"),
   ];
-  const rows = table(columns, scopes, {
+  const rows = table("scopes", columns, scopes, {
     sort,
     noun: "scope",
     all: scopesOf(page).length,

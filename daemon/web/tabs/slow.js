@@ -91,7 +91,7 @@ function showTimeline(call) {
     `${showName(call.thread)} ${call.tid}`,
     `pid ${call.pid}`,
   ];
-  if (call.tag) facts.push(`tag ${showName(call.tag)}`);
+  if (call.tag) facts.push(`tag ${showTag(call)}`);
   if (call.blocked_ns !== null)
     facts.push(`blocked ${showTime(call.blocked_ns)}`, `preempted ${showTime(call.preempted_ns)}`);
   const titles = ["Scope", "Took", "Usual", showTime(call.duration_ns)].map((text, i) =>
@@ -126,16 +126,12 @@ function showSlow({ page: { stalls } }) {
     {
       title: "Call",
       style: "text name lines",
-      cell: (call) => [
-        nameButton(call.name),
-        kindBadge(call.kind),
-        call.tag && make("span", { class: "tag" }, showName(call.tag)),
-      ],
+      cell: (call) => [nameButton(call.name), kindBadge(call.kind), tagLabel(call)],
     },
     { title: "Took", cell: showTook },
     { title: "When", cell: (call) => showMoment(call.time) },
   ];
-  const rows = table(columns, calls, {
+  const rows = table("calls", columns, calls, {
     noun: "call",
     omitted,
     key: callKey,
@@ -150,7 +146,7 @@ function showSlow({ page: { stalls } }) {
     calls.length ? rows : advice(none),
     repeats > 0 &&
       advice(
-        `Not listed: ${counted(repeats, "call")} around or inside the same stalls. A search finds them.`,
+        `Not listed: ${counted(repeats, "call")} around or inside the same stalls. A search for their names finds them.`,
         "note",
       ),
   );
