@@ -3,6 +3,7 @@
 #include "export/page_tables.h"
 #include "request/baseline.h"
 #include "views/heap_notes.h"
+#include "views/name_notes.h"
 #include "views/slow_analysis.h"
 
 #include <stdio.h>
@@ -76,6 +77,8 @@ static void put_kinds(struct json *json, const struct profile *profile)
                     sample_kinds[kind].is_shown_as_count ? "samples"
                                                          : sample_kind_unit(kind, false));
         json_bool(json, "exists", samples_sum(&profile->samples, kind).samples);
+        name_notes_put_json(json, "name_notes", profile, kind, false);
+        name_notes_put_json(json, "line_notes", profile, kind, true);
         if (sample_kinds[kind].unit == SAMPLE_UNIT_BYTES)
             heap_notes_put_kind_json(json, profile, kind);
         json_close(json, '}');

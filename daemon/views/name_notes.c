@@ -3,6 +3,8 @@
 #include "core/util/glob.h"
 #include "symbolize/debug_info.h"
 
+#include <stdio.h>
+
 /* A note is given if it is about more than this part of the samples. */
 #define LEAST_PART 5
 
@@ -131,14 +133,42 @@ static const char *how_to_list(const struct profile *profile, bool has_map)
     return has_map ? "" : " Most runtimes have a switch for that, which they offer for perf.";
 }
 
+struct note_text {
+    char text[1024];
+};
+
+static struct note_text note_in_words(const struct profile *profile, enum note note)
+{
+    struct note_text words;
+    snprintf(words.text, sizeof words.text, "%s%s", texts[note],
+             note == NOTE_NO_PERF_MAP || note == NOTE_NOT_IN_PERF_MAP
+                 ? how_to_list(profile, note == NOTE_NOT_IN_PERF_MAP)
+                 : "");
+    return words;
+}
+
 void name_notes_put_text(const struct name_notes *notes, const struct profile *profile,
                          const struct screen *screen)
 {
     for (enum note note = 0; note < NOTES; note++) {
         if (is_due(notes, note))
-            screen_say(screen, TONE_WARNING, "%s%s", texts[note],
-                       note == NOTE_NO_PERF_MAP || note == NOTE_NOT_IN_PERF_MAP
-                           ? how_to_list(profile, note == NOTE_NOT_IN_PERF_MAP)
-                           : "");
+            screen_say(screen, TONE_WARNING, "%s", note_in_words(profile, note).text);
     }
+}
+
+void name_notes_put_json(struct json *json, const char *key, const struct profile *profile,
+                         uint32_t sample_kind, bool is_by_line)
+{
+    struct name_notes notes = {0};
+    for (uint32_t i = 0; i < profile->samples.nodes.count; i++) {
+        const struct sample_node *node = &profile->samples.nodes.at[i];
+        if (node->kind == sample_kind && node->samples)
+            name_notes_add(&notes, profile, node, is_by_line);
+    }
+    json_open(json, key, '[');
+    for (enum note note = 0; note < NOTES; note++) {
+        if (is_due(&notes, note))
+            json_string(json, NULL, note_in_words(profile, note).text);
+    }
+    json_close(json, ']');
 }

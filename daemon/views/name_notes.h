@@ -1,8 +1,9 @@
-/* Says why frames lack names or lines, and what would help. Callers: `hits`. */
+/* Says why frames lack names or lines, and what would help. Callers: `hits` and the page. */
 #pragma once
 
 #include "profile/profile.h"
 #include "text/grid.h"
+#include "util/json_writer.h"
 
 #define NAME_NOTES 12
 
@@ -19,3 +20,7 @@ bool name_notes_exist(const struct name_notes *notes);
 
 void name_notes_put_text(const struct name_notes *notes, const struct profile *profile,
                          const struct screen *screen);
+
+/* For all samples of that kind, as an array of texts. */
+void name_notes_put_json(struct json *json, const char *key, const struct profile *profile,
+                         uint32_t sample_kind, bool is_by_line);

@@ -114,6 +114,7 @@ void slow_open_call_json(struct json *json, const struct profile *profile, const
     json_bool(json, "approximate", call->is.flags & SLOW_TICK);
     json_number_or_null(json, "blocked_ns", call->is.blocked_ns, is_sampled);
     json_number_or_null(json, "preempted_ns", call->is.preempted_ns, is_sampled);
+    json_bool(json, "estimated", call->is.flags & SLOW_ROUGH);
     json_number_or_null(json, "work_ns", item_slow_work_ns(&call->is),
                         call->is.flags & (SLOW_SAMPLED | SLOW_RESUMED));
     stack_put_json(json, profile, stacks_at(&profile->stacks, call->cause));
@@ -286,9 +287,11 @@ static int put_call_text(const struct screen *screen, const struct view *view,
                units_time(call->is.duration_ns).text,
                time_show_moment(call->is.start_unix_ns, true).text, pid, tag[0] ? ", tag " : "",
                tag);
+    const char *about = call->is.flags & SLOW_ROUGH ? "about " : "";
     if (call->is.flags & SLOW_SAMPLED)
-        screen_say(screen, TONE_PLAIN, "Its thread was blocked for %s and preempted for %s.",
-                   units_time(call->is.blocked_ns).text, units_time(call->is.preempted_ns).text);
+        screen_say(screen, TONE_PLAIN, "Its thread was blocked for %s%s and preempted for %s%s.",
+                   about, units_time(call->is.blocked_ns).text, about,
+                   units_time(call->is.preempted_ns).text);
     if (call->is.flags & SLOW_SAMPLED && call->is.preempted_ns > call->is.duration_ns / 2)
         screen_say(screen, TONE_PLAIN, "So it was mostly waiting for a processor.");
     if (call->is.flags & SLOW_RESUMED)

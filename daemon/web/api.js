@@ -25,7 +25,8 @@
  * @typedef {{ name: string, tid: number, events: CallEvent[] }} Lane
  * @typedef {Look & Tagged & { name: string, kind: string, pid: number, tid: number, thread: string,
  *   time: string, duration_ns: number, usual_ns: number | null, untimed: boolean, approximate: boolean,
- *   blocked_ns: number | null, preempted_ns: number | null, omitted_calls: number,
+ *   blocked_ns: number | null, preempted_ns: number | null, estimated: boolean,
+ *   omitted_calls: number,
  *   holder: (Look & { tid: number, name: string }) | null, stand_in?: number | null,
  *   omitted_ns: number, cause: number | null, events: CallEvent[], meanwhile: Lane[] | null }} SlowCall
  * @typedef {{ calls: SlowCall[], linked: SlowCall[], omitted: number, repeats: number }} Stalls
@@ -35,7 +36,8 @@
  *   waited_ns?: number | null, holder?: SlowCall["holder"] }} Thread
  * @typedef {{ threads: Thread[], omitted_threads: number, omitted_spans: number, warnings: Notice[],
  *   spans: (OpenCall & { pid: number, tid: number })[], deadlocks: number[][] }} Threads
- * @typedef {{ name: string, unit: string, exists: boolean, warnings?: Notice[] }} SampleKind
+ * @typedef {{ name: string, unit: string, exists: boolean, name_notes: string[],
+ *   line_notes: string[], warnings?: Notice[] }} SampleKind
  * @typedef {{ total_ns: number, total_error_ns?: number, timed_only: boolean, idle_ns: number,
  *   stale: boolean, missing_processes: number, sampled_functions?: boolean, interval_bytes: number }} Totals
  * @typedef {{ names: string[], from?: string, to?: string, window_ns?: number,

@@ -25,9 +25,19 @@ function stackList({ stack, cut_short }) {
 
 /** @param {Wait} wait */
 function waitInWords({ kind, syscall, path }) {
-  const thing = { mutex: "a mutex", rwlock: "a read-write lock", condition: "a condition" }[kind];
+  const thing = {
+    mutex: "a mutex",
+    rwlock: "a read-write lock",
+    condition: "a condition",
+    join: "a thread to end",
+  }[kind];
   if (thing) return `for ${thing}`;
   return syscall ? `in ${syscall}${path ? ` of ${showName(path)}` : ""}` : "outside a system call";
+}
+
+/** @param {Look["wait"]} wait */
+function holderTitle(wait) {
+  return wait?.kind === "join" ? "That is" : "Held by";
 }
 
 /** @param {string} title @param {Look} look */

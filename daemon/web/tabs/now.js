@@ -199,7 +199,7 @@ function showThread(now, thread) {
           make(
             "h3",
             {},
-            "Held by ",
+            `${holderTitle(wait)} `,
             threadLink(now, wait.holder_tid, thread.pid, holder?.name),
             holder && `, which ${doing(holder)}`,
           ),

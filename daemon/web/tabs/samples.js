@@ -135,12 +135,7 @@ function showSamples(page, kind, tree) {
     "samples",
     make("nav", { "aria-label": "Count by" }, ...links),
     hits.length ? rows : advice(`None of the ${counted(all.length, by)} matches.`),
-    by === "line" &&
-      all.every((hit) => hit.name === sides.line.none) &&
-      advice(
-        "Lines need debug information. Build with `-g`, or install the debug symbols.",
-        "note",
-      ),
+    ...(by === "line" ? kind.line_notes : kind.name_notes).map((note) => advice(note, "note")),
     kind.unit === "bytes" && advice(bytes, "note"),
     ...(kind.warnings ?? []).map(({ message }) => advice(message, "note")),
   );

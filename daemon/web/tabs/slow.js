@@ -53,9 +53,12 @@ function causeParts(call) {
     (wait || call.stack) &&
       lookPart(wait ? `It waited ${waitInWords(wait)}` : "It mostly ran here", call),
     holder
-      ? lookPart(`Held by ${showName(holder.name)} ${holder.tid}, which was ${doing}`, holder)
+      ? lookPart(
+          `${holderTitle(wait)} ${showName(holder.name)} ${holder.tid}, which was ${doing}`,
+          holder,
+        )
       : wait?.holder_tid
-        ? make("h3", {}, `Held by thread ${wait.holder_tid}`)
+        ? make("h3", {}, `${holderTitle(wait)} thread ${wait.holder_tid}`)
         : null,
   ];
 }
@@ -92,8 +95,12 @@ function showTimeline(call) {
     `pid ${call.pid}`,
   ];
   if (call.tag) facts.push(`tag ${showTag(call)}`);
+  const rough = call.estimated ? "~" : "";
   if (call.blocked_ns !== null)
-    facts.push(`blocked ${showTime(call.blocked_ns)}`, `preempted ${showTime(call.preempted_ns)}`);
+    facts.push(
+      `blocked ${rough}${showTime(call.blocked_ns)}`,
+      `preempted ${rough}${showTime(call.preempted_ns)}`,
+    );
   const titles = ["Scope", "Took", "Usual", showTime(call.duration_ns)].map((text, i) =>
     make("th", { class: !i && "text" }, text),
   );

@@ -169,6 +169,7 @@ enum slow_flag {
     SLOW_IN_FIBER = 8,
     SLOW_TICK = 16,    /* the duration is right to within a kernel tick */
     SLOW_RESUMED = 32, /* a span for which threads have worked, so that its work is known */
+    SLOW_ROUGH = 256,  /* its time off the processor is an estimate */
 };
 
 /* The flags hold an enum tag_mark from this bit on. */

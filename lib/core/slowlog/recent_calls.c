@@ -201,6 +201,7 @@ static void keep(struct segment *segment, const struct slot *slot, const struct 
         .preempted_ns = read_notes(closed).preempted_ns,
     };
     if (segment->header->info.sampler == SAMPLER_TIMERS) {
+        call.is.flags |= is_sampled ? SLOW_ROUGH : 0;
         call.is.preempted_ns = min_u64(call.is.preempted_ns, call.is.duration_ns);
         call.is.blocked_ns =
             min_u64(call.is.blocked_ns, call.is.duration_ns - call.is.preempted_ns);
