@@ -24,7 +24,7 @@ add_library(ringprof_views STATIC
     profile/stats.c profile/validate.c profile/wait_names.c profile/wait_stacks.c query/option.c
     query/parse.c query/table.c request/baseline.c request/request.c symbolize/child.c symbolize/confine.c
     symbolize/module_cache.c symbolize/symbolize.c symbolize/symbolizer.c
-    symbolize/perf_map.c util/id_map.c
+    symbolize/function_start.c symbolize/perf_map.c util/id_map.c
     profile/namesakes.c symbolize/symbol_name.c util/function_name.c views/name_notes.c
     profile/tag.c util/search.c
     symbolize/symtab.c text/columns.c text/grid.c text/gaps.c text/heading.c text/time_text.c text/units.c

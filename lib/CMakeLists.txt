@@ -15,6 +15,8 @@ add_library(ringprof_core OBJECT
     core/sampler/sampled_threads.c core/sampler/sampler.c core/sampler/stack_keys.c
     core/unwind/eh_frame.c core/unwind/expression.c core/unwind/frame_rules.c
     core/unwind/module_tables.c core/unwind/table_reader.c core/unwind/unwind.c core/util/proc.c
+    core/unwind/call_site.c core/unwind/code_rules.c core/unwind/guess.c
+    core/unwind/instruction.c core/unwind/rules_cache.c core/unwind/walk.c
     core/sampler/blocked_call.c core/sampler/live_stack.c core/sampler/lock_wait.c
     core/sampler/look.c core/sampler/look_all.c core/sampler/sample_context.c
     core/sampler/wait_sampler.c core/shm/thread_stack.c core/slowlog/causes.c

@@ -1,8 +1,8 @@
 #include "symbolize/module_cache.h"
 
-#include "core/unwind/eh_frame.h"
 #include "core/unwind/module_tables.h"
 #include "core/util/clock.h"
+#include "symbolize/function_start.h"
 #include "symbolize/perf_map.h"
 #include "symbolize/symbol_name.h"
 #include "util/hash_index.h"
@@ -233,7 +233,6 @@ static struct code_location *add_location(struct cached_module *module, uint64_t
                                           uint32_t hash)
 {
     const struct symbol *symbol = symtab_find(&module->symtab, address);
-    struct frame_entry entry;
     struct code_location *location = array_add(&module->locations);
     if (!location || !hash_index_add(&module->lookup, hash, module->locations.count - 1))
         return NULL;
@@ -245,8 +244,8 @@ static struct code_location *add_location(struct cached_module *module, uint64_t
         name_from_perf_map(module, location);
     else if (symbol)
         location->function = symbol_name_spell(&module->symtab, symbol);
-    else if (module->file && eh_frame_find(&table_cache, &module->tables.table, address, &entry))
-        location->start = entry.start;
+    else if (module->file)
+        location->start = function_start(&table_cache, &module->tables.table, address);
     return location;
 }
 

@@ -3,6 +3,7 @@
 #include "core/unwind/module_tables.h"
 #include "core/unwind/unwind.h"
 #include "fuzz.h"
+#include "symbolize/function_start.h"
 #include "symbolize/perf_map.h"
 
 #include <sys/mman.h>
@@ -22,6 +23,13 @@ static bool find(void *context, uint64_t address, struct unwind_module *module)
                    : code;
     *module = (struct unwind_module){&tables->table, address - code.address - address % code.bytes};
     return address % 61;
+}
+
+static bool peek(void *context, uint64_t address, uint64_t *word)
+{
+    (void)context;
+    *word = address * 31;
+    return address % 7;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -55,13 +63,20 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     module_tables_open(&tables, ++key);
     if (!tables.table.base)
         module_tables_index(&tables, &cache.tables, fd, 64 * KIB);
+    module_tables_copy_debug_frame(&tables, &cache.tables, fd, elf_find_section(fd, ".debug_frame"),
+                                   64 * KIB);
     sample.registers.of[REGISTER_SP] &= ~UINT64_C(7);
     struct stack_copy copy = {sample.registers.of[REGISTER_SP], sizeof sample.words, sample.words,
                               size, STACK_WORDS - 1};
     for (uint64_t i = 0; i < STARTS; i++) {
         sample.registers.of[REGISTER_PC] += 37 * i;
-        sample.registers.of[REGISTER_FP] = i % 2 ? copy.address + 8 * i : sample.words[i];
-        unwind(&(struct unwinder){&cache, find, &tables}, &sample.registers, &copy, &stack);
+        sample.registers.of[REGISTER_FP] = i % 2   ? copy.address + 8 * i
+                                           : i % 4 ? sample.words[i]
+                                                   : 0;
+        unwind(&(struct unwinder){&cache, find, &tables, peek}, &sample.registers, &copy, &stack);
+        if (!stack.is_whole)
+            unwind_further(&(struct unwinder){&cache, find, &tables}, &copy, &stack);
+        function_start(&cache.tables, &tables.table, sample.words[i] % (size + 1));
         if (!stack.count || stack.count > MAX_STACK_FRAMES)
             abort();
     }

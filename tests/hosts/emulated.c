@@ -65,7 +65,7 @@ int open(const char *path, int flags, ...) /* NOLINT(readability-inconsistent-de
 
 /* As in the vDSO, where it has no table either. */
 void return_from_signal(void);
-__asm__(".text; nop; return_from_signal: mov x8, #139; svc #0");
+__asm__(".text; nop; .globl return_from_signal; return_from_signal: mov x8, #139; svc #0");
 
 sighandler_t signal(int number, sighandler_t handler)
 {

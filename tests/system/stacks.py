@@ -1,5 +1,7 @@
 """What the tests of samples share."""
 import json
+import platform
+import unittest
 from collections import Counter
 from pathlib import Path
 
@@ -9,6 +11,7 @@ PARANOID = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
 TIMERS = [HOSTS / "refuse_perf"]
 # musl has no unwind tables, so stacks end in it.
 IS_GLIBC = b"ld-musl" not in (HOSTS / "host").read_bytes()
+x86_only = unittest.skipUnless(platform.machine() == "x86_64", "has machine code of x86-64")
 
 
 def samples_of(reply):

@@ -1,18 +1,15 @@
 """Stacks are whole, and their frames rightly named, in programs that were not built for it."""
 import json
 import os
-import platform
 import re
 import shutil
 import signal
-import unittest
 from pathlib import Path
 
 from harness import (BUILD, HOSTS, SOURCE, as_user, needs_namespaces, needs_root, unsanitized,
                      wait_for)
-from stacks import Sampling, samples_of, stacks_of
+from stacks import Sampling, samples_of, stacks_of, x86_only
 
-x86_only = unittest.skipUnless(platform.machine() == "x86_64", "has machine code of x86-64")
 LINKERS = ("bfd", "gold", "lld", "mold")
 LIBRARY = [BUILD / "lib/libringprof.a", "-Wl,--undefined=ringprof_start"]
 
@@ -107,7 +104,7 @@ class Stacks(Sampling):
             for name in ("longer", "shorter"):
                 self.assertEqual(set(self.hits(self.output, "--by=module", f"--function={name}")),
                                  {name})
-                self.assertIn(("main", "turn", "plugins", "plugin_spin", name), {
+                self.assertIn(("main", "turn", "plugins", f"plugin_spin@{name}", name), {
                     stack[-5:] for stack in stacks_of(self.json("hits", self.output, "--stacks"))})
 
     def test_and_so_do_two_builds_at_one_path(self):

@@ -3,6 +3,10 @@ ringprof_configure(rig)
 target_include_directories(rig PUBLIC .)
 target_link_libraries(rig PUBLIC ringprof_server)
 
+add_executable(instruction_oracle instruction_oracle.c)
+ringprof_configure(instruction_oracle)
+target_link_libraries(instruction_oracle PRIVATE ringprof_reader)
+
 if(TARGET PkgConfig::LIBDW)
     add_executable(unwind_oracle unwind_oracle.c)
     ringprof_configure(unwind_oracle)

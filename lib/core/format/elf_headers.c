@@ -3,6 +3,7 @@
 #include "core/util/print.h"
 
 #include <elf.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #define MAX_HEADERS 64
@@ -90,10 +91,19 @@ struct elf_segment elf_find_section(int fd, const char *name)
     for (size_t i = 0; i < min_u64(file.e_shnum, MAX_SECTIONS); i++) {
         if (read_at(fd, &section, file.e_shoff + i * sizeof section, sizeof section) &&
             read_at(fd, text, names.sh_offset + section.sh_name, strlen(name) + 1) &&
-            memcmp(text, name, strlen(name) + 1) == 0)
+            memcmp(text, name, strlen(name) + 1) == 0 && !(section.sh_flags & SHF_COMPRESSED))
             return (struct elf_segment){section.sh_addr, section.sh_offset, section.sh_size};
     }
     return (struct elf_segment){0};
+}
+
+bool elf_debug_path(const struct elf_headers *headers, char path[DEBUG_PATH_BYTES])
+{
+    char id[IDENTITY_BYTES];
+    size_t length = elf_spell_build_id(headers, id);
+    snprintf(path, DEBUG_PATH_BYTES, "/usr/lib/debug/.build-id/%.2s/%s.debug", id,
+             id + min_u64(length, 2));
+    return length;
 }
 
 size_t elf_spell_build_id(const struct elf_headers *headers, char text[IDENTITY_BYTES])

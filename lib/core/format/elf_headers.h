@@ -31,8 +31,14 @@ struct elf_headers {
 
 bool elf_read_headers(const struct elf_source *source, struct elf_headers *headers);
 
-/* Only a file has sections. All zero if there is none of that name, which has at most 15 bytes. */
+/* Only a file has sections. All zero if there is none of that name, which has at most 15 bytes, or
+ * if it is compressed. */
 struct elf_segment elf_find_section(int fd, const char *name);
+
+#define DEBUG_PATH_BYTES (IDENTITY_BYTES + 64)
+
+/* Where its separate debug file would be. False if it has no build id. */
+bool elf_debug_path(const struct elf_headers *headers, char path[DEBUG_PATH_BYTES]);
 
 /* Writes the build id in hex, and gives its length. */
 size_t elf_spell_build_id(const struct elf_headers *headers, char text[IDENTITY_BYTES]);

@@ -11,7 +11,7 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
-/* Parts of the segment's size: for the map, for the modules, and for static programs' indexes. */
+/* Parts of the segment's size: for the map, for the modules, and for the tables that we sort. */
 #define MAP_PART 32
 #define MODULES_PART 128
 #define INDEX_PART 32
@@ -136,15 +136,37 @@ static bool find_bias(const struct elf_headers *elf, const struct mapped_file *f
     return false;
 }
 
-static void index_table(struct address_space *space, struct module *module, int fd)
+static size_t room_for_tables(struct address_space *space)
 {
-    size_t most_bytes = space->target->segment->geometry.bytes / INDEX_PART;
-    if (!space->index_bytes && target_charge(space->target, most_bytes))
-        space->index_bytes = most_bytes;
-    most_bytes = space->index_bytes;
+    size_t bytes = space->target->segment->geometry.bytes / INDEX_PART;
+    if (!space->index_bytes && target_charge(space->target, bytes))
+        space->index_bytes = bytes;
+    bytes = space->index_bytes;
     for (uint32_t i = 0; i < space->count; i++)
-        most_bytes -= space->modules[i].tables.index_bytes;
-    module_tables_index(&module->tables, &space->target->cache->tables, fd, most_bytes);
+        bytes -= space->modules[i].tables.index_bytes + space->modules[i].tables.debug_frame_bytes;
+    return bytes;
+}
+
+static bool copy_debug_frame(struct address_space *space, struct module_tables *tables, int fd)
+{
+    struct elf_segment section = elf_find_section(fd, ".debug_frame");
+    if (section.bytes)
+        module_tables_copy_debug_frame(tables, &space->target->cache->tables, fd, section,
+                                       room_for_tables(space));
+    return section.bytes;
+}
+
+/* Those that only a file has. `fd` may be -1. */
+static void add_tables(struct address_space *space, struct module_tables *tables, int fd)
+{
+    char path[DEBUG_PATH_BYTES];
+    if (!tables->table.base && fd >= 0)
+        module_tables_index(tables, &space->target->cache->tables, fd, room_for_tables(space));
+    if (copy_debug_frame(space, tables, fd) || !elf_debug_path(&tables->elf, path) ||
+        (fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)) < 0)
+        return;
+    copy_debug_frame(space, tables, fd);
+    close(fd);
 }
 
 static struct module *find_in_file(struct address_space *space, struct code_range *range,
@@ -158,19 +180,17 @@ static struct module *find_in_file(struct address_space *space, struct code_rang
             close(tables->fd);
         return NULL;
     }
-    bool needs_file =
-        !elf_spell_build_id(&tables->elf, fresh.identity) || !tables->elf.eh_frame_header;
-    int fd = needs_file ? mapped_file_open(target_reader(space->target), file) : -1;
+    int fd = mapped_file_open(target_reader(space->target), file);
     struct stat status;
-    if (!fresh.identity[0] && fd >= 0 && fstat(fd, &status) == 0)
+    if (!elf_spell_build_id(&tables->elf, fresh.identity) && fd >= 0 && fstat(fd, &status) == 0)
         print_file_identity(fresh.identity, &status);
     tables->table.key = fresh.identity[0] ? 0 : file->first.inode;
     uint32_t count = space->count;
     struct module *module = intern(space, &fresh, text, mapped_file_path(file, text, PATH_ROOM));
     if (module)
         module->tables.bias = file->first.inode ? range->bias : tables->bias;
-    if (module && space->count > count && !module->tables.table.base && fd >= 0)
-        index_table(space, module, fd);
+    if (module && space->count > count)
+        add_tables(space, &module->tables, fd);
     if (fd >= 0)
         close(fd);
     return module;
@@ -215,6 +235,24 @@ bool address_space_find(struct address_space *space, uint64_t address, uint64_t 
     if (module)
         *found = (struct unwind_module){&module->tables.table, range->bias};
     return module;
+}
+
+static bool find_in_moment(void *context, uint64_t address, struct unwind_module *module)
+{
+    const struct address_moment *moment = context;
+    return address_space_find(moment->space, address, moment->ns, module);
+}
+
+static bool peek_word(void *context, uint64_t address, uint64_t *word)
+{
+    const struct target *target = ((const struct address_moment *)context)->space->target;
+    return target_may_peek(target) &&
+           proc_peek(target_reader(target), word, address, sizeof *word) == sizeof *word;
+}
+
+struct unwinder address_space_unwinder(struct address_moment *moment)
+{
+    return (struct unwinder){moment->space->target->cache, find_in_moment, moment, peek_word};
 }
 
 void address_space_find_all(struct address_space *space)

@@ -46,6 +46,14 @@ void address_space_check(struct address_space *space, uint64_t now_ns);
 bool address_space_find(struct address_space *space, uint64_t address, uint64_t ns,
                         struct unwind_module *found);
 
+struct address_moment {
+    struct address_space *space;
+    uint64_t ns;
+};
+
+/* One that finds modules as they were at that moment, and lasts as long as it. */
+struct unwinder address_space_unwinder(struct address_moment *moment);
+
 /* NULL unless the system lets us know the kernel's addresses. */
 const struct module *address_space_kernel(struct address_space *space);
 

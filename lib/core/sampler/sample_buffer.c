@@ -167,8 +167,19 @@ uint64_t sample_buffer_next_mapping(struct sample_buffer *buffer, struct mapping
     return 0;
 }
 
+/* Gives the place after it. */
+static uint64_t take_copy(const struct perf_record *sample, uint64_t at, uint64_t address,
+                          struct stack_copy *copy)
+{
+    *copy = sample->body;
+    copy->address = address;
+    copy->bytes = min_u64(perf_record_word(sample, at++), sample->body.bytes);
+    copy->first += at;
+    return at + copy->bytes / sizeof address;
+}
+
 bool perf_record_stack(const struct perf_record *sample, struct registers *registers,
-                       struct stack_copy *stack)
+                       struct stack_copy *stack, struct stack_copy *interrupted)
 {
     uint64_t at = 2 + perf_record_word(sample, 1);
     if (perf_record_word(sample, at++) != PERF_REGISTERS_64)
@@ -177,10 +188,13 @@ bool perf_record_stack(const struct perf_record *sample, struct registers *regis
         registers->of[i] =
             perf_record_word(sample, at + (sample->type == PERF_SAMPLE ? REGISTER_PLACE(i) : i));
     at += REGISTERS;
-    uint64_t bytes = perf_record_word(sample, at++);
-    *stack = sample->body;
-    stack->address = registers->of[REGISTER_SP];
-    stack->bytes = min_u64(bytes, perf_record_word(sample, at + bytes / sizeof bytes));
-    stack->first += at;
+    if (sample->type == PERF_SAMPLE) {
+        at = take_copy(sample, at, registers->of[REGISTER_SP], stack);
+        stack->bytes = min_u64(stack->bytes, perf_record_word(sample, at));
+        interrupted->bytes = 0;
+    } else {
+        at = take_copy(sample, at + 1, perf_record_word(sample, at), stack);
+        take_copy(sample, at + 1, perf_record_word(sample, at), interrupted);
+    }
     return true;
 }

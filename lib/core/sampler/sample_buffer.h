@@ -57,8 +57,9 @@ struct perf_header {
 
 /* After its header a sample has its time, and the length and addresses of the chain of frame
  * pointers. One with a stack goes on with PERF_REGISTERS_64, the registers, a length, that many
- * bytes of stack, and how many of them are filled. A timer's registers are in DWARF's order. Every
- * other record ends with its time. */
+ * bytes of stack, and how many of them are filled. A timer's registers are in DWARF's order, and it
+ * has two copies instead, each an address, a length and that many bytes. Every other record ends
+ * with its time. */
 struct perf_record {
     uint32_t type;
     uint16_t misc;
@@ -73,9 +74,10 @@ static inline uint64_t perf_record_word(const struct perf_record *record, uint64
     return stack_copy_read(&record->body, index * sizeof word, &word) ? word : 0;
 }
 
-/* False if the sample has no registers. */
+/* False if the sample has no registers. `interrupted` is empty unless a timer has found the thread
+ * in a handler on an alternate stack. */
 bool perf_record_stack(const struct perf_record *sample, struct registers *registers,
-                       struct stack_copy *stack);
+                       struct stack_copy *stack, struct stack_copy *interrupted);
 
 size_t sample_buffer_bytes(uint32_t data_bytes);
 

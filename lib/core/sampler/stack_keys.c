@@ -2,21 +2,10 @@
 
 #include "core/aggregate/sample_tree.h"
 
-struct moment {
-    struct address_space *space;
-    uint64_t ns;
-};
-
 /* The places in a sample of its two chains, which are innermost first. */
 struct chains {
     uint64_t kernel, kernel_count, user, user_count;
 };
-
-static bool find_module(void *context, uint64_t address, struct unwind_module *module)
-{
-    const struct moment *moment = context;
-    return address_space_find(moment->space, address, moment->ns, module);
-}
 
 static struct chains find_chains(const struct perf_record *sample)
 {
@@ -36,27 +25,36 @@ static struct chains find_chains(const struct perf_record *sample)
     return chains;
 }
 
-static bool append(struct unwind_stack *stack, struct moment *moment, uint64_t address)
+static bool append(struct unwind_stack *stack, const struct unwinder *unwinder, uint64_t address)
 {
     struct unwind_frame frame = {address, address};
-    bool is_code = find_module(moment, address, &frame.module);
+    bool is_code = unwinder->find(unwinder->context, address, &frame.module);
     if (stack->count < MAX_STACK_FRAMES && (is_code || !stack->count))
         stack->frames[stack->count++] = frame;
     return is_code;
 }
 
-/* Goes on from where the chain has passed the last frame as often as the stack has. */
-static void follow_chain(struct unwind_stack *stack, struct moment *moment,
-                         const struct perf_record *sample, struct chains chains)
+/* The place in the chain of what the last frame's pointer leads to, or its end. The chain has only
+ * return addresses, so its links are followed again in the copy. */
+static uint64_t place_in_chain(const struct unwind_stack *stack, uint64_t link,
+                               const struct stack_copy *copy)
 {
-    uint64_t at = 1, repeats = 0, last = stack->frames[stack->count - 1].address;
-    for (uint32_t i = 1; i < stack->count; i++)
-        repeats += stack->frames[i].address == last;
-    for (; repeats && at < chains.user_count; at++)
-        repeats -= perf_record_word(sample, chains.user + at) - 1 == last;
-    while (at < chains.user_count &&
-           append(stack, moment, perf_record_word(sample, chains.user + at++) - 1))
-        continue;
+    for (uint64_t at = 1; stack->has_frame_pointer && at < MAX_CHAIN_FRAMES; at++) {
+        if (link == stack->last.registers.of[REGISTER_FP])
+            return at;
+        if (!stack_copy_read(copy, link, &link))
+            break;
+    }
+    return UINT64_MAX;
+}
+
+/* Past the start of a fiber it would lead into the stack that the fiber was made on. */
+static void follow_chain(struct unwind_stack *stack, const struct unwinder *unwinder,
+                         const struct perf_record *sample, struct chains chains, uint64_t at)
+{
+    while (at < chains.user_count && !stack->is_whole && stack->count < MAX_STACK_FRAMES &&
+           append(stack, unwinder, perf_record_word(sample, chains.user + at++) - 1))
+        stack->is_whole = walk_is_fiber_start(unwinder, &stack->frames[stack->count - 1], false);
 }
 
 void stack_roots_add(struct stack_roots *roots, struct stack_root root)
@@ -84,7 +82,7 @@ static void learn_root(struct stack_roots *roots, const struct unwind_stack *sta
 }
 
 /* A root that was learned comes before one that was given, which has only its innermost frame. */
-static void finish_at_root(struct unwind_stack *stack, struct moment *moment,
+static void finish_at_root(struct unwind_stack *stack, const struct unwinder *unwinder,
                            const struct stack_roots *roots)
 {
     for (uint32_t count = stack->count; count > 1 && count + 2 > stack->count; count--) {
@@ -94,7 +92,7 @@ static void finish_at_root(struct unwind_stack *stack, struct moment *moment,
                 continue;
             stack->count = count;
             for (size_t i = 1; i < STACK_ROOT_FRAMES && root->addresses[i]; i++)
-                append(stack, moment, root->addresses[i]);
+                append(stack, unwinder, root->addresses[i]);
             stack->is_whole = true;
             return;
         }
@@ -147,27 +145,32 @@ void stack_keys_make(struct stack_keys *keys, struct address_space *space,
                      struct stack_roots *roots, const struct perf_record *sample,
                      uint32_t stack_bytes)
 {
-    struct moment moment = {space, sample->ns};
+    struct address_moment moment = {space, sample->ns};
+    const struct unwinder unwinder = address_space_unwinder(&moment);
     struct chains chains = find_chains(sample);
     struct unwind_stack stack;
     struct registers registers;
-    struct stack_copy copy = {0};
+    struct stack_copy copy = {0}, interrupted;
+    uint64_t place = 1;
     stack.count = stack.is_whole = 0;
-    if (perf_record_stack(sample, &registers, &copy)) {
+    if (perf_record_stack(sample, &registers, &copy, &interrupted)) {
         code_map_note_running(&space->map, registers.of[REGISTER_PC], sample->ns);
-        unwind(&(struct unwinder){space->target->cache, find_module, &moment}, &registers, &copy,
-               &stack);
+        unwind(&unwinder, &registers, &copy, &stack);
+        if (!stack.is_whole && interrupted.bytes)
+            unwind_further(&unwinder, &interrupted, &stack);
+        place = place_in_chain(&stack, registers.of[REGISTER_FP], &copy);
     } else if (chains.user_count) {
         code_map_note_running(&space->map, perf_record_word(sample, chains.user), sample->ns);
-        append(&stack, &moment, perf_record_word(sample, chains.user));
+        append(&stack, &unwinder, perf_record_word(sample, chains.user));
     }
     keys->is_unknown = stack.count && !stack.frames[0].module.table;
     keys->short_copy_sp = !stack.is_whole && copy.bytes < stack_bytes ? copy.address : 0;
     if (stack.is_whole) {
         learn_root(roots, &stack);
     } else if (stack.count) {
-        follow_chain(&stack, &moment, sample, chains);
-        finish_at_root(&stack, &moment, roots);
+        follow_chain(&stack, &unwinder, sample, chains, place);
+        if (!stack.is_whole)
+            finish_at_root(&stack, &unwinder, roots);
     }
     stack_keys_of(keys, &stack);
     if (sample->type == PERF_SAMPLE && PERF_MISC_IN_KERNEL(sample->misc))

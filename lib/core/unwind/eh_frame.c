@@ -28,14 +28,18 @@ static void skip_to(struct table_reader *reader, uint64_t address)
 static bool read_common(struct table_reader *reader, struct frame_entry *entry)
 {
     char letters[8] = "";
-    reader->has_failed |= table_unsigned(reader, 4) != 0;
+    reader->has_failed |=
+        table_unsigned(reader, 4) != (reader->table->is_debug_frame ? UINT32_MAX : 0);
     uint64_t version = table_unsigned(reader, 1);
     for (size_t i = 0; i < sizeof letters && (letters[i] = (char)table_unsigned(reader, 1));)
         reader->has_failed |= ++i == sizeof letters;
+    if (version == 4) /* the sizes of an address and of a segment */
+        reader->has_failed |= table_unsigned(reader, 2) != sizeof(uint64_t);
     entry->code_factor = table_uleb(reader);
     entry->data_factor = table_sleb(reader);
     entry->return_register = version == 1 ? table_unsigned(reader, 1) : table_uleb(reader);
-    reader->has_failed |= (version != 1 && version != 3) || (letters[0] && letters[0] != 'z');
+    reader->has_failed |=
+        (version != 1 && version != 3 && version != 4) || (letters[0] && letters[0] != 'z');
     if (!letters[0] || reader->has_failed)
         return false;
     uint64_t end = table_uleb(reader);
@@ -53,10 +57,12 @@ static bool read_common(struct table_reader *reader, struct frame_entry *entry)
 
 static bool read_entry(struct table_reader own, struct frame_entry *entry)
 {
-    uint64_t back = table_unsigned(&own, 4);
-    if (!back)
+    uint64_t link = table_unsigned(&own, 4);
+    bool is_debug_frame = own.table->is_debug_frame;
+    if (link == (is_debug_frame ? UINT32_MAX : 0))
         return false;
-    *entry = (struct frame_entry){.common = open_entry(own.cache, own.table, own.at - 4 - back)};
+    *entry = (struct frame_entry){
+        .common = open_entry(own.cache, own.table, is_debug_frame ? link : own.at - 4 - link)};
     bool has_data = read_common(&entry->common, entry);
     entry->start = table_pointer(&own, entry->encoding);
     entry->end = entry->start + table_pointer(&own, entry->encoding & 15);
@@ -85,8 +91,8 @@ static uint32_t read_header(struct table_reader *reader)
     return (encodings & HEADER_MASK) == HEADER_SORTED && !reader->has_failed ? count : 0;
 }
 
-bool eh_frame_find(const struct table_cache *cache, const struct unwind_table *table,
-                   uint64_t address, struct frame_entry *entry)
+bool eh_frame_find_before(const struct table_cache *cache, const struct unwind_table *table,
+                          uint64_t address, struct frame_entry *entry)
 {
     struct table_reader rows = {cache, table, table->base, UINT64_MAX};
     uint64_t low = 0, high = table->index  ? table->index_count
@@ -100,7 +106,17 @@ bool eh_frame_find(const struct table_cache *cache, const struct unwind_table *t
             high = middle;
     }
     return low && read_entry(open_entry(cache, table, read_row(rows, low - 1, true)), entry) &&
-           entry->start <= address && address < entry->end;
+           entry->start <= address;
+}
+
+bool eh_frame_find(const struct table_cache *cache, const struct unwind_table *table,
+                   uint64_t address, struct frame_entry *entry)
+{
+    for (; table; table = table->debug_frame) {
+        if (eh_frame_find_before(cache, table, address, entry) && address < entry->end)
+            return true;
+    }
+    return false;
 }
 
 static bool starts_earlier(const void *a, const void *b, const void *unused)
@@ -119,7 +135,8 @@ uint32_t eh_frame_index(const struct table_cache *cache, const struct unwind_tab
         struct table_reader reader = open_entry(cache, table, at);
         if (reader.has_failed)
             break;
-        if (read_entry(reader, &entry) && entry.start < entry.end)
+        /* A function that the linker has dropped starts at 0. */
+        if (read_entry(reader, &entry) && entry.start && entry.start < entry.end)
             index[count++] = (struct table_entry){(int32_t)(entry.start - table->base),
                                                   (int32_t)(at - table->base)};
         at = reader.end;

@@ -13,8 +13,8 @@ struct module_tables {
     int fd;    /* if it is not negative the table is read from here, */
     pid_t pid; /* and otherwise from this process, at this bias */
     uint64_t bias;
-    bool (*may_read)(void); /* asked before each read, unless it is NULL */
-    size_t index_bytes;
+    bool (*may_read)(void);                /* asked before each read, unless it is NULL */
+    size_t index_bytes, debug_frame_bytes; /* that are mapped for them */
 };
 
 /* Set `elf`, `fd`, `pid` and `bias` before. */
@@ -24,6 +24,11 @@ void module_tables_open(struct module_tables *module, uint64_t key);
  * most that much memory. */
 void module_tables_index(struct module_tables *module, const struct table_cache *cache, int fd,
                          size_t most_bytes);
+
+/* .debug_frame is not loaded, so this copies it from the module's file or its debug file, and sorts
+ * it, in at most that much memory. */
+void module_tables_copy_debug_frame(struct module_tables *module, const struct table_cache *cache,
+                                    int fd, struct elf_segment section, size_t most_bytes);
 
 /* Leaves `fd` open. */
 void module_tables_close(struct module_tables *module);

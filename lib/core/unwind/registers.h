@@ -12,6 +12,8 @@ enum { REGISTER_FP = 6, REGISTER_SP = 7, REGISTER_PC = 16, REGISTER_RETURN = 16,
 enum { REGISTER_FP = 29, REGISTER_SP = 31, REGISTER_PC = 32, REGISTER_RETURN = 30, REGISTERS = 33 };
 #endif
 
+#define HAS_LINK_REGISTER (REGISTER_RETURN != REGISTER_PC)
+
 struct registers {
     uint64_t of[REGISTERS];
 };
@@ -33,13 +35,16 @@ static inline struct registers registers_of_context(const uint64_t *words)
     return registers;
 }
 
-/* Where those words are in a ucontext_t, and where that is when a signal handler has returned. */
+/* Where those words are in a ucontext_t, and where that is when a signal handler has returned. The
+ * red zone is what a function may use below the sp. */
 #if defined(__x86_64__)
 #define REGISTERS_IN_CONTEXT offsetof(ucontext_t, uc_mcontext.gregs)
 #define CONTEXT_ON_STACK 0
+#define RED_ZONE_BYTES 128
 #else
 #define REGISTERS_IN_CONTEXT offsetof(ucontext_t, uc_mcontext.regs)
 #define CONTEXT_ON_STACK 128
+#define RED_ZONE_BYTES 0
 #endif
 
 /* `bytes` from `address` up. They may wrap around the end of a ring of `mask` + 1 words. */
@@ -55,5 +60,15 @@ static inline bool stack_copy_read(const struct stack_copy *stack, uint64_t addr
     if (offset % sizeof *word || offset / sizeof *word >= stack->bytes / sizeof *word)
         return false;
     *word = load_relaxed(&stack->words[(stack->first + offset / sizeof *word) & stack->mask]);
+    return true;
+}
+
+static inline bool stack_copy_read_all(const struct stack_copy *stack, uint64_t address,
+                                       uint64_t *words, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!stack_copy_read(stack, address + i * sizeof *words, &words[i]))
+            return false;
+    }
     return true;
 }

@@ -20,6 +20,9 @@ struct unwind_table {
     const struct table_entry *index; /* for a module without that header */
     uint32_t index_count;
     uint64_t entry_point;
+    /* The module's .debug_frame, or NULL. Its addresses are offsets in that section. */
+    const struct unwind_table *debug_frame;
+    bool is_debug_frame;
 };
 
 struct table_block {

@@ -1,51 +1,23 @@
-/* Turns a thread's registers and a copy of its stack into the list of its frames: by .eh_frame, and
- * by frame pointers where there is no table. It reads no memory but the copy and its caches, so it
- * cannot fault. Callers: the sampler. */
+/* Turns a thread's registers and a copy of its stack into the list of its frames: by tables, and
+ * where there is none by the machine code or by frame pointers. It reads no memory but the copy and
+ * its caches, so it cannot fault. Callers: the sampler. */
 #pragma once
 
-#include "core/unwind/frame_rules.h"
-
-#define MAX_STACK_FRAMES 256
-
-struct cached_rules {
-    uint64_t key;
-    enum { RULES_NONE, RULES_FOUND, RULES_OF_SIGNAL } kind;
-    struct frame_rules rules;
-};
-
-/* It may serve any number of processes. */
-struct unwind_cache {
-    struct table_cache tables;
-    struct cached_rules *rules;
-    uint32_t count; /* even */
-};
-
-/* Lays a cache out in at least 4 KiB of zeros. */
-struct unwind_cache unwind_cache_make(void *memory, size_t bytes);
-
-struct unwind_module {
-    const struct unwind_table *table;
-    uint64_t bias; /* what the loader has added to the file's addresses */
-};
-
-struct unwinder {
-    const struct unwind_cache *cache;
-    /* False if there is no code at that address. */
-    bool (*find)(void *context, uint64_t address, struct unwind_module *module);
-    void *context;
-};
-
-struct unwind_frame {
-    uint64_t address;  /* inside the instruction that was running, or that made the call */
-    uint64_t function; /* its start, or without a table `address` again */
-    struct unwind_module module; /* only the first frame may have no `table` */
-};
+#include "core/unwind/walk.h"
 
 struct unwind_stack {
     uint32_t count;
-    bool is_whole;                                /* it reaches the start of the thread */
+    bool is_whole;             /* it reaches the start of the thread or fiber */
+    struct walk_position last; /* in the last frame */
+    bool has_frame_pointer;    /* that of `last` leads to the caller that was not found */
     struct unwind_frame frames[MAX_STACK_FRAMES]; /* innermost first */
 };
 
+/* A frame pointer of 0 is one that is not known. */
 void unwind(const struct unwinder *unwinder, const struct registers *untrusted_registers,
             const struct stack_copy *untrusted_copy, struct unwind_stack *stack);
+
+/* Goes on from the last frame of a stack that is not whole, in a copy of another part of memory,
+ * such as the stack that a handler on an alternate one has interrupted. */
+void unwind_further(const struct unwinder *unwinder, const struct stack_copy *untrusted_copy,
+                    struct unwind_stack *stack);

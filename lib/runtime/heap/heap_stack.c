@@ -10,11 +10,6 @@ static struct {
     uint32_t thread_count, tids[2 * MOST_THREADS];
 } own;
 
-struct moment {
-    struct address_space *space;
-    uint64_t ns;
-};
-
 /* Without CPU samples nobody hears of code that comes and goes. */
 struct sampler *heap_stack_prepare(struct sampler *sampler)
 {
@@ -30,19 +25,13 @@ struct sampler *heap_stack_prepare(struct sampler *sampler)
     return sampler;
 }
 
-static bool find_module(void *context, uint64_t address, struct unwind_module *module)
-{
-    const struct moment *moment = context;
-    return address_space_find(moment->space, address, moment->ns, module);
-}
-
 static void unwind_draft(struct sampler *sampler, const struct heap_draft *draft,
                          struct unwind_stack *frames)
 {
     struct stack_copy copy = {draft->registers.of[REGISTER_SP], draft->stack_bytes, draft->stack, 0,
                               UINT64_MAX};
-    struct moment moment = {&sampler->space, draft->ns};
-    const struct unwinder unwinder = {sampler->target.cache, find_module, &moment};
+    struct address_moment moment = {&sampler->space, draft->ns};
+    const struct unwinder unwinder = address_space_unwinder(&moment);
     unwind(&unwinder, &draft->registers, &copy, frames);
     if (!frames->is_whole && copy.bytes < DRAFT_STACK_BYTES &&
         sampler->space.map.read_from_ns < draft->ns) {

@@ -104,14 +104,12 @@ static bool match_file(struct function_table *table, const char *path, bool is_d
 void function_rules_match(struct function_table *table)
 {
     const char *path = table->module.path[0] ? table->module.path : "/proc/self/exe";
-    char id[IDENTITY_BYTES], debug_path[IDENTITY_BYTES + 64];
+    char debug_path[DEBUG_PATH_BYTES];
     EACH_FUNCTION (function, table)
         function->rule = function_rules_cover_all();
     if (rules.count == function_rules_cover_all() || match_file(table, path, false))
         return;
-    size_t length = elf_spell_build_id(&table->module.own.elf, id);
-    snprintf(debug_path, sizeof debug_path, "/usr/lib/debug/.build-id/%.2s/%s.debug", id,
-             id + min_u64(length, 2));
-    if (!length || !match_file(table, debug_path, false))
+    if (!elf_debug_path(&table->module.own.elf, debug_path) ||
+        !match_file(table, debug_path, false))
         match_file(table, path, true);
 }

@@ -18,6 +18,10 @@
 
 /* A record's size has 16 bits. */
 #define MOST_STACK_BYTES (56 * KIB)
+/* Of a record, all but the copies of stacks fits into this. */
+#define OTHER_BYTES (2 * KIB)
+_Static_assert((8 + MAX_CHAIN_FRAMES + REGISTERS) * 8 + 2 * RED_ZONE_BYTES <= OTHER_BYTES,
+               "the header, the time, the chain, the registers and the copies' own words");
 #define LARGEST_STACK_BYTES (16 * (uint64_t)MIB)
 
 static bool holds_signal;
@@ -48,37 +52,79 @@ static void put_chain(struct draft *draft, const struct registers *registers, ui
     store_relaxed(&draft->data[first & draft->mask], draft->at - first - 1);
 }
 
-static void put_stack(struct draft *draft, uint64_t sp, uint64_t wanted_bytes)
+/* Gives how many words there were to read. */
+static uint64_t put_memory(struct draft *draft, uint64_t from, uint64_t count)
 {
     const size_t word = sizeof *draft->data;
-    uint64_t count = min_u64(wanted_bytes / word, draft->end - draft->at - 2), copied = 0;
+    uint64_t copied = 0;
     while (copied < count) {
-        uint64_t at = (draft->at + 1 + copied) & draft->mask;
-        uint64_t more = min_u64(count - copied, draft->mask + 1 - at);
-        uint64_t got = proc_peek(0, &draft->data[at], sp + copied * word, more * word) / word;
+        uint64_t at = draft->at & draft->mask, more = min_u64(count - copied, draft->mask + 1 - at);
+        uint64_t got = proc_peek(0, &draft->data[at], from + copied * word, more * word) / word;
         copied += got;
+        draft->at += got;
         count = got < more ? copied : count;
     }
-    put_word(draft, copied * word);
-    draft->at += copied;
-    put_word(draft, copied * word);
+    return copied;
 }
 
-/* In the layout of a perf event's sample. The collector unwinds it. */
-static void put_sample(struct draft *draft, const void *context)
+/* With the red zone, unless that lies past the end of the stack. */
+static struct stack_copy put_stack(struct draft *draft, uint64_t sp, uint64_t bytes)
+{
+    const size_t word = sizeof *draft->data;
+    uint64_t header = draft->at, from = sp - RED_ZONE_BYTES;
+    draft->at += 2;
+    uint64_t count = bytes ? put_memory(draft, from, (bytes + RED_ZONE_BYTES) / word) : 0;
+    if (!count)
+        count = put_memory(draft, from = sp, bytes / word);
+    store_relaxed(&draft->data[header & draft->mask], from);
+    store_relaxed(&draft->data[(header + 1) & draft->mask], count * word);
+    return (struct stack_copy){from, count * word, draft->data, header + 2, draft->mask};
+}
+
+static uint64_t stack_bytes_above(uint64_t sp)
+{
+    uint64_t bytes = os_own_stack_bytes(sp);
+    return bytes ? bytes : MAX_STACK_COPY_BYTES;
+}
+
+/* The sp of the code that the outermost handler on an alternate stack has interrupted, or 0. The
+ * kernel has put its context near the top, and in that a description of this very stack. */
+static uint64_t find_interrupted_sp(const struct stack_copy *copy, const stack_t *alternate)
+{
+    uint64_t base, bytes, words[REGISTERS];
+    for (uint64_t at = copy->address + copy->bytes; at > copy->address; at -= sizeof at) {
+        if (!stack_copy_read(copy, at + offsetof(ucontext_t, uc_stack.ss_sp), &base) ||
+            !stack_copy_read(copy, at + offsetof(ucontext_t, uc_stack.ss_size), &bytes) ||
+            base != (uintptr_t)alternate->ss_sp || bytes != alternate->ss_size)
+            continue;
+        return stack_copy_read_all(copy, at + REGISTERS_IN_CONTEXT, words, REGISTERS)
+                   ? registers_of_context(words).of[REGISTER_SP]
+                   : 0;
+    }
+    return 0;
+}
+
+/* In much the layout of a perf event's sample. The collector unwinds it. */
+static void put_sample(struct draft *draft, const ucontext_t *context)
 {
     struct registers registers =
         registers_of_context((const uint64_t *)context + REGISTERS_IN_CONTEXT / sizeof(uint64_t));
-    bool may_peek = seccomp_last_allowed(SECCOMP_PEEK);
-    uint64_t bytes = os_own_stack_bytes(registers.of[REGISTER_SP]);
-    bytes = !may_peek ? 0 : bytes ? bytes : MAX_STACK_COPY_BYTES;
-    uint64_t room = min_u64(MOST_STACK_BYTES, (draft->end - draft->at) * sizeof bytes - 2 * KIB);
+    const stack_t *alternate = &context->uc_stack;
+    uint64_t sp = registers.of[REGISTER_SP], offset = sp - (uintptr_t)alternate->ss_sp;
+    bool is_in_handler = offset < alternate->ss_size;
+    uint64_t bytes = !seccomp_last_allowed(SECCOMP_PEEK) ? 0
+                     : is_in_handler                     ? alternate->ss_size - offset
+                                                         : stack_bytes_above(sp);
+    uint64_t room =
+        min_u64(MOST_STACK_BYTES, (draft->end - draft->at) * sizeof bytes - OTHER_BYTES);
     put_word(draft, clock_ns(CLOCK_MONOTONIC));
     put_chain(draft, &registers, bytes > room ? MAX_CHAIN_FRAMES : 1);
     put_word(draft, PERF_REGISTERS_64);
     for (size_t i = 0; i < REGISTERS; i++)
         put_word(draft, registers.of[i]);
-    put_stack(draft, registers.of[REGISTER_SP], min_u64(bytes, room));
+    struct stack_copy copy = put_stack(draft, sp, min_u64(bytes, room));
+    sp = is_in_handler ? find_interrupted_sp(&copy, alternate) : 0;
+    put_stack(draft, sp, sp ? min_u64(stack_bytes_above(sp), excess_u64(room, copy.bytes)) : 0);
 }
 
 /* Our signal is lost if the thread has one of the host's pending, so it repeats, slowly. */
