@@ -124,7 +124,8 @@ TEST(so_do_diff_the_exports_and_the_page)
     check(later, "/debug/pprof/lost", "format folded", false, "n4+0x10 6000\n");
     check(later, "/api/page", "parts samples_lost", false, ",500000,500000,0]");
     check(later, "/api/page", "parts samples_lost", false,
-          "{\"name\":\"lost\",\"unit\":\"bytes\",\"exists\":true,\"warnings\":[");
+          "{\"name\":\"lost\",\"unit\":\"bytes\",\"exists\":true,\"name_notes\":[");
+    check(later, "/api/page", "parts samples_lost", false, "],\"warnings\":[");
 }
 
 TEST(kinds_stay_apart_when_processes_merge)
