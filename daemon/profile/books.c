@@ -4,6 +4,9 @@
 
 /* A difference of less than this part is left as it is. */
 #define LEAST_PART 100
+/* CPU time that lacks less than this part, or fewer samples, is only the rounding of samples. */
+#define ROUNDING_PART 50
+#define ROUNDING_SAMPLES 2
 #define USUAL_PERIOD_NS (NS_PER_S / 99)
 #define DEVIATIONS 1.96
 
@@ -28,15 +31,17 @@ static uint64_t period_ns(const struct profile *profile)
 
 static bool is_rounding_of(uint64_t ns, uint64_t sampled_ns, uint64_t each_ns)
 {
-    return 2 * ns <= each_ns || ns < sampled_ns / LEAST_PART;
+    return ns < ROUNDING_SAMPLES * each_ns || ns < sampled_ns / ROUNDING_PART;
 }
 
 static bool is_rounding(const struct profile *profile, uint32_t kind, uint64_t ns)
 {
-    return is_rounding_of(ns, samples_sum(&profile->samples, kind).value, period_ns(profile));
+    uint64_t sampled_ns = samples_sum(&profile->samples, kind).value;
+    return kind == SAMPLE_KIND_CPU ? is_rounding_of(ns, sampled_ns, period_ns(profile))
+                                   : ns < max_u64(sampled_ns / LEAST_PART, period_ns(profile));
 }
 
-/* Samples may be worth more than the time that there was, by chance, or a part of one less. */
+/* Samples may be worth more than the time that there was, by chance, or a little less. */
 static void scale(struct profile *profile, uint64_t cpu_ns, uint64_t sampled_ns)
 {
     uint64_t off_ns = excess_u64(sampled_ns, cpu_ns) + excess_u64(cpu_ns, sampled_ns);

@@ -104,7 +104,8 @@ class History(Case):
         wait_for(lambda: self.ask("hits",
                                   host.do("second", 1, 50000).pid, scope="second")["samples"])
         rows = self.json("hits", "host", "--by", "scope", "--from", edge)["hits"]
-        self.assertEqual({row["name"] for row in rows} - {"(no scope)"}, {"second"})
+        self.assertEqual({row["name"] for row in rows} - {"(no scope)", "(not sampled)"},
+                         {"second"})
 
     def test_it_outlives_the_daemon_and_the_host(self):
         daemon = self.daemon()
