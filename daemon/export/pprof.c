@@ -115,7 +115,7 @@ static void put_head(struct writer *writer, const struct profile *profile, bool 
     piece.n_mappings = 1;
     piece.mappings = (Pprof__Mapping *[]){&mapping};
     piece.start_unix_ns = (int64_t)interval.from_unix_ns;
-    piece.duration_ns = (int64_t)max_u64(interval.to_unix_ns - interval.from_unix_ns, 1);
+    piece.duration_ns = (int64_t)(interval.to_unix_ns - interval.from_unix_ns);
     piece.period_unit = writer->is_heap ? &space : &timed;
     piece.period = has_samples && all.samples ? (int64_t)max_u64(all.value / all.samples, 1) : 1;
     if (writer->is_block) {

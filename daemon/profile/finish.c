@@ -3,6 +3,7 @@
 #include "profile/estimates.h"
 #include "profile/function_tree.h"
 #include "profile/growth.h"
+#include "profile/heap_books.h"
 #include "profile/idle_waits.h"
 #include "profile/namesakes.h"
 
@@ -69,6 +70,7 @@ int profile_finish(struct profile *profile)
     estimates_finish(profile, &profile->by_thread);
     if (!error)
         estimates_finish(profile, &profile->merged);
+    heap_books_settle(profile);
     return error || (idle_waits_set_apart(profile) && namesakes_qualify(profile) &&
                      books_balance(profile))
                ? error

@@ -13,3 +13,6 @@ struct heap_books heap_books_of(const struct profile *profile);
 
 /* Half of the width of a 95% interval for the value of a sum of nodes. */
 uint64_t heap_books_error(const struct profile *profile, const struct sample_node *sum);
+
+/* Once, before any error is asked for. */
+void heap_books_settle(struct profile *profile);

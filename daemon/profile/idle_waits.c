@@ -217,6 +217,17 @@ static bool is_work_queue(const struct evidence *evidence, const struct pool *po
             stack->depth <= pool->least[stack->call] && pool->most[stack->call] > stack->depth);
 }
 
+static bool has_held_lock(const struct profile *profile, const struct wait_stack *stack)
+{
+    const struct sample_node *nodes = profile->samples.nodes.at, *thread = &nodes[stack->thread];
+    for (uint32_t i = 0; i < profile->samples.nodes.count; i++) {
+        if (nodes[i].holder == i && nodes[i].key.address - 1 == thread->key.address &&
+            nodes[i].name == thread->name)
+            return true;
+    }
+    return false;
+}
+
 static bool is_housekeeper(const struct evidence *evidence, const struct pool *pool,
                            const struct place *place)
 {
@@ -226,7 +237,8 @@ static bool is_housekeeper(const struct evidence *evidence, const struct pool *p
     uint32_t most_depth = is_timed || place->is_dormant ? HOUSEKEEPER_DEPTH : 1;
     return (is_timed || is_handover(stack->call) || stack->call == WAIT_CALL_POLL) &&
            place->is_at_rest && stack->below_top <= most_depth && !pool->has_several &&
-           count_threads(evidence, place) == 1 && process_of(evidence, stack)->has_threads;
+           count_threads(evidence, place) == 1 && process_of(evidence, stack)->has_threads &&
+           !has_held_lock(evidence->profile, stack);
 }
 
 /* A main thread that has left the work to others, and waits for the end. */

@@ -56,8 +56,9 @@ struct profile {
     struct paths by_thread;
     struct paths merged; /* its base is path 0; made by profile_finish */
 
-    uint32_t not_sampled; /* the name of the remainder, if there is CPU time */
-    double drawn_wait_ns; /* what a wait that was seen by chance is typically worth */
+    uint32_t not_sampled;        /* the name of the remainder, if there is CPU time */
+    double heap_sample_bytes[2]; /* what a sample is typically worth, of small and large blocks */
+    double drawn_wait_ns;        /* what a wait that was seen by chance is typically worth */
     bool was_sampled;
     bool has_sampled_functions; /* their times are CPU times, from samples */
 

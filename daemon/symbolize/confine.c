@@ -23,6 +23,16 @@ static bool keep_capabilities(uint32_t wanted)
     return !(held[0].permitted | held[1].permitted) || syscall(SYS_capset, &header, kept) == 0;
 }
 
+void confine_lend_capabilities(bool on)
+{
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct held[2] = {{0}};
+    syscall(SYS_capget, &header, held);
+    held[0].effective = on ? held[0].permitted : 0;
+    if (held[0].permitted)
+        syscall(SYS_capset, &header, held);
+}
+
 static bool allow_reading(scmp_filter_ctx filter, int call, unsigned flags_argument)
 {
     return seccomp_rule_add(filter, SCMP_ACT_ALLOW, call, 1,
@@ -42,7 +52,7 @@ static bool filter_calls(bool may_open)
         SCMP_SYS(statx), SCMP_SYS(readlink), SCMP_SYS(readlinkat), SCMP_SYS(getcwd), SCMP_SYS(brk),
         SCMP_SYS(mmap), SCMP_SYS(mremap), SCMP_SYS(munmap), SCMP_SYS(mprotect), SCMP_SYS(madvise),
         SCMP_SYS(futex), SCMP_SYS(clock_gettime), SCMP_SYS(getrandom), SCMP_SYS(restart_syscall),
-        SCMP_SYS(exit_group),
+        SCMP_SYS(exit_group), SCMP_SYS(capget), SCMP_SYS(capset),
     };
     /* clang-format on */
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));

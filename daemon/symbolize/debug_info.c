@@ -1,6 +1,7 @@
 #include "symbolize/debug_info.h"
 
 #include "core/util/print.h"
+#include "symbolize/confine.h"
 #include "symbolize/dwarf_lines.h"
 #include "symbolize/go_table.h"
 #include "symbolize/plt.h"
@@ -9,6 +10,7 @@
 #include <elfutils/libdwelf.h>
 #include <elfutils/libdwfl.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* ELFCOMPRESS_ZSTD, which older headers lack. */
@@ -23,6 +25,7 @@ struct debug_info {
     char identity[IDENTITY_BYTES];
     int (*ask_parent)(enum child_message what, const char *text);
     bool has_asked, has_sought_lines;
+    bool is_roots; /* so the paths in it may be opened with all our rights */
     enum frame_lack lack;
     Dwarf_Addr dwarf_bias;
     struct dwarf_lines *lines;
@@ -81,6 +84,8 @@ struct debug_info *debug_info_open(int fd, const char *path, const char *identit
         void **context;
         dwfl_module_info(file->module, &context, NULL, NULL, NULL, NULL, NULL, NULL);
         *context = file;
+        struct stat status;
+        file->is_roots = fstat(fd, &status) == 0 && !status.st_uid;
         file->ask_parent = ask_parent;
         dwfl_module_getelf(file->module, &file->bias);
         spell_identity(file, fd, !strchr(identity, '-'));
@@ -158,7 +163,7 @@ static void read_sections(struct debug_info *file, Elf *elf, struct symtab *symt
 }
 
 /* Static symbols follow that of their source file. */
-void debug_info_add_symbols(struct debug_info *file, struct symtab *symtab)
+void debug_info_add_symbols(struct debug_info *file, struct symtab *symtab, struct symtab *unsized)
 {
     const char *source = NULL;
     for (int i = 0, count = dwfl_module_getsymtab(file->module); i < count; i++) {
@@ -169,13 +174,15 @@ void debug_info_add_symbols(struct debug_info *file, struct symtab *symtab)
         int type = name ? GELF_ST_TYPE(entry.st_info) : STT_NOTYPE;
         if (type == STT_FILE)
             source = name[0] ? basename(name) : NULL;
-        if ((type != STT_FUNC && type != STT_GNU_IFUNC) || !entry.st_size || !entry.st_shndx)
+        if ((type != STT_FUNC && type != STT_GNU_IFUNC) || !entry.st_shndx)
             continue;
         struct symbol symbol = {address - file->bias, entry.st_size, binding_of(&entry, name)};
+        symtab->has_statics |= symbol.binding == BINDING_STATIC;
         symbol.file = symbol.binding == BINDING_STATIC ? source : NULL;
-        symtab_add(symtab, symbol, name, strcspn(name, "@"));
+        symtab_add(symbol.bytes ? symtab : unsized, symbol, name, strcspn(name, "@"));
     }
     symtab_find_namesakes(symtab);
+    symtab_find_namesakes(unsized);
     Elf *elf = dwfl_module_getelf(file->module, &file->bias);
     read_sections(file, elf, symtab);
     plt_add_symbols(elf, symtab);
@@ -204,7 +211,12 @@ static bool find_shared_part(struct debug_info *file, Dwarf *dwarf)
     const void *bytes = NULL;
     ssize_t count = dwelf_dwarf_gnu_debugaltlink(dwarf, &path, &bytes);
     spell_build_id(identity, bytes, count);
-    if (count <= 0 || has_build_id(dwarf_getalt(dwarf), identity))
+    if (count <= 0)
+        return true;
+    confine_lend_capabilities(file->is_roots);
+    Dwarf *found = dwarf_getalt(dwarf);
+    confine_lend_capabilities(true);
+    if (has_build_id(found, identity))
         return true;
     int fd = file->ask_parent(CHILD_SHARED_DEBUG_FILE, path);
     if (fd < 0 && (fd = file->ask_parent(CHILD_DEBUG_FILE, identity)) < 0)
@@ -225,7 +237,7 @@ bool debug_info_has_lines(struct debug_info *file)
     if (dwarf)
         file->lines = dwarf_lines_open(
             dwarf, dwfl_module_info(file->module, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-            find_shared_part(file, dwarf));
+            find_shared_part(file, dwarf), file->is_roots);
     return file->lines;
 }
 

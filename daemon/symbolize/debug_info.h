@@ -20,8 +20,8 @@ struct debug_info *debug_info_open(int fd, const char *path, const char *identit
                                    int (*ask_parent)(enum child_message what, const char *text));
 void debug_info_close(struct debug_info *file);
 
-/* Its functions, and the stubs of its PLT. */
-void debug_info_add_symbols(struct debug_info *file, struct symtab *symtab);
+/* Its functions, and the stubs of its PLT. Those without a size go to the second table. */
+void debug_info_add_symbols(struct debug_info *file, struct symtab *symtab, struct symtab *unsized);
 
 /* What may keep its frames from having names or lines. */
 enum frame_lack debug_info_lack(const struct debug_info *file);

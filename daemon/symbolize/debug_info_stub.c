@@ -18,9 +18,9 @@ void debug_info_close(struct debug_info *file)
     (void)file;
 }
 
-void debug_info_add_symbols(struct debug_info *file, struct symtab *symtab)
+void debug_info_add_symbols(struct debug_info *file, struct symtab *symtab, struct symtab *unsized)
 {
-    (void)file, (void)symtab;
+    (void)file, (void)symtab, (void)unsized;
 }
 
 enum frame_lack debug_info_lack(const struct debug_info *file)

@@ -3,6 +3,7 @@
  * under LTO and dwz. */
 #include "symbolize/dwarf_lines.h"
 
+#include "symbolize/confine.h"
 #include "util/array.h"
 
 #include <dwarf.h>
@@ -25,7 +26,7 @@ struct unit {
 
 struct dwarf_lines {
     const char *path;
-    bool has_all_parts;
+    bool has_all_parts, is_roots;
     die_ranges ranges; /* of the units */
     ARRAY(struct unit) units;
 };
@@ -67,13 +68,14 @@ static struct die_range *find_range(const die_ranges *ranges, Dwarf_Addr address
                          : NULL;
 }
 
-struct dwarf_lines *dwarf_lines_open(Dwarf *dwarf, const char *path, bool has_all_parts)
+struct dwarf_lines *dwarf_lines_open(Dwarf *dwarf, const char *path, bool has_all_parts,
+                                     bool is_roots)
 {
     struct dwarf_lines *index = calloc(1, sizeof *index);
     Dwarf_Die die;
     if (!index)
         return NULL;
-    *index = (struct dwarf_lines){path, has_all_parts};
+    *index = (struct dwarf_lines){path, has_all_parts, is_roots};
     for (Dwarf_CU *unit = NULL; dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0 &&
                                 array_add(&index->units);) {
         if (die.cu)
@@ -139,24 +141,29 @@ static void add_functions(die_ranges *functions, Dwarf_Die *unit)
     sort_ranges(functions);
 }
 
-/* Takes `path` over. */
-static bool is_special_file(char *path)
+static bool is_special_file(const char *module, int length, const char *folder, const char *name)
 {
     struct stat status;
-    bool is_special = !path || (stat(path, &status) == 0 && !S_ISREG(status.st_mode));
+    char *path;
+    if (asprintf(&path, "%.*s/%s/%s", length, module, folder, name) < 0)
+        return true;
+    bool is_special = stat(path, &status) == 0 && !S_ISREG(status.st_mode);
     free(path);
     return is_special;
 }
 
-/* libdw opens whatever the unit names, and a device or a pipe could wait, or act. */
+/* libdw opens whatever the unit names, and a device or a pipe could wait, or act. It takes a
+ * relative name from the module's folder and from the compiler's, which may be relative too. */
 static bool may_open_split(const struct dwarf_lines *index, Dwarf_Die *skeleton)
 {
     const char *name = text_of(skeleton, DW_AT_dwo_name), *slash = strrchr(index->path, '/');
-    char *beside;
+    const char *folders[] = {"", text_of(skeleton, DW_AT_comp_dir)};
     name = name ? name : text_of(skeleton, DW_AT_GNU_dwo_name);
-    return name && slash && !is_special_file(whole_path(skeleton, name)) &&
-           asprintf(&beside, "%.*s/%s", (int)(slash - index->path), index->path, name) >= 0 &&
-           !is_special_file(beside);
+    bool may_open = name && slash;
+    for (size_t i = 0; may_open && i < COUNT_OF(folders) && folders[i]; i++)
+        may_open = !is_special_file("", 0, folders[i], name) &&
+                   !is_special_file(index->path, (int)(slash - index->path), folders[i], name);
+    return may_open;
 }
 
 /* With split DWARF the unit in the file is a skeleton, and its functions are in a .dwo file. */
@@ -165,8 +172,11 @@ static void read_unit(const struct dwarf_lines *index, struct unit *unit, Dwarf_
     Dwarf_Die split = {0};
     uint8_t type = 0;
     dwarf_cu_info(die->cu, NULL, &type, NULL, NULL, NULL, NULL, NULL);
-    if (type == DW_UT_skeleton && may_open_split(index, die))
+    if (type == DW_UT_skeleton && may_open_split(index, die)) {
+        confine_lend_capabilities(index->is_roots);
         dwarf_cu_info(die->cu, NULL, NULL, NULL, &split, NULL, NULL, NULL);
+        confine_lend_capabilities(true);
+    }
     if (index->has_all_parts)
         add_functions(&unit->functions, split.cu ? &split : die);
     unit->is_read = true;

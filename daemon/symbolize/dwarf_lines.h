@@ -11,8 +11,10 @@
 struct dwarf_lines;
 
 /* NULL if there is no code in it, or memory is out. `path` is the module's. Both must outlive the
- * result. Unless it `has_all_parts`, only lines are read, and no functions. */
-struct dwarf_lines *dwarf_lines_open(Dwarf *dwarf, const char *path, bool has_all_parts);
+ * result. Unless it `has_all_parts`, only lines are read, and no functions. Unless it
+ * `is_roots`, the files that it names are opened without capabilities. */
+struct dwarf_lines *dwarf_lines_open(Dwarf *dwarf, const char *path, bool has_all_parts,
+                                     bool is_roots);
 void dwarf_lines_close(struct dwarf_lines *index);
 
 /* As debug_info_lines, for an address of that DWARF. The names are not demangled. */

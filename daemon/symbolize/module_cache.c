@@ -37,7 +37,7 @@ struct cached_module {
     bool is_file, is_anonymous;
     int perf_map_fd; /* open only during a snapshot */
     struct perf_map perf_map;
-    struct symtab symtab;
+    struct symtab symtab, unsized;
     struct debug_info *file;
     struct module_tables tables;
     ARRAY(struct code_location) locations;
@@ -88,7 +88,7 @@ static bool try_file(struct cached_module *module, int fd, const char *path)
         close(fd);
         return false;
     }
-    debug_info_add_symbols(module->file, &module->symtab);
+    debug_info_add_symbols(module->file, &module->symtab, &module->unsized);
     struct elf_source source = elf_source_of_file(fd);
     elf_read_headers(&source, &module->tables.elf);
     module->tables.fd = fd;
@@ -229,6 +229,18 @@ static void name_from_perf_map(struct cached_module *module, struct code_locatio
         free(names[--count]);
 }
 
+/* Assemblers such as NASM give functions no size. One reaches up to the next that is known. */
+static const struct symbol *find_unsized(const struct cached_module *module, uint64_t address)
+{
+    const struct symbol *symbol = symtab_find_before(&module->unsized, address),
+                        *sized = symtab_find_before(&module->symtab, address);
+    return symbol && module->symtab.has_statics && (!sized || sized->address < symbol->address) &&
+                   function_start_by_table(&table_cache, &module->tables.table, address) <=
+                       symbol->address
+               ? symbol
+               : NULL;
+}
+
 static struct code_location *add_location(struct cached_module *module, uint64_t address,
                                           uint32_t hash)
 {
@@ -244,6 +256,8 @@ static struct code_location *add_location(struct cached_module *module, uint64_t
         name_from_perf_map(module, location);
     else if (symbol)
         location->function = symbol_name_spell(&module->symtab, symbol);
+    else if ((symbol = find_unsized(module, address)))
+        location->function = symbol_name_spell(&module->unsized, symbol);
     else if (module->file)
         location->start = function_start(&table_cache, &module->tables.table, address);
     return location;
@@ -311,6 +325,7 @@ uint32_t module_cache_trim(void)
         forget_locations(module);
         perf_map_close(&module->perf_map);
         symtab_close(&module->symtab);
+        symtab_close(&module->unsized);
         debug_info_close(module->file);
         module_tables_close(&module->tables);
         if (module->tables.fd >= 0)

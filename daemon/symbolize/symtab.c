@@ -113,7 +113,7 @@ void symtab_read_kallsyms(struct symtab *symtab, int fd)
     symtab_find_namesakes(symtab);
 }
 
-const struct symbol *symtab_find(const struct symtab *symtab, uint64_t address)
+const struct symbol *symtab_find_before(const struct symtab *symtab, uint64_t address)
 {
     uint32_t low = 0, high = symtab->symbols.count;
     while (low < high) {
@@ -123,7 +123,12 @@ const struct symbol *symtab_find(const struct symtab *symtab, uint64_t address)
         else
             high = middle;
     }
-    const struct symbol *symbol = low ? &symtab->symbols.at[low - 1] : NULL;
+    return low ? &symtab->symbols.at[low - 1] : NULL;
+}
+
+const struct symbol *symtab_find(const struct symtab *symtab, uint64_t address)
+{
+    const struct symbol *symbol = symtab_find_before(symtab, address);
     return symbol && address - symbol->address < symbol->bytes ? symbol : NULL;
 }
 

@@ -23,7 +23,8 @@ struct symtab {
         FOLDED_BY_NONE,
         FOLDED_BY_COMPILER,
         FOLDED_BY_LINKER
-    } folding; /* what may have merged functions */
+    } folding;        /* what may have merged functions */
+    bool has_statics; /* so it is more than the exports of a stripped file */
 };
 
 /* Copies the name. Without memory the symbol is left out. */
@@ -40,6 +41,9 @@ void symtab_read_kallsyms(struct symtab *symtab, int fd);
 
 /* The function that holds the address, or NULL. Its other names come just before it. */
 const struct symbol *symtab_find(const struct symtab *symtab, uint64_t address);
+
+/* The last that starts there or before, whatever its size; or NULL. */
+const struct symbol *symtab_find_before(const struct symtab *symtab, uint64_t address);
 
 /* Leaves it empty. */
 void symtab_close(struct symtab *symtab);

@@ -141,6 +141,11 @@ struct wait_words wait_in_words(const struct stack_entry *stack)
     return words;
 }
 
+static bool has_address(const struct process_info *info)
+{
+    return info->crash_signal != SIGABRT && info->crash_address != CRASH_WITHOUT_ADDRESS;
+}
+
 void crash_put_json(struct json *json, const struct profile *profile, uint32_t process)
 {
     const struct process_info *info = process == NONE ? NULL : &profile->processes.at[process];
@@ -152,8 +157,10 @@ void crash_put_json(struct json *json, const struct profile *profile, uint32_t p
     json_number(json, "pid", info->pid);
     json_number(json, "signal", info->crash_signal);
     json_number(json, "tid", info->crash_tid);
-    json_number(json, "address", info->crash_address);
-    stack_put_json(json, profile, stacks_find(&profile->stacks, process, STACK_CRASH));
+    const struct stack_entry *stack = stacks_find(&profile->stacks, process, STACK_CRASH);
+    json_string(json, "thread", stack && stack->name[0] ? stack->name : NULL);
+    json_number_or_null(json, "address", info->crash_address, has_address(info));
+    stack_put_json(json, profile, stack);
     json_close(json, '}');
 }
 
@@ -166,7 +173,7 @@ void crash_put_text(const struct screen *screen, const struct profile *profile, 
     if (!crash_is_known(info))
         return;
     signal_name((int)min_u64(info->crash_signal, 128), signal);
-    if (info->crash_signal != SIGABRT)
+    if (has_address(info))
         snprintf(address, sizeof address, " at address 0x%" PRIx64, info->crash_address);
     sink_puts(screen->sink, "\n");
     screen_say(screen, TONE_ALARM,

@@ -19,7 +19,9 @@
  *   sample: number, heap: number, heap_hooks: boolean, shed_names: number,
  *   missing_processes: number,
  *   started: string, time: string, warnings: Notice[], exit_signal: number | null,
- *   crash: (Look & { signal: number, tid: number, address: number }) | null }} Process
+ *   attached_from_outside: boolean,
+ *   crash: (Look & { signal: number, tid: number, thread: string | null,
+ *     address: number | null }) | null }} Process
  * @typedef {{ name: string, depth: number, start_ns: number, duration_ns: number, open: boolean,
  *   untimed: boolean, approximate: boolean, usual_ns?: number | null, age_ns?: number, tid?: number }} CallEvent
  * @typedef {{ name: string, tid: number, events: CallEvent[] }} Lane

@@ -62,7 +62,7 @@ function summarise({ ps: { processes }, totals, has_scopes, from, to, window_ns 
   else if (count === 1)
     facts.push(
       `${first.state} at ${showMoment(first.time)}`,
-      `up ${showTime((Date.parse(first.time) - Date.parse(first.started)) * 1e6)}`,
+      `${first.attached_from_outside ? "sampled for" : "up"} ${showTime((Date.parse(first.time) - Date.parse(first.started)) * 1e6)}`,
     );
   if (has_scopes)
     facts.push(

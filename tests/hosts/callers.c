@@ -1,6 +1,6 @@
 /* callers WHAT: a program without ringprof whose callers no table of .eh_frame simply tells. It
- * spins for a while, or with a second argument says "ready" and waits for input. Every
- * stack but a fiber's goes through `turn`. */
+ * spins for a while, or with a second argument says "ready" and waits for input. Most
+ * stacks go through `turn`. */
 #include <alloca.h>
 #include <pthread.h>
 #include <signal.h>
@@ -229,14 +229,22 @@ int main(int count, char **arguments)
     static const struct {
         const char *name;
         void (*work)(void);
-    } works[] = {{"to_fixed", to_fixed},   {"to_aligned", to_aligned}, {"to_varying", to_varying},
-                 {"direct", direct},       {"tail_call", tail_call},   {"threaded", threaded},
-                 {"alternate", alternate}, {"fiber", fiber},           {"own_fiber", own_fiber},
-                 {"red_zone", red_zone},   {"assembly", assembly},     {"session", session}};
+    } works[] = {{"to_fixed", to_fixed},           {"to_aligned", to_aligned},
+                 {"to_varying", to_varying},       {"direct", direct},
+                 {"tail_call", tail_call},         {"threaded", threaded},
+                 {"alternate", alternate},         {"fiber", fiber},
+                 {"own_fiber", own_fiber},         {"red_zone", red_zone},
+                 {"assembly", assembly},           {"session", session},
+                 {"direct_below_computed", direct}};
     for (size_t i = 0; count > 1 && i < sizeof works / sizeof *works; i++)
         work = strcmp(arguments[1], works[i].name) == 0 ? works[i].work : work;
     waits = count > 2;
     if (!work || (waits && (puts("ready") < 0 || fflush(stdout) != 0)))
         return 2;
+    /* With no computed call further out. */
+    if (work == direct && strcmp(arguments[1], "direct") == 0)
+        direct();
+    if (work == tail_call)
+        tail_call();
     turn();
 }

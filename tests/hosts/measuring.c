@@ -160,6 +160,24 @@ SCENARIO(crowd)
     run_threads(number_argument(0), enter_paths_and_stay);
 }
 
+static void *take_a_name_and_stay(void *index)
+{
+    ringprof_thread_name("idle");
+    pthread_barrier_wait(&all_inside);
+    if (*(long *)index == number_argument(0) - 1)
+        call("work", 5);
+    pthread_barrier_wait(&may_leave);
+    return NULL;
+}
+
+/* THREADS: all have a name, and then the last makes five calls. */
+SCENARIO(named_crowd)
+{
+    pthread_barrier_init(&all_inside, NULL, (unsigned)number_argument(0));
+    pthread_barrier_init(&may_leave, NULL, (unsigned)number_argument(0));
+    run_threads(number_argument(0), take_a_name_and_stay);
+}
+
 /* PATH: prints what ringprof_dump gives. "default" stands for NULL. */
 SCENARIO(dump)
 {

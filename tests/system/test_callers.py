@@ -48,12 +48,14 @@ class Blocked(Callers):
         self.build(POINTERS)
         for caller in ("direct", "tail_call"):
             self.assertEqual(self.dump(caller, "varying"),
-                             (False, ["_start", "main", "turn", caller, "varying"]))
+                             (False, ["_start", "main", caller, "varying"]))
         self.assertEqual(self.dump("threaded", "worker"), (False, ["worker"]))
 
     def test_and_is_cut_short_where_a_stale_caller_would_do_as_well(self):
         self.build(POINTERS)
         self.assertEqual(self.dump("to_varying", "varying"), (True, ["varying"]))
+        # The computed call may have led straight there, over stale frames of the direct one.
+        self.assertEqual(self.dump("direct_below_computed", "varying"), (True, ["varying"]))
 
 
 @x86_only

@@ -26,6 +26,8 @@ class Crashes(Sampling):
             self.assertIn(function, " ".join(map(str, functions_of(crash))))
         if IS_GLIBC:
             self.assertEqual(crash["cut_short"], how == "overflow", functions_of(crash))
+        if how == "abort":
+            self.assertIsNone(crash["address"])
         if how == "segv":
             self.assertEqual((crash["address"], functions_of(crash)[-2:]),
                              (0x18, ["serve_and_crash", function]))

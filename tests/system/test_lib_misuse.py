@@ -90,6 +90,10 @@ class Misuse(Case):
         self.assertLessEqual(self.facts()["memory_bytes"], MIB)
         self.assert_adds_up(self.json("tree", self.output))
 
+    def test_threads_that_only_take_a_name_leave_room_for_those_with_scopes(self):
+        self.run_host("named_crowd", 200, memory="4M")
+        self.assertEqual([self.scopes()["work"][field] for field in ("calls", "untimed")], [5, 0])
+
     def test_odd_names_stay_text_in_every_output(self):
         self.run_host("odd_names")
         self.assertEqual(set(self.scopes()), {

@@ -9,7 +9,7 @@ import unittest
 from pathlib import Path
 
 from harness import BUILD, as_user, needs_namespaces, needs_root, unsanitized, wait_for
-from stacks import PARANOID, Sampling, samples_of, stacks_of
+from stacks import PARANOID, Sampling, samples_of, stacks_of, x86_only
 
 LIBRARY = [BUILD / "lib/libringprof.a", "-Wl,--undefined=ringprof_start"]
 APART = "__attribute__((noinline))"
@@ -169,6 +169,23 @@ class Namesakes(Programs):
 
 @unsanitized
 @unittest.skipUnless(platform.machine() == "x86_64", "has machine code of x86-64")
+class Assembly(Programs):
+    @x86_only
+    def test_functions_without_a_size_far_from_any_table(self):
+        self.write(main_c="void spin(void); int main(void) { spin(); }", spin_s="""
+            .text; .type before, @function; .type spin, @function; .globl spin
+            before: .fill 200000, 1, 0xc3
+            spin: mov $200000000, %ecx
+            1: imul %eax, %eax; imul %edx, %edx; add %eax, %edx; dec %ecx; jnz 1b; ret
+            .section .note.GNU-stack, "", @progbits""")
+        self.shell("gcc", "main.c", "spin.s", "-o", "app")
+        start = int(re.search(r"(\w+) T spin", self.shell("nm", "app"))[1], 16)
+        for name in ("spin", f"app+{start:#x}"):
+            hits = samples_of(self.sample("./app"))
+            self.assertGreater(hits.get(name, 0), 0.8 * sum(hits.values()), hits)
+            self.shell("strip", "app")
+
+
 class Jits(Programs):
     def run_jit(self, program, lines):
         """`lines` is the format of its perf map, which takes the code's address."""
@@ -333,6 +350,13 @@ class Inlines(Programs):
         for file in self.folder.glob("*.dwo"):
             file.unlink()
             os.mkfifo(file)
+        self.assert_told()
+        self.build(f"g++ -gsplit-dwarf -fdebug-prefix-map={self.folder}=sub -g main.cpp -o other")
+        (self.folder / "other").rename(self.folder / "app")
+        (self.folder / "sub").mkdir()
+        for file in self.folder.glob("other*.dwo"):
+            file.unlink()
+            os.mkfifo(self.folder / "sub" / file.name)
         self.assert_told()
 
     def share(self, path, *more):

@@ -43,7 +43,8 @@ function showAlarms(now, processes) {
     .filter((process) => process.crash)
     .sort((a, b) => b.time.localeCompare(a.time));
   const [{ pid, crash } = { pid: null, crash: null }] = crashed;
-  const address = crash && crash.signal !== 6 ? ` at address 0x${crash.address.toString(16)}` : "";
+  const address =
+    crash && crash.address !== null ? ` at address 0x${crash.address.toString(16)}` : "";
   const why = processes.length === 1 && processes[0].state === "died" ? processes[0].warnings : [];
   fillOrHide(
     "alarms",
@@ -61,7 +62,7 @@ function showAlarms(now, processes) {
             `Pid ${pid} crashed with ${showSignal(crash.signal)}${address}`,
           ),
           ", in ",
-          threadLink(now, crash.tid, pid ?? 0),
+          threadLink(now, crash.tid, pid ?? 0, crash.thread ?? undefined),
           crashed.length > 1 && `. It is the last of ${crashed.length} that did.`,
         ),
         stackList(crash),

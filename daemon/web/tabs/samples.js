@@ -15,6 +15,9 @@ const sides = {
   holder: { at: 7, title: "Holder", detail: "Id", none: "(no holder)" },
 };
 
+/* Chance alone may move so few by half, as `hits` marks too. */
+const ROUGH_SAMPLES = 22;
+
 /** @typedef {{ key: string, name: string, detail: string, samples: number, weight: number, places: number[] }} Hit */
 
 function sideName() {
@@ -65,7 +68,9 @@ function hitColumns(by, unit, whole, label = nameLabel) {
     {
       title: "Share",
       style: "share",
-      cell: (hit) => showShare(hit.weight, whole),
+      cell: (hit) =>
+        (unit === "samples" && hit.samples <= ROUGH_SAMPLES ? "~" : "") +
+        showShare(hit.weight, whole),
       part: (hit) => hit.weight / whole,
     },
   ];

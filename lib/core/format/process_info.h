@@ -105,6 +105,9 @@ enum clock_kind { CLOCK_KIND_MONOTONIC, CLOCK_KIND_TSC, CLOCK_KIND_CNTVCT };
     X(daemon_outages)   /* in a window, how often the daemon was killed */                         \
     X(collector_cpu_ns) /* which is not in `cpu_ns` */
 
+/* For `crash_address`, if the signal was sent, or the processor does not tell it. */
+#define CRASH_WITHOUT_ADDRESS UINT64_C(0x8000000000000000)
+
 /* Those about samples that only grow: processes add up to them, and a range has their rise. */
 #define INFO_SAMPLE_COUNTERS(X) \
     X(samples)                  \

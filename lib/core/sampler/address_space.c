@@ -150,9 +150,11 @@ static size_t room_for_tables(struct address_space *space)
 static bool copy_debug_frame(struct address_space *space, struct module_tables *tables, int fd)
 {
     struct elf_segment section = elf_find_section(fd, ".debug_frame");
-    if (section.bytes)
+    /* A third of the room stays for the indexes, without which a module has no table at all. */
+    size_t room = section.bytes ? room_for_tables(space) : 0;
+    if (room)
         module_tables_copy_debug_frame(tables, &space->target->cache->tables, fd, section,
-                                       room_for_tables(space));
+                                       excess_u64(room, space->index_bytes / 3));
     return section.bytes;
 }
 

@@ -3,16 +3,18 @@
 /* OpenSSL's SHA-512 has the largest frame that is found through the red zone, of up to 3.5 KiB. */
 #define RED_ZONE_FRAME_BYTES (4 * KIB)
 #define MOST_TRIALS 32
+#define MOST_CODE_WORDS 128
+/* The C library calls a thread's function, or `main`, through so many frames of its own. */
+#define START_FRAMES 3
 
 /* What a guess leads to. */
 struct trial {
     bool is_whole;     /* and each call on the way can reach its callee */
     bool is_outermost; /* the guessed caller is what starts the thread */
-    bool is_recursive; /* it passes the function again whose caller was guessed */
 };
 
 /* A return address of 0 counts as no start here, since any stale word might be one. */
-static struct trial try_walk(struct walk walk, uint64_t function)
+static struct trial try_walk(struct walk walk)
 {
     struct trial trial = {false};
     for (int count = 0; count < MAX_STACK_FRAMES; count++) {
@@ -23,8 +25,7 @@ static struct trial try_walk(struct walk walk, uint64_t function)
         if (step == STEP_FAILED && cached && !has_table)
             step = walk_step_by_pointer(&walk, &frame);
         trial.is_whole = step == STEP_AT_THREAD_START || step == STEP_AT_FIBER_START;
-        trial.is_outermost = step == STEP_AT_THREAD_START && !count;
-        trial.is_recursive |= frame.function == function;
+        trial.is_outermost = step == STEP_AT_THREAD_START && count < START_FRAMES;
         if (step != STEP_TAKEN ||
             (walk.at.source == FROM_TABLE && walk_reach(&walk, frame.function) < REACH_MAYBE))
             break;
@@ -39,46 +40,42 @@ struct search {
     enum reach least_reach;
 };
 
-/* Moves `walk` to the caller, as it would be with that CFA. */
-static enum reach try_cfa(struct walk *walk, const struct search *search, uint64_t cfa)
+static bool points_at_code(const struct walk *walk, uint64_t address)
 {
     uint64_t word;
     struct unwind_module module;
-    return stack_copy_read(walk->copy, cfa - sizeof word, &word) &&
-                   walk->unwinder->find(walk->unwinder->context, word - 1, &module) &&
-                   walk_step_from_cfa(walk, search->frame, &search->cached, cfa) == STEP_TAKEN
-               ? walk_reach(walk, search->frame->function)
-               : REACH_NO_CALL;
+    return stack_copy_read(walk->copy, address, &word) &&
+           walk->unwinder->find(walk->unwinder->context, word - 1, &module);
 }
 
-/* Takes a caller only if no other passes whose call is as sure. What starts the thread calls only
- * once, so it is no rival. A surer call wins, unless it may be an outer one of a recursion. */
+/* Takes a caller only if no other passes. Stale frames of an earlier, direct call may lead to the
+ * thread's start as well as the true ones do, so a surer call is no better. What starts the thread
+ * calls only once, so it is no rival. */
 static enum step take_only_caller(struct walk *walk, const struct search *search, bool needs_trial)
 {
     uint64_t sp = walk->at.registers.of[REGISTER_SP] & ~UINT64_C(7);
     uint64_t copied = excess_u64(walk->copy->address + walk->copy->bytes, sp);
-    enum reach best = search->least_reach;
     struct walk found = *walk;
-    uint32_t count = 0, trials = 0;
-    bool may_be_overruled = needs_trial;
+    uint32_t count = 0, trials = 0, code_words = 0;
     if (!needs_trial && search->size.most > copied)
         return STEP_FAILED;
-    for (uint64_t bytes = search->size.least; bytes <= min_u64(search->size.most, copied);
-         bytes += sizeof bytes) {
+    for (uint64_t bytes = search->size.least;
+         bytes <= min_u64(search->size.most, copied) && count < 2; bytes += sizeof bytes) {
         struct walk next = *walk;
-        enum reach reach = try_cfa(&next, search, sp + bytes);
-        if (reach < best)
+        if (!points_at_code(walk, sp + bytes - sizeof bytes))
+            continue;
+        if (++code_words > MOST_CODE_WORDS)
+            return STEP_FAILED;
+        if (walk_step_from_cfa(&next, search->frame, &search->cached, sp + bytes) != STEP_TAKEN ||
+            walk_reach(&next, search->frame->function) < search->least_reach)
             continue;
         if (++trials > MOST_TRIALS)
             return STEP_FAILED;
-        struct trial trial =
-            needs_trial ? try_walk(next, search->frame->function) : (struct trial){true};
+        struct trial trial = needs_trial ? try_walk(next) : (struct trial){true};
         if (!trial.is_whole || (count && trial.is_outermost))
             continue;
-        count = reach > best && may_be_overruled ? 1 : count + 1;
-        may_be_overruled &= !trial.is_recursive;
+        count++;
         found = next;
-        best = reach;
     }
     if (count != 1)
         return STEP_FAILED;
@@ -137,7 +134,7 @@ enum step guess_caller_of_leaf(struct walk *walk, const struct unwind_frame *fra
     if (!cached ||
         ((cached->kind == RULES_NONE || cached->kind == RULES_OF_CODE) &&
          (HAS_LINK_REGISTER || !caller.module.table->base)) ||
-        walk_reach(&next, frame->function) < REACH_MAYBE || !try_walk(next, 0).is_whole)
+        walk_reach(&next, frame->function) < REACH_MAYBE || !try_walk(next).is_whole)
         return STEP_FAILED;
     *walk = next;
     return STEP_TAKEN;

@@ -88,7 +88,9 @@ static bool note(int signal, const siginfo_t *information, const ucontext_t *con
     crash = (struct crash){
         (uint32_t)signal,
         os_tid(),
-        information->si_code > 0 ? (uintptr_t)information->si_addr : 0,
+        information->si_code > 0 && information->si_code != SI_KERNEL
+            ? (uintptr_t)information->si_addr
+            : CRASH_WITHOUT_ADDRESS,
         now_ns,
         registers_of_context((const uint64_t *)context + REGISTERS_IN_CONTEXT / sizeof(uint64_t)),
         is_fatal,

@@ -316,9 +316,17 @@ void ringprof_end_(void)
 void ringprof_thread_name(const char *name)
 {
     writer_set_label(name);
-    /* The collector knows only the labels of threads that have a slot. */
+    /* The collector knows only the labels of threads that have a slot. Most slots stay for scopes.
+     */
+    struct session *session = session_pin();
+    if (!session)
+        return;
+    bool has_room = load_relaxed(&session->segment.header->slot_count) <
+                    session->segment.geometry.slot_capacity / 4;
+    session_unpin(session);
     uint64_t state;
-    struct writer *writer = writer_acquire(ringprof_stack_() | WORD_ENTER, &state);
+    struct writer *writer =
+        has_room ? writer_acquire(ringprof_stack_() | WORD_ENTER, &state) : NULL;
     if (writer)
         writer_release(writer, state);
 }
