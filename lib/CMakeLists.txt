@@ -21,7 +21,7 @@ add_library(ringprof_core OBJECT
     core/sampler/look.c core/sampler/look_all.c core/sampler/sample_context.c
     core/sampler/wait_sampler.c core/shm/thread_stack.c core/slowlog/causes.c
     core/sampler/locked_memory.c core/sampler/wait_books.c core/sampler/blocked_time.c
-    core/sampler/run_queue.c)
+    core/sampler/run_queue.c core/sampler/thread_buffers.c)
 add_library(ringprof_runtime OBJECT
     runtime/api/classic.c runtime/api/control.c runtime/api/lifecycle.c runtime/api/span.c
     runtime/api/tag.c runtime/budget/controller.c runtime/budget/name_filter.c

@@ -6,6 +6,7 @@
 #include "core/sampler/blocked_call.h"
 #include "core/sampler/locked_memory.h"
 #include "core/sampler/look_all.h"
+#include "core/sampler/thread_buffers.h"
 #include "core/sampler/wait_sampler.h"
 #include "core/util/pages.h"
 #include "profile/profile.h"
@@ -258,7 +259,7 @@ int attached_snapshot(struct attached_process *process, enum detail detail, stru
 
 void attached_close(struct attached_process *process)
 {
-    sampled_threads_close_all(&process->sampler.threads);
+    thread_buffers_close_all(&process->sampler.threads);
     sampler_free(&process->sampler);
     if (process->segment.base)
         munmap(process->segment.base, process->segment.geometry.bytes);

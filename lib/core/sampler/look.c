@@ -1,6 +1,7 @@
 #include "core/sampler/look.h"
 
 #include "core/sampler/live_stack.h"
+#include "core/sampler/thread_buffers.h"
 
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -115,7 +116,7 @@ static void take_one_sample(struct sampler *sampler, uint64_t until_ns, struct t
         thread_stack_set_frames(stack, exact, keys.exact_count);
         if (!keys.short_copy_sp)
             break;
-        sampled_threads_map_stack(&sampler->target, keys.short_copy_sp);
+        thread_buffers_map_stack(&sampler->target, keys.short_copy_sp);
     }
     sample_buffer_close(&buffer, false);
 }

@@ -1,8 +1,6 @@
-/* Finds the threads to sample, and gives each a buffer. Callers: the sampler and its owners.
- *
- * A buffer that has room for copies of the stack is large, and must be locked in memory. So only
- * the first threads get one at once. Any other gets one when it has had a sample, if need be from a
- * thread that has long had none. */
+/* Finds the threads to sample, and holds what is known of each. Callers: the sampler and its
+ * owners.
+ */
 #pragma once
 
 #include "core/sampler/sample_buffer.h"
@@ -132,23 +130,5 @@ uint32_t sampled_threads_name(struct sampled_threads *threads, const struct samp
  * sampling, and gives whether there was a new one. */
 bool sampled_threads_scan(struct sampled_threads *threads);
 
-/* For a sample of that many of its buffer's periods. Gives how many of the usual ones it stands
- * for, which may be none. */
-uint64_t sampled_threads_note_sample(const struct sampled_threads *threads,
-                                     struct sampled_thread *thread, uint64_t periods, uint64_t ns);
-
-/* Once the buffers have been read: closes those of ended threads, and enlarges those that are
- * wanted. */
-void sampled_threads_settle(struct sampled_threads *threads, uint64_t now_ns);
-
-/* The kernel's copy of a stack ends at the first page that was never touched. This maps such pages
- * above `sp` to the page of zeros, as a read by the thread itself would. */
-void sampled_threads_map_stack(const struct target *target, uint64_t sp);
-
-/* How long the buffers may be left unread. */
-uint64_t sampled_threads_patience_ns(const struct sampled_threads *threads);
-
-void sampled_threads_close_all(struct sampled_threads *threads);
-
-/* After that, or in the child of a fork, which has none of the buffers. */
+/* Once the buffers are closed, or in the child of a fork, which has none of them. */
 void sampled_threads_free(struct sampled_threads *threads);

@@ -3,6 +3,7 @@
 #include "core/aggregate/sample_tree.h"
 #include "core/format/sample_kind.h"
 #include "core/sampler/run_queue.h"
+#include "core/sampler/thread_buffers.h"
 #include "core/sampler/wait_books.h"
 #include "core/slowlog/causes.h"
 
@@ -93,7 +94,7 @@ static void find_frames(struct sampler *sampler, struct sampled_thread *thread,
         stack_keys_make(frames, &sampler->space, &sampler->roots, sample, stack_bytes);
     }
     if (frames->short_copy_sp)
-        sampled_threads_map_stack(&sampler->target, frames->short_copy_sp);
+        thread_buffers_map_stack(&sampler->target, frames->short_copy_sp);
 }
 
 uint32_t sampler_context_keys(struct sampler *sampler, struct sampled_thread *thread,
@@ -119,7 +120,7 @@ static uint32_t group_of(const struct stack_keys *frames)
 static uint64_t add_sample(struct sampler *sampler, struct sampled_thread *thread,
                            const struct sample_context *context, const struct perf_record *sample)
 {
-    uint64_t weight = sampled_threads_note_sample(
+    uint64_t weight = thread_buffers_note_sample(
                  &sampler->threads, thread, sample->type == PERF_TIMER_SAMPLE ? sample->misc : 1,
                  sample->ns),
              ns = weight * (NS_PER_S / sampler->threads.hz);
@@ -249,7 +250,7 @@ void sampler_take_rest(struct sampler *sampler, uint64_t until_ns)
     }
     sampler_count_cpu(sampler);
     uint32_t swaps = sampler->threads.swaps;
-    sampled_threads_settle(&sampler->threads, until_ns);
+    thread_buffers_settle(&sampler->threads, until_ns);
     if (sampler->threads.swaps != swaps) {
         sampler->scan_due_ns = 0;
         sampler->space.map.is_stale = true;
@@ -260,7 +261,7 @@ void sampler_set_rate(struct sampler *sampler, uint32_t hz)
 {
     struct process_info *info = info_of(sampler);
     sampler_close_books(sampler);
-    sampled_threads_close_all(&sampler->threads);
+    thread_buffers_close_all(&sampler->threads);
     sampler->cpu_ns = max_u64(kernel_cpu_ns(sampler), sampler->target.pid ? sampler->cpu_ns : 0);
     /* A filter may have come since the way was settled. */
     if (hz && info->sampler != SAMPLER_TIMERS)
@@ -287,7 +288,7 @@ uint64_t sampler_review(struct sampler *sampler, uint64_t now_ns)
     struct process_info *info = info_of(sampler);
     if (!sampler->threads.hz || info->sampler == SAMPLER_REFUSED)
         return UINT64_MAX;
-    uint64_t patience_ns = sampled_threads_patience_ns(&sampler->threads);
+    uint64_t patience_ns = thread_buffers_patience_ns(&sampler->threads);
     /* A thread that we have just found may have started others unseen, or loaded code. */
     if (sampler_is_scan_due(sampler, now_ns)) {
         sampler->scanned_ns = now_ns;
