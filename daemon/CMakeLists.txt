@@ -18,7 +18,8 @@ add_library(ringprof_views STATIC
     export/prometheus_state.c export/speedscope.c export/trace_nesting.c profile/call_paths.c
     profile/estimates.c profile/books.c profile/frame_roles.c
     profile/idle_waits.c profile/finish.c profile/function_callers.c profile/function_times.c profile/function_tree.c
-    profile/flame_tree.c profile/growth.c profile/load.c profile/merge.c
+    profile/flame_tree.c profile/growth.c profile/load.c profile/load_names.c profile/load_samples.c
+    profile/merge.c
     profile/name_table.c profile/profile.c profile/sample_tree.c profile/save.c profile/self_time.c
     profile/heap_books.c profile/source_lines.c profile/slow_calls.c profile/stacks.c
     profile/stats.c profile/validate.c profile/wait_names.c profile/wait_stacks.c query/option.c
