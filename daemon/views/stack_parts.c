@@ -143,7 +143,7 @@ struct wait_words wait_in_words(const struct stack_entry *stack)
 
 static bool has_address(const struct process_info *info)
 {
-    return info->crash_signal != SIGABRT && info->crash_address != CRASH_WITHOUT_ADDRESS;
+    return info->crash_address != CRASH_WITHOUT_ADDRESS;
 }
 
 void crash_put_json(struct json *json, const struct profile *profile, uint32_t process)
@@ -173,7 +173,7 @@ void crash_put_text(const struct screen *screen, const struct profile *profile, 
     if (!crash_is_known(info))
         return;
     signal_name((int)min_u64(info->crash_signal, 128), signal);
-    if (has_address(info))
+    if (has_address(info) && info->crash_signal != SIGABRT)
         snprintf(address, sizeof address, " at address 0x%" PRIx64, info->crash_address);
     sink_puts(screen->sink, "\n");
     screen_say(screen, TONE_ALARM,

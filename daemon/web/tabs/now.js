@@ -44,7 +44,9 @@ function showAlarms(now, processes) {
     .sort((a, b) => b.time.localeCompare(a.time));
   const [{ pid, crash } = { pid: null, crash: null }] = crashed;
   const address =
-    crash && crash.address !== null ? ` at address 0x${crash.address.toString(16)}` : "";
+    crash && crash.address !== null && crash.signal !== 6
+      ? ` at address 0x${crash.address.toString(16)}`
+      : "";
   const why = processes.length === 1 && processes[0].state === "died" ? processes[0].warnings : [];
   fillOrHide(
     "alarms",
