@@ -5,6 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 from harness import SOURCE, Case, series_of, wait_for
+from stacks import stacks_of
 
 HERE = Path(__file__).parent
 UNITS = {"ns": 1, "µs": 1e3, "ms": 1e6, "s": 1e9, "": 1}
@@ -26,8 +27,10 @@ class Formats(Case):
         self.rows = {row["name"]: row for row in self.report["scopes"] if row["kind"] == "scope"}
         self.self_ns = {name: row["self_ns"] for name, row in self.rows.items()}
         self.hits = Counter()
-        for hit in self.json("hits", self.output)["hits"]:
-            self.hits[hit["name"]] += hit["samples"]
+        reply = self.json("hits", self.output, "--stacks")
+        for stack, samples in stacks_of(reply).items():
+            self.hits[stack[-1]] += samples
+        self.cpu_ns = reply["value"]
         self.assertTrue(self.hits and {"new\nline", "bad\\xff\\xc3(", "解析 请求"} < set(self.rows))
 
     def export(self, name, *options):
@@ -132,7 +135,7 @@ class Formats(Case):
         trace = json.loads(self.shell("node", HERE / "trace.js", self.export("b.json",
                                                                              "--samples")))
         self.assertAlmostEqual(sum(node["self_us"] for node in trace["nodes"]),
-                               500 * sum(self.hits.values()), delta=1)
+                               self.cpu_ns / 1000, delta=1)
 
     def test_promtool(self):
         text = Path(self.export("a.prom")).read_text()

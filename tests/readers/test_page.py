@@ -81,7 +81,8 @@ class Page(PageCase):
             for hit in self.json("hits", target, "--by", side)["hits"]:
                 wanted[hit["name"].replace("\n", "\\n")] += hit["samples"]
             for row in tab.rows("#samples"):
-                shown[row[0]] += count_of(row[count_at])
+                # `hits` has a namesake's module only in a column of its own.
+                shown[row[0].removesuffix(f"@{row[1]}")] += count_of(row[count_at])
             self.assertEqual(+shown, wanted)
         name, _, count, *_ = tab.rows("#samples")[0]
         tab("click", "#samples tbody tr")

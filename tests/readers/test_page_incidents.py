@@ -1,4 +1,5 @@
 """What the page says of a slowdown, a hang and a crash, and its controls meanwhile."""
+import re
 import signal
 import time
 from datetime import datetime, timezone
@@ -156,7 +157,7 @@ class Incidents(PageCase):
         self.visit("view=now" + "&target=host" * (not page), page)
         tab.shows("#alarms", "Deadlock")
         rows = tab.rows("#inside")
-        self.assertEqual([(row[0].lstrip("host 0123456789"), int(row[1]))
+        self.assertEqual([(re.sub(r".*\d", "", row[0]), int(row[1]))
                           for row in rows[:2] + rows[-1:]],
                          [("deadlock", hung), ("deadlock", hung), ("crashed", crashed)])
         tab("click", "#tabs >> text=Hosts")

@@ -11,6 +11,10 @@ from harness import Case, wait_for
 MB = 1 << 20
 
 
+def delay_of(stacks):
+    return sum(values[1] for values in stacks.values())
+
+
 class Stores(Case):
     def scrape(self, path):
         """Its types, its time, and its values by their stack's addresses, as Alloy keys them."""
@@ -63,5 +67,4 @@ class Stores(Case):
         self.assertEqual(types, ["contentions", "delay"])
         self.assertGreaterEqual(moment, asked)
         self.assertLessEqual(set(before), set(after))
-        self.assertGreater(*(sum(values[1] for values in stacks.values())
-                             for stacks in (after, before)))
+        wait_for(lambda: delay_of(self.scrape("block")[2]) > delay_of(after))

@@ -86,7 +86,7 @@ static bool copy_tables(struct copy *copy, const struct elf_headers *elf)
     return put(copy, &header, 0, sizeof header);
 }
 
-int module_file_open(const struct address_space *space, const char *identity)
+int module_file_open(struct address_space *space, const char *identity)
 {
     int fd = address_space_open_names(space, identity);
     for (uint32_t i = 0; fd < 0 && i < space->count; i++) {

@@ -37,7 +37,7 @@ static const struct module_file *find_file(const char *identity)
 
 void results_keep_modules(struct attached_process *process, bool is_thorough)
 {
-    const struct address_space *space = &process->sampler.space;
+    struct address_space *space = &process->sampler.space;
     for (uint32_t i = 0; i < space->count && files.count < MOST_FILES; i++) {
         const struct module *module = &space->modules[i];
         bool is_due = module->kind == MODULE_IS_ANONYMOUS

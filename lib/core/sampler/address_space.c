@@ -335,11 +335,16 @@ const struct module *address_space_kernel(struct address_space *space)
     return is_known ? intern(space, &fresh, text, strlen(text)) : NULL;
 }
 
-static int open_file(const struct address_space *space, const struct module *module)
+static int open_file(struct address_space *space, const struct module *module)
 {
     int fd = module->tables.fd >= 0 ? fcntl(module->tables.fd, F_DUPFD_CLOEXEC, 0) : -1;
     for (uint32_t i = 0; i < space->map.count && fd < 0; i++) {
-        const struct code_range *range = &space->map.ranges[i];
+        struct code_range *range = &space->map.ranges[i];
+        /* The map may have been read again since the module's last sample. */
+        uint64_t start = module->tables.bias + module->tables.elf.header;
+        if ((range->file && range->file->first.start == start) ||
+            (range->file_before && range->file_before->first.start == start))
+            resolve(space, range);
         const struct mapped_file *file =
             range->file_before &&
                     range->file_before->first.start - module->tables.elf.header == range->bias
@@ -351,7 +356,7 @@ static int open_file(const struct address_space *space, const struct module *mod
     return fd;
 }
 
-int address_space_open_names(const struct address_space *space, const char *identity)
+int address_space_open_names(struct address_space *space, const char *identity)
 {
     for (const struct module *module = space->modules; module < space->modules + space->count;
          module++) {

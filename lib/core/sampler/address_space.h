@@ -62,4 +62,4 @@ void address_space_find_all(struct address_space *space);
 
 /* A new descriptor of what has the names of a module: its file, the perf map, or the kernel's list
  * of symbols. Or -1. */
-int address_space_open_names(const struct address_space *space, const char *identity);
+int address_space_open_names(struct address_space *space, const char *identity);

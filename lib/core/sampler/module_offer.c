@@ -15,7 +15,7 @@ static bool send_identity(int socket, const char *identity, int fd)
     return protocol_send(socket, &message, fd, NULL) == 0;
 }
 
-static bool has_perf_map(const struct address_space *space, const struct module *module)
+static bool has_perf_map(struct address_space *space, const struct module *module)
 {
     int fd = address_space_open_names(space, module->identity);
     return fd >= 0 && close(fd) == 0;

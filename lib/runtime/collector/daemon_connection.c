@@ -207,7 +207,7 @@ void daemon_connection_send_module(struct segment *segment, const char *identity
 
 void daemon_connection_send_function_modules(struct segment *segment)
 {
-    const struct address_space *space = own_sampler_modules(segment, true);
+    struct address_space *space = own_sampler_modules(segment, true);
     for (uint32_t i = 0, sent = 0; i < space->count && sent < MOST_UNASKED_MODULES; i++) {
         const struct module *module = &space->modules[i];
         if (module->kind == MODULE_IS_FILE && functions_are_in(module->tables.bias) && ++sent)
