@@ -106,9 +106,9 @@ bool blocked_time_read(const struct target *target, struct sampled_thread *threa
         return false;
     /* A process that has ended keeps its counts until its parent has waited for it. */
     bool is_read = proc_thread_times(target->pid, thread->tid, &times);
-    char state = is_read && !is_blocked && !thread->has_ended
-                     ? proc_thread_state(target->pid, thread->tid, name)
-                     : 'S';
+    int state = is_read && !is_blocked && !thread->has_ended
+                    ? proc_thread_state(target->pid, thread->tid, name)
+                    : 'S';
     if (!state) {
         thread->has_ended = true;
         return false;

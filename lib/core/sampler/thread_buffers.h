@@ -5,7 +5,7 @@
  * thread that has long had none. */
 #pragma once
 
-#include "core/sampler/sampled_threads.h"
+#include "core/sampler/thread_table.h"
 
 /* For a free entry, which it takes for that thread. If that fails, `threads->error` says why. */
 bool thread_buffers_open(struct sampled_threads *threads, struct sampled_thread *thread,
