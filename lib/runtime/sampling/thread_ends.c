@@ -45,15 +45,6 @@ void thread_ends_note_timer(uint32_t tid)
     store_relaxed(&timed[tid % TIMED_THREADS], tid);
 }
 
-void thread_ends_switch(bool on)
-{
-    if (on == load_relaxed(&is_on))
-        return;
-    store_relaxed(&is_on, on);
-    on_since_ns = clock_ns(CLOCK_MONOTONIC);
-    thread_ends_take(NULL);
-}
-
 /* Before the thread was found. One that could run then may have been in the run queue since its
  * start, and one that had a timer and is not there any more has been accounted for. */
 static uint64_t unseen_blocked_ns(const struct sampled_thread *thread, const struct note *note)
@@ -79,7 +70,8 @@ static void take(struct sampler *sampler, const struct note *note)
     thread->wait.ended_cpu_ns = note->cpu_ns;
 }
 
-void thread_ends_take(struct sampler *sampler)
+/* With no sampler, the notes are dropped. */
+static void empty(struct sampler *sampler)
 {
     for (struct note *note = notes; note < notes + NOTES; note++) {
         uint32_t tid = load_acquire(&note->tid); /* order(note) */
@@ -89,4 +81,19 @@ void thread_ends_take(struct sampler *sampler)
             take(sampler, note);
         store_release(&note->tid, 0); /* order(note) */
     }
+}
+
+void thread_ends_switch(bool on)
+{
+    if (on == load_relaxed(&is_on))
+        return;
+    store_relaxed(&is_on, on);
+    on_since_ns = clock_ns(CLOCK_MONOTONIC);
+    empty(NULL);
+}
+
+void thread_ends_take(struct sampler *sampler)
+{
+    if (load_relaxed(&is_on))
+        empty(sampler);
 }
