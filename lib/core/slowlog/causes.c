@@ -146,8 +146,10 @@ void causes_explain(struct segment *segment, const struct slot *slot, struct slo
                              : excess_u64(call->is.duration_ns, 2 * ran_ns);
     if (call->is.flags & SLOW_SAMPLED)
         ran_ns = excess_u64(item_slow_work_ns(&call->is), call->is.preempted_ns);
-    /* No sleep is to blame for the wait for a processor. */
-    if (call->is.flags & SLOW_SAMPLED && call->is.preempted_ns > waited_ns + ran_ns)
+    /* No sleep is to blame for the wait for a processor, also where only a part of that is known.
+     */
+    if (call->is.preempted_ns >
+        (call->is.flags & SLOW_SAMPLED ? waited_ns + ran_ns : call->is.blocked_ns))
         longest = NULL;
     if (longest && waited_ns >= ran_ns) {
         call->cause = copy_stack(segment, longest->stack);
